@@ -1,0 +1,1 @@
+"""The web canvas and voice: one more client of the daemon."""

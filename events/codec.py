@@ -1,0 +1,21 @@
+"""Events and bodies as bytes, and the hashes that name and chain them."""
+
+from hashlib import sha1, sha256
+
+import msgspec
+
+from events.kinds import Event
+
+encode = msgspec.json.Encoder().encode
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+decode = _decoder.decode
+
+
+def blob_id(data: bytes) -> str:
+    """The name of a stored body. It is git's, so file versions have one name everywhere."""
+    return sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def link(previous: bytes, data: bytes) -> bytes:
+    """The next link of a session's hash chain, which starts from no bytes."""
+    return sha256(previous + data).digest()[:16]

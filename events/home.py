@@ -1,0 +1,53 @@
+"""Where orq keeps its state, and which project a folder belongs to."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_SOCKET_PATH_BYTES = 100
+
+
+class Home:
+    """The folder `ORQ_HOME`. Only its owner can enter it."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        if not (folder := folder or os.environ.get("ORQ_HOME")):
+            from platformdirs import user_state_dir
+
+            folder = user_state_dir("orq")
+        self.folder = Path(folder).expanduser().resolve()
+        self.log = self.folder / "events.db"
+        self.socket = self.folder / "orq.sock"
+        self.lock = self.folder / "daemon.pid"  # flocked for as long as a daemon lives
+        self.daemon_log = self.folder / "daemon.log"
+        self.settings = self.folder / "orq.toml"
+
+    def create(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.chmod(0o700)
+
+    def of_project(self, project: str) -> Path:
+        """What orq keeps about a project, outside its repository."""
+        from hashlib import sha256
+
+        digest = sha256(os.fsencode(project)).hexdigest()[:12]
+        return self.folder / "projects" / f"{Path(project).name}-{digest}"
+
+    @contextmanager
+    def socket_address(self) -> Iterator[str]:
+        """A name for the socket that fits the kernel's limit, however deep the folder is."""
+        if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH_BYTES:
+            yield str(self.socket)
+            return
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            yield f"/proc/self/fd/{folder}/{self.socket.name}"
+        finally:
+            os.close(folder)
+
+
+def project_of(folder: str | Path) -> str:
+    """The git root above `folder`, else that folder."""
+    start = Path(folder).resolve()
+    return str(next((f for f in (start, *start.parents) if (f / ".git").exists()), start))

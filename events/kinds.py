@@ -1,0 +1,295 @@
+"""Everything that can happen. Events are frozen, past tense, and have no behaviour.
+
+`agent` is a name, unique in its session; a subagent's is its parent's, `#` and a number.
+Requests and questions are numbered from 1 in each session.
+"""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from events.values import (
+    Answer,
+    Change,
+    FailureKind,
+    Image,
+    Line,
+    Plan,
+    Profile,
+    Prompt,
+    QuestionKind,
+    Status,
+    Terms,
+    Usage,
+)
+
+
+class Base(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    agent: str
+    seq: int = 0
+    at: float = 0.0  # seconds since the epoch
+    outside: bool = False  # an input; the events up to the next input are the rules' answer to it
+
+
+# Agents
+
+
+class AgentOpened(Base, frozen=True, tag="agent_opened"):
+    """The user opened an agent: the first event of a session."""
+
+    project: str
+    profile: Profile
+
+
+class DelegationSpawned(Base, frozen=True, tag="delegation_spawned"):
+    """`agent` began, as a subagent or a colleague of `parent`."""
+
+    parent: str
+    call: str
+    profile: Profile
+    subagent: bool = False
+
+
+class AgentDismissed(Base, frozen=True, tag="agent_dismissed"):
+    by: str = ""  # an agent; empty for the user
+
+
+class AgentRecalled(Base, frozen=True, tag="agent_recalled"):
+    pass
+
+
+class AgentMoved(Base, frozen=True, tag="agent_moved"):
+    """A fork gave the agent another folder."""
+
+    profile: Profile
+
+
+# Requests
+
+
+class RequestReceived(Base, frozen=True, tag="request_received"):
+    text: str
+    request: int = 0  # numbered by the rules
+    sender: str = ""  # the parent; empty for the user or a line
+    terms: Terms | None = None  # absent when the sender's apply
+    key: str = ""
+    line: Line | None = None  # the line that carried it
+
+
+class RequestStarted(Base, frozen=True, tag="request_started"):
+    """Pending notes, then `update`, then the request's text entered M."""
+
+    request: int
+    instructions: str = ""  # hash of the project file, when it has changed
+    update: str = ""  # its new text
+
+
+class RequestStopped(Base, frozen=True, tag="request_stopped"):
+    """The request must end. Its result follows once what it was running has ended."""
+
+    request: int
+    status: Status
+    why: str
+
+
+class ResultReturned(Base, frozen=True, tag="result_returned"):
+    request: int
+    status: Status
+    text: str
+    usage: Usage = Usage()  # with everything that it brought
+    unread: tuple[str, ...] = ()  # project files that a subagent names but never opened
+
+
+class ParentWoken(Base, frozen=True, tag="parent_woken"):
+    """A round closed: pending notes, then `text`, entered M."""
+
+    requests: tuple[int, ...]
+    text: str
+
+
+# M
+
+
+class NoteAdded(Base, frozen=True, tag="note_added"):
+    """Text that waits for the next thing that the agent reads."""
+
+    text: str
+    sender: str = ""  # a colleague; empty for the user or orq
+    steer: bool = False  # the user's, for the running request: it earns a turn
+
+
+class AgentTold(Base, frozen=True, tag="agent_told"):
+    """Pending notes, then `text`, entered M."""
+
+    text: str = ""
+
+
+class ModelTurn(Base, frozen=True, tag="model_turn"):
+    content: Raw  # the API's array of blocks, opaque and exact
+    stop: str
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    sent: int = 0  # checksum of the M that it answers
+    detail: str = ""  # a refusal's category
+    summary: bool = False  # answers a compaction, and stays out of M
+    unread: tuple[str, ...] = ()
+
+
+class ModelFailed(Base, frozen=True, tag="model_failed"):
+    kind: FailureKind
+    message: str
+    retry_at: float = 0.0
+    window: int = 0  # tokens, when an overflow states it
+
+
+class CompactionStarted(Base, frozen=True, tag="compaction_started"):
+    """A summary is asked for with `ask`; `lead` stands for the first `skip` messages."""
+
+    ask: str
+    skip: int = 0
+    lead: str = ""
+
+
+class MemoryCompacted(Base, frozen=True, tag="memory_compacted"):
+    """M became `text` and its last `keep` messages, without thinking."""
+
+    text: str
+    keep: int = 0
+
+
+class ThinkingDropped(Base, frozen=True, tag="thinking_dropped"):
+    pass
+
+
+class MemoryCleared(Base, frozen=True, tag="memory_cleared"):
+    prompt: Prompt
+
+
+class UserWarned(Base, frozen=True, tag="user_warned"):
+    """For the user alone."""
+
+    text: str
+
+
+# Calls
+
+
+class CallRelayed(Base, frozen=True, tag="call_relayed"):
+    """A call that no model turn asked for, and that stays out of M.
+
+    `check` and `setup` are the user's own commands. `program` is an outside program calling one of
+    orq's tools; `own` is that program using a tool of its own, which orq decides on but cannot run.
+    """
+
+    call: str
+    name: str
+    input: Raw
+    by: Literal["check", "setup", "program", "own"]
+
+
+class QuestionAsked(Base, frozen=True, tag="question_asked"):
+    question: int
+    kind: QuestionKind
+    call: str
+    text: str
+    plan: Plan
+    rules: tuple[str, ...] = ()  # what `always` saves
+
+
+class QuestionAnswered(Base, frozen=True, tag="question_answered"):
+    question: int
+    answer: Answer
+    why: str = ""
+
+
+class PermissionDecided(Base, frozen=True, tag="permission_decided"):
+    call: str
+    allowed: bool
+    by: str
+    plan: Plan | None = None  # absent when its question holds it
+
+
+class ToolCalled(Base, frozen=True, tag="tool_called"):
+    call: str
+    name: str
+
+
+class ToolReturned(Base, frozen=True, tag="tool_returned"):
+    """The observation. Every call has exactly one, whether or not it ran."""
+
+    call: str
+    text: str
+    error: bool = False
+    image: Image | None = None
+    exit: int | None = None  # a command's status
+    seen: dict[str, str] = {}  # path: the version that the agent now knows
+    changes: tuple[Change, ...] = ()
+    usage: Usage | None = None  # what a line's peer spent on the reply
+
+
+# Lines, files and outside programs
+
+
+class LineChanged(Base, frozen=True, tag="line_changed"):
+    """The user opened, refilled or ended a line. Both of its sessions log this."""
+
+    line: Line
+
+
+class WorkSaved(Base, frozen=True, tag="work_saved"):
+    """An isolated agent's files were committed to its branch."""
+
+    commit: str
+    error: str = ""
+
+
+class FilesChanged(Base, frozen=True, tag="files_changed"):
+    """Files changed outside any call: the user's `orq undo` or `orq integrate`, or a program."""
+
+    why: Literal["undo", "integrate", "program"]
+    changes: tuple[Change, ...]
+    request: int = 0
+
+
+class ProgramReported(Base, frozen=True, tag="program_reported"):
+    """An outside program's progress. Its turn ends in a `model_turn`, like any other.
+
+    `prompted`: M's unanswered text is about to be sent, and never will be again; `text` is the
+    program's own id for the conversation. `said`: words on the way to its answer.
+    """
+
+    kind: Literal["prompted", "said"]
+    text: str
+
+
+Event = (
+    AgentOpened
+    | DelegationSpawned
+    | AgentDismissed
+    | AgentRecalled
+    | AgentMoved
+    | RequestReceived
+    | RequestStarted
+    | RequestStopped
+    | ResultReturned
+    | ParentWoken
+    | NoteAdded
+    | AgentTold
+    | ModelTurn
+    | ModelFailed
+    | CompactionStarted
+    | MemoryCompacted
+    | ThinkingDropped
+    | MemoryCleared
+    | UserWarned
+    | CallRelayed
+    | QuestionAsked
+    | QuestionAnswered
+    | PermissionDecided
+    | ToolCalled
+    | ToolReturned
+    | LineChanged
+    | WorkSaved
+    | FilesChanged
+    | ProgramReported
+)

@@ -1,0 +1,155 @@
+"""The plain values that events carry. Defaults are left out of the log, so they are its format."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ToolClass = Literal["read", "change", "run", "team"]
+Status = Literal["done", "failed", "limit", "cancelled"]
+Answer = Literal["yes", "no", "always"]
+QuestionKind = Literal["permission", "line", "balance"]
+FailureKind = Literal["passing", "final", "overflow", "signature"]
+# What `--yes` does not cover.
+Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside"]
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Usage(Value, frozen=True, gc=False):
+    input_tokens: int = 0  # neither read from the cache nor written to it
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    dollars: float = 0.0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.dollars + other.dollars,
+        )
+
+
+class Model(Value, frozen=True):
+    name: str
+    window: int  # tokens
+    max_output: int  # tokens
+    effort: str = ""
+    url: str = ""  # only when an agent type names a server of its own
+
+
+class Prompt(Value, frozen=True):
+    """What comes before M's messages. It never changes under them."""
+
+    body: str  # hash of the stored `"tools":[...],"system":[...]` object
+    tools: dict[str, ToolClass]
+    size: int = 0  # bytes of the body
+    instructions: str = ""  # hash of the project file that the body holds
+
+
+class Profile(Value, frozen=True):
+    """What an agent is and where it works."""
+
+    prompt: Prompt
+    folder: str  # the project, or its own worktree
+    intro: str = ""  # a last system block: who this agent is
+    type: str = ""
+    model: Model | None = None  # its type's own; else the request's
+    max_turns: int = 0  # its type's own; never above the request's
+    program: tuple[str, ...] = ()  # an outside program takes its turns
+    attached: bool = False  # a program that the user runs takes its turns
+    branch: str = ""  # set when the folder is its own worktree
+    remote: bool = False
+
+
+class Terms(Value, frozen=True):
+    """What the user set for one request. It binds everything that the request brings."""
+
+    sender: str  # names the private file that holds the environment
+    model: Model
+    subagent_prompt: Prompt
+    subagent_model: Model | None = None
+    subagent_turns: int = 6
+    max_turns: int = 200
+    budget: float = 20.0  # dollars
+    max_tokens: int = 0  # 0: no limit
+    timeout: float = 0.0  # seconds; 0: no limit
+    compact_at: int = 200_000  # tokens
+    patience: float = 86_400.0  # seconds of an outage to wait out
+    yes: bool = False
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    check: str = ""
+    setup: str = ""  # runs once in each new worktree
+    max_depth: int = 3
+    max_colleagues: int = 50
+    line_balance: int = 4
+
+
+class Need(Value, frozen=True):
+    """One thing that a call must be permitted. A shell line has one for each of its parts."""
+
+    tool: str  # the name that rules use: a tool's, or `red`
+    kind: ToolClass
+    subject: str = ""  # a path from the agent's folder, a command, an agent type
+    aliases: tuple[str, ...] = ()  # other spellings, which deny rules also match
+    free: bool = False  # allowed unasked, unless a rule denies it
+    guard: Guard = ""
+    rule: str = ""  # what the answer `always` saves
+
+
+class Change(Value, frozen=True):
+    """A file before and after, as git blob ids and git modes. An empty id: no such file."""
+
+    path: str
+    before: str = ""
+    after: str = ""
+    mode_before: int = 0
+    mode_after: int = 0
+    observed: bool = False  # seen during a command in a shared folder: may be someone else's
+
+
+class Peer(Value, frozen=True):
+    session: str
+    agent: str
+    project: str
+
+
+class Line(Value, frozen=True):
+    """A conversation that the user authorised. Balances count messages, of both sides."""
+
+    asker: Peer
+    peer: Peer
+    topic: str
+    granted: int = 0
+    spent: int = 0
+    closed: bool = False
+
+
+class Plan(Value, frozen=True):
+    """What a call would do, found out before anything is decided or done."""
+
+    needs: tuple[Need, ...] = ()
+    preview: str = ""  # for the user, if asked: a diff, a command, a message
+    change: Change | None = None  # an edit: tells after a crash whether it landed
+    read_only: bool = False  # a command that runs with the project mounted read-only
+    saved: tuple[str, ...] = ()  # the rules that `always` had saved for the project
+    line: Line | None = None  # `conversar`: who, and about what
+    missing: str = ""  # `conversar`: why more balance is needed
+
+
+class Image(Value, frozen=True):
+    media_type: str
+    data: str  # base64

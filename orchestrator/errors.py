@@ -1,0 +1,15 @@
+"""Why the daemon says no. Every message is for whoever asked: the cause, then the way out."""
+
+from collections.abc import Sequence
+
+
+class Refused(Exception):
+    """A well-formed command that the present state does not allow."""
+
+
+class BadInput(Refused):
+    """Wrong usage or wrong settings."""
+
+    def __init__(self, message: str, candidates: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.candidates = list(candidates)

@@ -1,0 +1,1 @@
+"""The model server, reached through the `anthropic` SDK."""

@@ -1,0 +1,1 @@
+"""What happens next, as pure functions of a session: `decide` and `due`."""

@@ -1,0 +1,1 @@
+"""The tools that act on agents rather than on files, one a file."""

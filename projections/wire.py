@@ -1,0 +1,177 @@
+"""What the daemon's API takes and gives. docs/api.md lists the routes."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from events.values import Answer, Line, QuestionKind, Status
+
+State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
+
+
+class Spend(Struct):
+    """`Usage`, with every field written out."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    dollars: float = 0.0
+
+
+class AgentView(Struct):
+    name: str
+    parent: str | None
+    state: State
+    session: str
+    project: str  # its name
+    path: str  # the project's folder
+    folder: str  # where this agent works
+    detail: str  # the tool in use, whom it waits for, why it retries
+    retry_at: float | None
+    subagent: bool
+    type: str  # its agent type; empty for orq's own
+    model: str
+    branch: str
+    request: int | None  # its latest
+    task: str  # the start of that request's text
+    status: Status | None  # that request's, once it is over
+    queued: int
+    opened_at: float
+    since: float  # when that request began
+    updated_at: float
+    turns: int
+    usage: Spend  # its own and its subagents'
+    lines: list[Line]
+
+
+class SessionView(Struct):
+    session: str
+    agent: str
+    project: str
+    path: str
+    state: State
+    task: str
+    status: Status | None
+    agents: int
+    opened_at: float
+    updated_at: float
+    usage: Spend
+    damaged: list[int] = []  # the `seq` of each event that cannot be read
+
+
+class QuestionView(Struct):
+    id: str
+    kind: QuestionKind
+    agent: str
+    chain: list[str]  # from the session's first agent down to the one that asks
+    session: str
+    project: str
+    path: str
+    request: int  # the user's request that it holds up
+    tool: str
+    text: str  # one sentence
+    preview: str  # the diff, the whole command, or the held message
+    rules: list[str]  # what `always` saves; empty when it is not on offer
+    line: Line | None
+    at: float
+
+
+class Command(Struct):
+    command: str
+    exit: int | None
+
+
+class RequestView(Struct):
+    session: str
+    agent: str
+    request: int
+    status: Status | Literal["accepted", "waiting"]  # `waiting`: on one of `questions`
+    text: str  # the result
+    usage: Spend  # with everything that it brought
+    task: str
+    sender: str | None
+    seq: int  # of its `request_received`
+    files: list[str]
+    commands: list[Command]
+    questions: list[QuestionView]
+
+
+class Report(Struct):
+    """Everything to know about a session after a night's run."""
+
+    summary: SessionView
+    agents: list[AgentView]
+    requests: list[RequestView]  # not the subagents'
+    questions: list[QuestionView]
+
+
+class Caller(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Where a client runs, and what it sets above that folder's settings."""
+
+    folder: str
+    env: dict[str, str] = {}
+    settings: dict[str, Any] = {}  # dotted keys, such as `model.name`, `yes`, `allow`
+
+
+class Send(Caller, kw_only=True):
+    text: str
+    agent: str = ""  # NAME or NAME@PROJECT; empty for any free agent
+    new: bool = False
+    steer: bool = False
+    key: str = ""
+    type: str = ""
+
+
+class Accepted(Struct):
+    session: str
+    agent: str
+    request: int
+    seq: int  # of its `request_received`: follow from the one before
+    created: bool = False
+    recalled: bool = False
+    joined: bool = False  # a repeated key, or steering
+    warnings: list[str] = []
+
+
+class Act(Caller, kw_only=True):
+    agent: str
+    request: int = 0  # 0: the running or latest one
+
+
+class Talk(Caller, kw_only=True):
+    agent: str
+    other: str  # NAME@PROJECT
+    topic: str
+
+
+class Reply(Struct, forbid_unknown_fields=True):
+    answer: Answer
+    why: str = ""
+
+
+class Done(Struct):
+    text: str
+
+
+class Problem(Struct):
+    """The body of every answer that is not 200."""
+
+    error: str
+    candidates: list[str] = []  # for an ambiguous name
+
+
+class DaemonStatus(Struct):
+    running: bool
+    pid: int | None = None
+    build: str = ""
+    seq: int = 0  # of the last committed event
+    problem: str = ""  # why the log cannot be written
+
+
+class Delta(Struct):
+    """Text of a turn in flight. Never stored: the turn's `model_turn` has it whole."""
+
+    session: str
+    agent: str
+    text: str

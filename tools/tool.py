@@ -1,0 +1,76 @@
+"""What a tool is, what it may know, and what it gives back."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from pydantic import BaseModel, ConfigDict
+
+from events.values import Change, Image, Plan, ToolClass, Usage
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Context(Struct):
+    """One call's surroundings. Plain data, so that it can travel to a worker."""
+
+    folder: str  # the real path that the agent's tools reach
+    home: str  # orq's state folder
+    job: str  # names this call, the same after a restart; safe as a file name
+    env: dict[str, str] = {}  # the sender's, keys and tokens included
+    pass_env: tuple[str, ...] = ()  # keys and tokens that commands may have
+    secrets: tuple[str, ...] = ()  # values to mask
+    seen: dict[str, str] = {}  # path: the version that this agent last read or wrote
+    writers: dict[str, str] = {}  # version: the agent of this session that wrote it
+    deny: tuple[str, ...] = ()  # the request's deny rules
+    sandbox: bool = True  # false: the user set `sandbox = "off"`
+    writable: tuple[str, ...] = ()  # further folders that the user lets commands write
+    isolated: bool = False  # the folder is this agent's own worktree
+    resumed: bool = False  # the call was logged by an earlier daemon
+    max_output_bytes: int = 30_000  # less for a model with a small window
+
+
+class Outcome(Struct):
+    text: str
+    error: bool = False
+    image: Image | None = None
+    exit: int | None = None
+    seen: dict[str, str] = {}
+    changes: tuple[Change, ...] = ()
+    usage: Usage | None = None
+    bodies: list[bytes] = []  # file versions for the log
+
+
+class ToolError(Exception):
+    """An expected failure. The message is for the model: the cause, then what to do."""
+
+    step = "function"
+
+
+class OutOfBounds(ToolError):
+    step = "sandbox"
+
+
+A = TypeVar("A", bound=Arguments)
+C = TypeVar("C")
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A, C]):
+    """`inspect` changes nothing. `run` may be repeated after a crash, and must act only once.
+
+    When `run`'s event is set, a change or command ends promptly and returns what really happened.
+    When its task is cancelled, the daemon is leaving: whatever it started must go on.
+    """
+
+    name: str
+    kind: ToolClass
+    description: str
+    arguments: type[A]
+    inspect: Callable[[A, C], Awaitable[Plan]]
+    run: Callable[[A, Plan, C, asyncio.Event], Awaitable[Outcome]]
+    schema: dict[str, Any] | None = None  # given only when `arguments` cannot say it
