@@ -1,0 +1,158 @@
+"""The steps of every tool call. A failure is an observation that names its step, never a raise.
+
+Whatever leaves here is fit for the model and the log: masked, valid UTF-8 and bounded.
+"""
+
+import asyncio
+import traceback
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from events.values import Need, Plan
+from tools.secrets import holds_secret, mask
+from tools.tool import Outcome, Tool, ToolError
+
+# A subject is refused rather than cut: a rule must see all of what it allows or denies.
+MAX_SUBJECT_CHARS = 130_000
+MAX_PREVIEW_BYTES = 131_072
+MAX_REFUSAL_BYTES = 4_000
+MAX_SCHEMA_FAULTS = 5
+
+C = TypeVar("C")
+
+
+class BadArguments(ToolError):
+    step = "schema"
+
+
+def definition(tool: Tool[Any, Any]) -> dict[str, Any]:
+    """The tool as the model's API takes it, in as few tokens as say the same."""
+    if (schema := tool.schema) is None:
+        full = tool.arguments.model_json_schema()
+        full.pop("description", None)  # a class's docstring is for its readers
+        schema = _compact(full, full.get("$defs", {}))
+    return {"name": tool.name, "description": tool.description, "input_schema": schema}
+
+
+def _compact(schema: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
+    schema = dict(schema)
+    options = [option for option in schema.pop("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        schema = options[0] | schema
+    elif options:
+        schema["anyOf"] = [_compact(option, models) for option in options]
+    if reference := schema.pop("$ref", ""):
+        model = models[reference.rpartition("/")[2]]
+        schema = {key: value for key, value in model.items() if key != "description"} | schema
+    if "items" in schema:
+        schema["items"] = _compact(schema["items"], models)
+    if "properties" in schema:
+        schema["properties"] = {n: _compact(p, models) for n, p in schema["properties"].items()}
+    return {k: schema[k] for k in ("type", "description", *_SHAPE) if k in schema}
+
+
+# Bounds and defaults are left out: the schema step explains a bound to a call that breaks it.
+_SHAPE = ("enum", "const", "anyOf", "items", "properties", "required")
+
+
+async def inspect(
+    tool: Tool[Any, C], arguments: bytes, context: C, secrets: tuple[str, ...]
+) -> Plan | Outcome:
+    """The schema and sandbox steps: what the call would do, or why it cannot."""
+    try:
+        return _fit_plan(await tool.inspect(_parse(tool, arguments), context), secrets)
+    except Exception as error:
+        return Outcome(fit(_explain(error, secrets), secrets, MAX_REFUSAL_BYTES), error=True)
+
+
+async def run(
+    tool: Tool[Any, C],
+    arguments: bytes,
+    plan: Plan,
+    context: C,
+    stop: asyncio.Event,
+    secrets: tuple[str, ...],
+    max_output_bytes: int,
+) -> Outcome:
+    """The function step, for a call that has its permission."""
+    try:
+        outcome = await tool.run(_parse(tool, arguments), plan, context, stop)
+    except Exception as error:
+        outcome = Outcome(_explain(error, secrets), error=True)
+    text = fit(outcome.text, secrets, max_output_bytes)
+    return replace(
+        outcome,
+        text=text if text and not text.isspace() else "(no output)",
+        seen={_clean(path, secrets): version for path, version in outcome.seen.items()},
+        changes=tuple(replace(c, path=_clean(c.path, secrets)) for c in outcome.changes),
+        bodies=[body for body in outcome.bodies if not holds_secret(body, secrets)],
+    )
+
+
+def fit(text: str, secrets: tuple[str, ...], max_bytes: int) -> str:
+    """Masks, and only then cuts out the middle, so that no cut shows half a secret."""
+    text = _clean(text, secrets)
+    if len(text) * 4 <= max_bytes or len(data := text.encode()) <= max_bytes:
+        return text
+    note = "\n[... {} bytes cut ...]\n"
+    half = max(0, max_bytes - len(note.format(len(data)))) // 2
+    head, tail = data[:half], data[len(data) - half :]
+    cut = note.format(len(data) - 2 * half)
+    return head.decode(errors="ignore") + cut[:max_bytes] + tail.decode(errors="ignore")
+
+
+def _clean(text: str, secrets: tuple[str, ...]) -> str:
+    text = mask(text, secrets)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _fit_plan(plan: Plan, secrets: tuple[str, ...]) -> Plan:
+    change, line = plan.change, plan.line
+    return replace(
+        plan,
+        needs=tuple(_fit_need(need, secrets) for need in plan.needs),
+        preview=fit(plan.preview, secrets, MAX_PREVIEW_BYTES),
+        missing=fit(plan.missing, secrets, MAX_PREVIEW_BYTES),
+        change=change and replace(change, path=_clean(change.path, secrets)),
+        line=line and replace(line, topic=fit(line.topic, secrets, MAX_PREVIEW_BYTES)),
+    )
+
+
+def _fit_need(need: Need, secrets: tuple[str, ...]) -> Need:
+    if len(need.subject) > MAX_SUBJECT_CHARS:
+        raise BadArguments(f"The call is over {MAX_SUBJECT_CHARS:,} characters. Split it.")
+    return replace(
+        need,
+        subject=_clean(need.subject, secrets),
+        aliases=tuple(_clean(alias, secrets) for alias in need.aliases),
+        rule=_clean(need.rule, secrets),
+    )
+
+
+def _parse(tool: Tool[Any, Any], arguments: bytes) -> Any:
+    try:
+        return tool.arguments.model_validate_json(arguments)
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
+            for fault in error.errors()[:MAX_SCHEMA_FAULTS]
+        )
+        schema = definition(tool)["input_schema"]
+        required = schema.get("required", ())
+        names = (name + "?" * (name not in required) for name in schema.get("properties", ()))
+        raise BadArguments(f"{faults}. Call {tool.name}({', '.join(names)}).") from None
+
+
+def _explain(error: Exception, secrets: tuple[str, ...]) -> str:
+    if isinstance(error, ToolError):
+        return f"Error ({error.step}): {error}"
+    if isinstance(error, OSError):
+        place = f": {error.filename}" if error.filename else ""
+        return f"Error (function): {error.strerror or error}{place}"
+    import structlog
+
+    trace = _clean("".join(traceback.format_exception(error)), secrets)
+    structlog.get_logger().error("tool_crashed", traceback=trace)
+    return f"Error (function): the tool failed unexpectedly ({type(error).__name__}: {error})."

@@ -1,0 +1,109 @@
+"""Which variables, values and files are secret. A secret value reaches neither model nor log."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+MASK = "[secret hidden by orq]"
+MIN_SECRET_CHARS = 8
+MAX_WORD_CHARS = 15  # a longer run of letters is not an ordinary word
+
+# Gitignore patterns, in lower case: letter case is ignored. Exceptions come last.
+SECRET_FILES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
+    *("credentials.json", "client_secret*.json", "service-account*.json"),
+    *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "*.tfstate", "*.tfstate.*"),
+    *("**/.aws/credentials", "**/.docker/config.json", "**/.kube/config"),
+    *("!*.example", "!*.sample", "!*.template", "!*.dist", "!*.pub"),
+    *("!example.env", "!sample.env", "!template.env", "!cacert.pem"),
+)
+
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)\d*(_|$)"
+    r"|(^|_)(KEYS|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|HEADERS|JWT|WEBHOOK)(_|$)"
+    r"|_PWD$|CONNECTION_STRING"
+)
+_URL_PASSWORD = re.compile(r"://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
+_PLACEHOLDER = re.compile(
+    r"([-_ ]|sk|api|key|token|secret|password|dummy|test|fake|local|no|not|needed|required)+"
+)
+
+
+def _names(patterns: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))
+
+
+# One match a question: every read asks, and pathspec would try the patterns one by one.
+_SECRET_NAMES = _names([p for p in SECRET_FILES if p[0] != "!" and "/" not in p])
+_SECRET_ENDINGS = tuple(p.removeprefix("**") for p in SECRET_FILES if "/" in p)
+_EXCEPTIONS = _names([p[1:] for p in SECRET_FILES if p[0] == "!"])
+
+
+def is_secret_file(relative_path: str) -> bool:
+    """Only the file's own name counts, so a virtual environment in `.env/` is not secret."""
+    path = "/" + relative_path.lower()
+    name = path.rpartition("/")[2]
+    listed = _SECRET_NAMES.match(name) or path.endswith(_SECRET_ENDINGS)
+    return bool(listed) and not _EXCEPTIONS.match(name)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether an environment variable's name says that it holds, or leads to, a credential."""
+    # GIT_CONFIG_KEY_0 names a git setting, and git refuses to start without it.
+    return bool(_SECRET_NAME.search(name.upper())) and not name.startswith("GIT_CONFIG_KEY_")
+
+
+def secret_values(env: Mapping[str, str]) -> tuple[str, ...]:
+    """The values to mask, longest first so that none leaves a part of another showing."""
+    found: set[str] = set()
+    for name, value in env.items():
+        for password, token in _URL_PASSWORD.findall(value):
+            found |= {password, unquote(password), token}
+        if is_secret_name(name) and not _is_path(name, value):
+            # A search shows a key of many lines one line at a time.
+            lines = (line for line in value.splitlines() if not line.startswith("-----"))
+            found |= {value.strip(), *(s for line in lines if len(s := line.strip()) >= 32)}
+    return tuple(sorted(filter(_is_distinctive, found), key=lambda value: (-len(value), value)))
+
+
+def _is_path(name: str, value: str) -> bool:
+    # A key in base64 can start with a slash too.
+    return value.startswith(("/", "~/", "./")) and (
+        name.upper().endswith(("FILE", "PATH", "DIR", "SOCK"))
+        or "." in value
+        or os.path.lexists(value)
+    )
+
+
+def _is_distinctive(value: str) -> bool:
+    """Masking `postgres` or `test-key` would protect nothing and garble ordinary source."""
+    word = value.isalpha() and len(value) <= MAX_WORD_CHARS
+    ordinary = word and (value.islower() or value.isupper() or value.istitle())
+    placeholder = _PLACEHOLDER.fullmatch(value.lower())
+    return len(value) >= MIN_SECRET_CHARS and not ordinary and not placeholder
+
+
+def mask(text: str, secrets: tuple[str, ...]) -> str:
+    for value in secrets:
+        text = text.replace(value, MASK)
+    return text
+
+
+def mask_head(text: str, secrets: tuple[str, ...]) -> str:
+    """Masks the start of a longer text, whose cut may have fallen inside a secret."""
+    text = mask(text, secrets)
+    sizes = (n for value in secrets for n in range(4, len(value)) if text.endswith(value[:n]))
+    return text[: len(text) - max(sizes, default=0)]
+
+
+def holds_secret(data: bytes, secrets: tuple[str, ...]) -> bool:
+    # Without its last byte, ASCII in UTF-16 reads the same in either byte order.
+    return any(
+        os.fsencode(value) in data or value.encode("utf-16-le", "replace")[:-1] in data
+        for value in secrets
+    )
