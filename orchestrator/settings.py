@@ -1,59 +1,145 @@
-"""Every setting, with its default."""
+"""Every setting: its default, its bounds and the line that explains it."""
 
-from typing import Literal
+import json
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+MAX_COUNT = 10**12
+MAX_SECONDS = 365 * 86_400
+MODEL_ALIASES = {
+    "fable": "claude-fable-5-2",
+    "opus": "claude-opus-5-6",
+    "sonnet": "claude-sonnet-5-6",
+    "haiku": "claude-haiku-5-5",
+}
+
+
+def split_list(value: Any) -> Any:
+    """A list written as text: a JSON array, or items between commas outside parentheses."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return json.loads(value)
+    items, start, depth = [], 0, 0
+    for mark in re.finditer(r"[(),\n]", value):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if mark[0] in ",\n" and depth <= 0:
+            items.append(value[start : mark.start()])
+            start, depth = mark.end(), 0
+    return [item.strip() for item in (*items, value[start:]) if item.strip()]
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
+def _address(value: str) -> str:
+    if value and not re.fullmatch(r"https?://[^\s/]+\S*", value, re.IGNORECASE):
+        raise ValueError("should be an address that starts with http:// or https://")
+    return value
+
+
+def _model_id(name: str) -> str:
+    return MODEL_ALIASES.get(name.strip().lower(), name.strip())
+
+
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_number)]
+Positive = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_number)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_number)]
+Wait = Annotated[float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(_number)]
+Dollars = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Balance = Annotated[Literal[2, 4, 6, 10, 20], BeforeValidator(_number)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(split_list)]
+Address = Annotated[str, AfterValidator(_address)]
+ModelId = Annotated[str, Field(max_length=300), AfterValidator(_model_id)]
+Effort = Literal["", "low", "medium", "high", "xhigh", "max"]
+
+
+def setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class ModelSettings(Section):
-    name: str = "claude-sonnet-5-6"
-    url: str = ""  # else ANTHROPIC_BASE_URL
-    window: int = 0  # 0: the model's own
-    max_output: int = 0
-    effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
-    concurrency: int = 64
-    compact_at: int = 200_000
-    first_byte_seconds: float = 900
-    idle_seconds: float = 300
-    patience_seconds: float = 86_400
+    name: ModelId = setting(
+        MODEL_ALIASES["sonnet"], "A model id, or fable, opus, sonnet or haiku.", min_length=1
+    )
+    url: Address = setting("", "The model server. Empty: ANTHROPIC_BASE_URL, else Anthropic.")
+    window: Count = setting(0, "Tokens that the model can read. 0: the model's own.")
+    max_output: Count = setting(0, "Tokens in one reply. 0: the model's own.")
+    effort: Effort = setting("", "low, medium, high, xhigh or max. Empty: the model's own.")
+    concurrency: Positive = setting(64, "Model requests in flight at once.")
+    compact_at: Positive = setting(200_000, "Tokens at which a conversation is summarised.")
+    first_byte_seconds: Wait = setting(900, "How long a reply may take to begin.")
+    idle_seconds: Wait = setting(300, "How long a reply may be silent once begun.")
+    patience_seconds: Seconds = setting(86_400, "How long to wait out an outage.")
 
 
 class SubagentSettings(Section):
-    model: str = ""
-    max_turns: int = 6
+    model: ModelId = setting("", "The subagents' model. Empty: the request's.")
+    max_turns: Positive = setting(6, "Turns that a subagent may take.")
 
 
 class TeamSettings(Section):
-    depth: int = 3
-    colleagues: int = 50
-    setup: str = ""
+    depth: Count = setting(3, "Levels of colleagues below the user's agent.")
+    colleagues: Count = setting(50, "Colleagues that one request may bring, at all depths.")
+    setup: str = setting("", "A command that runs once in each new worktree.")
 
 
 class LineSettings(Section):
-    balance: Literal[2, 4, 6, 10, 20] = 4
+    balance: Balance = setting(4, "Messages that one yes allows on a line: 2, 4, 6, 10 or 20.")
 
 
 class WorkerSettings(Section):
-    address: str = ""
-    git_remote: str = ""
-    namespace: str = "default"
-    tls: bool = False
-    tls_ca: str = ""
-    tls_cert: str = ""
-    tls_key: str = ""
-    api_key: str = ""
+    address: str = setting("", "The Temporal server, as host:port. Empty: no workers.")
+    git_remote: str = setting("", "The git remote through which workers get and return files.")
+    namespace: str = setting("default", "The Temporal namespace.")
+    tls: bool = setting(False, "Reach Temporal over TLS.")
+    tls_ca: str = setting("", "File with the certificate of the server's authority.")
+    tls_cert: str = setting("", "File with the client's certificate.")
+    tls_key: str = setting("", "File with the client's private key.")
+    api_key: str = setting("", "The Temporal API key.")
 
 
 class CanvasSettings(Section):
-    subagents: bool = True
+    subagents: bool = setting(True, "Show subagents' panels on the canvas.")
 
 
 class VoiceSettings(Section):
-    model: str = "small"
+    model: str = setting("small", "The Whisper model: a size or a folder.")
+
+
+class McpServer(Section):
+    """One entry of `.mcp.json`: a program to start, or an address."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    type: Literal["", "stdio", "http", "streamable-http", "sse"] = ""
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
+    disabled: bool = False
+    start_seconds: Wait = 30  # to connect and list its tools
+    call_seconds: Wait = 300
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> "McpServer":
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either a command or a url")
+        return self
+
+
+class McpSettings(Section):
+    servers: dict[str, McpServer] = setting({}, "MCP servers whose tools agents get, by name.")
 
 
 class Settings(Section):
@@ -64,15 +150,16 @@ class Settings(Section):
     workers: WorkerSettings = WorkerSettings()
     canvas: CanvasSettings = CanvasSettings()
     voice: VoiceSettings = VoiceSettings()
-    max_turns: int = 200
-    budget: float = 20
-    max_tokens: int = 0
-    timeout: float = 0
-    yes: bool = False
-    allow: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
-    check: str = ""
-    sandbox: Literal["on", "off"] = "on"
-    writable: tuple[str, ...] = ()
-    pass_env: tuple[str, ...] = ()
-    notify: str = ""
+    mcp: McpSettings = McpSettings()
+    max_turns: Positive = setting(200, "Turns that an agent may take on one request.")
+    budget: Dollars = setting(20, "Dollars for a request and all that it brings.")
+    max_tokens: Count = setting(0, "Tokens for the same. 0: limited only if the price is unknown.")
+    timeout: Seconds = setting(0, "Seconds for the same. 0: no limit.")
+    yes: bool = setting(False, "Allow changes and sandboxed commands without asking.")
+    allow: Texts = setting((), "Rules that allow without asking.")
+    deny: Texts = setting((), "Rules that deny, whatever else allows.")
+    check: str = setting("", "A command that decides whether a request succeeded.")
+    sandbox: Literal["on", "off"] = setting("on", "off runs commands outside the OS sandbox.")
+    writable: Texts = setting((), "Folders outside the project that commands may write.")
+    pass_env: Texts = setting((), "Variables with keys or tokens that commands may have.")
+    notify: str = setting("", "A command that runs when a request ends or a question waits.")
