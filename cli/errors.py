@@ -1,0 +1,17 @@
+"""Exit statuses, and the one exception that ends a command with a message."""
+
+from collections.abc import Sequence
+
+FAILED = 1
+USAGE = 2
+WAITING = 3
+LIMIT = 4
+
+
+class Failure(Exception):
+    """The message is for the user. `candidates` are what an ambiguous name may have meant."""
+
+    def __init__(self, message: str, status: int = FAILED, candidates: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.candidates = list(candidates)

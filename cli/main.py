@@ -1,0 +1,171 @@
+"""The `orq` command. Only the module of the command being run is imported."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer._click import Command, Context, HelpFormatter
+from typer._click.shell_completion import CompletionItem
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from cli.errors import FAILED, USAGE, Failure
+from cli.options import options
+from cli.output import say, show_json
+from events.version import VERSION
+
+# Section, then command: its module, which has a function of the same name, and its summary.
+SECTIONS = {
+    "Work": {
+        "send": ("cli.send", "Give an agent a task and print its result."),
+        "chat": ("cli.chat", "Hold a conversation with an agent."),
+        "wait": ("cli.send", "Follow an agent's latest request to its result."),
+        "watch": ("cli.watch", "Follow an agent, or the whole project, live."),
+        "questions": ("cli.questions", "List what waits for your answer."),
+        "answer": ("cli.questions", "Answer a question."),
+        "canvas": ("canvas.command", "Open the project's live canvas in a browser."),
+    },
+    "Team": {
+        "agents": ("cli.agents", "Draw the tree of agents, with their states."),
+        "cancel": ("cli.agents", "Stop a request and everything that it brought."),
+        "dismiss": ("cli.agents", "Send an agent away. Its memory stays."),
+        "recall": ("cli.agents", "Bring a dismissed agent back."),
+        "clear": ("cli.agents", "Give an agent an empty memory."),
+        "integrate": ("cli.agents", "Bring in an isolated colleague's work."),
+        "talk": ("cli.send", "Open a line between agents of two projects."),
+    },
+    "History": {
+        "sessions": ("cli.sessions", "List sessions, or report on one."),
+        "cost": ("cli.sessions", "Show tokens, cache hits and dollars by agent."),
+        "replay": ("cli.replay", "Rebuild a session's trace from the log alone."),
+        "diff": ("cli.history", "Show what a request changed."),
+        "undo": ("cli.history", "Take back what a request changed."),
+        "fork": ("cli.history", "Start a new session from any event of another."),
+        "export": ("cli.history", "Write a session to a portable file."),
+        "backup": ("cli.history", "Copy the log, also while it is in use."),
+        "forget": ("cli.history", "Remove a session from the log for good."),
+    },
+    "Set-up": {
+        "demo": ("cli.demo", "See orq work, with no key."),
+        "doctor": ("cli.setup", "Say what is wrong with this set-up and how to mend it."),
+        "config": ("cli.setup", "Show or change settings."),
+        "trust": ("cli.setup", "Let this project's own files grant permissions."),
+        "types": ("cli.setup", "List the agent types."),
+        "daemon": ("cli.daemon", "Start, stop, inspect or install the daemon."),
+    },
+    "More": {
+        "eval": ("cli.eval", "Measure how often agents solve a set of tasks."),
+        "scripted": ("cli.demo", "Serve a scripted model."),
+        "mcp": ("cli.mcp", "Serve orq to another agent program over MCP."),
+        "worker": ("cli.workers", "Run colleagues' tools on this machine for a daemon elsewhere."),
+        "workers": ("cli.workers", "List the remote workers."),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+PLAIN: dict[str, Any] = {
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
+}
+
+
+def set_json(_: Context, __: object, given: bool) -> None:
+    options.json = options.json or bool(given)
+
+
+def set_folder(_: Context, __: object, folder: str | None) -> None:
+    if folder is not None and not os.path.isdir(folder):
+        raise Failure(f"-C {folder}: there is no such folder.", USAGE)
+    try:
+        options.folder = os.path.abspath(folder or options.folder)
+    except FileNotFoundError:
+        raise Failure("The current folder no longer exists. Use -C FOLDER.", USAGE) from None
+
+
+def add_shared_options(command: Command) -> None:
+    shared: list[dict[str, Any]] = [
+        {"param_decls": ["--json"], "callback": set_json, "is_flag": True, "help": "Print JSON."},
+        {"param_decls": ["-C"], "callback": set_folder, "metavar": "FOLDER", "help": "Run there."},
+    ]
+    command.params += [TyperOption(expose_value=False, **option) for option in shared]
+
+
+def load(name: str) -> Command:
+    module, summary = COMMANDS[name]
+    app = typer.Typer(add_completion=False, **PLAIN)
+    app.command(name)(getattr(import_module(module), name))
+    command = typer.main.get_command(app)
+    command.help = command.help or summary
+    add_shared_options(command)
+    return command
+
+
+class Lazy(TyperGroup):
+    """Lists and completes commands from the table, and loads one only to run it."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = {name: TyperCommand(name) for name in COMMANDS}  # for "Did you mean"
+        add_shared_options(self)
+
+    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
+        return load(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:9}", text) for name, (_, text) in section.items()])
+
+    def shell_complete(self, ctx: Context, incomplete: str) -> list[CompletionItem]:
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        items = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
+        return items + Command.shell_complete(self, ctx, incomplete)
+
+
+def print_version(given: bool) -> None:
+    if given:
+        print(f"orq {VERSION}")
+        raise typer.Exit
+
+
+def orq(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Runs teams of coding agents and never loses their work.
+
+    Start with `orq demo`, or `orq send "TASK"` in a repository.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    app = typer.Typer(cls=Lazy, callback=orq, no_args_is_help=True, **PLAIN)
+    try:
+        typer.main.get_command(app)(prog_name="orq")
+    except Exception as error:
+        failure = as_failure(error)
+        if options.json:
+            show_json({"error": str(failure), "candidates": failure.candidates})
+        say(f"orq: {failure}", "red")
+        if any(name not in str(failure) for name in failure.candidates):
+            say(f"Candidates: {', '.join(failure.candidates)}")
+        sys.exit(failure.status)
+
+
+def as_failure(error: Exception) -> Failure:
+    """What the user can act on. Anything else is a bug, and keeps its traceback."""
+    from events.schema import LogError
+
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, OSError) and error.filename:
+        return Failure(f"{error.filename}: {error.strerror}.", FAILED)
+    if isinstance(error, LogError | OSError):
+        return Failure(str(error), FAILED)
+    raise error

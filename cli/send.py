@@ -1,0 +1,213 @@
+"""`orq send`, `wait` and `talk`: a request, its progress on stderr, and its result on stdout."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cli.client import Client
+from cli.errors import FAILED, LIMIT, USAGE, WAITING, Failure
+from cli.options import Agent, agent_names, options
+from cli.output import is_terminal, say, show, show_json
+from projections.wire import Accepted, RequestView, Spend, Talk
+
+MAX_STDIN_BYTES = 16 * 2**20
+EXIT = {"done": 0, "accepted": 0, "waiting": WAITING, "limit": LIMIT}
+
+
+def flag(name: str, text: str, metavar: str | None = None, *short: str) -> Any:
+    return typer.Option(name, *short, help=text, metavar=metavar, show_default=False)
+
+
+Yes = Annotated[bool, flag("--yes", "Allow changes and sandboxed commands.", None, "-y")]
+Allow = Annotated[list[str] | None, flag("--allow", "Allow, as in 'ejecutar(pytest *)'.", "RULE")]
+Deny = Annotated[list[str] | None, flag("--deny", "Deny, whatever else allows it.", "RULE")]
+Model = Annotated[str | None, flag("--model", "The model to use.", "NAME", "-m")]
+Effort = Annotated[
+    Literal["low", "medium", "high", "xhigh", "max"] | None,
+    flag("--effort", "How hard the model thinks."),
+]
+Check = Annotated[str | None, flag("--check", "The command that decides success.", "COMMAND")]
+Turns = Annotated[int | None, flag("--max-turns", "Stop after this many turns.", "N")]
+Budget = Annotated[float | None, flag("--budget", "Stop at this cost.", "DOLLARS")]
+Tokens = Annotated[int | None, flag("--max-tokens", "Stop at this many tokens.", "N")]
+Timeout = Annotated[float | None, flag("--timeout", "Stop after this long.", "SECONDS")]
+New = Annotated[bool, flag("--new", "Create an agent, even if its name is close to another's.")]
+Type = Annotated[str, flag("--type", "The agent type of a new agent.", "TYPE")]
+Detach = Annotated[bool, flag("--detach", "Return once the request is on disk.", None, "-d")]
+Quiet = Annotated[bool, flag("--quiet", "Show no progress but warnings.", None, "-q")]
+Verbose = Annotated[bool, flag("--verbose", "Show the whole trace on a terminal.", None, "-v")]
+SETTING_OF_FLAG = {"model": "model.name", "effort": "model.effort"} | {
+    name: name
+    for name in ("yes", "allow", "deny", "check", "max_turns", "budget", "max_tokens", "timeout")
+}
+
+
+def settings_of(context: typer.Context) -> dict[str, Any]:
+    """The flags that were given, by the names of their settings."""
+    flags = {key: context.params.get(name) for name, key in SETTING_OF_FLAG.items()}
+    return {key: v for key, v in flags.items() if v not in (None, (), []) and v is not False}
+
+
+def send(
+    context: typer.Context,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="[AGENT] TASK", autocompletion=agent_names, hidden=True),
+    ],
+    detach: Detach = False,
+    new: New = False,
+    steer: Annotated[bool, flag("--steer", "Add the text to the running request.")] = False,
+    key: Annotated[str, flag("--key", "A repeat with this key joins the first.", "KEY")] = "",
+    type: Type = "",
+    yes: Yes = False,
+    allow: Allow = None,
+    deny: Deny = None,
+    check: Check = None,
+    model: Model = None,
+    effort: Effort = None,
+    max_turns: Turns = None,
+    budget: Budget = None,
+    max_tokens: Tokens = None,
+    timeout: Timeout = None,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
+    """Give an agent a task and print its result.
+
+    With no AGENT, a free one takes it. A TASK of `-` is read from stdin. Ctrl-C cancels the
+    request; closing the terminal does not.
+
+    Exit status: 0 done, 1 failed or cancelled, 2 wrong usage, 3 waits on a question, 4 at a limit.
+    """
+    if len(words) > 2:
+        raise Failure('Put the task in quotes: orq send [AGENT] "TASK".', USAGE)
+    agent, task = words if len(words) == 2 else ("", words[0])
+    task = read_task() if task == "-" else task
+    if not task.strip():
+        raise Failure("The task is empty. Say what the agent should do.", USAGE)
+    client = Client(options.folder)
+    more = {"new": new, "steer": steer, "key": key, "type": type}
+    accepted = submit(client, task, agent, settings_of(context), **more)
+    conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
+
+
+def wait(agent: Agent, quiet: Quiet = False, verbose: Verbose = False) -> None:
+    """Follow an agent's latest request and end as `send` would. Ctrl-C cancels nothing."""
+    from cli.follow import OPEN, Follower
+
+    client = Client(options.folder)
+    found = client.agent(agent)
+    if found.request is None:
+        raise Failure(f"{found.name} has had no request to wait for.", USAGE)
+    view = client.request(found.session, found.request)
+    if view.status in OPEN:
+        place = (view.session, view.agent, view.request, view.seq)
+        view = Follower(client, *place, verbose - quiet).run()
+    finish(view)
+
+
+def talk(
+    agent: Agent,
+    other: Annotated[str, typer.Argument(metavar="OTHER@PROJECT", help="Whom it may talk to.")],
+    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="What about.")],
+    detach: Detach = False,
+) -> None:
+    """Open a line between agents of two projects, and follow their conversation."""
+    client = Client(options.folder)
+    body = Talk(agent=agent, other=other, topic=topic, **client.caller())
+    accepted = client.post("/lines", body, Accepted)
+    conclude(client, accepted, address_of(accepted.agent, agent), topic, detach)
+
+
+def read_task() -> str:
+    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
+    if len(data) > MAX_STDIN_BYTES:
+        raise Failure("The task is too long. Put it in a file, and name the file.", USAGE)
+    with suppress(OSError):  # questions are then asked on the terminal, if there is one
+        os.dup2(os.open("/dev/tty", os.O_RDONLY), sys.stdin.fileno())
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Failure(f"The task on stdin is not UTF-8 (byte {error.start}).", USAGE) from None
+
+
+def address_of(name: str, typed: str) -> str:
+    """An agent's exact name, in the project that the user named."""
+    return name + "".join(typed.partition("@")[1:])
+
+
+def submit(
+    client: Client, task: str, agent: str, settings: dict[str, Any], **more: Any
+) -> Accepted:
+    """Sends the task. When the name is ambiguous, a terminal is asked which agent was meant."""
+    try:
+        accepted = client.send(task, agent, settings, **more)
+    except Failure as failure:
+        from cli.questions import can_ask, choose_agent
+
+        if not (failure.candidates and can_ask()):
+            raise
+        chosen = choose_agent(agent, failure.candidates)
+        more["new"] = chosen is None
+        return submit(client, task, chosen or agent, settings, **more)
+    for warning in accepted.warnings:
+        say(warning, "yellow")
+    if accepted.created:
+        say(f"Created {accepted.agent} (session {accepted.session}).", "dim")
+    elif accepted.recalled:
+        say(f"Brought {accepted.agent} back.", "dim")
+    elif accepted.joined:
+        say(f"Joined request {accepted.request} of {accepted.agent}.", "dim")
+    elif not agent:
+        say(f"Sent to {accepted.agent}.", "dim")
+    return accepted
+
+
+def conclude(
+    client: Client, accepted: Accepted, address: str, task: str, detach: bool, detail: int = 0
+) -> None:
+    place = (accepted.session, accepted.agent, accepted.request)
+    if not detach:
+        from cli.follow import Follower
+
+        finish(Follower(client, *place, accepted.seq, detail).run(address))
+    elif options.json:
+        show_json(
+            RequestView(*place, "accepted", "", Spend(), task, None, accepted.seq, [], [], [])
+        )
+    else:
+        show(accepted.agent)
+        say(f"Request {accepted.request} accepted. Follow it with `orq wait {address}`.", "dim")
+
+
+def finish(view: RequestView) -> None:
+    print_result(view)
+    raise typer.Exit(EXIT.get(view.status, FAILED))
+
+
+def print_result(view: RequestView) -> None:
+    """Only an answer goes to stdout, and only a pipe or a file gets it byte for byte."""
+    if options.json:
+        show_json(view)
+    if view.status == "waiting":
+        from cli.questions import describe
+
+        for question in view.questions:
+            print(describe(question, sys.stderr, hint=True), file=sys.stderr)
+        say(f"The request is still alive. Answer, then `orq wait {view.agent}`.", "yellow")
+    elif view.status != "done":
+        outcome = "stopped at a limit" if view.status == "limit" else view.status
+        say(f"orq: request {view.request} of {view.agent} {outcome}: {view.text}", "red")
+    elif options.json:
+        return
+    elif is_terminal(sys.stdout):
+        from cli.live import print_markdown
+
+        print_markdown(view.text)
+    elif sys.stdout.isatty():
+        show(view.text)
+    else:
+        print(view.text, end="" if view.text.endswith("\n") else "\n")

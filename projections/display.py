@@ -1,0 +1,39 @@
+"""Outside text, numbers and times as people read them. No control character gets through."""
+
+import re
+
+# C0 but tab and newline, C1, lone surrogates, and the marks that reorder or break a line.
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """`text` with each control character written as its escape, such as `\\x1b`."""
+    if text.isprintable():
+        return text
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def first_line(text: str, width: int = 160) -> str:
+    """The start of `text`, visible and on one line. It ends in `…` when there is more."""
+    text = text.strip()
+    line = text[:width].partition("\n")[0].rstrip()
+    return visible(line if len(line) == len(text) else line + "…")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours}h"
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"

@@ -1,0 +1,256 @@
+"""The trace: a session's events as lines to read, from any starting point.
+
+A line has a kind and a depth, never a colour, and its text is safe to print. A line of a colleague,
+or of a subagent that works beside others, names its agent, so a team's lines can interleave.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from events import kinds as k
+from projections.display import count, dollars, duration, first_line, visible
+
+Kind = Literal[
+    "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
+    "done", "stopped",
+]  # fmt: skip
+INDENT = "    │ "
+
+
+class TraceLine(Struct, gc=False):
+    kind: Kind
+    depth: int
+    agent: str
+    text: str
+    label: str = ""  # the agent's name, when depth alone does not say who it is
+    tool: str = ""
+
+    @property
+    def margin(self) -> str:
+        return f"{INDENT * self.depth}[{self.label}] " if self.label else INDENT * self.depth
+
+    def __str__(self) -> str:
+        margin = self.margin
+        return margin + self.text.replace("\n", f"\n{margin}  ")
+
+
+class Block(Struct):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+
+
+class Tally(Struct):
+    """What one request has come to so far."""
+
+    turns: int = 0
+    brought: int = 0  # the turns of its subagents and colleagues
+    size: int = 0  # tokens of M at the latest turn
+    grown: int = 0
+    kept_out: int = 0  # how much the M of its subagents and colleagues grew
+
+
+_decode_blocks = msgspec.json.Decoder(list[Block]).decode
+
+
+def blocks_of(turn: k.ModelTurn) -> list[Block]:
+    try:
+        return _decode_blocks(turn.content)
+    except (ValueError, RecursionError):  # content is opaque: a server may send any shape
+        return [Block("text", str(turn.content, "utf-8", "replace"))]
+
+
+def arguments(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+class Trace:
+    """Feed it one session's events in order. Depth counts from `root`, else from the first agent.
+
+    `parents` says who brought whom before the first event fed. `full` keeps texts whole.
+    """
+
+    def __init__(
+        self, root: str = "", parents: Mapping[str, str | None] | None = None, full: bool = False
+    ) -> None:
+        self.root = root
+        self.parents = {name: parent for name, parent in (parents or {}).items() if parent}
+        self.cut = visible if full else first_line
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.tasks: set[int] = set()  # open requests that a parent gave
+        self.helpers: set[str] = set()  # subagents at work
+        self.crowded = False  # several worked at once, and some still do
+        self.tools: dict[tuple[str, str], str] = {}  # of each open call
+
+    def parent(self, agent: str) -> str:
+        return self.parents.get(agent) or agent.rpartition("#")[0]
+
+    def depth(self, agent: str) -> int | None:
+        """None for an agent that the root did not bring."""
+        depth = 0
+        while agent != self.root:
+            if not (agent := self.parent(agent)):
+                return None if self.root else depth
+            depth += 1
+        return depth
+
+    def feed(self, event: k.Event) -> list[TraceLine]:
+        agent = event.agent
+        said: list[tuple[Kind, str, str]]
+        if type(event) is k.ModelTurn:
+            said = self._turn(event)
+        elif type(event) is k.ToolReturned:
+            said = [self._observation(event)]
+        elif type(event) is k.ToolCalled or (type(event) is k.PermissionDecided and event.allowed):
+            return []
+        else:
+            said = [(kind, text, "") for kind, text in self._other(event)]
+        if (depth := self.depth(agent)) is None:
+            return []
+        alone = not depth or ("#" in agent and depth == 1 and not self.crowded)
+        label = "" if alone else visible(agent)
+        return [TraceLine(kind, depth, agent, text, label, tool) for kind, text, tool in said]
+
+    def _turn(self, turn: k.ModelTurn) -> list[tuple[Kind, str, str]]:
+        tally, size = self.tallies[turn.agent], turn.usage.prompt_tokens
+        if tally.turns and size > tally.size:
+            tally.grown += size - tally.size
+        tally.turns += 1
+        tally.size = size
+        head = f"turn {tally.turns}   {turn.seconds:.1f} s   {size} input tokens"
+        said: list[tuple[Kind, str, str]] = [("turn", head, "")]
+        if turn.summary:
+            return said
+        for block in blocks_of(turn):
+            if block.type == "tool_use":
+                self.tools[turn.agent, block.id] = block.name
+                call = self.cut(f"{block.name} {arguments(block.input)}")
+                said.append(("call", f"← call {call}", block.name))
+            elif block.text.strip():
+                said.append(("text", f"← text {self.cut(block.text)}", ""))
+        if turn.stop not in ("end_turn", "tool_use"):
+            why = self.cut(f"{turn.stop} {turn.detail}".strip())
+            said.append(("warning", f"! the reply ended early: {why}", ""))
+        return said
+
+    def _observation(self, event: k.ToolReturned) -> tuple[Kind, str, str]:
+        tool = self.tools.pop((event.agent, event.call), "")
+        kind: Kind = "error" if event.error else "observation"
+        status = f" (exit {event.exit})" if event.exit else ""
+        return kind, f"→ {kind} {self.cut(event.text)}{status}", tool
+
+    def _other(self, event: k.Event) -> Iterator[tuple[Kind, str]]:
+        match event:
+            case k.DelegationSpawned():
+                self.parents[event.agent] = event.parent
+                if event.subagent:
+                    self.crowded = bool(self.helpers)
+                    self.helpers.add(event.agent)
+                else:
+                    yield "note", f"· opened by {visible(event.parent)}"
+            case k.RequestReceived():
+                if event.sender:
+                    self.parents[event.agent] = event.sender
+                    self.tasks.add(event.request)
+                if "#" not in event.agent:
+                    sender = event.line.asker.agent if event.line else event.sender
+                    origin = f" from {visible(sender)}" if sender else ""
+                    yield "request", f"request {event.request}{origin}: {self.cut(event.text)}"
+            case k.ResultReturned():
+                yield from self._result(event)
+            case k.CallRelayed():
+                self.tools[event.agent, event.call] = event.name
+                call = self.cut(f"{event.name} {arguments(msgspec.json.decode(event.input))}")
+                yield "call", f"← {event.by if event.by in ('check', 'setup') else 'call'} {call}"
+            case k.ProgramReported(kind="said"):
+                yield "text", f"← text {self.cut(event.text)}"
+            case k.QuestionAsked():
+                yield "question", f"? {self.cut(event.text)}"
+            case _:
+                if text := warning_of(event):
+                    yield "warning", f"! {self.cut(text)}"
+                elif text := note_of(event):
+                    yield "note", f"· {self.cut(text)}"
+
+    def _result(self, event: k.ResultReturned) -> Iterator[tuple[Kind, str]]:
+        # A request that ends in the queue leaves the running one's tally alone.
+        queued = event.status == "cancelled" and not event.usage.tokens
+        tally = Tally() if queued else self.tallies.pop(event.agent, Tally())
+        subagent = "#" in event.agent
+        self.helpers.discard(event.agent)
+        if subagent or event.request in self.tasks:
+            self.tasks.discard(event.request)
+            above = self.tallies[self.parent(event.agent)]
+            above.brought += tally.turns + tally.brought
+            above.kept_out += tally.grown + tally.kept_out
+        if event.unread:
+            yield "warning", f"! names but never opened: {self.cut(', '.join(event.unread))}"
+        if subagent:
+            return  # its result is the parent's observation
+        parts = [event.status, count(tally.turns + tally.brought, "request")]
+        if tally.grown or tally.kept_out:
+            kept = f", {tally.kept_out} kept out of it" if tally.kept_out else ""
+            parts.append(f"M grew {count(tally.grown, 'token')}{kept}")
+        parts.append(dollars(event.usage.dollars))
+        if event.status == "done":
+            yield "done", " · ".join(parts)
+        else:
+            yield "stopped", " · ".join([*parts, self.cut(event.text)])
+
+
+def warning_of(event: k.Event) -> str:
+    match event:
+        case k.ModelFailed(retry_at=retry_at) if retry_at:
+            return f"retrying in {duration(retry_at - event.at + 0.5)}: {event.message}"
+        case k.ModelFailed():
+            return f"the model failed: {event.message}"
+        case k.PermissionDecided(allowed=False):
+            return f"denied: {event.by}"
+        case k.UserWarned():
+            return event.text
+        case k.WorkSaved(error=error) if error:
+            return f"its work could not be committed: {error}"
+    return ""
+
+
+def note_of(event: k.Event) -> str:
+    match event:
+        case k.QuestionAnswered():
+            return f"answered {event.answer}" + (f": {event.why}" if event.why else "")
+        case k.ParentWoken():
+            return f"woken with {count(len(event.requests), 'result')}"
+        case k.NoteAdded(steer=True):
+            return f"steered: {event.text}"
+        case k.NoteAdded():
+            return f"note from {event.sender or 'orq'}: {event.text}"
+        case k.AgentTold(text=text) if text:
+            return f"told: {text}"
+        case k.AgentDismissed():
+            return f"dismissed by {event.by or 'the user'}"
+        case k.AgentRecalled():
+            return "recalled"
+        case k.AgentMoved():
+            return f"moved to {event.profile.folder}"
+        case k.CompactionStarted():
+            return "compacting M"
+        case k.MemoryCompacted():
+            return f"M is now a summary and {count(event.keep, 'message')}"
+        case k.ThinkingDropped():
+            return "thinking dropped from M"
+        case k.MemoryCleared():
+            return "M cleared"
+        case k.WorkSaved(commit=commit) if commit:
+            return f"work committed as {commit[:8]}"
+        case k.FilesChanged():
+            return f"{event.why} changed {', '.join(change.path for change in event.changes)}"
+        case k.LineChanged(line=line):
+            ends = " ↔ ".join(f"{end.agent}" for end in (line.asker, line.peer))
+            balance = "ended" if line.closed else f"{line.spent}/{line.granted}"
+            return f"line {ends} ({balance}): {line.topic}"
+    return ""
