@@ -1,0 +1,92 @@
+"""Whether a server's error will pass, and what cures it if not. Servers word errors differently."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from orchestrator.models.catalog import count
+from orchestrator.models.outcome import Failure
+
+MAX_MESSAGE_CHARS = 600
+MAX_WAIT_SECONDS = 7 * 86_400
+RATE_LIMITED = 429
+# An error inside a stream has no status of its own.
+STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": RATE_LIMITED,
+    "overloaded_error": 529,
+}
+ADVICE = {
+    401: " Check ANTHROPIC_API_KEY.",
+    404: " Check model.name, and that this address serves the Messages API.",
+}
+TOO_LONG = re.compile(
+    r"(prompt|input|request) (is )?too (long|large)|exceed_context_size|context_length_exceeded"
+    r"|maximum (context|model|prompt) length|request_json_values_limit|too many (input )?tokens"
+    r"|(exceed|longer than|greater than|overflow).{0,60}context[ _](size|length|window|limit)"
+    r"|context (size|length|window).{0,30}(exceed|overflow|of only)"
+    r"|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+WINDOW = re.compile(
+    r"> ?(\d{3,9})"
+    r"|(?:context (?:size|length|window)|model length)(?: is| of| of only)? \(?(\d{3,9})"
+)
+SIGNATURE = re.compile(
+    r"thinking.*(signature|different conversation|cannot be modified)|signature.*thinking",
+    re.IGNORECASE,
+)
+
+
+def error_in(body: Any) -> dict[str, Any]:
+    error = body.get("error") or body if isinstance(body, dict) else body
+    return error if isinstance(error, dict) else {"message": error}
+
+
+def status_in(body: Any) -> int:
+    error = error_in(body)
+    return STATUS_OF_TYPE.get(str(error.get("type"))) or count(error, "code") or 500
+
+
+def failure_of(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
+    error = error_in(body)
+    said = " ".join(str(error.get("message") or error.get("detail") or "").split())
+    said = said[:MAX_MESSAGE_CHARS]
+    details = error.get("details")
+    code = error.get("error_code") or (isinstance(details, dict) and details.get("error_code"))
+    clues = f"{code} {error.get('code')} {error.get('type')} {said}"
+    request = f" (request {headers['request-id'][:64]})" if "request-id" in headers else ""
+    message = f"The model's server answered {status}{request}: {said.rstrip('.') or 'no reason'}."
+    if 300 <= status < 400:
+        target = headers.get("location", "another address")[:MAX_MESSAGE_CHARS]
+        return Failure("final", f"The model's server redirects to {target}. Set that address.")
+    if status == 413 or (status != RATE_LIMITED and TOO_LONG.search(clues)):
+        stated = WINDOW.search(said) if status != 413 else None
+        window = count(error, "n_ctx") or (int(stated[1] or stated[2]) if stated else 0)
+        return Failure("overflow", message, window=window)
+    if status == 400 and SIGNATURE.search(clues):
+        return Failure("signature", message)
+    passes = status in (408, 409, RATE_LIMITED) or status >= 500
+    passes = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passes)
+    if passes and "spend_limit_reached" not in clues and "not supported" not in said:
+        return Failure("passing", message, _wait_seconds(headers))
+    return Failure("final", message + ADVICE.get(status, ""))
+
+
+def _wait_seconds(headers: Mapping[str, str]) -> float:
+    seconds, after = 0.0, headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        seconds = parsedate_to_datetime(after).timestamp() - time.time()
+    with suppress(ValueError):
+        seconds = float(after)
+    with suppress(ValueError):
+        seconds = float(headers.get("retry-after-ms", "")) / 1000
+    return min(seconds, MAX_WAIT_SECONDS) if seconds > 0 else 0.0

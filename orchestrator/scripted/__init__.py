@@ -1,0 +1,1 @@
+"""The scripted model: a Messages API server on loopback whose replies are written beforehand."""

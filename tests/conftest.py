@@ -1,0 +1,68 @@
+import os
+
+import pytest
+from harness import Daemon, ModelServer, Orq
+from hypothesis import HealthCheck, settings
+
+FOREIGN = ("ANTHROPIC_", "ORQ_", "OTEL_", "XDG_", "GIT_")
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scrubbed_environment(tmp_path_factory):
+    """No test can reach the key, the model or the state of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(FOREIGN) and name != "ORQ_TEST_TOOLS":
+                patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture
+def model():
+    server = ModelServer()
+    yield server
+    server.close()
+    assert not (server.strict and server.faults), server.faults
+
+
+@pytest.fixture(scope="session")
+def shared_daemon(tmp_path_factory):
+    daemon = Daemon(tmp_path_factory.mktemp("daemon"))
+    yield daemon
+    daemon.stop()
+
+
+@pytest.fixture
+def orq(shared_daemon, model, tmp_path):
+    """A project and a model of the test's own, on a daemon that other tests use too."""
+    shared_daemon.start()
+    user = Orq(shared_daemon, model, tmp_path)
+    yield user
+    user.home.settings.unlink(missing_ok=True)
+    user.leave()
+    shared_daemon.verify()
+
+
+@pytest.fixture
+def own_orq(model, tmp_path):
+    """For a test that kills, restarts or reconfigures the daemon. It starts on first use."""
+    user = Orq(Daemon(tmp_path / "own"), model, tmp_path)
+    yield user
+    try:
+        user.leave()
+    finally:
+        user.daemon.stop()
+    if user.verifies:
+        user.daemon.verify()
