@@ -45,6 +45,7 @@ def _any(words: str) -> str:
 
 
 WORD = re.compile(rf"[\s¿¡]*+@?(\w(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS - 1}}}+)")
+COMMA = re.compile(r"\s*+,")
 PAUSE = re.compile(r"\s*+(?:[,:;]|[.!—-](?!\S))\s*+")
 END = re.compile(r"[\s,.!?]*+(?:please|por favor|gracias|thanks|now|ahora)?[\s.!?]*+\Z")
 LAST_WORD = re.compile(rf",\s*+(\w[\w-]{{0,{MAX_NAME_CHARS - 1}}}+)[\s.!?]*+\Z")
@@ -94,9 +95,13 @@ _TELL = (
 TELL = _words(f"(?:{_TELL})(?: al?)?|dilea|tell|ask|remind|instruct")
 # These also open sentences that address nobody: "get tests to pass".
 MAYBE_TELL = _words(
-    "(?:(?:quiero|necesito|haz|hace|deja|me gustaria) )?que|pon a|al?|have|let|get|can|could"
-    "|i (?:want|need|would like)|i['’]d like"
+    "(?:(?:quiero|necesito|haz|hace|deja|me gustaria) )?que|pon a|have|let|get|can|could"
+    f"|i (?:want|need|would like)|i['’]d like|al?(?= [\\w-]+ (?:{_TELL}))"
+    "|(?:give|assign|send)(?: this| it)?(?: to)?|dale a"
 )
+UNNAMED = _words("him|her|them|que|a el|ella")
+HAND_TO = re.compile(r"\b(?:(?:give|assign|send|hand) (?:it|this) to|(?:da|pasa|asigna)selo a) ")
+CORRECTION = _words("(?:no|sorry|i mean|perdon|digo|mejor)(?: i mean| mejor)?(?: a)?")
 THE_AGENT = _words("(?:(?:the|el|la) )?agente?|the|el|la")
 THAT = _words(
     f"(?:(?:y )?(?:{_TELL}) )?(?:para )?que|(?:and )?(?:tell|ask|have) (?:him|her|them|it)(?: to)?"
@@ -117,6 +122,7 @@ RECALL = _words(
     "|vuelve a (?:llamar|traer)|haz volver|que (?:vuelva|regrese))(?: al?)?"
     "|(?:bring|call|get)(?: back)?|recall|wake(?: up)?"
 )
+BRING = _words("bring|recall|trae|llama a|recupera a")
 BACK = _words("back|again|up|de (?:vuelta|nuevo)|otra vez")
 COME_BACK = _words("come back|vuelv[ae]|regres[ae]")
 

@@ -16,8 +16,8 @@ WEIGHTS = "model.bin"
 SMALL_FILES = ["config.json", "preprocessor_config.json", "tokenizer.json", "vocabulary.*"]
 # Whisper continues the style and the spellings of its prompt.
 PROMPTS = {
-    "en": "Orders for the agents {}. Tell, ask, bring back, talk to someone about the project.",
-    "es": "Órdenes para los agentes {}. Dile a, pídele a, trae de vuelta a, que alguien hable con.",
+    "en": "The agents are {}. Tell someone to fix the tests. Ask them to talk about the project.",
+    "es": "Los agentes son {}. Dile a alguien que revise el código y que hable sobre el proyecto.",
 }
 
 Reason = Literal["no_extra", "no_model", "bad_audio", "too_long"]

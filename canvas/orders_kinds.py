@@ -1,0 +1,56 @@
+"""What the interpreter makes of an order."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Reason = Literal[
+    "empty",
+    "too_long",
+    "answer",  # a bare yes or no: questions are answered on their cards
+    "no_task",
+    "no_topic",
+    "unknown_agent",
+    "unknown_project",
+    "other_project",  # the agent addressed works in another project
+]
+
+
+class Task(Struct, frozen=True, tag=True):
+    agent: str  # empty for any free one
+    text: str
+    new: bool = False
+
+
+class Recall(Struct, frozen=True, tag=True):
+    agent: str
+
+
+class Talk(Struct, frozen=True, tag=True):
+    agent: str
+    other: str  # NAME@PROJECT
+    topic: str
+
+
+class Which(Struct, frozen=True, tag=True):
+    heard: str  # the words in doubt
+    options: "list[Order]"  # never a Which or an Unclear; there may be just one, to confirm
+
+
+class Unclear(Struct, frozen=True, tag=True):
+    reason: Reason
+
+
+Order = Task | Recall | Talk | Which | Unclear
+
+
+def ask(heard: str, orders: list[Order]) -> Order:
+    """A choice among those orders that can be carried out, or the reason why none can."""
+    options: list[Order] = []
+    for order in orders:
+        for option in order.options if isinstance(order, Which) else [order]:
+            if not isinstance(option, Unclear) and option not in options:
+                options.append(option)
+    if options:
+        return Which(heard, options)
+    return orders[0] if orders else Unclear("unknown_agent")

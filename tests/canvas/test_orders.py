@@ -1,0 +1,172 @@
+"""The interpreter of typed and spoken orders."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from canvas.orders import MAX_ORDER_CHARS, Order, Recall, Talk, Task, Unclear, Which, interpret
+from projections.wire import AgentView
+
+HERE = "/code/web"
+
+
+def agent(name, project="web", **fields):
+    blank = dict.fromkeys(AgentView.__struct_fields__)
+    return AgentView(
+        **blank | {"name": name, "project": project, "path": f"/code/{project}"} | fields
+    )
+
+
+AT_WORK = ["Ana", "Bruno", "Carla", "Carlos", "Elena", "Helena", "Víctor", "Ximena", "Sean"]
+TEAM = [
+    *(agent(name) for name in [*AT_WORK, "agente-2", "revisor"]),
+    *(agent(name, state="dismissed") for name in ["Marta", "Diego"]),
+    *(agent(name, "tienda") for name in ["Luis", "Ana", "Sofía"]),
+    *(agent(name, "billing-api") for name in ["Luisa", "Peter"]),
+]
+
+
+def label(order):
+    """An order as the phrase files write it."""
+    match order:
+        case Task("", text):
+            return f"any: {text}"
+        case Task(name, text, new):
+            return f"{'new' if new else 'task'} {name}: {text}"
+        case Recall(name):
+            return f"recall {name}"
+        case Talk(name, other, topic):
+            return f"talk {name} {other}: {topic}"
+        case Which(_, options):
+            names = [("+" if getattr(each, "new", False) else "") + each.agent for each in options]
+            return " ".join(["which", *filter(None, names)])
+    return "unclear"
+
+
+def verdict(order, expected):
+    """Right; asked, when nothing is sent though something else was expected; or wrong."""
+    got = label(order)
+    if got == expected or (isinstance(order, Which) and set(expected.split()) <= set(got.split())):
+        return "right"
+    return "asked" if isinstance(order, Which | Unclear) else "wrong"
+
+
+def phrases(half):
+    lines = Path(__file__).with_name(f"phrases_{half}.txt").read_text("utf-8").splitlines()
+    return [line.split(" | ") for line in lines if not line.startswith("#")]
+
+
+def read(text, spoken=False, team=TEAM):
+    return interpret(text, team, HERE, spoken=spoken)
+
+
+@pytest.mark.parametrize(("how", "text", "expected"), phrases("building"))
+def test_a_phrase_gives_the_order_expected(how, text, expected):
+    order = read(text, spoken=how == "spoken")
+    assert verdict(order, expected) == "right", order
+
+
+def test_homophones_ask_when_spoken_and_not_when_typed():
+    assert read("Elena, run it") == Task("Elena", "run it")
+    assert read("Elena, run it", spoken=True) == Which(
+        "Elena", [Task("Elena", "run it"), Task("Helena", "run it")]
+    )
+
+
+@pytest.mark.parametrize("spoken", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tell Mario to run it",
+        "tell Ana María to run it",
+        "dile a Agente 3 que compile",
+        "gregory fix the build",
+        "let gregory fix it",
+        "Good morning Gregory, fix the build",
+        "fix the build, Gregory",
+        "fix the build and give it to Ana",
+        "Ana broke the build",
+        "Ana, no, María, fix the build",
+        "dile a Ana, perdón, a María que lo arregle",
+    ],
+)
+def test_a_doubt_about_who_is_meant_sends_nothing(text, spoken):
+    team = [agent("Ana"), agent("María"), agent("agente-2")]
+    assert isinstance(read(text, spoken, team), Which)
+
+
+def test_a_misheard_opening_is_not_given_to_any_free_agent_unasked():
+    assert isinstance(read("Tela Rono to fix the tests.", spoken=True), Which)
+    assert read("Fix the tests.", spoken=True) == Task("", "Fix the tests.")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (" … ", "empty"),
+        ("a" * (MAX_ORDER_CHARS + 1), "too_long"),
+        ("¡Sí!", "answer"),
+        ("Ana, yes.", "answer"),
+        ("tell Ana to", "no_task"),
+        ("have Ana talk to Luis", "no_topic"),
+        ("tell him to stop", "unknown_agent"),
+        ("have Ana talk to Luis from project moon about it", "unknown_project"),
+        ("dile a Ana del proyecto tienda que borre todo", "other_project"),
+        ("Ana@tienda, borra todo", "other_project"),
+        ("bring back Ana from tienda", "other_project"),
+        ("Peter, fix it", "other_project"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_an_order_that_cannot_be_carried_out_says_why(text, reason):
+    assert read(text, spoken=True) == Unclear(reason)
+
+
+def test_the_words_of_a_task_are_kept_as_said():
+    task = "Renombra İ y ß en `Año.py`:\n  - <b>uno</b>\n  - dos"
+    assert read(f"DILE A ANA QUE {task}") == Task("Ana", task)
+    assert read("Pregúntale a Ana qué hizo") == Task("Ana", "qué hizo")
+    assert read("Ana, to be safe run it twice") == Task("Ana", "to be safe run it twice")
+
+
+def test_an_agent_named_like_a_common_word_is_neither_skipped_nor_assumed():
+    team = [agent("Vale"), agent("review")]
+    assert read("Vale, arregla el menú", team=team) == Task("Vale", "arregla el menú")
+    assert isinstance(read("review the last commit", team=team), Which)
+
+
+def test_a_name_in_two_projects_asks_which_one_to_talk_to():
+    assert read("have Bruno talk to Ana about stock").options == [
+        Talk("Bruno", "Ana@web", "stock"),
+        Talk("Bruno", "Ana@tienda", "stock"),
+    ]
+
+
+def test_a_subagent_takes_no_orders():
+    order = read("tell scout to stop", team=[agent("scout", subagent=True)])
+    assert order == Which("scout", [Task("scout", "stop", new=True)])
+
+
+PIECES = (
+    "tell|dile a|que|to|Ana|Elena|Luis|Gregory|Carl|,|:|@|and|no|talk to|about|from project|tienda"
+    "|bring back|someone|agent|3|new agent|connect|with|fix|it|the|please|\n|İ|_"
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=3), max_size=9), st.booleans()
+)
+def test_any_text_gives_complete_orders_for_agents_of_this_project(pieces, spoken):
+    order = read(" ".join(pieces), spoken)
+    assert msgspec.json.decode(msgspec.json.encode(order), type=Order) == order
+    if isinstance(order, Unclear):
+        return
+    here = {"", *(each.name for each in TEAM if each.path == HERE)}
+    for option in order.options if isinstance(order, Which) else [order]:
+        assert isinstance(option, Task | Recall | Talk)
+        assert option.agent in here or option.new
+        assert not isinstance(option, Task) or option.text.strip()
