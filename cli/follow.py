@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Self
@@ -12,6 +13,7 @@ from cli.output import STYLES, is_terminal, say
 from cli.questions import ask, can_ask
 from cli.stream import Heard, Logged, Stream
 from events import kinds as k
+from projections.display import visible
 from projections.trace import Trace, TraceLine
 from projections.wire import Problem, RequestView
 
@@ -25,12 +27,15 @@ class Progress:
     tick_seconds: float | None = None  # how often to be called when nothing happens
 
     def __init__(self, root: str = "", quiet: bool = False) -> None:
-        self.trace = Trace(root)
+        self.root = root
+        self.traces: defaultdict[str, Trace] = defaultdict(lambda: Trace(root))
         self.quiet = quiet
 
     def hear(self, heard: Heard) -> None:
         if isinstance(heard, Logged):
-            for line in self.trace.feed(heard.event):
+            for line in self.traces[heard.session].feed(heard.event):
+                if not self.root:  # a whole project: depth does not say who it is
+                    line.label = visible(line.agent)
                 if line.kind == "warning" or not self.quiet:
                     self.write(line)
         elif isinstance(heard, Problem) and heard.error:
@@ -93,7 +98,7 @@ class Follower:
         if live:
             from cli.live import LiveProgress
 
-            self.progress = LiveProgress(client, session, agent, verbose=detail > 0)
+            self.progress = LiveProgress(client, agent, detail > 0, session=session)
         self.feed = Feed(Stream(self.client, seq - 1, session=session, deltas=live))
         self.look_at: float | None = time.monotonic() + QUEUED_SECONDS
         self.over = False

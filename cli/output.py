@@ -51,7 +51,7 @@ def say(text: str = "", style: str = "") -> None:
 
 def show_json(value: object) -> None:
     """One line of JSON. Its strings are exact, and no control character is written as itself."""
-    text = msgspec.json.encode(value).decode()
+    text = msgspec.json.encode(value).decode().replace("\n", " ").replace("\r", " ")
     print(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
