@@ -1,0 +1,112 @@
+"""The one way to run git: a clean environment, a fixed identity, and no program that config names.
+
+A sandboxed command may have written a repository's config or attributes, so files are only ever
+read or written through orq's own store (`tools.store`), whose config is orq's.
+"""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import IO, ParamSpec, TypeVar
+
+from tools.tool import ToolError
+
+MAX_GIT_SECONDS = 600
+MAX_THREADS = 64  # most of them only wait for git or for a folder's lock
+
+_ENV = {
+    "LC_ALL": "C",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_ALLOW_PROTOCOL": "",  # not even a partial clone's lazy fetch
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    **{f"GIT_{who}_NAME": "orq" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "orq@localhost" for who in ("AUTHOR", "COMMITTER")},
+}
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "safe.directory=*",  # who owns a repository matters only if its programs run
+)
+_COMMAND = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+# Its own, so that a long first snapshot holds up no file tool.
+_threads = ThreadPoolExecutor(MAX_THREADS, "git")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class GitError(ToolError):
+    """Git is missing, or it failed."""
+
+
+class Git:
+    """Git in one folder, with some variables set. A call blocks: make it inside `off_loop`."""
+
+    def __init__(self, folder: str | Path, **env: str | Path) -> None:
+        self.folder = Path(folder)
+        self.env: Mapping[str, str | Path] = env
+
+    def having(self, **env: str | Path) -> "Git":
+        return Git(self.folder, **{**self.env, **env})
+
+    def __call__(
+        self, *arguments: str | Path, stdin: bytes | IO[bytes] = b"", ok: tuple[int, ...] = (0,)
+    ) -> bytes:
+        try:
+            done = subprocess.run(
+                (*_COMMAND, *arguments),
+                cwd=self.folder,
+                env={"PATH": _search_path(), **_ENV, **self.env},
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
+                capture_output=True,
+                timeout=MAX_GIT_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GitError(f"git could not run in {self.folder}: {error}") from error
+        if done.returncode not in ok:
+            cause = done.stderr.decode(errors="replace").strip()
+            raise GitError(f"git failed in {self.folder}: {cause}")
+        return done.stdout
+
+    def line(self, *arguments: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self(*arguments, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def fields(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self(*arguments, stdin=stdin, ok=ok)).split("\0")[:-1]
+
+    def stage(self, entries: Iterable[tuple[int, str, str]]) -> None:
+        """Sets (mode, id, path) entries in the index. An empty id removes the path."""
+        if lines := [f"{mode if id else 0:o} {id or '0' * 40}\t{p}" for mode, id, p in entries]:
+            self("update-index", "--replace", "-z", "--index-info", stdin=joined(lines))
+
+
+async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs blocking git and file work. Once begun it finishes, even if the caller is cancelled."""
+    try:
+        return await asyncio.wrap_future(_threads.submit(partial(work, *args, **kwargs)))
+    except OSError as error:
+        raise ToolError(str(error)) from error
+
+
+def joined(fields: Iterable[str]) -> bytes:
+    """The input of a command that was given `-z`."""
+    return os.fsencode("".join(f"{field}\0" for field in fields))
+
+
+def _search_path() -> str:
+    # A relative entry would find a `git` in the project.
+    return os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))

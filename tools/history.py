@@ -1,0 +1,152 @@
+"""File history: what changed in a folder between two moments. Recording never fails a command.
+
+A snapshot is the id of a tree in the private store, then the id of what a tree cannot say.
+"""
+
+import logging
+import os
+import stat
+import time
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec.structs import replace
+
+from events.codec import blob_id
+from events.values import Change
+from tools.git import Git, joined, off_loop
+from tools.scan import Scan
+from tools.store import Store, as_path, differences, git_mode, status_inside
+from tools.tool import Context, ToolError
+
+_log = logging.getLogger(__name__)
+_latest: dict[Path, tuple[float, str]] = {}  # for each folder: when its last scan began, its result
+
+
+class Extras(msgspec.Struct):
+    exclude: bytes
+    modes: dict[str, int]
+
+
+async def snapshot(context: Context) -> str:
+    """Records the folder as it is now. Empty if it cannot be recorded."""
+    return await mark(context.home, context.folder)
+
+
+async def mark(home: str, folder: str) -> str:
+    try:
+        return await off_loop(_record, home, folder, time.monotonic())
+    except ToolError as error:
+        _log.warning("The files of %s were not recorded: %s", folder, error)
+        return ""
+
+
+async def changes_since(context: Context, before: str) -> tuple[Change, ...]:
+    after = await snapshot(context) if before else ""
+    if not after or after == before:
+        return ()
+    try:
+        changes = await off_loop(_compare, context.home, context.folder, before, after)
+    except ToolError as error:
+        _log.warning("The changes in %s were not recorded: %s", context.folder, error)
+        return ()
+    return tuple(
+        replace(change, observed=not context.isolated)
+        for change in changes
+        if not any(secret in change.path for secret in context.secrets)
+    )
+
+
+async def keep(home: str, bodies: Iterable[bytes]) -> None:
+    """Stores file versions that must stay out of the log, so that undo still finds them."""
+    try:
+        await off_loop(lambda: Store(home).keep(bodies))
+    except ToolError as error:
+        _log.warning("A file's version was not kept: %s", error)
+
+
+def timeline(store: Store, folder: str) -> list[tuple[float, str]]:
+    """Each snapshot of the folder that differs from the one before, with the time it began."""
+    file = store.about(folder, "scan") / "timeline"
+    lines = (line.split() for line in file.read_text().splitlines()) if file.exists() else ()
+    return [(float(words[0]), f"{words[1]} {words[2]}") for words in lines if len(words) == 3]
+
+
+def _record(home: str, folder: str, asked: float) -> str:
+    store = Store(home)
+    with store.locked(folder, "scan") as place:
+        began, last = _latest.get(place, (0.0, ""))
+        if began > asked:  # so any number of waiting agents cost one scan
+            return last
+        began, at = time.monotonic(), time.time()
+        state = Scan(store, folder, place).run()
+        extras = msgspec.msgpack.encode(Extras(state.exclude, state.modes), order="sorted")
+        taken = f"{state.tree} {blob_id(extras)}"
+        if taken.split()[1:] != last.split()[1:]:
+            store.keep([extras])
+        if taken != last:
+            with open(place / "timeline", "a") as file:
+                file.write(f"\n{at} {taken}")
+        _latest[place] = began, taken
+        return taken
+
+
+def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
+    store = Store(home)
+    (old_tree, old_id), (new_tree, new_id) = before.split(), after.split()
+    changes = {change.path: change for change in differences(store.git, old_tree, new_tree)}
+    old = _extras(store, old_id)
+    new = old if new_id == old_id else _extras(store, new_id)
+    paths = {path for path, _ in old.modes.items() ^ new.modes.items()} - changes.keys()
+    for path, id in _ids(store, new_tree, paths).items():
+        mode = git_mode(old.modes.get(path) or new.modes[path])
+        changes[path] = Change(path, id, id, mode, mode)
+    # A file that only came into view, or left it, was neither created nor deleted.
+    created = [path for path, change in changes.items() if not change.before]
+    hidden = _ignored(store, old_tree, old.exclude, created)
+    return [
+        replace(
+            change,
+            mode_before=old.modes.get(path, change.mode_before),
+            mode_after=new.modes.get(path, change.mode_after),
+        )
+        for path, change in sorted(changes.items())
+        if as_path(path) not in hidden and (change.after or not _is_file(folder, as_path(path)))
+    ]
+
+
+def _extras(store: Store, id: str) -> Extras:
+    return msgspec.msgpack.decode(store.git("cat-file", "blob", id), type=Extras)
+
+
+def _ids(store: Store, tree: str, paths: set[str]) -> dict[str, str]:
+    """The id of each of these paths that is a stored file in the tree."""
+    if not paths:
+        return {}
+    asked = [path for path in paths if "\n" not in path]
+    names = os.fsencode("".join(f"{tree}:{as_path(path)}\n" for path in asked))
+    check = "--batch-check=%(objectname) %(objecttype)"
+    lines = store.git.line("cat-file", check, stdin=names).split("\n")
+    return {p: line[:40] for p, line in zip(asked, lines, strict=False) if line.endswith(" blob")}
+
+
+def _ignored(store: Store, tree: str, exclude: bytes, paths: list[str]) -> set[str]:
+    """Those of `paths` that were ignored when the tree was recorded."""
+    folders = {folder for path in paths for folder in PurePosixPath(path).parents}
+    rules = _ids(store, tree, {str(folder / ".gitignore") for folder in folders})
+    if not paths or not (rules or exclude):
+        return set()
+    with store.scratch() as scratch:
+        (scratch / "exclude").write_bytes(exclude)
+        (files := scratch / "files").mkdir()
+        store.check_out(((id, as_path(path)) for path, id in rules.items()), files)
+        git = Git(files, GIT_DIR=store.path, GIT_WORK_TREE=files)
+        check = ("-c", f"core.excludesFile={scratch / 'exclude'}", "check-ignore", "--no-index")
+        names = joined(f"./{as_path(path)}" for path in paths)  # a leading colon would be magic
+        return {name[2:] for name in git.fields(*check, "-z", "--stdin", stdin=names, ok=(0, 1))}
+
+
+def _is_file(folder: str, path: str) -> bool:
+    found = status_inside(folder, path)
+    return bool(found and stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK))
