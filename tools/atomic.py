@@ -88,7 +88,7 @@ def recover(place: Place, before: str, after: str, job: str) -> None:
 
 
 def _draft_name(job: str) -> str:
-    return f".orq-{blob_id(job.encode())[:16]}.tmp"
+    return f".orq-tmp-{blob_id(job.encode())[:16]}"
 
 
 def _write_draft(parent: int, name: str, data: bytes, like: os.stat_result | None) -> None:

@@ -38,7 +38,7 @@ _OPTIONS = (
 )
 _MATCH = re.compile(rb"\./([^\0]+)\0(\d+):(.*)", re.DOTALL)
 _LONG_LINE = " [... omitted end of long line]"
-_READ_RULE = re.compile(r"(?:leer|buscar|read)(?:\((.*)\))?", re.DOTALL)
+_READ_RULE = re.compile(r"(?:leer|buscar|read)\s*(?:\(\s*(?:\.(?=/))?(.*?)\s*\))?", re.DOTALL)
 # Threads of their own, so that many slow searches hold up no read or edit.
 _SEARCHES = ThreadPoolExecutor(8, "buscar")
 
@@ -164,8 +164,8 @@ def _denier(rules: tuple[str, ...]) -> Callable[[str], bool]:
         return lambda path: False
     from pathspec import GitIgnoreSpec
 
-    specs = [GitIgnoreSpec.from_lines([pattern.lower()]) for pattern in patterns]
-    return lambda path: any(spec.match_file(path.lower()) for spec in specs)
+    specs = [GitIgnoreSpec.from_lines([pattern]) for pattern in patterns]
+    return lambda path: any(spec.match_file(path) for spec in specs)
 
 
 def _report(matches: list[Match], context: Context) -> str:

@@ -15,7 +15,7 @@ MAX_PATH_CHARS = 4096
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _HOME = re.compile(r"~$|(~[\w.-]*|\$HOME|\$\{HOME\})/")
-_GLOB = re.compile(r"[][*?\\]| $")
+_GLOB = re.compile(r"[][*?\\]")
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -179,5 +179,7 @@ def _pattern(path: str, alone: bool) -> str:
     parent = path.rpartition("/")[0]
     whole = parent and not alone
     text = _GLOB.sub(r"\\\g<0>", parent if whole else path) + ("/**" if whole else "")
+    if text[-1] == " ":  # a rule's outer spaces are dropped
+        text = text[:-1] + "[ ]"
     # Without a slash, a pattern would match that name in every folder.
     return text if parent and text[0] not in "!# " else f"/{text}"

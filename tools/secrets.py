@@ -21,6 +21,7 @@ SECRET_FILES = (
     *("**/.aws/credentials", "**/.docker/config.json", "**/.kube/config"),
     *("!*.example", "!*.sample", "!*.template", "!*.dist", "!*.pub"),
     *("!example.env", "!sample.env", "!template.env", "!cacert.pem"),
+    *("!id_*.py", "!id_*.go", "!id_*.rs"),
 )
 
 _SECRET_NAME = re.compile(
@@ -28,7 +29,10 @@ _SECRET_NAME = re.compile(
     r"|(^|_)(KEYS|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|HEADERS|JWT|WEBHOOK)(_|$)"
     r"|_PWD$|CONNECTION_STRING"
 )
+# AUTH_URL and API_KEY_NAME are about a credential, and hold none.
+_ABOUT = re.compile(r"(AUTH|TOKEN)_(URL|URI|ENDPOINT)$|(_HOST|_DOMAIN|NAME|_TYPE|_METHOD|_MODE)$")
 _URL_PASSWORD = re.compile(r"://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
+_BEARER = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,]+)")
 _PLACEHOLDER = re.compile(
     r"([-_ ]|sk|api|key|token|secret|password|dummy|test|fake|local|no|not|needed|required)+"
 )
@@ -64,9 +68,10 @@ def secret_values(env: Mapping[str, str]) -> tuple[str, ...]:
     for name, value in env.items():
         for password, token in _URL_PASSWORD.findall(value):
             found |= {password, unquote(password), token}
-        if is_secret_name(name) and not _is_path(name, value):
+        if is_secret_name(name) and not _ABOUT.search(name.upper()) and not _is_path(name, value):
             # A search shows a key of many lines one line at a time.
             lines = (line for line in value.splitlines() if not line.startswith("-----"))
+            found |= set(_BEARER.findall(value))
             found |= {value.strip(), *(s for line in lines if len(s := line.strip()) >= 32)}
     return tuple(sorted(filter(_is_distinctive, found), key=lambda value: (-len(value), value)))
 
@@ -102,8 +107,6 @@ def mask_head(text: str, secrets: tuple[str, ...]) -> str:
 
 
 def holds_secret(data: bytes, secrets: tuple[str, ...]) -> bool:
-    # Without its last byte, ASCII in UTF-16 reads the same in either byte order.
-    return any(
-        os.fsencode(value) in data or value.encode("utf-16-le", "replace")[:-1] in data
-        for value in secrets
-    )
+    if secrets and b"\0" in data:  # ASCII in UTF-16 or UTF-32 is padded with zeros
+        data = data.replace(b"\0", b"")
+    return any(os.fsencode(value) in data for value in secrets)
