@@ -22,7 +22,8 @@ from cli.output import STYLES
 from cli.stream import STOPPED, Heard, Logged
 from events.kinds import ModelFailed, ModelTurn
 from projections.display import visible
-from projections.trace import TraceLine, blocks_of
+from projections.messages import text_of
+from projections.trace import TraceLine
 from projections.wire import AgentView, Delta, Problem
 
 FRAME_SECONDS = 0.1
@@ -79,8 +80,9 @@ class LiveProgress(Progress):
             case Logged(event=event):
                 self.stale = True
                 if event.agent == self.root and isinstance(event, ModelFailed | ModelTurn):
-                    said = isinstance(event, ModelTurn) and not event.summary and blocks_of(event)
-                    self.draft = "\n\n".join(block.text for block in said or () if block.text)
+                    self.draft = ""
+                    if isinstance(event, ModelTurn) and not event.summary:
+                        self.draft = text_of(event.content)
                 super().hear(heard)
 
     def write(self, line: TraceLine) -> None:

@@ -18,18 +18,16 @@ options = Options()
 
 def agent_names(incomplete: str) -> list[str]:
     """For shell completion, which reads the log and never starts a daemon."""
-    import msgspec
-    from projections.names import key
-
+    from cli.recorded import known_agents
     from events.home import Home, project_of
     from events.reader import Reader
     from events.schema import LogError
     from projections.display import visible
 
     with suppress(LogError):
-        views = Reader(Home().log).views(project_of(options.folder))
-        names = {visible(msgspec.json.decode(view)["name"]) for view in views}
-        return sorted(n for n in names if key(n).startswith(key(incomplete)) and "#" not in n)
+        agents = known_agents(Reader(Home().log), project_of(options.folder))
+        names = {visible(agent.name) for agent in agents if "#" not in agent.name}
+        return sorted(name for name in names if name.startswith(incomplete))
     return []
 
 

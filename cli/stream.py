@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -34,7 +34,15 @@ class Stream:
     as a `Problem`, and its return as a `Problem` with no text.
     """
 
-    def __init__(self, client: Client, after: int | None = None, **query: object) -> None:
+    def __init__(
+        self,
+        client: Client,
+        after: int | None = None,
+        *,
+        on_link: Callable[[bool], None] = lambda up: None,
+        **query: object,
+    ) -> None:
+        self.on_link = on_link
         self.home = client.home
         self.after = client.get("/status", DaemonStatus).seq if after is None else after
         self.query = query
@@ -57,9 +65,11 @@ class Stream:
                     return
                 with exchange(self.link, "GET", target, build=build()) as response:
                     failures = 0
+                    self.on_link(True)
                     yield from self._parse(response)
             if self.closed.wait(STOPPED_POLL_SECONDS):
                 return
+            self.on_link(False)
             yield from self._revive()
         raise Failure("The daemon keeps closing the event stream. See `orq daemon logs`.")
 

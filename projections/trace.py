@@ -6,13 +6,15 @@ or of a subagent that works beside others, names its agent, so a team's lines ca
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from events import kinds as k
 from projections.display import count, dollars, duration, first_line, visible
+from projections.messages import blocks
 
 Kind = Literal[
     "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
@@ -38,14 +40,6 @@ class TraceLine(Struct, gc=False):
         return margin + self.text.replace("\n", f"\n{margin}  ")
 
 
-class Block(Struct):
-    type: str = ""
-    text: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-
-
 class Tally(Struct):
     """What one request has come to so far."""
 
@@ -56,18 +50,12 @@ class Tally(Struct):
     kept_out: int = 0  # how much the M of its subagents and colleagues grew
 
 
-_decode_blocks = msgspec.json.Decoder(list[Block]).decode
-
-
-def blocks_of(turn: k.ModelTurn) -> list[Block]:
-    try:
-        return _decode_blocks(turn.content)
-    except (ValueError, RecursionError):  # content is opaque: a server may send any shape
-        return [Block("text", str(turn.content, "utf-8", "replace"))]
-
-
-def arguments(value: Any) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+def arguments(input: Raw) -> str:
+    """A call's JSON, spaced, and with its letters unescaped."""
+    if b"\\u" in (data := bytes(input)):
+        with suppress(ValueError, RecursionError):
+            data = msgspec.json.encode(msgspec.json.decode(data))
+    return msgspec.json.format(data, indent=0).decode(errors="replace")
 
 
 class Trace:
@@ -127,12 +115,12 @@ class Trace:
         said: list[tuple[Kind, str, str]] = [("turn", head, "")]
         if turn.summary:
             return said
-        for block in blocks_of(turn):
+        for block in blocks(turn.content):
             if block.type == "tool_use":
                 self.tools[turn.agent, block.id] = block.name
                 call = self.cut(f"{block.name} {arguments(block.input)}")
                 said.append(("call", f"← call {call}", block.name))
-            elif block.text.strip():
+            elif block.type == "text" and block.text.strip():
                 said.append(("text", f"← text {self.cut(block.text)}", ""))
         if turn.stop not in ("end_turn", "tool_use"):
             why = self.cut(f"{turn.stop} {turn.detail}".strip())
@@ -166,7 +154,7 @@ class Trace:
                 yield from self._result(event)
             case k.CallRelayed():
                 self.tools[event.agent, event.call] = event.name
-                call = self.cut(f"{event.name} {arguments(msgspec.json.decode(event.input))}")
+                call = self.cut(f"{event.name} {arguments(event.input)}")
                 yield "call", f"← {event.by if event.by in ('check', 'setup') else 'call'} {call}"
             case k.ProgramReported(kind="said"):
                 yield "text", f"← text {self.cut(event.text)}"
@@ -250,7 +238,6 @@ def note_of(event: k.Event) -> str:
         case k.FilesChanged():
             return f"{event.why} changed {', '.join(change.path for change in event.changes)}"
         case k.LineChanged(line=line):
-            ends = " ↔ ".join(f"{end.agent}" for end in (line.asker, line.peer))
             balance = "ended" if line.closed else f"{line.spent}/{line.granted}"
-            return f"line {ends} ({balance}): {line.topic}"
+            return f"line {line.asker.agent} ↔ {line.peer.agent} ({balance}): {line.topic}"
     return ""
