@@ -102,21 +102,29 @@ def _ground(need: Need, rules: tuple[str, ...], yes: bool) -> str:
 def _denies(rule: str, need: Need) -> bool:
     name, pattern = _parse(rule)
     if pattern is None:
-        return name == need.kind or _wildcard(name, need.tool)
+        return name == need.kind or _is_tool(name, need.tool)
     if name != need.tool and PATH_TOOLS.get(name) != PATH_TOOLS.get(need.tool, ""):
         return False
-    return any(_matches(name, pattern, text) for text in (need.subject, *need.aliases))
+    texts = (need.subject, *need.aliases)
+    if name in PATH_TOOLS:  # some file systems ignore letter case
+        return any(_matches(name, pattern.lower(), text.lower()) for text in texts)
+    return any(_matches(name, pattern, text) for text in texts)
 
 
 def _allows(rule: str, need: Need) -> bool:
     name, pattern = _parse(rule)
     if pattern is None:
         if name.startswith("mcp__"):
-            return _wildcard(name, need.tool)
+            return _is_tool(name, need.tool)
         if need.guard:
             return name == need.tool == "red"
         return name in (need.kind, need.tool)
     return name == need.tool and _matches(name, pattern, need.subject) and _names(pattern, need)
+
+
+def _is_tool(name: str, tool: str) -> bool:
+    """`mcp__SERVER` alone is every tool of that server."""
+    return _wildcard(name, tool) or (name.count("__") == 1 and tool.startswith(f"{name}__"))
 
 
 def _names(pattern: str, need: Need) -> bool:

@@ -1,0 +1,117 @@
+"""`ejecutar`: one shell line, sandboxed, run at most once however often `run` is called."""
+
+import asyncio
+import os
+
+from msgspec.structs import replace
+from pydantic import Field
+
+from events.values import Plan
+from tools import history, job_report, sandbox, shell_env
+from tools.jobs import Job, Order, Result
+from tools.shell_needs import needs_of
+from tools.tool import Arguments, Context, Outcome, Tool, ToolError
+
+DEFAULT_SECONDS = 300
+MAX_SECONDS = 86_400
+MAX_COMMAND_BYTES = 100_000  # the kernel takes 128 kB in one argument
+
+
+class Ejecutar(Arguments):
+    comando: str
+    segundos: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="limit, default 300")
+    red: bool = Field(False, description="needs the network")
+
+
+async def inspect(call: Ejecutar, context: Context) -> Plan:
+    if not call.comando.strip() or "\0" in call.comando:
+        raise ToolError("The command is empty or holds a NUL character.")
+    if len(call.comando.encode()) > MAX_COMMAND_BYTES:
+        raise ToolError(f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file.")
+    return await asyncio.to_thread(_plan, call, context)
+
+
+async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
+    job = Job(context.home, context.job)
+    await job.wait(stop)  # for a wrapper that an earlier daemon started
+    if not stop.is_set() and not await asyncio.to_thread(lambda: job.started):
+        before = "" if plan.read_only else await history.snapshot(context)
+        if not stop.is_set():
+            await asyncio.to_thread(_start, job, call, plan, context, before)
+            await job.wait(stop)
+    outcome, before = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
+    if before:
+        outcome.changes = await history.changes_since(context, before)
+    return outcome
+
+
+def _confined(context: Context) -> bool:
+    return context.sandbox and not sandbox.problem()
+
+
+def _writes(plan: Plan, context: Context) -> bool:
+    return not plan.read_only and not sandbox.denies_changes(context)
+
+
+def _plan(call: Ejecutar, context: Context) -> Plan:
+    confined = _confined(context)
+    needs = needs_of(call.comando, context.folder, call.red, confined)
+    if context.sandbox and not confined:
+        needs = tuple(replace(need, free=False, guard="unsandboxed") for need in needs)
+    return Plan(needs, call.comando, read_only=confined and all(need.free for need in needs))
+
+
+def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) -> None:
+    if not os.path.isdir(context.folder):
+        raise ToolError(f"The command was not run: the folder {context.folder} is gone.")
+    if not (bash := sandbox.program("bash")):
+        raise ToolError("The command was not run: bash is not installed.")
+    job.create()
+    argv = [bash, "--norc", "-c", "--", call.comando, "bash"]
+    order = Order(argv, context.folder, call.segundos, writes=not plan.read_only)
+    if _confined(context):
+        (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
+        box = sandbox.build(context, _writes(plan, context), call.red, scratch)
+        env = shell_env.sandboxed(context, box.git_settings)
+        order.argv = [sandbox.program("bwrap"), *argv]
+        order.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
+        order.watched, order.shares_network = box.watched, call.red
+    elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
+        raise ToolError(f"The command was not run: {sandbox.problem()}")
+    else:
+        order.env = shell_env.environment(context)
+    job.start(order, before)
+
+
+def _collect(
+    job: Job, call: Ejecutar, plan: Plan, context: Context, stopped: bool
+) -> tuple[Outcome, str]:
+    """The observation, and the snapshot from before the command."""
+    if not (result := job.result()):
+        cause = "the request was interrupted first" if stopped else f"cannot write in {job.folder}"
+        return Outcome(f"not run: {cause}.", error=True), ""
+    code = result.exit if result.ending == "exited" else None
+    outcome = Outcome(_report(result, call, plan, context), error=code != 0, exit=code)
+    return outcome, job.read("before").decode()
+
+
+def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> str:
+    notes = job_report.ending(result, call.segundos)
+    if _confined(context):
+        notes = job_report.hints(result, context, call.red, _writes(plan, context)) + notes
+    footer = "\n".join(f"[{note}]" for note in notes)
+    room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
+    printed = job_report.output(result, context.secrets, room).rstrip()
+    return f"{printed}\n{footer}" if printed else footer
+
+
+TOOL = Tool(
+    "ejecutar",
+    "run",
+    "Run a bash line in the project's root, with no input; returns output and exit status. "
+    "Sandboxed: writes only to the project and /tmp; no network unless `red`. "
+    "/tmp, cd, variables and background processes last for one call.",
+    Ejecutar,
+    inspect,
+    run,
+)

@@ -1,0 +1,122 @@
+"""Git in the sandbox: commits work, and nothing is left that the user's own git would run."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+GIT_SECONDS = 5
+MAX_POINTER_BYTES = 4096
+
+
+@dataclass
+class Guards:
+    pinned: list[str] = field(default_factory=list)  # folders that must stay where they are
+    frozen: list[str] = field(default_factory=list)
+    watched: dict[str, str] = field(default_factory=dict)  # see job_wrapper.set_aside
+
+
+def data_folder(folder: str) -> str:
+    """Where the repository of `folder` keeps its objects, which may be outside it."""
+    own = _follow(f"{folder}/.git", "gitdir:")
+    common = _follow(f"{own}/commondir", "") if os.path.isfile(f"{own}/commondir") else own
+    return common if _is_git_folder(own) and os.path.isdir(f"{common}/objects") else ""
+
+
+def guards(folder: str, repositories: list[str]) -> Guards:
+    """What says which programs git runs, in the project's repository and those inside it."""
+    result, roots = Guards(), [data_folder(folder)]
+    for entry in {f"{folder}/.git", *repositories}:
+        if os.path.isdir(entry) and not os.path.islink(entry):
+            roots.append(entry)
+        else:
+            _guard(entry, result)
+    if not os.path.lexists(f"{folder}/.git"):
+        roots.append(f"{folder}/.git")
+    for root in filter(None, set(roots)):
+        for git in (root, *_inner_git_folders(root)):
+            result.pinned += [git] * os.path.isdir(git)
+            for name in ("hooks", "config", "config.worktree", "commondir"):
+                _guard(f"{git}/{name}", result)
+    return result
+
+
+def settings(
+    folder: str, hidden: list[str], env: dict[str, str], git: str, scratch: Path
+) -> dict[str, str]:
+    """Git settings under which hidden files look unchanged, so that no stand-in is committed."""
+    chosen = {"commit.gpgSign": "false", "tag.gpgSign": "false"}  # the keys are out of reach
+    chosen |= {"gc.auto": "0", "maintenance.auto": "false"}  # it would be ended half-way
+    inside = [path for path in hidden if path.startswith(folder + "/") and "\n" not in path]
+    if not inside or not git:
+        return chosen
+    # A submodule matches patterns from its own root.
+    names = [re.sub(r"[][*?\\ ]", r"\\\g<0>", _from_repository(path, folder)) for path in inside]
+    quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in names)
+    additions = {"ignore": names, "attributes": [f'"{name}" filter=orq' for name in quoted]}
+    own = _users_files(folder, env, git)
+    for key, kind in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
+        base = env.get("XDG_CONFIG_HOME") or f"{env.get('HOME')}/.config"
+        users = Path(folder, own.get(key) or f"{base}/git/{kind}")
+        before = users.read_bytes() if users.is_file() and os.access(users, os.R_OK) else b""
+        (scratch / kind).write_bytes(before + os.fsencode("\n".join(["", *additions[kind], ""])))
+        chosen[key] = f"/run/orq/{kind}"
+    as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
+    return chosen | {f"filter.orq.{key}": value for key, value in as_staged.items()}
+
+
+def _users_files(folder: str, env: dict[str, str], git: str) -> dict[str, str]:
+    # Only the user's own settings: these files are read here, outside the sandbox.
+    asked = [git, "config", "--global", "--includes", "--path", "-z", "--get-regexp"]
+    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+    listed = subprocess.run(
+        [*asked, r"^core\.(excludes|attributes)file$"],
+        cwd=folder,
+        env={name: env[name] for name in names if name in env},
+        capture_output=True,
+        timeout=GIT_SECONDS,
+    )
+    entries = (entry.partition("\n") for entry in os.fsdecode(listed.stdout).split("\0"))
+    return {key: value for key, _, value in entries if os.path.isabs(value)}
+
+
+def _from_repository(path: str, folder: str) -> str:
+    root = os.path.dirname(path)
+    while root != folder and not os.path.lexists(f"{root}/.git"):
+        root = os.path.dirname(root)
+    return path[len(root) :]
+
+
+def _guard(path: str, result: Guards) -> None:
+    if os.path.islink(path) or not os.path.exists(path):
+        result.watched[path] = os.readlink(path) if os.path.islink(path) else ""
+    if os.path.exists(path) and not (path.endswith("/.git") and os.path.isdir(path)):
+        result.frozen.append(os.path.realpath(path))
+
+
+def _inner_git_folders(root: str) -> list[str]:
+    """Those of submodules and linked worktrees."""
+    found, pending = [], [f"{root}/modules", f"{root}/worktrees"]
+    for folder in pending:
+        if os.path.islink(folder) or not os.path.isdir(folder):
+            continue
+        if _is_git_folder(folder):
+            found.append(folder)
+            pending += [f"{folder}/modules", f"{folder}/worktrees"]
+        else:
+            pending += [f"{folder}/{name}" for name in os.listdir(folder)]
+    return found
+
+
+def _is_git_folder(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/HEAD")
+
+
+def _follow(path: str, prefix: str) -> str:
+    """The real folder that `path` is, or that the file at `path` points to."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            target = os.fsdecode(file.read(MAX_POINTER_BYTES)).removeprefix(prefix).strip()
+        path = os.path.join(os.path.dirname(path), target.replace("\0", ""))
+    return os.path.realpath(path)
