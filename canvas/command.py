@@ -1,0 +1,40 @@
+"""`orq canvas`. The server is imported only when it runs."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli.errors import USAGE, Failure
+from cli.options import options
+from events.home import project_of
+
+
+def canvas(
+    open_browser: Annotated[
+        bool, typer.Option("--open/--no-open", help="Open the page in a browser.")
+    ] = True,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")
+    ] = 0,
+) -> None:
+    """Open the project's live canvas in a browser, and serve it until Ctrl-C.
+
+    The address carries a secret: whoever has it can run commands as you.
+    """
+    xterm = xterm_folder()
+    import asyncio
+
+    from canvas.server import serve
+
+    asyncio.run(serve(project_of(options.folder), xterm, port, open_browser))
+
+
+def xterm_folder() -> Path:
+    """xterm.js, as NiceGUI ships it. NiceGUI itself is never imported."""
+    package = find_spec("nicegui")
+    if not (package and package.origin):
+        how = "In orq's source folder, run `uv tool install --force '.[canvas]'`."
+        raise Failure(f"The canvas needs orq's `canvas` extra. {how}", USAGE)
+    return Path(package.origin).parent / "elements/xterm/dist"

@@ -1,0 +1,68 @@
+// The page: it shows what the canvas process tells it, and keeps no state of the agents but that.
+
+import { agents, approach, restore, showEverything, showPanels, tidy } from "./board.js";
+import { camera, view, zoomBy } from "./camera.js";
+import { $, button, fill, h, icon, iconButton, named, setText } from "./dom.js";
+import { ZOOM_STEP } from "./keys.js";
+import { showQuestions } from "./questions.js";
+import { address, connect, on } from "./server.js";
+import { settings } from "./settings.js";
+import { restyleTerminals } from "./terminal.js";
+import { toast } from "./toasts.js";
+import { showGlance, showProject } from "./top.js";
+import { language, t } from "./words.js";
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+let team = new Map();
+let wanted = new URLSearchParams(location.search).get("agent");
+let daemonWasDown = false;
+
+function showTheme() {
+  const { theme = "system" } = settings;
+  document.documentElement.dataset.theme = theme === "system" ? (prefersDark.matches ? "dark" : "light") : theme;
+  restyleTerminals();
+}
+
+const showBanner = (text) => fill($("banner"), text && [icon("alert"), text]);
+
+on("project", ({ layout, ...project }) => {
+  showProject(project);
+  restore(layout);
+});
+on("team", ({ names, changed, questions, subagents }) => {
+  for (const agent of changed) team.set(agent.name, agent);
+  team = new Map(names.map((name) => [name, team.get(name)]));
+  showQuestions(questions);
+  showPanels(team, subagents);
+  showGlance(team, questions);
+  if (agents.has(wanted)) {
+    approach(agents.get(wanted));
+    history.replaceState(null, "", address("/"));
+    wanted = null;
+  }
+});
+on("daemon", ({ up, problem, stopped }) => {
+  showBanner(stopped ? t("daemonStopped") : problem || (!up && t("daemonDown")));
+  if (up && daemonWasDown) toast(t("daemonBack"));
+  daemonWasDown = !up;
+});
+on("closed", () => showBanner(t("canvasDown")));
+on("settings", showTheme);
+prefersDark.addEventListener("change", showTheme);
+
+const percent = button(".quiet", () => zoomBy(1 / view.zoom), "100%");
+camera.addEventListener("move", () => setText(percent, `${Math.round(view.zoom * 100)}%`));
+fill(
+  $("zoom"),
+  iconButton("minus", t("zoomOut"), () => zoomBy(1 / ZOOM_STEP)),
+  named(percent, t("zoomReset")),
+  iconButton("plus", t("zoomIn"), () => zoomBy(ZOOM_STEP)),
+  iconButton("fit", t("fit"), showEverything),
+  iconButton("tidy", t("tidy"), tidy),
+);
+fill($("empty"), h("img", { src: "icon.svg", alt: "" }), h("h1", {}, t("noAgents")), h("p", {}, t("noAgentsHint")));
+document.documentElement.lang = language;
+$("board").ariaLabel = t("canvas");
+$("questions").ariaLabel = t("questions");
+showTheme();
+connect();

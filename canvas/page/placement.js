@@ -1,0 +1,63 @@
+// Where panels go, as pure geometry on `{x, y, w, h}`. A placed panel overlaps no other.
+
+export const GAP_PX = 44;
+const SCREEN_SHAPE = 1.9; // a team grows this much wider than tall
+
+export const overlap = (a, b, gap = 0) =>
+  a.x < b.x + b.w + gap && b.x < a.x + a.w + gap && a.y < b.y + b.h + gap && b.y < a.y + a.h + gap;
+
+export const contains = (a, b) => a.x <= b.x && a.y <= b.y && a.x + a.w >= b.x + b.w && a.y + a.h >= b.y + b.h;
+
+export const isFree = (rect, taken) => !taken.some((other) => overlap(rect, other, GAP_PX / 4));
+
+export function bounds(rects) {
+  const x = Math.min(...rects.map((r) => r.x));
+  const y = Math.min(...rects.map((r) => r.y));
+  const w = Math.max(...rects.map((r) => r.x + r.w)) - x;
+  return { x, y, w, h: Math.max(...rects.map((r) => r.y + r.h)) - y };
+}
+
+/** The nearest free cell of a grid that runs right and down from `corner`. */
+export function freeCell(corner, { w, h }, taken) {
+  const [across, down] = [w + GAP_PX, h + GAP_PX];
+  for (let columns = 1, rows = 1; ; ) {
+    for (let row = 0; row < rows; row++) {
+      for (let column = 0; column < columns; column++) {
+        const cell = { x: corner.x + column * across, y: corner.y + row * down, w, h };
+        if (isFree(cell, taken)) return cell;
+      }
+    }
+    if ((columns + 1) * across <= (rows + 1) * down * SCREEN_SHAPE) columns++;
+    else rows++;
+  }
+}
+
+/** A place that touches `parent`: a free one if there is one, else one clear of `fixed`. */
+export function beside(parent, { w, h }, taken, fixed) {
+  const [right, left] = [parent.x + parent.w + GAP_PX, parent.x - w - GAP_PX];
+  const spots = [
+    [right, parent.y],
+    [parent.x, parent.y + parent.h + GAP_PX],
+    [right, parent.y + h + GAP_PX / 2],
+    [left, parent.y],
+    [left, parent.y + h + GAP_PX / 2],
+    [parent.x, parent.y - h - GAP_PX],
+  ].map(([x, y]) => ({ x, y, w, h }));
+  const clearOf = (rects) => spots.find((spot) => isFree(spot, rects));
+  return clearOf(taken) ?? clearOf(fixed) ?? freeCell(parent, { w, h }, taken);
+}
+
+/** Each of `rects`, slid right as far as needed to clear `wedges` and whatever slid before it. */
+export function slideClear(rects, wedges) {
+  const blocking = [...wedges];
+  const slid = new Map();
+  for (const rect of rects.toSorted((a, b) => a.x - b.x)) {
+    let moved = rect;
+    for (let hit; (hit = blocking.find((other) => overlap(moved, other))); ) {
+      moved = { ...moved, x: hit.x + hit.w + GAP_PX };
+    }
+    if (moved !== rect) blocking.push(moved);
+    slid.set(rect, moved);
+  }
+  return rects.map((rect) => slid.get(rect));
+}

@@ -1,0 +1,74 @@
+// Questions as cards. The daemon's list decides which there are, so an answer from anywhere removes one.
+
+import { agents, approach, reframe } from "./board.js";
+import { $, avatar, button, h, named } from "./dom.js";
+import { ask } from "./server.js";
+import { complain } from "./toasts.js";
+import { t } from "./words.js";
+
+const DIFF_CLASSES = [
+  [/^(@@|--- |\+\+\+ )/, "hunk"],
+  [/^\+/, "added"],
+  [/^-/, "removed"],
+];
+const cards = new Map();
+
+function preview({ preview, tool }) {
+  const isDiff = tool !== "ejecutar" && /^@@ /m.test(preview);
+  const classOf = (line) => DIFF_CLASSES.find(([pattern]) => pattern.test(line))?.[1] ?? "same";
+  const lines = () => preview.trimEnd().split("\n").map((line) => h(`span.${classOf(line)}`, {}, `${line}\n`));
+  return h("pre", { tabindex: 0 }, isDiff ? lines() : preview);
+}
+
+function card(question) {
+  const { id, kind, agent, chain, line, rules } = question;
+  const note = h("input", { placeholder: t("why"), "aria-label": t("why") });
+  const choice = (answer, classes, label) =>
+    button(
+      classes,
+      // The second half of a double click would land on the card that takes this one's place.
+      (event) => event.detail < 2 && ask("answer", { id, answer, why: note.value }).catch(complain),
+      label,
+    );
+  const other = line && (line.asker.session === question.session ? line.peer : line.asker);
+  const title = t(`ask.${kind}`, agent, other && `${other.agent} (${other.project.split("/").at(-1)})`);
+  const visit = button(".tool", () => agents.has(agent) && approach(agents.get(agent)), avatar(agent));
+  return h(
+    "article.card",
+    { "data-question": id, "aria-label": title, tabindex: -1 },
+    h(
+      "header",
+      {},
+      named(visit, t("goTo", agent)),
+      h("div.title", {}, h("h3", {}, title), chain.length > 1 && h("p.about", {}, chain.join(" › "))),
+    ),
+    h("p", {}, question.text),
+    question.preview && preview(question),
+    rules.length && h("p.rules", {}, t("alwaysSaves"), rules.flatMap((rule) => [" ", h("code", {}, rule)])),
+    note,
+    h(
+      "div.choices",
+      {},
+      choice("no", ".plain", t(`no.${kind}`)),
+      rules.length && choice("always", ".plain", t("always")),
+      choice("yes", ".primary", t(`yes.${kind}`)),
+    ),
+  );
+}
+
+export function showQuestions(questions) {
+  const had = cards.size > 0;
+  const open = new Set(questions.map((question) => question.id));
+  for (const [id, element] of cards) {
+    if (open.has(id)) continue;
+    if (element.contains(document.activeElement)) (element.nextSibling ?? $("board")).focus();
+    element.remove();
+    cards.delete(id);
+  }
+  for (const question of questions) {
+    if (!cards.has(question.id)) cards.set(question.id, $("questions").appendChild(card(question)));
+  }
+  if (had !== cards.size > 0) reframe();
+}
+
+export const focusQuestion = () => $("questions").firstChild?.focus();

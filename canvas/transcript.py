@@ -1,0 +1,88 @@
+"""An agent's events as its terminal shows them: words whole, calls and observations on one row.
+
+It is pure, and its text holds no control character.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from events import kinds as k
+from projections.calls import subject
+from projections.display import dollars, first_line, visible
+from projections.messages import blocks
+from projections.session import Call
+from projections.trace import Kind, Trace
+
+MAX_TEXT_CHARS = 50_000
+# After these, what was streamed is either in the log or void.
+ENDS_DRAFT = (k.ModelTurn, k.ModelFailed, k.ProgramReported, k.ResultReturned)
+
+
+class Entry(Struct, array_like=True):
+    kind: Kind
+    text: str
+
+
+class Use(Struct):
+    """A tool call, in brief."""
+
+    id: str
+    name: str
+    subject: str
+
+
+def shown(text: str) -> str:
+    text = text.strip()
+    return visible(text if len(text) <= MAX_TEXT_CHARS else f"{text[:MAX_TEXT_CHARS]}…")
+
+
+def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
+    for block in blocks(turn.content):
+        if block.type == "tool_use":
+            about = ""
+            with suppress(ValueError, RecursionError):  # arguments may be of any shape
+                about = subject(Call(block.id, block.name, bytes(block.input), "read"))
+            yield Use(block.id, first_line(block.name), first_line(about))
+
+
+class Transcript:
+    """Feed it one agent's events, in order. One that it has seen gives nothing."""
+
+    def __init__(self, agent: str) -> None:
+        self.trace = Trace(agent, full=True)
+        self.seq = 0
+
+    def feed(self, event: k.Event) -> list[Entry]:
+        if event.seq <= self.seq:
+            return []
+        self.seq = event.seq
+        return list(self._entries(event))
+
+    def _entries(self, event: k.Event) -> Iterator[Entry]:
+        uses = uses_of(event) if isinstance(event, k.ModelTurn) else iter(())
+        for line in self.trace.feed(event):
+            match line.kind, event:
+                case "turn", _:
+                    pass
+                case "request", k.RequestReceived(sender=sender, line=carrier):
+                    sender = carrier.asker.agent if carrier else sender
+                    yield Entry("request", shown(f"{sender} › {event.text}"))
+                case "done", k.ResultReturned():
+                    yield Entry("done", f"done · {dollars(event.usage.dollars)}")
+                case "stopped", k.ResultReturned():
+                    yield Entry("stopped", shown(f"{event.status} · {event.text}"))
+                case "text", _:
+                    yield Entry("text", shown(line.text.removeprefix("← text ")))
+                case "call", k.ModelTurn():
+                    use = next(uses)
+                    yield Entry("call", f"← {use.name} {use.subject}")
+                case "observation" | "error", k.ToolReturned():
+                    status = f"exit {event.exit}: " if event.exit else ""
+                    kind: Kind = "error" if event.exit else line.kind
+                    yield Entry(kind, f"→ {status}{first_line(event.text)}")
+                case "call" | "note", _:
+                    yield Entry(line.kind, first_line(line.text))
+                case _:
+                    yield Entry(line.kind, shown(line.text))
