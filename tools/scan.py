@@ -32,7 +32,8 @@ from tools.store import (
 MAX_FILE_BYTES = 32 << 20
 MAX_SCAN_BYTES = 1 << 30  # of new content in one bounded scan; the smallest files come first
 MAX_ATTEMPTS = 3
-MIN_FILES_TO_PACK = 50
+MIN_FILES_PER_PACK = 50
+MAX_FILES_PER_PACK = 5000  # git's time to fill one grows with the square of this
 RECENT_SECONDS = 2
 _SEED = f"{TEMPORARY}seed"
 
@@ -44,7 +45,7 @@ class State(msgspec.Struct):
     forced: dict[bytes, str] = {}  # files that are tracked though ignored, with their stamps
     recent: dict[
         bytes, str
-    ] = {}  # stamps of files so new that git's whole seconds may miss a change
+    ] = {}  # stamps of files so new that git, in seconds, may miss a change
     modes: dict[str, int] = {}  # those that a tree cannot hold, such as 0600
 
 
@@ -69,6 +70,7 @@ class Scan:
             GIT_WORK_TREE=folder,
             GIT_INDEX_FILE=self.index,
             GIT_OBJECT_DIRECTORY=objects or store.objects,
+            GIT_INDEX_VERSION="4",  # the smallest, so the quickest to write
         )
         self.ls_files = ("-c", f"core.excludesFile={place / 'exclude'}", "ls-files", "-z")
         self.state = State()
@@ -197,11 +199,12 @@ class Scan:
         return stored, stand_ins
 
     def _add(self, paths: list[str]) -> None:
-        if paths:
-            # Files over this threshold go to one pack, which is far quicker than an object each.
-            pack = ("-c", "core.bigFileThreshold=1") if len(paths) >= MIN_FILES_TO_PACK else ()
-            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            self.git(*pack, *update, stdin=joined(sorted(paths)))
+        # Files over this threshold go to a pack, which is far quicker than an object each.
+        pack = ("-c", "core.bigFileThreshold=1") if len(paths) >= MIN_FILES_PER_PACK else ()
+        update = (*pack, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        paths = sorted(paths)
+        for start in range(0, len(paths), MAX_FILES_PER_PACK):
+            self.git(*update, stdin=joined(paths[start : start + MAX_FILES_PER_PACK]))
 
 
 def git_folders(dot_git: Path) -> tuple[Path, Path]:

@@ -25,6 +25,7 @@ _CONFIG = """\
 repositoryformatversion = 0
 compression = 1
 fsync = objects
+fsyncMethod = batch
 """
 _ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
 

@@ -1,0 +1,67 @@
+"""What file history adds to a command on a large tree, against `git status`.
+
+Run: python benchmarks/history.py [FILES]
+"""
+
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tools import history
+from tools.tool import Context
+
+ROUNDS = 15
+FILES_PER_FOLDER = 20
+
+
+def make_tree(folder: Path, files: int) -> None:
+    for number in range(files):
+        group = number // FILES_PER_FOLDER
+        path = folder / f"part{group // 50}" / f"module{group}" / f"file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {number}\n" * 40)
+    (folder / ".gitignore").write_text("*.log\n__pycache__/\nbuild/\n")
+    time.sleep(2)  # git reads a file again for as long as it is as new as the index
+    commit = "git -c user.name=b -c user.email=b@b -c gc.auto=0 commit -qm start"
+    subprocess.run(f"git init -q && git add -A && {commit}", shell=True, cwd=folder, check=True)
+
+
+async def compare(context: Context, label: str, path: str) -> None:
+    """Rounds alternate, so that both sides meet the same load."""
+    status, added = [], []
+    for number in range(ROUNDS):
+        start = time.perf_counter()
+        subprocess.run(["git", "status"], cwd=context.folder, capture_output=True, check=True)
+        middle = time.perf_counter()
+        before = await history.snapshot(context)
+        if path:
+            Path(context.folder, path.format(number)).write_text(f"{label} {number}\n")
+        changes = await history.changes_since(context, before)
+        added.append(time.perf_counter() - middle)
+        status.append(middle - start)
+        if len(changes) != bool(path):
+            raise SystemExit(f"Wrong changes: {changes}")
+    ours, theirs = statistics.median(added), statistics.median(status)
+    print(f"{label}: {ours * 1e3:.0f} ms, git status {theirs * 1e3:.0f} ms, {ours / theirs:.2f}x")
+
+
+async def main(files: int) -> None:
+    with tempfile.TemporaryDirectory() as root:
+        os.environ["HOME"] = root
+        context = Context(str(Path(root, "tree").resolve()), f"{root}/home", "job")
+        make_tree(Path(context.folder), files)
+        start = time.perf_counter()
+        await history.snapshot(context)
+        print(f"first snapshot of {files} files: {time.perf_counter() - start:.1f} s")
+        await compare(context, "a command that changes nothing", "")
+        await compare(context, "a command that edits a file", "part0/module0/file0.py")
+        await compare(context, "a command that creates a file", "part0/module1/new{}.py")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 50_000))
