@@ -158,16 +158,19 @@ async def _receive(
     try:
         async with asyncio.timeout(settings.first_byte_seconds) as timer:
             response = await connection.post(body)
-            async for chunk in response.aiter_raw():
+            while chunk := await response.content.readany():
                 if (size := size + len(chunk)) > MAX_STREAM_BYTES:
                     return TOO_BIG
                 if (text := stream.feed(chunk)) and on_text:
                     on_text(text)
+                if response.content.at_eof():
+                    break
                 if stream.over:
                     timer.reschedule(now() + CLOSING_SECONDS)
                 elif stream.blocks:  # before that, a server may still be reading the prompt
                     timer.reschedule(now() + settings.idle_seconds)
-        stream.feed(b"\n")
+        if not stream.over:
+            stream.feed(b"\n")
     except Exception as error:
         if stream.over:
             return stream
@@ -179,8 +182,8 @@ async def _receive(
             return Failure("passing", f"The model's stream is malformed: {error}.")
         raise
     finally:
-        if response and not response.is_closed:
-            await response.aclose()
+        if response:
+            response.release()  # closes a connection that was not read to its end
     kind = response.headers.get("content-type", "") if not stream.over else ""
     if kind and "event-stream" not in kind:
         return Failure("final", f"{connection.messages} sent {kind}, not a Messages API stream.")

@@ -5,8 +5,8 @@ Importing this takes seconds, so only `Models.warm` does it, in a thread.
 
 import socket
 import ssl
-from collections.abc import AsyncIterator
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -21,6 +21,10 @@ from orchestrator.models.server import Server
 
 CONNECT_SECONDS = 15
 MAX_STALE_CONNECTIONS = 4
+MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
+# The SDK deep-copies the default of each option that is left out, on every call.
+OPTIONS: anthropic.RequestOptions = {"max_retries": 0, "timeout": None, "headers": {}}
+NOTHING = httpx2.ByteStream(b"")
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
 
@@ -32,17 +36,6 @@ def _open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return opened
 
 
-class Body(httpx2.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self.response = response
-
-    def __aiter__(self) -> AsyncIterator[bytes]:  # type: ignore[override]
-        return self.response.content.iter_any()
-
-    async def aclose(self) -> None:
-        self.response.release()
-
-
 class Transport(httpx2.AsyncBaseTransport):
     """Follows no redirect and keeps no cookie, so credentials reach one address only."""
 
@@ -50,32 +43,71 @@ class Transport(httpx2.AsyncBaseTransport):
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=trust, socket_factory=_open_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
             proxy=server.proxy or None,
+            skip_auto_headers=["Accept-Encoding"],
         )
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        """A stream is left unread, in the extension `stream`."""
+        response = await self._open(request)
+        if response.status == 200 and request.method == "POST":
+            return httpx2.Response(
+                200, request=request, stream=NOTHING, extensions={"stream": response}
+            )
+        async with response:
+            body = bytearray()
+            while len(body) < MAX_BODY_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+        # aiohttp has undone any compression.
+        headers = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
+        return httpx2.Response(
+            response.status, request=request, headers=headers, content=bytes(body)
+        )
+
+    async def _open(self, request: httpx2.Request) -> aiohttp.ClientResponse:
         _opened.set(opened := [])
         stale = 0
         while True:
             try:
-                response = await self.session.request(
+                return await self.session.request(
                     request.method,
                     str(request.url),
                     headers=request.headers.multi_items(),
-                    data=request.content or None,
+                    data=request.read() or None,
                     allow_redirects=False,
                 )
-                break
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
                 if opened or (stale := stale + 1) > MAX_STALE_CONNECTIONS:
                     raise
-        # aiohttp has undone any compression.
-        headers = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
-        return httpx2.Response(response.status, headers=headers, stream=Body(response))
 
     async def aclose(self) -> None:
         await self.session.close()
+
+
+class Direct(httpx2.AsyncClient):
+    """Skips httpx's merging of defaults, cookies and hooks: a third of the cost of a turn."""
+
+    def __init__(self, transport: Transport) -> None:
+        super().__init__(transport=transport, trust_env=False)
+        self.direct = transport
+
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        request = httpx2.Request(method, url, stream=httpx2.ByteStream(parts.get("content") or b""))
+        request.headers = parts["headers"]
+        return request
+
+    async def send(self, request: httpx2.Request, **how: Any) -> httpx2.Response:
+        if "auth" in how:  # a profile, whose token the SDK keeps fresh
+            return await super().send(request, **how)
+        return await self.direct.handle_async_request(request)
+
+
+class AsyncAnthropic(anthropic.AsyncAnthropic):
+    @cached_property
+    def default_headers(self) -> dict[str, str | anthropic.Omit]:
+        """Without those that describe this machine."""
+        return {n: v for n, v in super().default_headers.items() if "X-Stainless" not in n}
 
 
 def trust_of(server: Server) -> ssl.SSLContext | bool:
@@ -91,7 +123,7 @@ def trust_of(server: Server) -> ssl.SSLContext | bool:
 
 class Connection:
     def __init__(self, server: Server, trust: ssl.SSLContext | bool) -> None:
-        headers: dict[str, Any] = {"Accept-Encoding": "identity"}
+        headers: dict[str, Any] = {}
         login: dict[str, Any] = {"api_key": server.key or "none"}
         if server.profile:
             token = (lambda: server.identity_token) if server.identity_token else None
@@ -100,21 +132,23 @@ class Connection:
             headers |= login["credentials"].extra_headers()
         elif not server.key:
             headers["Authorization"] = anthropic.omit
-        self.client = anthropic.AsyncAnthropic(
+        self.client = AsyncAnthropic(
             base_url=server.url,
             default_headers=headers | dict(server.headers),
-            http_client=httpx2.AsyncClient(transport=Transport(server, trust), trust_env=False),
+            http_client=Direct(Transport(server, trust)),
             max_retries=0,
             timeout=None,
             open_telemetry=False,
             **login,
         )
-        self.messages = f"{server.url}/v1/messages"  # whole, since joining it costs on every turn
+        self.messages: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
 
-    async def post(self, body: bytes) -> httpx2.Response:
-        return await self.client.post(  # type: ignore[call-overload, no-any-return]
-            self.messages, content=body, cast_to=httpx2.Response, stream=True
+    async def post(self, body: bytes) -> aiohttp.ClientResponse:
+        response: Any = await self.client.post(  # type: ignore[call-overload]
+            self.messages, content=body, cast_to=httpx2.Response, stream=True, options=OPTIONS
         )
+        stream: aiohttp.ClientResponse = response.extensions["stream"]
+        return stream
 
     async def models(self) -> object:
         return await self.client.get("/v1/models?limit=1000", cast_to=object)

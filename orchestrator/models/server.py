@@ -45,7 +45,7 @@ def server_of(env: Mapping[str, str], url: str = "") -> Server:
     key = env.get("ANTHROPIC_API_KEY", "").strip() or env.get("ANTHROPIC_AUTH_TOKEN", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise BadInput("The API key holds a line break or a non-ASCII character. Copy it again.")
-    local = bool(url) and not url.startswith(ANTHROPIC)
+    local = bool(url) and not f"{url}/".startswith(f"{ANTHROPIC}/")
     profile = {} if key else _profile(env, implied=not local)
     address = _address(url or str(profile.get("base_url") or ANTHROPIC), "The model's address")
     headers = _headers(env.get("ANTHROPIC_CUSTOM_HEADERS", ""))
