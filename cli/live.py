@@ -133,8 +133,8 @@ class LiveProgress(Progress):
 
     def _draft(self) -> list[RenderableType]:
         text = Text(visible(self.draft[-MAX_DRAFT_CHARACTERS:].strip()))
-        lines = text.wrap(self.console, self.console.width) if text else []
-        return list(lines)[-max(1, self.console.height // 3) :]
+        lines = list(text.wrap(self.console, self.console.width)) if text else []
+        return [*lines[-max(1, self.console.height // 3) :]]
 
     def _status(self) -> list[RenderableType]:
         if self.problem:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -42,7 +43,8 @@ def watch(agent: Agent = "") -> None:
     A request under way is shown from its start. A terminal is asked the questions that come up.
     """
     client = Client(options.folder)
-    root, scope, after = "", {"folder": client.folder}, None
+    scope: dict[str, Any] = {"folder": client.folder}
+    root, after = "", None
     if agent:
         found = client.agent(agent)
         root, scope = found.name, {"session": found.session}

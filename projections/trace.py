@@ -72,7 +72,7 @@ class Trace:
         self.cut = visible if full else first_line
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         self.tasks: set[int] = set()  # open requests that a parent gave
-        self.helpers: set[str] = set()  # subagents at work
+        self.helpers: set[str] = set()  # the root's subagents at work
         self.crowded = False  # several worked at once, and some still do
         self.tools: dict[tuple[str, str], str] = {}  # of each open call
 
@@ -137,11 +137,11 @@ class Trace:
         match event:
             case k.DelegationSpawned():
                 self.parents[event.agent] = event.parent
-                if event.subagent:
+                if not event.subagent:
+                    yield "note", f"· opened by {visible(event.parent)}"
+                elif self.depth(event.agent) == 1:
                     self.crowded = bool(self.helpers)
                     self.helpers.add(event.agent)
-                else:
-                    yield "note", f"· opened by {visible(event.parent)}"
             case k.RequestReceived():
                 if event.sender:
                     self.parents[event.agent] = event.sender
