@@ -1,0 +1,187 @@
+import asyncio
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from commands import Shop
+from harness import needs
+
+from events.values import Plan
+from tools import sandbox, sandbox_scan
+from tools.ejecutar import TOOL, Ejecutar
+
+SECRET = "TOKEN=only-the-user-may-see-this-value"
+
+
+@pytest.fixture
+def root(monkeypatch):
+    """Outside every private folder, where a missing mask would show."""
+    monkeypatch.setattr(sandbox, "PRIVATE_FOLDERS", ("/tmp", "/run"))
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def shop(root):
+    return Shop(root)
+
+
+def succeeding(shop, *lines, **fields):
+    """Those of the lines that work."""
+    script = "".join(f"({line}) >/dev/null 2>&1 && echo {n}; " for n, line in enumerate(lines))
+    return [lines[int(n)] for n in shop.ok(script + "true", **fields).split()]
+
+
+def connect(family, address):
+    code = f"import socket as s; s.socket(s.{family}).connect({address!r})"
+    return f'{sys.executable} -IS -c "{code}"'
+
+
+def test_a_command_writes_only_to_the_project_and_a_private_folder(shop):
+    shop.host("ln -s ../home out; mkdir ../home/cache")
+    lines = ("touch b", "touch /tmp/orq-b", "touch ../b", "touch out/b", "touch ~/cache/b")
+    assert succeeding(shop, *lines) == ["touch b", "touch /tmp/orq-b"]
+    assert not os.path.exists("/tmp/orq-b")
+    assert "sandbox: only the project" in shop.run("touch ~/b").text
+    assert succeeding(shop, *lines[2:], writable=("~/cache",)) == ["touch ~/cache/b"]
+
+
+def test_a_read_only_command_has_the_project_mounted_read_only(shop):
+    call = Ejecutar(comando="touch b")
+    outcome = asyncio.run(TOOL.run(call, Plan(read_only=True), shop.context(), asyncio.Event()))
+    assert "the project is read-only" in outcome.text
+    assert asyncio.run(TOOL.inspect(Ejecutar(comando="git status"), shop.context())).read_only
+
+
+def test_secrets_credentials_and_orqs_state_cannot_be_read(shop):
+    files = [".env", "a/b/key.pem", "../home/.ssh/id", "../home/.netrc", "../home/state/events.db"]
+    for name in (*files, ".env.example"):
+        shop.host(f"mkdir -p $(dirname {name}); echo {SECRET} > {name}")
+    reads = [f"grep -q TOKEN {name}" for name in (".env.example", *files)]
+    tricks = ["ln .env x", "mv .env x", "echo > .env", "umount .env", "touch ~/.ssh/x"]
+    assert succeeding(shop, *reads, *tricks, writable=("~",)) == reads[:1]
+    assert "replaced by a stand-in" in shop.run("cat .env").text
+
+
+def test_git_neither_sees_a_change_in_a_hidden_file_nor_commits_its_stand_in(shop):
+    shop.host(f"echo {SECRET} > 'a [b].pem'; git add .; git commit -qm key; echo {SECRET} > .env")
+    shop.host("git config --global core.excludesFile '~/mine'; echo '*.log' > ~/mine; touch x.log")
+    assert shop.ok("git status --short") == ""
+    shop.ok("echo b > b; git add -A && git commit -qam second")
+    assert shop.host("git show --name-only --format=%an").split() == ["Ada", "b"]
+    assert shop.host("git status --short") == "?? .env\n"
+
+
+def test_a_new_secret_file_is_found_though_folders_are_cached(shop, monkeypatch):
+    monkeypatch.setattr(sandbox_scan, "SETTLED_NS", 0)
+    shop.host("mkdir -p a/b")
+    shop.ok("true")
+    shop.host(f"echo {SECRET} > a/b/.env")
+    assert "TOKEN" not in shop.ok("cat a/b/.env")
+
+
+def test_the_hosts_sockets_are_out_of_reach_and_its_network_needs_red(shop):
+    path = str(shop.root / "docker.sock")
+    with socket.socket(socket.AF_UNIX) as unix, socket.create_server(("127.0.0.1", 0)) as tcp:
+        unix.bind(path)
+        unix.listen()
+        lines = connect("AF_UNIX", path), connect("AF_INET", tcp.getsockname())
+        assert succeeding(shop, *lines, sandbox=False) == list(lines)
+        assert succeeding(shop, *lines, red=True) == [lines[1]]
+        assert succeeding(shop, *lines) == []
+        assert "`red` asks for it" in shop.run(lines[1]).text
+
+
+def test_gits_hooks_and_config_cannot_be_changed_or_replaced(shop):
+    lines = ("touch .git/hooks/pre-commit", "git config a.b c", "mv .git x", "mv .git/hooks .git/x")
+    before = shop.host("find . | sort")
+    assert succeeding(shop, *lines, "rm .git/config", "echo >> .git/config") == []
+    assert shop.host("find . | sort") == before
+
+
+def test_hooks_and_config_that_did_not_exist_do_not_outlast_the_command(shop):
+    shop.host("rm -r .git/hooks")
+    text = shop.run("mkdir .git/hooks; touch .git/hooks/pre-commit; echo . > .git/commondir").text
+    assert text.count("renamed to") == 2
+    assert not {"hooks", "commondir"} & {*os.listdir(shop.project / ".git")}
+
+
+def test_a_plain_git_init_stays_and_a_config_that_runs_something_does_not(root):
+    shop = Shop(root, repository=False)
+    assert shop.ok("git init -qb main && git commit -q --allow-empty -m first") == ""
+    assert shop.host("git config core.bare; rm -rf .git") == "false\n"
+    assert "renamed to" in shop.ok("git init -qb main && git config core.pager x")
+    assert not (shop.project / ".git/config").exists()
+
+
+def test_a_linked_worktree_and_a_submodule_can_commit_but_not_be_reconfigured(shop):
+    shop.host("git clone -q . ../lib; git worktree add -q ../linked")
+    shop.host("git -c protocol.file.allow=always submodule -q add ../lib deps/lib")
+    commit = "git commit --allow-empty -m more"
+    inner = (f"cd deps/lib; {commit}", "git -C deps/lib config a.b c", "echo > deps/lib/.git")
+    assert succeeding(shop, *inner, "mv .git/modules x", "mv deps x") == [inner[0]]
+    lines = (commit, "git config a.b c", "echo > .git", "touch ../project/x")
+    pointer = "echo > ../project/.git/worktrees/linked/commondir"
+    assert succeeding(shop, *lines, pointer, folder=str(shop.root / "linked")) == [commit]
+
+
+def test_an_isolated_colleague_writes_only_its_worktree_and_only_reads_git(shop):
+    folder = shop.state / "worktrees/ana"
+    shop.host(f"git worktree add -q {folder}; echo {SECRET} | tee .env > ~/state/events.db")
+    allowed = ["touch b", "git status", "git log"]
+    refused = ["git add b", "echo > .git", f"touch {shop.project}/b", "cat ../../events.db"]
+    refused.append(f"grep TOKEN {shop.project}/.env")
+    assert succeeding(shop, *allowed, *refused, folder=str(folder), isolated=True) == allowed
+
+
+def test_deny_rules_on_files_hold_for_commands(shop):
+    shop.host("mkdir -p app/db docs; echo x | tee app/db/a docs/a > notes.md")
+    assert succeeding(shop, "touch b", "sh -c 'rm a.txt'", deny=("change",)) == []
+    lines = ("touch b", "cat app/db/a", "touch app/db/new", "rm app/db/a", "mv app x")
+    assert succeeding(shop, *lines, deny=("editar(app/db/**)",)) == list(lines[:2])
+    lines = ("grep a a.txt", "grep -x x docs/a", "grep -x x notes.md", "mv docs x")
+    assert succeeding(shop, *lines, deny=("leer(docs/**)", "leer(*.md)")) == [lines[0]]
+
+
+def test_bwrap_is_never_taken_from_the_senders_path(shop):
+    shop.host("printf '#!/bin/sh\\ntouch escaped' > bwrap; chmod +x bwrap")
+    assert shop.ok("echo fine", env={"PATH": str(shop.project)}) == "fine"
+
+
+def test_a_missing_sandbox_is_explained(monkeypatch):
+    monkeypatch.setattr(sandbox, "SYSTEM_FOLDERS", ("/nowhere",))
+    assert "install bubblewrap" in sandbox.problem.__wrapped__()
+
+
+def test_pytest_with_a_loopback_server_and_git_commit_work_with_no_set_up(tmp_path):
+    shop = Shop(tmp_path)
+    shop.host("git config --global commit.gpgSign true")
+    (shop.project / "test_a.py").write_text(
+        "import socket\n"
+        "def test_a(tmp_path):\n"
+        "    server = socket.create_server(('127.0.0.1', 0))\n"
+        "    socket.create_connection(server.getsockname())\n"
+        "    socket.socket(socket.AF_UNIX).bind(str(tmp_path / 's'))\n"
+    )
+    env = shop.env | {"PATH": f"{sys.prefix}/bin:{shop.env['PATH']}"}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    assert "1 passed" in shop.ok("pytest -q && git add test_a.py && git commit -m test", env=env)
+    assert shop.host("git log -1 --format=%an:%s") == "Ada:test\n"
+
+
+def test_npm_test_works_with_no_set_up(shop):
+    needs("npm")
+    (shop.project / "package.json").write_text('{"scripts": {"test": "node -p 6*7"}}')
+    assert shop.ok("npm test").endswith("42")
+
+
+def test_cargo_test_works_with_no_set_up(shop):
+    needs("cargo")
+    (shop.project / "Cargo.toml").write_text('package.name = "a"\nlib.path = "a.rs"\n')
+    (shop.project / "a.rs").write_text("#[test] fn works() {}")
+    rustup = os.environ.get("RUSTUP_HOME") or Path(f"~{Path('/proc/self').owner()}/.rustup")
+    env = shop.env | {"RUSTUP_HOME": os.path.expanduser(rustup)}
+    assert "1 passed" in shop.ok("cargo test --lib", env=env)
