@@ -36,6 +36,7 @@ _OPTIONS = (
     "--glob=!.git",
     "--glob=!*\n*",  # its matches would be taken for another file's
 )
+_GIT_ENV: tuple[str, ...] = ("HOME", "XDG_CONFIG_HOME")  # lead to the user's own ignore file
 _MATCH = re.compile(rb"\./([^\0]+)\0(\d+):(.*)", re.DOTALL)
 _LONG_LINE = " [... omitted end of long line]"
 _READ_RULE = re.compile(r"(?:leer|buscar|read)\s*(?:\(\s*(?:\.(?=/))?(.*?)\s*\))?", re.DOTALL)
@@ -90,10 +91,7 @@ def _search(
     with subprocess.Popen(
         _command(pattern, place),
         cwd=place.folder,
-        # The user's own ignore file is found through these.
-        env={
-            name: context.env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in context.env
-        },
+        env={name: context.env[name] for name in _GIT_ENV if name in context.env},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

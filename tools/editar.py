@@ -1,5 +1,7 @@
 """`editar`: replaces the one exact match. A near match is pointed at, never applied."""
 
+from bisect import bisect_left
+
 from tools.edits import Edit, edit_tool
 from tools.paths import Place
 from tools.secrets import MASK, mask
@@ -53,18 +55,30 @@ def _hint(text: str, old: str, place: Place, context: Context) -> str:
     advice = "Copy the text exactly, with its spaces and tabs."
     if place.secret:
         return advice
+    if "\r" in text and "\n" not in text:
+        return "The file's lines end in CR alone: write \\r between them."
+    text = mask(readable(text), context.secrets)
+    lines = text.split("\n")
+    if (index := _nearest_line(text, lines, old)) is None:
+        return advice
+    return f"{advice} The nearest is line {index + 1}:\n{lines[index][:MAX_HINT_CHARS]}"
+
+
+def _nearest_line(text: str, lines: list[str], old: str) -> int | None:
+    """Where the file parts from `old` after a whole line, else the line most like its first."""
+    start = old[: bisect_left(range(len(old)), True, key=lambda n: old[: n + 1] not in text)]
+    if start.rpartition("\n")[0].strip():
+        return text.count("\n", 0, text.find(start) + len(start))
     from rapidfuzz import fuzz, process
 
-    lines = [line[:MAX_HINT_CHARS] for line in mask(readable(text), context.secrets).split("\n")]
-    known = set(lines)
-    wanted = [line[:MAX_HINT_CHARS] for line in old.split("\n") if line.strip()] or [""]
-    # Its first line may be only the end of a line of the file.
-    suspects = wanted[1:] if wanted[0] in text else wanted
-    odd = next((line for line in suspects if line not in known), wanted[0])
     near = process.extractOne(
-        odd, lines, scorer=fuzz.ratio, processor=str.strip, score_cutoff=MIN_LIKENESS_PERCENT
+        old.strip().partition("\n")[0][:MAX_HINT_CHARS],
+        lines,
+        scorer=fuzz.ratio,
+        processor=str.strip,
+        score_cutoff=MIN_LIKENESS_PERCENT,
     )
-    return f"{advice} The nearest is line {near[2] + 1}:\n{near[0]}" if near else advice
+    return near[2] if near else None
 
 
 TOOL: Tool[Editar, Context] = edit_tool(

@@ -1,29 +1,24 @@
 """What `editar` and `escribir` share: an edit starts from what its agent saw, and lands once."""
 
 import asyncio
-import difflib
-import os
-import re
-import stat
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
 from events.codec import blob_id
 from events.values import Change, Plan
-from tools import atomic, paths
+from tools import atomic, history, paths
 from tools.pipeline import fit
-from tools.secrets import MASK, mask
+from tools.preview import unified_diff
+from tools.secrets import MASK, holds_secret, mask
 from tools.text import encoding_of, plain, readable
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 MAX_DIFF_BYTES = 16_000
-MAX_DIFF_LINES = 1_000  # a side: difflib is quadratic at worst
-CONTEXT_LINES = 3
+NEW_FILE_MODE = 0o100644  # as logged; the umask decides the real one
 
 # Paths share a fixed set of locks. A thread holds one, so cancelling a task cannot release it.
 _LOCKS = tuple(threading.Lock() for _ in range(64))
-_HUNK_START = re.compile(r"(?<=[-+])\d+")
 
 
 class Edit(Arguments):
@@ -42,7 +37,11 @@ def edit_tool(
         return await asyncio.to_thread(_plan, name, call, rewrite, context)
 
     async def run(call: E, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
-        return await asyncio.to_thread(_land, call, rewrite, plan, context)
+        outcome = await asyncio.to_thread(_land, call, rewrite, plan, context)
+        # The log will not take these, and undo needs them.
+        if private := [body for body in outcome.bodies if holds_secret(body, context.secrets)]:
+            await history.keep(context.home, private)
+        return outcome
 
     return Tool(name, "change", description, arguments, inspect, run)
 
@@ -57,7 +56,7 @@ def _plan(tool: str, call: E, rewrite: Rewrite[E], context: Context) -> Plan:
     if old.id and old.id != seen:
         raise _changed(place, old, context)
     before, after, data = _rewritten(call, rewrite, old, place, context)
-    mode = _git_mode(old.status)
+    mode = old.status.st_mode if old.status else NEW_FILE_MODE
     return Plan(
         needs=(paths.need(tool, "change", place),),
         preview=_preview(place, before, after, context),
@@ -119,36 +118,8 @@ def _changed(place: paths.Place, now: atomic.Version, context: Context) -> ToolE
     return ToolError(f"{place.path} changed since you read it{who}. Read it again.")
 
 
-def _git_mode(status: os.stat_result | None) -> int:
-    return 0o100755 if status and status.st_mode & stat.S_IXUSR else 0o100644
-
-
 def _preview(place: paths.Place, before: str, after: str, context: Context) -> str:
     if place.secret:
         return f"{place.path} holds secrets, so its diff is not shown."
-    old, new = (_lines(mask(readable(plain(t)), context.secrets)) for t in (before, after))
-    start = max(0, _common(old, new) - CONTEXT_LINES)
-    old, new = old[start:], new[start:]
-    same_end = max(0, _common(old[::-1], new[::-1]) - CONTEXT_LINES)
-    old, new = old[: len(old) - same_end], new[: len(new) - same_end]
-    diff = difflib.unified_diff(
-        old[:MAX_DIFF_LINES], new[:MAX_DIFF_LINES], f"a/{place.path}", f"b/{place.path}"
-    )
-    text = "".join(
-        _HUNK_START.sub(lambda n: str(int(n[0]) + start), line) if line[0] == "@" else line
-        for line in diff
-    )
-    if (longest := max(len(old), len(new))) > MAX_DIFF_LINES:
-        text += f"[... {longest - MAX_DIFF_LINES} more lines not compared ...]\n"
-    return fit(text, (), MAX_DIFF_BYTES)
-
-
-def _lines(text: str) -> list[str]:
-    *lines, last = text.split("\n")
-    unended = [f"{last}\n\\ No newline at end of file\n"] if last else []
-    return [line + "\n" for line in lines] + unended
-
-
-def _common(one: list[str], other: list[str]) -> int:
-    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unlike, min(len(one), len(other)))
+    old, new = (mask(readable(plain(text)), context.secrets) for text in (before, after))
+    return fit(unified_diff(place.path, old, new), (), MAX_DIFF_BYTES)

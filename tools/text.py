@@ -4,6 +4,7 @@ An edit changes no byte outside its match. Bytes that are not UTF-8 pass through
 """
 
 import codecs
+from bisect import bisect_right
 from collections import defaultdict, deque
 
 from msgspec import Struct
@@ -68,8 +69,7 @@ def splice(text: str, start: int, end: int, new: str) -> str:
         )
     if "\r\n" not in text:
         return text[:start] + new + text[end:]
-    shown = plain(text)
-    start, end = _offset(text, shown, start), _offset(text, shown, end)
+    start, end = _offset(text, start), _offset(text, end)
     # The whole lines that the match touches; for a last line with no end, the one before too.
     line_end = text.find("\n", max(start, end - 1)) + 1
     near = text[start:line_end] if line_end else text[max(0, text.rfind("\n", 0, start) - 1) :]
@@ -77,11 +77,10 @@ def splice(text: str, start: int, end: int, new: str) -> str:
     return text[:start] + _end_lines(new, text[start:end], usual) + text[end:]
 
 
-def _offset(text: str, shown: str, offset: int) -> int:
-    """Where in `text` an offset of `shown`, its plain form, lies."""
-    column = offset - shown.rfind("\n", 0, offset) - 1
-    rest = text.split("\n", shown.count("\n", 0, offset))[-1]
-    return len(text) - len(rest) + column
+def _offset(text: str, offset: int) -> int:
+    """Where in `text` an offset of its plain form lies. It never parts a CR from its LF."""
+    places = range(len(text) + 1)
+    return bisect_right(places, offset, offset, key=lambda n: n - text.count("\r\n", 0, n)) - 1
 
 
 def _end_lines(new: str, old: str, usual: str) -> str:

@@ -12,6 +12,7 @@ from events.codec import blob_id
 from events.values import Change
 from tools import atomic
 from tools.secrets import MASK
+from tools.store import Store
 from tools.text import UTF8, plain, splice
 
 
@@ -39,6 +40,7 @@ def agent(tmp_path):
 )
 def test_an_edit_changes_only_the_bytes_asked_for(agent, before, old, new, after):
     file = agent.knows("f", before)
+    file.chmod(0o644)
     outcome = agent.call("editar", ruta="f", viejo=old, nuevo=new)
     assert file.read_bytes() == after
     assert outcome.changes == (Change("f", blob_id(before), blob_id(after), 0o100644, 0o100644),)
@@ -109,6 +111,8 @@ def test_symbolic_and_hard_links_stay(agent):
         ("x=1\ny=0\nx=1\n", "x=1", "2 matches in f, at lines 1 and 3"),
         ("x=1\ny=0\nx=1\n", "y = 0", "nearest is line 2:\ny=0"),
         ("def f():\n\treturn 1\n", "def f():\n    return 1", "nearest is line 2:\n\treturn 1"),
+        ("a=1 \nb=2\n", "a=1\nb=2", "nearest is line 1:\na=1 "),
+        ("a\rb\r", "a\nb", "end in CR alone"),
         ("x=1\n", "", "viejo is empty"),
         ("aaa", "aa", "2 matches"),
         ("a" * 1000, "a", "over 10 matches"),
@@ -120,7 +124,7 @@ def test_anything_but_one_exact_match_is_an_error_that_says_so(agent, text, old,
     outcome = agent.call("editar", ruta="f", viejo=old, nuevo="q")
     assert outcome.error
     assert says in outcome.text
-    assert file.read_text() == text
+    assert file.read_bytes() == text.encode()
 
 
 def test_a_file_never_read_is_refused_with_no_word_of_its_content(agent):
@@ -235,6 +239,7 @@ def test_the_mask_is_never_written_and_the_text_around_it_can_be_edited(agent):
     assert KEY not in agent.plan("editar", ruta="cfg", viejo="n=1", nuevo="n=2").preview
     assert agent.call("editar", ruta="cfg", viejo="n=1", nuevo="n=2").bodies == []
     assert file.read_text() == f"key={KEY}\nn=2\n"
+    assert not Store(agent.context.home).missing([blob_id(f"key={KEY}\nn=1\n".encode())])
 
 
 def test_a_secret_file_shows_in_no_hint_preview_or_body(agent):
@@ -247,10 +252,13 @@ def test_a_secret_file_shows_in_no_hint_preview_or_body(agent):
     assert file.read_text() == "DB=hunter2\nN=2\n"
 
 
-def test_the_preview_is_a_patch_that_git_applies(agent):
-    file = agent.knows("f", "\n".join(f"line {n}" for n in range(5000)))
-    plan = agent.plan("editar", ruta="f", viejo="line 4998\n", nuevo="one\ntwo\n")
-    assert "@@ -4996,5 +4996,6 @@" in plan.preview
+@pytest.mark.parametrize("line", [0, 2, 2500, 4998, 4999])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_the_preview_is_the_files_unified_diff(agent, line, end):
+    file = agent.knows("f", "\n".join(f"<{n}>" for n in range(5000)) + end)
+    plan = agent.plan("editar", ruta="f", viejo=f"<{line}>", nuevo="one\ntwo")
+    assert plan.preview.startswith(f"--- a/f\n+++ b/f\n@@ -{max(1, line - 2)},")
+    assert plan.preview.count("\n <") == min(3, line) + min(3, 4999 - line)
     subprocess.run(["git", "apply"], input=plan.preview.encode(), cwd=agent.folder, check=True)
     assert blob_id(file.read_bytes()) == plan.change.after
 

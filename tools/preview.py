@@ -1,0 +1,40 @@
+"""An edit's diff. difflib is quadratic at worst, so it sees only the part that changed."""
+
+import difflib
+import re
+from bisect import bisect_left
+
+MAX_COMPARED_LINES = 1_000  # of each side
+CONTEXT_LINES = 3
+
+_HUNK_START = re.compile(r"(?<=[-+])\d+")
+
+
+def unified_diff(path: str, old: str, new: str) -> str:
+    start = _same_lines(old, new)
+    skipped = old.count("\n", 0, start)
+    old, new = old[start:], new[start:]
+    end = max(0, _same_lines(old[::-1], new[::-1]) - 1)  # the line end before them stays
+    old, new = old[: len(old) - end], new[: len(new) - end]
+    diff = "".join(
+        _HUNK_START.sub(lambda n: str(int(n[0]) + skipped), line) if line[0] == "@" else line
+        for line in difflib.unified_diff(_lines(old), _lines(new), f"a/{path}", f"b/{path}")
+    )
+    left = max(old.count("\n"), new.count("\n")) - MAX_COMPARED_LINES
+    return diff + f"[... {left} more lines not compared ...]\n" if left > 0 else diff
+
+
+def _same_lines(one: str, other: str) -> int:
+    """The size of the whole lines that both start with, less those that a diff shows."""
+    size = bisect_left(range(len(one)), True, key=lambda n: not other.startswith(one[: n + 1]))
+    for _ in range(CONTEXT_LINES + 2):
+        size = max(0, one.rfind("\n", 0, size))
+    return size and size + 1
+
+
+def _lines(text: str) -> list[str]:
+    *lines, last = text.split("\n", MAX_COMPARED_LINES)
+    unended = last and "\n" not in last
+    return [line + "\n" for line in lines] + (
+        [f"{last}\n\\ No newline at end of file\n"] if unended else []
+    )
