@@ -45,6 +45,8 @@ class _Reader(Team):
         for _ in range(MAX_FILLERS):
             if not self.is_known(said):
                 said = said.skip(words.FILLER).skip(words.PAUSE)
+        if self.whole.text.startswith("¿") and "¿" not in said.text and said.text.endswith("?"):
+            said = said[:-1]  # it closes the "¿puedes" that was skipped
         for form in (self.new, self.line, self.recall, self.anyone, self.told, self.called):
             if order := form(said):
                 return order
@@ -118,7 +120,7 @@ class _Reader(Team):
         if said.text.startswith("@") or name.rest.text.startswith("@"):
             return self.address(name)
         if name.rest.after(words.PAUSE) or (name.match.same and name.rest.after(words.END)):
-            return self.address(name, *([] if name.match.same else [self.for_anyone]))
+            return self.address(name, *([] if name.match.same else [self.unaddressed(said)]))
         is_verb = said.after(words.TASK_START)
         if name.rest.after(words.TASK_START) and not is_verb:
             return self.address(name, self.for_anyone)
@@ -136,6 +138,8 @@ class _Reader(Team):
             return None
         if "," in task.text or task.text.rpartition(" ")[2] in self.everyone:  # perhaps a list
             found = found._replace(sure=False)
+        if self.spoken and not task.after(words.TASK_START):  # perhaps a misheard "llama a Diego"
+            found = found._replace(sure=False)
         name = Name(last[1], found, task)
         return self.address(name, self.for_anyone)
 
@@ -148,7 +152,7 @@ class _Reader(Team):
             return self.for_anyone
         opening = said.text.split()[: MAX_NAME_WORDS + 1]
         called = any(word.istitle() and word.endswith((",", ":")) for word in opening)
-        found = [match(word, self.here, self.spoken) for word in opening]
+        found = [match(word, self.here, self.spoken) for word in opening if len(word) > 2]
         found.sort(key=lambda each: not each.same)
         likely = [name for each in found if each.same or self.spoken for name in each.names]
         if not (likely or called or self.spoken):

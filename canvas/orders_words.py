@@ -85,7 +85,7 @@ TASK_START = _words(
         "investiga lee limpia mejora mira mueve prueba quita refactoriza renombra resume revisa "
         "sube termina traduce vuelve puedes"
     )
-    + "|(?:make|get) (?:the|a|it|sure)|tell me|(?:can|could) you|come back|por (?:favor|que)"
+    + "|(?:make|get) (?:the|a|it|sure)|(?:can|could) you|come back|por (?:favor|que)"
 )
 
 _TELL = (

@@ -14,10 +14,11 @@ SAMPLE_RATE_HZ = 16_000
 CONTAINERS = "matroska,webm,ogg,mp4,wav"
 WEIGHTS = "model.bin"
 SMALL_FILES = ["config.json", "preprocessor_config.json", "tokenizer.json", "vocabulary.*"]
-# Whisper continues the style and the spellings of its prompt.
+# Whisper favours the words of its prompt, so the prompt addresses nobody: with "someone" in it,
+# a mumbled name comes out as "someone".
 PROMPTS = {
-    "en": "The agents are {}. Tell someone to fix the tests. Ask them to talk about the project.",
-    "es": "Los agentes son {}. Dile a alguien que revise el código y que hable sobre el proyecto.",
+    "en": "An order about the code of the project, to tell or ask one of the agents: {}.",
+    "es": "Dile que revise el código del proyecto. Los agentes son {}.",
 }
 
 Reason = Literal["no_extra", "no_model", "bad_audio", "too_long"]

@@ -69,6 +69,12 @@ def test_a_phrase_gives_the_order_expected(how, text, expected):
     assert verdict(order, expected) == "right", order
 
 
+@pytest.mark.parametrize(("how", "text", "expected"), phrases("held_out"))
+def test_a_held_out_phrase_is_right_or_asked_about(how, text, expected):
+    order = read(text, spoken=how == "spoken")
+    assert verdict(order, expected) != "wrong", order
+
+
 def test_homophones_ask_when_spoken_and_not_when_typed():
     assert read("Elena, run it") == Task("Elena", "run it")
     assert read("Elena, run it", spoken=True) == Which(
@@ -100,6 +106,9 @@ def test_a_doubt_about_who_is_meant_sends_nothing(text, spoken):
 
 def test_a_misheard_opening_is_not_given_to_any_free_agent_unasked():
     assert isinstance(read("Tela Rono to fix the tests.", spoken=True), Which)
+    assert isinstance(read("La mamá, Diego.", spoken=True), Which)
+    assert isinstance(read("Tell me how to check the forms.", spoken=True), Which)
+    assert "Diego" in label(read("Yama, Diego.", spoken=True))
     assert read("Fix the tests.", spoken=True) == Task("", "Fix the tests.")
 
 
@@ -156,7 +165,7 @@ PIECES = (
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@settings(max_examples=300)
 @given(
     st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=3), max_size=9), st.booleans()
 )
