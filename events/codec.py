@@ -11,6 +11,13 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 decode = _decoder.decode
 
 
+def readable(data: bytes) -> Event | None:
+    try:
+        return decode(data)
+    except (ValueError, RecursionError):
+        return None
+
+
 def blob_id(data: bytes) -> str:
     """The name of a stored body. It is git's, so file versions have one name everywhere."""
     return sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()

@@ -116,6 +116,7 @@ class NoteAdded(Base, frozen=True, tag="note_added"):
     text: str
     sender: str = ""  # a colleague; empty for the user or orq
     steer: bool = False  # the user's, for the running request: it earns a turn
+    key: str = ""
 
 
 class AgentTold(Base, frozen=True, tag="agent_told"):

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from events.codec import decode
+from events.codec import readable
 from events.kinds import Event
-from events.schema import LogError, check_format, unreadable
+from events.schema import TABLES, LogError, check_format, unreadable
 
-PAGE_ROWS = 2000
+PAGE_ROWS = 500
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
@@ -32,6 +32,7 @@ class Reader:
             raise unreadable(path, error) from error
         self.format: int = self.query("PRAGMA user_version")[0][0]
         check_format(path, self.format)
+        self.query(TABLES)  # a damaged file fails here, not in the middle of someone's work
 
     def close(self) -> None:
         self.db.close()
@@ -57,10 +58,23 @@ class Reader:
     def events(self, session: str, damaged: list[int]) -> Iterator[Event]:
         """The events that can be read. The `seq` of each other one is added to `damaged`."""
         for row in self.rows(session):
-            try:
-                yield decode(row.data)
-            except (ValueError, RecursionError):
+            if event := readable(row.data):
+                yield event
+            else:
                 damaged.append(row.seq)
+
+    def latest(self, session: str, agent: str | None, count: int) -> list[bytes]:
+        """The last `count` events of a session, or of one of its agents, oldest first."""
+        sql = (
+            "SELECT CAST(data AS BLOB) FROM events WHERE session = ?1 "
+            "AND (?2 IS NULL OR agent = ?2) ORDER BY seq DESC LIMIT ?3"
+        )
+        rows = reversed(self.query(sql, (session, agent, count)))
+        return [data for (data,) in rows if readable(data)]
+
+    def chain(self, session: str) -> bytes:
+        sql = "SELECT chain FROM events WHERE session = ? ORDER BY seq DESC LIMIT 1"
+        return next((chain for (chain,) in self.query(sql, (session,))), None) or b""
 
     def body(self, hash: str) -> bytes | None:
         found = self.query("SELECT data FROM bodies WHERE hash = ?", (hash,))
@@ -77,3 +91,19 @@ class Reader:
             return [view for (view,) in self.query("SELECT view FROM agents")]
         sql = "SELECT view FROM agents WHERE project = ?"
         return [view for (view,) in self.query(sql, (project,))]
+
+    def unsettled(self) -> list[str]:
+        """The sessions that have work outstanding, or events that the index has not seen."""
+        sql = (
+            "SELECT session FROM agents WHERE busy UNION SELECT session FROM events NOT INDEXED "
+            "WHERE seq > (SELECT coalesce(max(seq), 0) FROM agents)"
+        )
+        return [session for (session,) in self.query(sql)]
+
+    def keyed(self, project: str, key: str) -> tuple[str, int] | None:
+        """The session and request that were sent with `key`."""
+        sql = "SELECT session, request FROM keys WHERE project = ? AND key = ?"
+        return next(iter(self.query(sql, (project, key))), None)
+
+    def projects(self) -> list[str]:
+        return [project for (project,) in self.query("SELECT DISTINCT project FROM agents")]

@@ -1,9 +1,12 @@
-"""The log's format. `events` and `bodies` are the truth; `agents` is an index of them."""
+"""The log's format. `events` and `bodies` are the truth; `agents` and `keys` index them."""
 
 import sqlite3
 from pathlib import Path
 
+from events.errors import Expected
+
 FORMAT = 1
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 
 # Large pages: a row is often half of a default page, which would waste the other half.
 CREATE = f"""
@@ -13,10 +16,10 @@ BEGIN IMMEDIATE;
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY,
     session TEXT NOT NULL,
-    data TEXT NOT NULL,
+    agent TEXT,
+    type TEXT,
     chain BLOB,
-    type TEXT AS (CASE WHEN json_valid(data) THEN json_extract(data, '$.type') END),
-    agent TEXT AS (CASE WHEN json_valid(data) THEN json_extract(data, '$.agent') END)
+    data TEXT NOT NULL
 );
 CREATE INDEX events_by_session ON events (session);
 CREATE TABLE bodies (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
@@ -32,17 +35,26 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-CREATE_INDEX = (
-    """CREATE TABLE agents (
-        session TEXT, name TEXT, project TEXT, busy INTEGER, view BLOB,
-        PRIMARY KEY (session, name)
-    ) WITHOUT ROWID""",
-    "CREATE INDEX agents_by_project ON agents (project)",
-    "CREATE INDEX agents_busy ON agents (session) WHERE busy",
-)
+# Missing a table, the index is dropped whole, and the daemon fills it again from the events.
+CREATE_INDEX = """
+BEGIN IMMEDIATE;
+DROP TABLE IF EXISTS agents;
+DROP TABLE IF EXISTS keys;
+CREATE TABLE agents (
+    session TEXT, name TEXT, project TEXT, busy INTEGER, seq INTEGER, view BLOB,
+    PRIMARY KEY (session, name)
+) WITHOUT ROWID;
+CREATE INDEX agents_by_project ON agents (project);
+CREATE INDEX agents_by_seq ON agents (seq);
+CREATE INDEX agents_busy ON agents (session) WHERE busy;
+CREATE TABLE keys (
+    project TEXT, key TEXT, session TEXT, request INTEGER, PRIMARY KEY (project, key)
+) WITHOUT ROWID;
+COMMIT;
+"""
 
 
-class LogError(Exception):
+class LogError(Expected):
     """The log cannot be opened, read or written. The message is for the user."""
 
 

@@ -11,4 +11,8 @@ def build() -> str:
 
 
 def is_newer(one: str, other: str) -> bool:
-    return [int(n) for n in one.split(".")] > [int(n) for n in other.split(".")]
+    return _numbers(one) > _numbers(other)
+
+
+def _numbers(build: str) -> list[int]:
+    return [int(part) for part in build.split(".") if part.isdecimal()]

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from events.errors import Expected
 
-class Refused(Exception):
+
+class Refused(Expected):
     """A well-formed command that the present state does not allow."""
 
 

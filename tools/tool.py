@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
+from events.errors import Expected
 from events.values import Change, Image, Plan, ToolClass, Usage
 
 
@@ -45,10 +46,8 @@ class Outcome(Struct):
     bodies: list[bytes] = []  # file versions for the log
 
 
-class ToolError(Exception):
-    """An expected failure. The message is for the model: the cause, then what to do."""
-
-    step = "function"
+class ToolError(Expected):
+    """The message is for the model: the cause, then what to do."""
 
 
 class OutOfBounds(ToolError):

@@ -1,0 +1,1 @@
+"""The HTTP API on the private socket. docs/api.md lists its routes."""

@@ -1,0 +1,75 @@
+"""The routes put together, and the one place where an error becomes a status."""
+
+import asyncio
+import os
+import traceback
+from collections.abc import Callable
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from events.errors import Expected
+from events.schema import LogError
+from events.version import build, is_newer
+from orchestrator.api import agents, questions, sessions, stream
+from orchestrator.api.http import ENGINE, flag, json
+from orchestrator.engine import Engine
+from orchestrator.errors import BadInput
+from projections.wire import DaemonStatus, Done, Problem
+
+MAX_BODY_BYTES = 16_000_000
+BUILD = build()
+ALWAYS_SERVED = ("/status", "/shutdown")
+logger = structlog.get_logger()
+
+
+def application(engine: Engine, leave: Callable[[bool], None]) -> web.Application:
+    async def status(request: web.Request) -> web.Response:
+        return json(DaemonStatus(True, os.getpid(), BUILD, engine.feed.seq, engine.log.problem))
+
+    async def shutdown(request: web.Request) -> web.Response:
+        asyncio.get_running_loop().call_soon(leave, flag(request, "end_commands"))
+        return json(Done("Stopping."))
+
+    app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
+    app[ENGINE] = engine
+    app.add_routes([web.get("/status", status), web.post("/shutdown", shutdown)])
+    for module in (agents, questions, sessions, stream):
+        app.add_routes(module.routes)
+    return app
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    engine = request.app[ENGINE]
+    try:
+        if request.path in ALWAYS_SERVED:
+            return await handler(request)
+        if is_newer(request.headers.get("Orq-Build", "0"), BUILD):
+            return json(Problem("This daemon is older than its client. Restart it."), 426)
+        if request.method == "GET":
+            return await handler(request)
+        if engine.log.problem:
+            raise LogError(engine.log.problem)
+        await request.read()
+        # A client that hangs up must not leave its command half done.
+        return await asyncio.shield(engine.spawn(_awaited(handler, request)))
+    except BadInput as error:
+        return json(Problem(str(error), error.candidates), 400)
+    except LogError as error:
+        return json(Problem(str(error)), 503)
+    except (Expected, OSError) as error:
+        return json(Problem(str(error)), 409)
+    except web.HTTPException as error:
+        return json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
+    except Exception as error:
+        place = "".join(traceback.format_tb(error.__traceback__))
+        logger.error(
+            "route_crashed", path=request.path, error=type(error).__name__, traceback=place
+        )
+        return json(Problem(f"orq failed with {type(error).__name__}. See `orq daemon logs`."), 500)
+
+
+async def _awaited(handler: Handler, request: web.Request) -> web.StreamResponse:
+    return await handler(request)

@@ -1,0 +1,53 @@
+"""The event stream: what the log has after `after`, then whatever commits, with no gap between."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from aiohttp import web
+
+from events.codec import readable
+from orchestrator import intake
+from orchestrator.api.http import engine_of, flag, number
+from orchestrator.engine import Engine
+from orchestrator.feed import frame, problem_frame
+from orchestrator.roster import Project
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/events")
+async def events(request: web.Request) -> web.StreamResponse:
+    engine, query = engine_of(request), request.query
+    session, folder = query.get("session"), query.get("folder")
+    project = (await intake.locate(engine, folder))[0] if folder and not session else None
+    after = number(query["after"]) if "after" in query else engine.feed.seq
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    scope = session or (project.path if project else "")
+    with engine.feed.follow(scope, flag(request, "deltas")) as follower, suppress(ConnectionError):
+        until = engine.feed.seq
+        await response.prepare(request)
+        async for frames in _stored(engine, session, project, after, until):
+            await response.write(frames)
+        if engine.log.problem:
+            await response.write(problem_frame(engine.log.problem))
+        while not follower.cut_off:
+            await response.write(await follower.take())
+    return response
+
+
+async def _stored(
+    engine: Engine, session: str | None, project: Project | None, after: int, until: int
+) -> AsyncIterator[bytes]:
+    wanted = {view.session for view in project.agents.values()} if project else None
+    where, values = ("session = ? AND seq <= ?", [session]) if session else ("seq <= ?", [])
+
+    def page(after: int) -> tuple[bytes, int]:
+        rows = engine.reader.page(where, [*values, until], after)
+        kept = [r for r in rows if (wanted is None or r.session in wanted) and readable(r.data)]
+        frames = b"".join([frame(row.session, row.seq, row.data) for row in kept])
+        return frames, rows[-1].seq if rows else until
+
+    while after < until:
+        frames, after = await asyncio.to_thread(page, after)
+        yield frames

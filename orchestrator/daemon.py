@@ -1,0 +1,131 @@
+"""The daemon's process: one per ORQ_HOME. Run as `python -P -m orchestrator.daemon`."""
+
+import asyncio
+import fcntl
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+
+import structlog
+import uvloop
+from aiohttp import web
+
+from events.home import Home
+from events.schema import LogError
+from orchestrator.aftermath import follow_up
+from orchestrator.api.app import BUILD, application
+from orchestrator.effects.calls import job_name
+from orchestrator.effects.perform import perform
+from orchestrator.engine import Engine
+from projections.session import Session
+from tools import jobs
+
+ANOTHER_RUNS = 3
+LOCK_TRIES = 20
+MAX_OPEN_FILES = 65_536
+MAX_OWN_LOG_BYTES = 10_000_000
+logger = structlog.get_logger()
+
+
+async def serve(home: Home) -> None:
+    loop = asyncio.get_running_loop()
+    leaving: asyncio.Future[bool] = loop.create_future()
+
+    def leave(end_commands: bool) -> None:
+        if not leaving.done():
+            leaving.set_result(end_commands)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, leave, False)
+    engine, stopped = Engine(home, perform), home.folder / "stopped"
+    busy = await engine.open()
+    runner = web.AppRunner(
+        application(engine, leave),
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.05,
+    )
+    try:
+        await asyncio.to_thread(_sweep, engine, busy)
+        engine.feed.listeners.append(partial(follow_up, engine))
+        engine.start(busy)
+        logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
+        del busy
+        stopped.unlink(missing_ok=True)
+        await runner.setup()
+        await web.SockSite(runner, _listen(home), backlog=4096).start()
+        engine.models.warm()
+        if await leaving:
+            with suppress(OSError):
+                stopped.touch()
+    finally:
+        home.socket.unlink(missing_ok=True)
+        await runner.cleanup()
+        await engine.close()
+    if leaving.result():
+        await jobs.end_all(str(home.folder))
+    logger.info("stopped")
+
+
+def _sweep(engine: Engine, busy: list[Session]) -> None:
+    """Removes the files of requests and commands whose results were logged just before a crash."""
+    agents = [(session, agent) for session in busy for agent in session.agents.values()]
+    engine.senders.sweep({request.terms.sender for _, agent in agents for request in agent.queue})
+    running = {
+        job_name(session, call) for session, agent in agents for call in agent.calls.values()
+    }
+    jobs.sweep(str(engine.home.folder), running)
+
+
+def _listen(home: Home) -> socket.socket:
+    home.socket.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with home.socket_address() as address:
+        listener.bind(address)
+    home.socket.chmod(0o600)
+    return listener
+
+
+def _take_lock(home: Home) -> str:
+    """Holds it until the process ends. Returns the pid of the daemon that has it, if one does."""
+    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    for _ in range(LOCK_TRIES):  # a client that is only looking holds it for a moment
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(lock, os.write(lock, b"%d\n" % os.getpid()))
+            return ""
+        time.sleep(0.01)
+    return home.lock.read_text().strip() or "unknown"
+
+
+def main() -> int:
+    home = Home()
+    try:
+        home.create()
+        if other := _take_lock(home):
+            print(f"orq: a daemon already runs on {home.folder}, as pid {other}.", file=sys.stderr)
+            return ANOTHER_RUNS
+        if home.daemon_log.exists() and home.daemon_log.stat().st_size > MAX_OWN_LOG_BYTES:
+            os.truncate(home.daemon_log, 0)
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with suppress(ValueError, OSError):  # each streaming agent holds a socket
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, MAX_OPEN_FILES), most))
+        stamp = structlog.processors.TimeStamper("iso")
+        render = structlog.dev.ConsoleRenderer(colors=False)
+        structlog.configure([structlog.processors.add_log_level, stamp, render])
+        uvloop.run(serve(home))
+    except (LogError, OSError) as error:
+        print(f"orq: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    os._exit(status)  # all is on disk, and a thread may still be importing the SDK

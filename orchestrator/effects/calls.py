@@ -1,0 +1,118 @@
+"""A call's two effects: finding out what it would do, and, once allowed, doing it."""
+
+import asyncio
+from typing import Any
+
+from msgspec.structs import replace
+
+from events.kinds import ToolReturned
+from events.values import Plan
+from orchestrator import profiles
+from orchestrator.engine import Work
+from orchestrator.rules.decide import Inspected
+from orchestrator.senders import Sender
+from orchestrator.setup.saved import saved_rules
+from orchestrator.team import catalog as team
+from orchestrator.team.seat import Seat
+from orchestrator.workspaces import workspace
+from projections.session import Call, Session
+from tools import catalog, pipeline
+from tools.tool import Context, Outcome, Tool
+
+MAX_OUTPUT_BYTES = 30_000
+GONE = Outcome("Error (function): this tool's server is not available now.", error=True)
+
+
+def job_name(session: Session, call: Call) -> str:
+    return f"{session.id}-{call.seq}"
+
+
+async def inspect(work: Work, call: Call) -> None:
+    sender, context = await _surroundings(work, call)
+    if call.name in catalog.TOOLS:
+        found = await workspace(work).inspect(call.name, call.input, context)
+    elif other := await _elsewhere(work, sender, call, context):
+        found = await pipeline.inspect(other[0], call.input, other[1], sender.secrets)
+    else:
+        found = GONE
+    if isinstance(found, Outcome):
+        _observe(work, call, found, sync=False)
+    else:
+        inspected = Inspected(work.agent.name, call.id, await with_saved_rules(work, found))
+        work.engine.submit(work.session, inspected, sync=False)
+
+
+async def with_saved_rules(work: Work, plan: Plan) -> Plan:
+    if all(need.free and not need.guard for need in plan.needs):
+        return plan
+    saved = await asyncio.to_thread(saved_rules, work.engine.home, work.session.project)
+    return replace(plan, saved=saved)
+
+
+async def run(work: Work, call: Call) -> None:
+    sender, context = await _surroundings(work, call)
+    if call.name in catalog.TOOLS:
+        outcome = await workspace(work).run(call.name, call.input, call.plan, context, work.stop)
+    elif other := await _elsewhere(work, sender, call, context):
+        (tool, seat), limit = other, context.max_output_bytes
+        outcome = await pipeline.run(
+            tool, call.input, call.plan, seat, work.stop, sender.secrets, limit
+        )
+    else:
+        outcome = GONE
+    _observe(work, call, outcome, sync=call.kind != "read")
+    if call.name == "ejecutar":
+        await work.engine.log.batch.committed.wait()
+        await workspace(work).forget(context)
+
+
+async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
+    session, agent = work.session, work.agent
+    request = agent.queue[0]
+    sender = await work.engine.senders.get(request.terms.sender)
+    settings = sender.settings
+    return sender, Context(
+        folder=agent.profile.folder,
+        home=str(work.engine.home.folder),
+        job=job_name(session, call),
+        env=sender.env,
+        pass_env=settings.pass_env,
+        secrets=sender.secrets,
+        seen=agent.seen,
+        writers=session.writers,
+        deny=request.terms.deny if call.by not in ("check", "setup") else (),
+        sandbox=settings.sandbox == "on",
+        writable=settings.writable,
+        isolated=agent.profile.folder != session.project,
+        resumed=work.resumed,
+        max_output_bytes=min(MAX_OUTPUT_BYTES, session.window(request)),  # a quarter of the window
+    )
+
+
+async def _elsewhere(
+    work: Work, sender: Sender, call: Call, context: Context
+) -> tuple[Tool[Any, Any], Any] | None:
+    """A tool that runs in the daemon wherever the agent's files are, and what it is given."""
+    if call.name in team.TOOLS:
+        return team.TOOLS[call.name], Seat(
+            work.engine, work.session, work.agent, sender, context, call
+        )
+    served = await profiles.mcp_tools(work.engine, sender, context.folder)
+    return next(((tool, context) for tool in served if tool.name == call.name), None)
+
+
+def _observe(work: Work, call: Call, outcome: Outcome, sync: bool) -> None:
+    for body in outcome.bodies:
+        work.engine.store(body)
+    returned = ToolReturned(
+        call.id,
+        outcome.text,
+        outcome.error,
+        outcome.image,
+        outcome.exit,
+        outcome.seen,
+        outcome.changes,
+        outcome.usage,
+        agent=work.agent.name,
+    )
+    work.engine.submit(work.session, returned, sync)

@@ -1,0 +1,89 @@
+"""Performs one effect. One that breaks fails its own request, and nothing else."""
+
+import asyncio
+import time
+import traceback
+from typing import assert_never
+
+import structlog
+
+from events import kinds as e
+from events.codec import blob_id
+from events.errors import Expected
+from orchestrator import profiles, prompts
+from orchestrator.effects import calls, turns
+from orchestrator.engine import Work
+from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
+from orchestrator.workspaces import workspace
+from projections.views import brief
+from tools.pipeline import fit
+
+MAX_REASON_BYTES = 2000
+logger = structlog.get_logger()
+
+
+async def perform(work: Work, effect: Effect) -> None:
+    request = work.agent.request
+    try:
+        match effect:
+            case Ask():
+                await turns.ask(work)
+            case Inspect():
+                await calls.inspect(work, work.agent.calls[effect.call])
+            case Run():
+                await calls.run(work, work.agent.calls[effect.call])
+            case Begin():
+                await _begin(work, effect)
+            case Save():
+                await _save(work)
+            case Expire():
+                await _expire(work, effect)
+            case _:
+                assert_never(effect)
+    except Exception as error:
+        why, name = _reason(error), work.agent.name
+        if isinstance(effect, Save):
+            work.engine.submit(work.session, e.WorkSaved("", why, agent=name))
+            return
+        if request:
+            work.engine.submit(
+                work.session, e.RequestStopped(request.id, "failed", why, agent=name)
+            )
+        call = work.agent.calls.get(effect.call) if isinstance(effect, Run) else None
+        if call and not call.result:
+            work.engine.submit(work.session, e.ToolReturned(call.id, why, True, agent=name))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Expected | OSError):
+        return fit(str(error), (), MAX_REASON_BYTES)
+    # The message of an unknown error could hold a key; its place cannot.
+    place = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("effect_crashed", error=type(error).__name__, traceback=place)
+    return f"orq failed with {type(error).__name__}. `orq daemon logs` shows where."
+
+
+async def _begin(work: Work, effect: Begin) -> None:
+    engine, agent = work.engine, work.agent
+    sender = await engine.senders.get(agent.queue[0].terms.sender)
+    started = e.RequestStarted(effect.request, agent=agent.name)
+    if agent.native:  # an outside program reads its own
+        text = await profiles.instructions(sender, agent.profile.folder)
+        if (hash := blob_id(text.encode())) != agent.instructions:
+            update = prompts.project_file_changed(text)
+            started = e.RequestStarted(effect.request, hash, update, agent=agent.name)
+    engine.submit(work.session, started, sync=False)
+
+
+async def _save(work: Work) -> None:
+    agent = work.agent
+    task = agent.request if agent.request and agent.request.started_at else agent.latest
+    commit = await workspace(work).save(f"{agent.name}: {brief(task.text if task else '', 60)}")
+    work.engine.submit(work.session, e.WorkSaved(commit, agent=agent.name))
+
+
+async def _expire(work: Work, effect: Expire) -> None:
+    await asyncio.sleep(effect.at - time.time())
+    why = f"Stopped at the time limit of {work.agent.queue[0].terms.timeout:g} s (--timeout)."
+    stopped = e.RequestStopped(effect.request, "limit", why, agent=work.agent.name)
+    work.engine.submit(work.session, stopped)

@@ -1,0 +1,191 @@
+"""From what the user sent to a request in the log: which project, whose settings, which agent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from msgspec.structs import replace
+
+from events.home import Home, project_of
+from events.kinds import AgentOpened, NoteAdded, RequestReceived
+from events.values import Profile, Terms
+from orchestrator import profiles, prompts
+from orchestrator.engine import Engine
+from orchestrator.errors import BadInput
+from orchestrator.roster import Project
+from orchestrator.rules.limits import task_problem
+from orchestrator.senders import Sender
+from orchestrator.setup.load import load
+from orchestrator.setup.types import AgentType
+from projections import names
+from projections.session import Agent, Request, Session
+from projections.wire import Accepted, AgentView, Send
+from tools import worktree
+
+MAX_KEY_CHARS = 200
+
+
+def project_at(folder: str) -> str:
+    if not (folder.startswith("/") and "\0" not in folder and Path(folder).is_dir()):
+        raise BadInput(f"There is no folder {folder}.")
+    return project_of(folder)
+
+
+async def locate(engine: Engine, folder: str, name: str = "") -> tuple[Project, str]:
+    """The project and the bare name that `NAME` or `NAME@PROJECT` means in `folder`."""
+    name, at, other = name.partition("@")
+    if at:
+        return await engine.roster.named(other), name.strip()
+    return await engine.roster.of(await asyncio.to_thread(project_at, folder)), name.strip()
+
+
+async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Agent]:
+    project, name = await locate(engine, folder, name)
+    return await _loaded(engine, project.find(name))
+
+
+async def sender_in(
+    engine: Engine, project: str, env: dict[str, str], flags: Mapping[str, Any]
+) -> Sender:
+    def read() -> Sender:
+        _check_project(engine.home, Path(project), env)
+        return Sender(env=env, setup=load(engine.home, project, env, flags))
+
+    return await asyncio.to_thread(read)
+
+
+@asynccontextmanager
+async def dropping_if_refused(engine: Engine, terms: Terms) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception:
+        await engine.senders.drop(terms.sender)
+        raise
+
+
+async def send(engine: Engine, order: Send) -> Accepted:
+    if problem := task_problem(order.text):
+        raise BadInput(problem)
+    if len(order.key) > MAX_KEY_CHARS:
+        raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
+    project, name = await locate(engine, order.folder, order.agent)
+    async with project.sending(order.key):
+        if order.key and (
+            sent := await asyncio.to_thread(engine.reader.keyed, project.path, order.key)
+        ):
+            session = await engine.session(sent[0])
+            return _accepted(session, session.requests[sent[1]], joined=True)
+        sender = await sender_in(engine, project.path, order.env, order.settings)
+        order = replace(order, agent=name, text=sender.masked(order.text))
+        accepted = await _steer(engine, project, order) or await _request(
+            engine, project, sender, order
+        )
+        await engine.log.flushed()
+    return replace(accepted, warnings=sender.setup.warnings)
+
+
+async def open_session(
+    engine: Engine, project: Project, name: str, profile: Profile, isolated: bool = False
+) -> Session:
+    """Opens an agent for the user. It commits together with whatever the caller submits next."""
+    with project.promising([name]) as [name]:
+        while await asyncio.to_thread(engine.reader.sessions, id := token_hex(4)):
+            pass
+        profile = replace(profile, intro=prompts.intro(name, project.name))
+        if isolated:
+            own = await worktree.create(str(engine.home.folder), project.path, f"{name}-{id}")
+            profile = replace(profile, folder=own.folder, branch=own.branch)
+        engine.submit(session := Session(id), AgentOpened(project.path, profile, agent=name))
+    return session
+
+
+async def _steer(engine: Engine, project: Project, order: Send) -> Accepted | None:
+    """With no request running, steering text is a request like any other."""
+    if not order.steer:
+        return None
+    if not order.agent:
+        raise BadInput("Name the agent to steer.")
+    session, agent = await _loaded(engine, project.find(order.agent))
+    request = agent.request
+    if not request or request.stop or request.origin.line:
+        return None
+    engine.submit(session, NoteAdded(order.text, steer=True, key=order.key, agent=agent.name))
+    return _accepted(session, request, joined=True)
+
+
+async def _request(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted:
+    kind = profiles.type_named(sender, order.type)
+    known = _addressee(project, order, kind)
+    native = (await _loaded(engine, known))[1].native if known else not kind.program
+    terms = await profiles.terms(engine, sender, needs_model=native)
+    async with dropping_if_refused(engine, terms):
+        session, agent, created = await _agent_for(engine, project, sender, order, kind)
+        recalled = agent.dismissed
+        engine.submit(
+            session, RequestReceived(order.text, terms=terms, key=order.key, agent=agent.name)
+        )
+    return _accepted(session, agent.queue[-1], created=created, recalled=recalled)
+
+
+async def _agent_for(
+    engine: Engine, project: Project, sender: Sender, order: Send, kind: AgentType
+) -> tuple[Session, Agent, bool]:
+    """Other sends go on during each `await`, so the choice is made again after it."""
+    profile = None
+    while True:
+        if view := _addressee(project, order, kind):
+            session, agent = await _loaded(engine, view)
+            if order.agent or not (agent.busy or agent.dismissed or session.damaged):
+                return session, agent, False
+        elif not profile:
+            profile = await profiles.profile(engine, sender, kind, project.path)
+        elif order.agent and names.key(order.agent) in project:
+            await asyncio.sleep(0.01)  # promised to an agent that is being opened
+        else:
+            session = await open_session(engine, project, order.agent, profile, kind.isolated)
+            return session, next(iter(session.agents.values())), True
+
+
+def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | None:
+    """The existing agent that gets the task. Nothing means a new one."""
+    if not order.agent:
+        free = (
+            view
+            for view in reversed(project.agents.values())
+            if view.state == "idle" and not (view.parent or view.branch) and view.type == kind.name
+        )
+        return None if order.new else next(free, None)
+    if view := project.agents.get(names.key(order.agent)):
+        if order.type and view.type != kind.name:
+            raise BadInput(f"{view.name} is of type {view.type or 'orq'}. Choose another name.")
+        return view
+    if not order.new and (near := project.near(order.agent)):
+        hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."
+        raise BadInput(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
+    return None
+
+
+async def _loaded(engine: Engine, view: AgentView) -> tuple[Session, Agent]:
+    session = await engine.session(view.session)
+    if view.name not in session.agents:
+        raise BadInput(f"Session {session.id} has damaged events. `orq replay` shows the rest.")
+    return session, session.agents[view.name]
+
+
+def _accepted(session: Session, request: Request, **how: Any) -> Accepted:
+    return Accepted(session.id, request.agent, request.id, request.seq, **how)
+
+
+def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:
+    if not project.is_dir():
+        raise BadInput(f"There is no folder {project}.")
+    if Path(env.get("HOME") or Path.home()).resolve().is_relative_to(project):
+        raise BadInput(
+            f"{project} is or contains your home folder, so an agent there could reach all your "
+            "files. Run orq in a project's folder, or name one with -C."
+        )
+    if project.is_relative_to(home.folder):
+        raise BadInput(f"{project} is inside orq's own state. Run orq in the project's folder.")

@@ -1,0 +1,133 @@
+"""The permission step: nothing runs without a logged decision that allows it."""
+
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from events import kinds as e
+from events.values import Line, Plan, Profile, QuestionKind
+from orchestrator.errors import Refused
+from orchestrator.rules import words
+from orchestrator.rules.loop import Events, answer_call, next_turn
+from orchestrator.rules.permissions import Verdict, judge
+from projections.calls import arguments, subject
+from projections.lines import line_key
+from projections.session import Agent, Call, Session
+from projections.views import brief
+
+MESSAGES_PER_EXCHANGE = 2
+
+
+def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
+    verdict = _verdict(agent, call, plan)
+    if verdict.decision == "ask":
+        why = f" ({verdict.why})" if verdict.why else ""
+        text = f"{agent.name} wants to use {brief(f'{call.name} {subject(call)}')}{why}."
+        number, rules = session.asked + 1, verdict.rules
+        yield e.QuestionAsked(number, "permission", call.id, text, plan, rules, agent=agent.name)
+    elif verdict.decision == "allow" and plan.line:
+        yield from _over_line(session, agent, call, plan, plan.line)
+    else:
+        yield from _decided(session, agent, call, verdict.decision == "allow", verdict.by, plan)
+
+
+def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Events:
+    if not (question := session.questions.get(answer.question)):
+        raise Refused(f"Question {session.id}-{answer.question} is no longer open.")
+    if answer.answer == "always" and not question.rules:
+        raise Refused("No rule can answer this question for good. Answer yes or no.")
+    yield answer
+    allowed, line = answer.answer != "no", question.plan.line
+    if line and (allowed or question.kind == "balance"):
+        yield e.LineChanged(_answered_line(session, line, allowed), agent=agent.name)
+    if allowed and answer.why:
+        yield e.NoteAdded(f"The user allowed that call, and says: {answer.why}", agent=agent.name)
+    call = agent.calls[question.call]
+    yield from _decided(session, agent, call, allowed, "the user", None, answer.why)
+
+
+def _verdict(agent: Agent, call: Call, plan: Plan) -> Verdict:
+    request = agent.queue[0]
+    if request.origin.line and call.kind != "read" and _does_more_than_read(call, plan):
+        return Verdict("deny", "the line: while you answer another project, you may only read")
+    if call.by in ("check", "setup"):  # the user's own words
+        if any(need.guard == "unsandboxed" for need in plan.needs):
+            return Verdict("ask", "", why="there is no OS sandbox here")
+        return Verdict("allow", "--check" if call.by == "check" else "team.setup")
+    verdict = judge(plan, request.terms)
+    if verdict.decision == "ask" and agent.subagent_of:
+        return Verdict("deny", "the rule that nobody answers a subagent's questions")
+    return verdict
+
+
+def _does_more_than_read(call: Call, plan: Plan) -> bool:
+    return call.by != "own" or any(need.kind != "read" for need in plan.needs)
+
+
+def _decided(
+    session: Session,
+    agent: Agent,
+    call: Call,
+    allowed: bool,
+    by: str,
+    plan: Plan | None,
+    why: str = "",
+) -> Events:
+    if plan and plan.preview:
+        plan = replace(plan, preview="")  # nobody was shown it
+    yield e.PermissionDecided(call.id, allowed, by, plan, agent=agent.name)
+    if not allowed:
+        yield from answer_call(session, agent, call, words.denied(by, why))
+        return
+    yield e.ToolCalled(call.id, call.name, agent=agent.name)
+    if call.name == "delegar" and call.by == "model":
+        yield from _delegate(session, agent, call)
+
+
+def _delegate(session: Session, parent: Agent, call: Call) -> Events:
+    """A subagent starts from zero: its own prompt, and the `encargo`."""
+    name, request = f"{parent.name}#{parent.subagents + 1}", len(session.requests) + 1
+    prompt, folder = parent.queue[0].terms.subagent_prompt, parent.profile.folder
+    profile = Profile(prompt, folder, remote=parent.profile.remote)
+    yield e.DelegationSpawned(parent.name, call.id, profile, subagent=True, agent=name)
+    yield e.RequestReceived(arguments(call)["encargo"], request, parent.name, agent=name)
+    yield e.RequestStarted(request, agent=name)
+    yield from next_turn(session, session.agents[name])
+
+
+def _over_line(session: Session, agent: Agent, call: Call, plan: Plan, wanted: Line) -> Events:
+    """Only the user's yes opens or refills a line. Until then the message is held."""
+    line, balance = session.lines.get(line_key(wanted)), agent.queue[0].terms.line_balance
+    if line and not line.closed and line.spent + MESSAGES_PER_EXCHANGE <= line.granted:
+        yield from _decided(session, agent, call, True, "an open line", plan)
+        return
+    spent = line is not None and not line.closed
+    if spent and not plan.missing.strip():
+        by = "the line, whose balance is spent"
+        yield e.PermissionDecided(call.id, False, by, replace(plan, preview=""), agent=agent.name)
+        advice = "To ask the user for more, call again with `falta`: what is still missing."
+        yield from answer_call(session, agent, call, f"Error (permission): {by}. {advice}")
+        return
+    peer = f"{wanted.peer.agent} of {PurePath(wanted.peer.project).name}"
+    text = f"{agent.name} wants to talk to {peer} about {wanted.topic!r}, for {balance} messages."
+    if spent:
+        text = (
+            f"{agent.name} wants {balance} more messages with {peer} about {wanted.topic!r}. "
+            f"Still missing: {brief(plan.missing, 500)}"
+        )
+    plan = replace(plan, line=replace(wanted, granted=balance))
+    kind: QuestionKind = "balance" if spent else "line"
+    yield e.QuestionAsked(session.asked + 1, kind, call.id, text, plan, agent=agent.name)
+
+
+def _answered_line(session: Session, asked: Line, allowed: bool) -> Line:
+    line = session.lines.get(line_key(asked))
+    if line and not allowed:
+        return replace(line, closed=True)
+    return refilled(session, asked)
+
+
+def refilled(session: Session, asked: Line) -> Line:
+    """The line after a yes to `asked.granted` messages."""
+    line = session.lines.get(line_key(asked))
+    return replace(asked, granted=line.spent + asked.granted, spent=line.spent) if line else asked

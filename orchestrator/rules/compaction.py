@@ -1,0 +1,63 @@
+"""Compaction: when M is too long, what the summary is asked of, and what stays word for word."""
+
+from events.kinds import CompactionStarted, MemoryCompacted
+from orchestrator.rules import words
+from projections.messages import BYTES_PER_TOKEN
+from projections.session import Agent, Session
+
+
+def threshold(session: Session, agent: Agent) -> int:
+    request = agent.queue[0]
+    return min(request.terms.compact_at, session.window(request) * 4 // 5)
+
+
+def is_full(session: Session, agent: Agent) -> bool:
+    memory, tokens = agent.memory, threshold(session, agent)
+    # When the prompt alone nearly fills the window, a summary of next to nothing gains nothing.
+    worthwhile = len(memory.messages) > 1 and memory.weight // BYTES_PER_TOKEN > tokens // 8
+    return worthwhile and memory.tokens(agent.profile.prompt.size) >= tokens
+
+
+def start(session: Session, agent: Agent) -> CompactionStarted:
+    """Asks for a summary of all of M, unless that plainly would not fit."""
+    if agent.memory.tokens(agent.profile.prompt.size) < session.window(agent.queue[0]):
+        return CompactionStarted(words.SUMMARISE, agent=agent.name)
+    return _within(agent, _fitting_bytes(session, agent))
+
+
+def shrink(session: Session, agent: Agent) -> CompactionStarted | None:
+    """After an overflow: a summary of at most half of what was sent, if anything can still go."""
+    messages, asked = agent.memory.messages, agent.queue[0].compaction
+    skipped = asked.skip if asked else 0
+    if len(messages) < 2 or skipped == len(messages):
+        return None
+    half = sum(map(len, messages[skipped:])) // 2
+    return _within(agent, min(half, _fitting_bytes(session, agent)))
+
+
+def finish(session: Session, agent: Agent) -> MemoryCompacted:
+    """The last turn stays if it is short: the model has not acted on its results yet."""
+    request, messages = agent.queue[0], agent.memory.messages
+    starts = agent.memory.turn_starts()
+    tail = messages[starts[-1] :] if len(starts) > 1 and request.turns else []
+    short = sum(map(len, tail)) // BYTES_PER_TOKEN <= threshold(session, agent) // 4
+    text = words.recap(agent, request.answer)
+    return MemoryCompacted(text, len(tail) if short else 0, agent=agent.name)
+
+
+def _fitting_bytes(session: Session, agent: Agent) -> int:
+    return threshold(session, agent) * BYTES_PER_TOKEN - agent.profile.prompt.size
+
+
+def _within(agent: Agent, room_bytes: int) -> CompactionStarted:
+    """Leaves out the oldest turns, whole, until the rest fits."""
+    messages, starts = agent.memory.messages, set(agent.memory.turn_starts())
+    skip = len(messages)
+    for index in reversed(range(len(messages))):
+        room_bytes -= len(messages[index])
+        if room_bytes < 0:
+            break
+        if index in starts:
+            skip = index
+    lead = words.recap(agent, agent.summary)
+    return CompactionStarted(words.SUMMARISE, skip, lead, agent=agent.name)

@@ -1,0 +1,62 @@
+"""`due`: the effects that an agent's state calls for. After a crash they are simply due again."""
+
+from msgspec import Struct
+
+from projections.calls import ready
+from projections.session import Agent
+
+
+class Begin(Struct, frozen=True):
+    """Look at the project file, and start the request."""
+
+    request: int
+
+
+class Ask(Struct, frozen=True):
+    """Ask the model, or the outside program, for a turn."""
+
+    request: int
+    attempt: int
+
+
+class Inspect(Struct, frozen=True):
+    """Find out what a call would do. It changes nothing, so it need not wait for a commit."""
+
+    call: str
+
+
+class Run(Struct, frozen=True):
+    call: str
+
+
+class Save(Struct, frozen=True):
+    """Commit an isolated agent's work to its branch."""
+
+
+class Expire(Struct, frozen=True):
+    request: int
+    at: float
+
+
+Effect = Begin | Ask | Inspect | Run | Save | Expire
+
+
+def due(agent: Agent) -> list[Effect]:
+    request = agent.request
+    if not request or request.phase == "queued":
+        return [Save()] if agent.unsaved else [Begin(request.id)] if request else []
+    effects: list[Effect] = []
+    for call in ready(agent):
+        if call.stage == "new" and call.by != "own":
+            effects.append(Inspect(call.id))
+        elif call.stage == "running" and call.by != "own" and not call.subagent:
+            effects.append(Run(call.id))
+    if request.stop:
+        return effects
+    if request.phase == "thinking" and not agent.profile.attached:
+        effects.append(Ask(request.id, request.attempts))
+    elif request.phase == "ended" and agent.unsaved and not request.round:
+        effects.append(Save())
+    if request.terms.timeout and not request.parent:
+        effects.append(Expire(request.id, request.started_at + request.terms.timeout))
+    return effects

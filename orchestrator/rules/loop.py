@@ -1,0 +1,144 @@
+"""A request's way from turn to turn, and to its one result. The same for every kind of agent.
+
+Each rule is a generator: an event that it yields is folded before it goes on.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Raw
+
+from events import kinds as e
+from events.codec import encode
+from events.values import Status
+from orchestrator.rules import compaction, limits, words
+from projections.session import Agent, Call, Request, Session
+
+Events = Iterator[e.Event]
+MAX_WAKE_CHARS = 100_000
+OWN_COMMAND_SECONDS = 3600
+
+
+def begin(session: Session, agent: Agent) -> Events:
+    setup = agent.queue[0].terms.setup
+    if setup and agent.profile.branch and not agent.prepared:
+        input = encode({"comando": setup, "segundos": OWN_COMMAND_SECONDS, "red": True})
+        yield e.CallRelayed("setup", "ejecutar", Raw(input), "setup", agent=agent.name)
+    else:
+        yield from next_turn(session, agent)
+
+
+def next_turn(session: Session, agent: Agent, say: str = "") -> Events:
+    """All that comes before money is spent. M then stands still until the model has answered."""
+    request = agent.queue[0]
+    if why := limits.shared_limit(request.origin):
+        yield from stop(session, request.origin, "limit", why)
+        return
+    if why := limits.own_limit(agent):
+        yield from stop(session, request, "limit", why)
+        return
+    if agent.subagent_of and request.turns == limits.max_turns(agent) - 1:
+        say = words.LAST_TURN
+    if say or agent.notes:
+        yield e.AgentTold(say, agent=agent.name)
+    if agent.native and compaction.is_full(session, agent):
+        yield compaction.start(session, agent)
+
+
+def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturned) -> Events:
+    request = agent.queue[0]
+    if request.stop:
+        yield from settle(session, request)
+    elif call.by == "model":
+        if not agent.open_calls:
+            repeating = request.repeats == limits.REPEATS_TO_WARN
+            yield from next_turn(session, agent, words.REPEATING if repeating else "")
+    elif call.by == "setup":
+        failure = words.setup_failed(request.terms.setup, result.text)
+        yield from next_turn(session, agent, failure if result.error else "")
+    elif call.by == "check":
+        if request.checked:
+            yield from settle(session, request)
+        elif not call.seq:
+            yield from stop(session, request, "failed", f"The check did not run. {result.text}")
+        else:
+            yield from next_turn(
+                session, agent, words.check_failed(request.terms.check, result.text)
+            )
+
+
+def answer_call(
+    session: Session, agent: Agent, call: Call, text: str, error: bool = True
+) -> Events:
+    yield (result := e.ToolReturned(call.id, text, error, agent=agent.name))
+    yield from after_call(session, agent, call, result)
+
+
+def settle(session: Session, request: Request) -> Events:
+    """Does whatever a request that is not in a turn can now do: wake, check, or end."""
+    agent = session.agents[request.agent]
+    if request.result or (request is agent.request and agent.open_calls):
+        return
+    if request.stop:
+        if not request.outstanding:
+            yield from _finish(session, request, request.stop.status, request.stop.why)
+    elif request.phase != "ended" or (agent.unsaved and not request.round):
+        return
+    elif request.round and not request.outstanding:
+        text = words.wake(request.round, _room(session, request))
+        yield e.ParentWoken(tuple(task.id for task in request.round), text, agent=agent.name)
+        yield from next_turn(session, agent)
+    elif any(note.steer for note in agent.notes):
+        yield from next_turn(session, agent)
+    elif request.outstanding:
+        return
+    elif request.terms.check and not request.parent and not request.checked:
+        input = encode({"comando": request.terms.check, "segundos": OWN_COMMAND_SECONDS})
+        call = f"check-{request.id}-{request.turns}"
+        yield e.CallRelayed(call, "ejecutar", Raw(input), "check", agent=agent.name)
+    else:
+        yield from _finish(session, request, "done", request.answer)
+
+
+def stop(session: Session, request: Request, status: Status, why: str) -> Events:
+    if not (request.result or request.stop):
+        yield e.RequestStopped(request.id, status, why, agent=request.agent)
+        yield from wind_down(session, request, why)
+
+
+def wind_down(session: Session, request: Request, why: str) -> Events:
+    """Ends all that a stopped request brought. A running change or command reports for itself."""
+    agent = session.agents[request.agent]
+    ended = f"Cancelled: the request of {agent.name} that brought it has ended."
+    for call in list(agent.calls.values()) if request is agent.request else []:
+        if call.stage == "done":
+            continue
+        if call.subagent:
+            yield from stop(session, session.agents[call.subagent].queue[0], "cancelled", ended)
+        elif call.stage != "running":
+            yield from answer_call(session, agent, call, words.NOT_RUN.format(why=why))
+        elif call.kind == "read" or call.by == "own":
+            yield from answer_call(session, agent, call, words.INTERRUPTED.format(why=why))
+    for task in request.round:
+        yield from stop(session, task, "cancelled", ended)
+    yield from settle(session, request)
+
+
+def _finish(session: Session, request: Request, status: Status, text: str) -> Events:
+    agent = session.agents[request.agent]
+    if request.round:
+        unread = words.results(request.round, _room(session, request))
+        yield e.NoteAdded(words.NOTE_ON_RESULTS + unread, agent=agent.name)
+    done = status == "done"
+    named = request.unread if done else ()
+    yield e.ResultReturned(request.id, status, text, request.spent, named, agent=agent.name)
+    if agent.subagent_of and agent.parent:
+        call = agent.parent.calls[agent.subagent_of]
+        observation = text if done else f"Error (function): the subagent gave no answer. {text}"
+        yield from answer_call(session, agent.parent, call, observation, error=not done)
+    elif request.parent:
+        yield from settle(session, request.parent)
+
+
+def _room(session: Session, request: Request) -> int:
+    """Characters for colleagues' words: about a quarter of the window."""
+    return min(MAX_WAKE_CHARS, session.window(request))

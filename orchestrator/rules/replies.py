@@ -1,0 +1,113 @@
+"""What follows from a model's reply, or from its failure to give one."""
+
+from events import kinds as e
+from orchestrator.rules import compaction, limits, words
+from orchestrator.rules.loop import Events, answer_call, next_turn, settle, stop
+from projections.messages import BYTES_PER_TOKEN, without_thinking
+from projections.session import Agent, Session
+
+MIN_TRUNCATED_TOKENS = 1500
+
+
+def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
+    request, truncating = agent.queue[0], _seems_truncated(agent, turn)
+    unreported = list(agent.calls.values())
+    yield turn
+    if truncating and not session.warned:
+        text = (
+            f"The server seems to truncate prompts near {turn.usage.prompt_tokens} tokens, so the "
+            "model sees only part of M. Raise the server's context size, or set model.window."
+        )
+        yield e.UserWarned(text, agent=agent.name)
+    for call in unreported:
+        yield from answer_call(session, agent, call, words.UNREPORTED, error=False)
+    last_word = request is request.origin and request.phase == "ended" and not request.round
+    if not last_word and (why := limits.shared_limit(request.origin)):
+        yield from _stop_spending(session, agent, why)
+    elif request.reply == "overflow":
+        yield from _overflowed(session, agent, "the reply ran past it")
+    elif turn.summary:
+        yield from _summarised(session, agent)
+    else:
+        yield from _acted(session, agent, turn)
+
+
+def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
+    request, messages = agent.queue[0], agent.memory.messages
+    yield failure
+    if failure.kind == "overflow":
+        yield from _overflowed(session, agent, failure.message)
+    elif failure.kind == "passing":
+        if failure.at - request.failing_since >= request.terms.patience:
+            why = f"Gave up on the model's server (model.patience_seconds): {failure.message}"
+            yield from stop(session, request, "failed", why)
+    elif (
+        failure.kind == "signature"
+        and not request.dropped_thinking
+        and without_thinking(messages) != messages
+    ):
+        yield e.ThinkingDropped(agent=agent.name)
+        yield from next_turn(session, agent)
+    else:
+        yield from stop(session, request, "failed", failure.message)
+
+
+def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
+    request = agent.queue[0]
+    if request.phase == "ended":
+        yield from settle(session, request)
+    elif request.reply == "calls":
+        for call in list(agent.calls.values()):
+            if call.name not in agent.profile.prompt.tools:
+                yield from answer_call(session, agent, call, words.unknown_tool(call.name, agent))
+    elif request.reply == "pause":
+        yield from next_turn(session, agent)
+    elif request.reply == "refused":
+        category = f" ({turn.detail})" if turn.detail else ""
+        why = f"The model refused{category}. Another model may accept the request."
+        yield from stop(session, request, "failed", why)
+    elif request.reply == "unknown":
+        yield from stop(session, request, "failed", f"The model stopped with {turn.stop!r}.")
+    elif agent.subagent_of and request.reply == "empty":
+        yield from stop(session, request, "failed", "Its reply was empty.")
+    elif request.bad_replies >= limits.MAX_BAD_REPLIES:
+        why = f"No answer was given: {request.bad_replies} replies running were empty or cut off."
+        yield from stop(session, request, "failed", why)
+    else:
+        yield from next_turn(session, agent, words.EMPTY if request.reply == "empty" else words.CUT)
+
+
+def _summarised(session: Session, agent: Agent) -> Events:
+    request = agent.queue[0]
+    if request.reply == "answer":
+        yield compaction.finish(session, agent)
+    elif request.bad_replies >= limits.MAX_BAD_REPLIES:
+        why = "M is too long, and the model gave no summary of it. `orq clear` starts a new M."
+        yield from stop(session, request, "failed", why)
+
+
+def _overflowed(session: Session, agent: Agent, detail: str) -> Events:
+    if agent.native and (smaller := compaction.shrink(session, agent)):
+        yield smaller
+    else:
+        why = (
+            f"The request does not fit the model's window even alone ({detail}). "
+            "Shorten the task or the project file, or use a larger window."
+        )
+        yield from stop(session, agent.queue[0], "failed", why)
+
+
+def _stop_spending(session: Session, agent: Agent, why: str) -> Events:
+    """Stops the whole tree at once, since others of it may be waiting to start a turn."""
+    request = agent.queue[0]
+    origin = request.origin
+    if request.parent and request.phase == "ended" and not request.round:
+        yield from settle(session, request)  # its answer is paid for
+    yield from stop(session, origin, "limit", why)
+
+
+def _seems_truncated(agent: Agent, turn: e.ModelTurn) -> bool:
+    """The server's count has stopped growing, far below what was sent."""
+    counted, memory = turn.usage.prompt_tokens, agent.memory
+    sent = (agent.profile.prompt.size + memory.weight) // BYTES_PER_TOKEN
+    return MIN_TRUNCATED_TOKENS <= counted <= memory.counted and sent > 2 * counted

@@ -1,0 +1,82 @@
+"""Who may say what to whom: nobody commands an agent that they did not bring."""
+
+from msgspec.structs import replace
+
+from events import kinds as e
+from orchestrator.errors import BadInput, Refused
+from orchestrator.rules import limits
+from orchestrator.rules.loop import Events, settle, stop
+from projections.session import Agent, Session
+
+
+def spawn(session: Session, event: e.DelegationSpawned) -> Events:
+    parent = _working(session.agents[event.parent])
+    if event.agent in session.agents:
+        raise Refused(f"The name {event.agent} is taken.")
+    if problem := limits.opening_problem(parent, 1):
+        raise Refused(problem)
+    yield event
+
+
+def receive(session: Session, agent: Agent, event: e.RequestReceived) -> Events:
+    if problem := limits.task_problem(event.text):
+        raise BadInput(problem)
+    if event.sender:
+        _check_own(_working(session.agents[event.sender]), agent)
+    if bool(event.sender) == bool(event.terms):
+        raise Refused("A colleague's task runs on its parent's terms, and the user's on its own.")
+    if len(agent.queue) >= limits.MAX_QUEUED_REQUESTS:
+        raise Refused(f"{agent.name} already has {len(agent.queue)} requests queued. Send later.")
+    yield replace(event, request=len(session.requests) + 1)
+    if agent.dismissed:
+        yield e.AgentRecalled(agent=agent.name)
+
+
+def note(session: Session, agent: Agent, event: e.NoteAdded) -> Events:
+    if problem := limits.task_problem(event.text):
+        raise BadInput(problem)
+    if event.sender and session.agents[event.sender].parent is not agent:
+        raise Refused(f"Only {agent.name}'s own colleagues may leave it a note.")
+    if len(agent.notes) >= limits.MAX_PENDING_NOTES:
+        raise Refused(f"{agent.name} already has {len(agent.notes)} notes to read.")
+    if event.steer and (not agent.request or agent.request.stop):
+        raise Refused(f"{agent.name} is not working on a request.")
+    yield event
+    if event.steer:
+        yield from settle(session, agent.queue[0])
+
+
+def dismiss(session: Session, agent: Agent, event: e.AgentDismissed) -> Events:
+    if agent.dismissed:
+        raise Refused(f"{agent.name} is already dismissed.")
+    if event.by:
+        _check_own(_working(session.agents[event.by]), agent)
+        for member in agent.tree:
+            if any(not request.parent for request in member.queue):
+                raise Refused(f"{member.name} is serving the user, so {agent.name} must stay.")
+    for member in agent.tree:
+        if not member.dismissed:
+            yield event if member is agent else e.AgentDismissed(event.by, agent=member.name)
+        for request in member.queue[::-1]:
+            yield from stop(session, request, "cancelled", f"{member.name} was dismissed.")
+
+
+def _working(agent: Agent) -> Agent:
+    request = agent.request
+    if not request or request.phase == "queued" or request.stop:
+        raise Refused(f"{agent.name} is not working on a request.")
+    return agent
+
+
+def _check_own(parent: Agent, agent: Agent) -> None:
+    if agent.parent is not parent or agent.subagent_of:
+        raise Refused(stranger(parent, agent.name))
+
+
+def stranger(agent: Agent, name: str) -> str:
+    own = ", ".join(colleague.name for colleague in agent.colleagues) or "none"
+    parent = f" You may leave a note for your parent, {agent.parent.name}." if agent.parent else ""
+    return (
+        f"{name} is not a colleague that you opened (yours: {own}).{parent} "
+        "Any other agent of this project you can only read, with mirar."
+    )

@@ -1,0 +1,96 @@
+"""`abrir`: opens colleagues, all of them or none."""
+
+import asyncio
+from pathlib import PurePath
+
+from msgspec.structs import replace
+from pydantic import Field
+
+from events.kinds import DelegationSpawned, RequestReceived
+from events.values import Need, Plan, Profile
+from orchestrator import profiles, prompts
+from orchestrator.errors import Refused
+from orchestrator.rules import limits
+from orchestrator.team.seat import Seat, team_need
+from tools import worktree
+from tools.tool import Arguments, Outcome, Tool
+
+
+class Colega(Arguments):
+    nombre: str | None = None
+    tarea: str | None = None
+    tipo: str | None = None
+    aislado: bool | None = Field(None, description="own git worktree; integrar brings its work")
+
+    @property
+    def task(self) -> str:
+        return self.tarea if self.tarea and self.tarea.strip() else ""
+
+
+class Abrir(Arguments):
+    colegas: list[Colega] = Field(min_length=1)
+
+
+async def inspect(call: Abrir, seat: Seat) -> Plan:
+    _check(call, seat)
+    kinds = [profiles.type_named(seat.sender, colega.tipo or "") for colega in call.colegas]
+    programs = {kind.name: " ".join(kind.program) for kind in kinds if kind.program}
+    needs = [
+        Need("abrir", "team", name, guard="program", rule=f"abrir({name})") for name in programs
+    ]
+    preview = "\n".join(
+        f"{name} runs `{line}`, outside the sandbox" for name, line in programs.items()
+    )
+    return Plan(needs=(team_need(seat), *needs), preview=preview)
+
+
+async def run(call: Abrir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
+    project, parent = await seat.engine.roster.of(seat.session.project), seat.agent.name
+    with project.promising([(colega.nombre or "").strip() for colega in call.colegas]) as names:
+        rendered: dict[str, Profile] = {}
+        opened = [
+            (name, colega.task, await _profile(seat, name, colega, rendered))
+            for name, colega in zip(names, call.colegas, strict=True)
+        ]
+        _check(call, seat)  # others may have opened theirs meanwhile
+        for name, task, profile in opened:
+            seat.submit(DelegationSpawned(parent, seat.call.id, profile, agent=name))
+            if task:
+                seat.submit(RequestReceived(task, sender=parent, agent=name))
+    listed = ", ".join(name if task else f"{name} (no task)" for name, task, _ in opened)
+    wait = " End your turn to wait for their results." * any(task for _, task, _ in opened)
+    return Outcome(f"Opened {listed}.{wait}")
+
+
+def _check(call: Abrir, seat: Seat) -> None:
+    problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
+    if problem := limits.opening_problem(seat.agent, len(call.colegas)) or max(
+        problems, default=""
+    ):
+        raise Refused(problem)
+
+
+async def _profile(seat: Seat, name: str, colega: Colega, rendered: dict[str, Profile]) -> Profile:
+    parent, kind = seat.agent, profiles.type_named(seat.sender, colega.tipo or "")
+    if kind.name not in rendered:
+        within = parent.profile.prompt.tools if parent.native else None
+        folder = parent.profile.folder
+        rendered[kind.name] = await profiles.profile(seat.engine, seat.sender, kind, folder, within)
+    isolated = bool(colega.aislado) or kind.isolated
+    intro = prompts.intro(name, PurePath(seat.session.project).name, parent.name, isolated)
+    profile = replace(rendered[kind.name], intro=intro)
+    if not isolated:
+        return profile
+    label = f"{name}-{seat.context.job}"
+    own = await worktree.create(seat.context.home, parent.profile.folder, label)
+    return replace(profile, folder=own.folder, branch=own.branch)
+
+
+TOOL = Tool(
+    "abrir",
+    "team",
+    "Open colleagues: full agents that work at once, each on its tarea. Returns their names.",
+    Abrir,
+    inspect,
+    run,
+)

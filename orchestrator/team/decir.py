@@ -1,0 +1,41 @@
+"""`decir`: a task for an own colleague, or a note for the parent. Nothing reaches anyone else."""
+
+import asyncio
+
+from events.kinds import NoteAdded, RequestReceived
+from events.values import Plan
+from orchestrator.errors import Refused
+from orchestrator.rules.limits import task_problem
+from orchestrator.team.seat import Seat, unasked
+from projections.names import key
+from tools.tool import Arguments, Outcome, Tool
+
+
+class Decir(Arguments):
+    agente: str
+    mensaje: str
+
+
+async def run(call: Decir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
+    me, parent = seat.agent.name, seat.agent.parent
+    if problem := task_problem(call.mensaje):
+        raise Refused(problem)
+    if parent and key(call.agente) == key(parent.name):
+        seat.submit(NoteAdded(f"A note from {me}: {call.mensaje}", me, agent=parent.name))
+        return Outcome(
+            f"{parent.name} gets the note with the next thing it reads. "
+            "If you need an answer, end your task with the question."
+        )
+    colleague = seat.colleague(call.agente)
+    seat.submit(RequestReceived(call.mensaje, sender=me, agent=colleague.name))
+    return Outcome(f"{colleague.name} has the task. End your turn to wait for the result.")
+
+
+TOOL = Tool(
+    "decir",
+    "team",
+    "Give a task to a colleague that you opened, or leave a note for your parent.",
+    Decir,
+    unasked,
+    run,
+)

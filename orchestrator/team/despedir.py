@@ -1,0 +1,38 @@
+"""`despedir`: dismisses an own colleague. Its memory and its files stay."""
+
+import asyncio
+
+from events.kinds import AgentDismissed
+from events.values import Plan
+from orchestrator.team.seat import Seat, unasked
+from projections.session import Agent
+from tools.tool import Arguments, Outcome, Tool
+
+
+class Despedir(Arguments):
+    agente: str
+
+
+async def run(call: Despedir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
+    colleague = seat.colleague(call.agente)
+    seat.submit(AgentDismissed(seat.agent.name, agent=colleague.name))
+    return Outcome(dismissal(colleague))
+
+
+def dismissal(agent: Agent) -> str:
+    kept = [
+        f"{member.name}'s work stays on {member.profile.branch}, in {member.profile.folder}."
+        for member in agent.tree
+        if member.profile.branch
+    ]
+    return " ".join([f"Dismissed {', '.join(member.name for member in agent.tree)}.", *kept])
+
+
+TOOL = Tool(
+    "despedir",
+    "team",
+    "Dismiss a colleague that you opened, with those it opened.",
+    Despedir,
+    unasked,
+    run,
+)

@@ -1,0 +1,60 @@
+"""`integrar`: an isolated colleague's work, merged into the caller's files."""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec.structs import astuple
+
+from events.values import Change, Need, Plan
+from orchestrator.errors import Refused
+from orchestrator.team.seat import Seat
+from projections.session import Agent
+from tools import worktree
+from tools.tool import Arguments, Outcome, Tool
+
+
+class Integrar(Arguments):
+    agente: str
+
+
+def folder_of(agent: Agent) -> str:
+    if not agent.profile.branch:
+        raise Refused(f"{agent.name} is not isolated: its changes are already in the shared files.")
+    if agent.queue:
+        raise Refused(f"{agent.name} is still working. Wait for its result first.")
+    return agent.profile.folder
+
+
+def summary(name: str, changes: Sequence[Change]) -> str:
+    if not changes:
+        return f"{name} has nothing new to integrate."
+    return f"Integrated {name}'s changes to: {', '.join(change.path for change in changes)}"
+
+
+async def inspect(call: Integrar, seat: Seat) -> Plan:
+    folder = folder_of(seat.colleague(call.agente))
+    changes, diff = astuple(await worktree.plan_integration(folder, seat.context.folder))
+    needs = [Need("integrar", "change", change.path, rule="integrar") for change in changes]
+    return Plan(needs=tuple(needs), preview=diff)
+
+
+async def run(call: Integrar, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
+    colleague, into = seat.colleague(call.agente), seat.context.folder
+    folder = folder_of(colleague)
+    allowed = {need.subject for need in plan.needs}
+    if not allowed.issuperset(
+        c.path for c in (await worktree.plan_integration(folder, into)).changes
+    ):
+        raise Refused(f"{colleague.name} changed more files since this was allowed. Call it again.")
+    changes = await worktree.integrate(folder, into, seat.context.job)
+    return Outcome(summary(colleague.name, changes), changes=changes)
+
+
+TOOL = Tool(
+    "integrar",
+    "change",
+    "Merge an aislado colleague's work into your files. A conflict changes nothing.",
+    Integrar,
+    inspect,
+    run,
+)

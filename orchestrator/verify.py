@@ -1,0 +1,66 @@
+"""Holds a session's log against its hash chain, and against the rules run again on its inputs."""
+
+import sys
+from pathlib import Path
+
+from events.codec import blob_id, decode, encode, link
+from events.kinds import Event, ModelTurn, PermissionDecided, QuestionAsked
+from events.reader import Reader
+from events.schema import LogError
+from orchestrator.errors import Refused
+from orchestrator.rules.decide import Command, Inspected, step
+from projections.session import Session
+
+
+def verify(reader: Reader, id: str) -> str:
+    """The first thing that differs, or nothing."""
+    session, chain = Session(id), b""
+    expected: list[Event] = []
+    for row in reader.rows(id):
+        if (chain := link(chain, row.data)) != row.chain:
+            return f"Event {row.seq} breaks the session's hash chain: the log was altered."
+        event = decode(row.data)
+        if not expected:
+            if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
+                return f"The model request that event {row.seq} answers differs from the M rebuilt."
+            try:
+                expected = list(step(session, _command(event), event.at, row.seq - 1))[::-1]
+            except (Refused, LookupError) as error:
+                return f"The rules now refuse event {row.seq}: {error}"
+        if (decided := expected.pop() if expected else None) != event:
+            logged = row.data.decode()
+            return f"Event {row.seq} differs.\nlogged:  {logged:.500}\ndecided: {_json(decided)}"
+    if expected:
+        return f"The log ends where the rules go on with {_json(expected[-1])}"
+    for hash in {agent.profile.prompt.body for agent in session.agents.values()}:
+        if blob_id(reader.body(hash) or b"") != hash:
+            return f"The stored prompt {hash} is missing or was altered."
+    return ""
+
+
+def _json(event: Event | None) -> str:
+    return encode(event).decode()[:500]
+
+
+def _command(event: Event) -> Command:
+    if isinstance(event, PermissionDecided | QuestionAsked) and event.plan is not None:
+        return Inspected(event.agent, event.call, event.plan)
+    return event
+
+
+def _answers_this_memory(session: Session, turn: ModelTurn) -> bool:
+    agent = session.agents.get(turn.agent)
+    return agent is not None and (not agent.native or agent.memory.checksum == turn.sent)
+
+
+def main(log: str, session: str) -> int:
+    try:
+        difference = verify(Reader(Path(log)), session)
+    except (LogError, ValueError) as error:
+        difference = str(error)
+    print(difference or f"Session {session} is intact, and the rules decide it the same way.")
+    return 1 if difference else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,112 @@
+"""Calls and their questions. A turn's observations enter M together, in the order asked."""
+
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
+from events.values import Change
+from projections import lines
+from projections.requests import charge
+from projections.session import Agent, Call, Request, Session
+
+
+def arguments(call: Call) -> dict[str, Any]:
+    return msgspec.json.decode(call.input, type=dict[str, Any])
+
+
+def subject(call: Call) -> str:
+    """What a call is about: its first text argument."""
+    return next((value for value in arguments(call).values() if isinstance(value, str)), "")
+
+
+def ready(agent: Agent) -> list[Call]:
+    """The open calls that may go on: neighbouring reads at once, anything else alone."""
+    batch: list[Call] = []
+    for call in agent.calls.values():
+        if call.stage == "done":
+            continue
+        if call.by == "model" and call.kind != "read":
+            return batch or [call]
+        batch.append(call)
+    return batch
+
+
+def relayed(agent: Agent, event: CallRelayed) -> None:
+    kind = agent.profile.prompt.tools.get(event.name, "read") if event.by == "program" else "run"
+    agent.calls[event.call] = Call(event.call, event.name, bytes(event.input), kind, event.by)
+    agent.open_calls += 1
+    if event.by in ("check", "setup"):
+        agent.queue[0].phase = "calling"
+        agent.prepared = True
+
+
+def asked(session: Session, agent: Agent, event: QuestionAsked) -> None:
+    call = agent.calls[event.call]
+    call.stage, call.plan, call.question = "asking", event.plan, event.question
+    session.questions[event.question] = event
+    session.asked = event.question
+
+
+def called(session: Session, agent: Agent, event: ToolCalled) -> None:
+    call = agent.calls[event.call]
+    call.stage, call.seq = "running", event.seq
+    if call.plan.line:
+        lines.spend(session, call.plan.line)
+    if agent.profile.branch and call.kind != "read":  # its colleagues may share its folder
+        agent.unsaved = True
+
+
+def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
+    call, request = agent.calls[event.call], agent.queue[0]
+    if call.stage == "running":
+        _note_effects(session, agent, call, event)
+    session.questions.pop(call.question, None)
+    call.stage, call.result = "done", event
+    agent.open_calls -= 1
+    if call.by != "model":
+        del agent.calls[call.id]
+        if call.by == "check":
+            request.phase, request.checked = "ended", event.exit == 0 and not event.error
+        elif call.by == "setup":
+            request.phase = "thinking"
+    elif not agent.open_calls:
+        calls = list(agent.calls.values())
+        agent.memory.add_results([call.result for call in calls if call.result])
+        _count_repeats(request, calls)
+        agent.calls, request.phase = {}, "thinking"
+
+
+def files_changed(session: Session, agent: Agent, event: FilesChanged) -> None:
+    agent.unsaved = bool(agent.profile.branch)
+    if event.why == "program":
+        _changed(session, session.requests[event.request], event.changes)
+
+
+def _changed(session: Session, request: Request, changes: tuple[Change, ...]) -> None:
+    for change in changes:
+        request.files[change.path] = None
+        if not change.observed:
+            session.writers[change.after] = request.agent
+
+
+def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturned) -> None:
+    request = agent.queue[0]
+    agent.seen.update(event.seen)
+    _changed(session, request, event.changes)
+    if call.name == "ejecutar":
+        request.commands.append((subject(call), event.exit))
+    if event.usage:
+        charge(agent, event.usage)
+    if call.plan.line and not event.error:
+        lines.spend(session, call.plan.line)
+
+
+def _count_repeats(request: Request, calls: list[Call]) -> None:
+    checksum = 0
+    for call in calls:
+        said = call.name + (call.result.text if call.result else "")
+        checksum = crc32(said.encode(), crc32(call.input, checksum))
+    request.repeats = request.repeats + 1 if checksum == request.last_calls else 1
+    request.last_calls = checksum

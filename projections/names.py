@@ -1,0 +1,46 @@
+"""Agents' names: equal whatever their case and accents, and never guessed."""
+
+import re
+import unicodedata
+from collections.abc import Container, Iterable, Iterator
+from itertools import count, product
+
+MAX_NAME_CHARS = 40
+_NAME = re.compile(r"\w[\w.-]*(?: [\w.-]+)*")
+# Easy to say and to tell apart, in Spanish and in English.
+_GIVEN = (
+    "Ana Bruno Carla Diego Elena Felix Gloria Hugo Irene Julio Karen Lucas Marta Nico Olga Pablo "
+    "Rosa Simon Teresa Ulises Victor Wanda Yago Zoe"
+)
+
+
+def key(name: str) -> str:
+    letters = unicodedata.normalize("NFKD", name.strip()).casefold()
+    return "".join(c for c in letters if not unicodedata.combining(c))
+
+
+def problem(name: str) -> str:
+    """Why `name` cannot be an agent's, or nothing."""
+    if len(name) > MAX_NAME_CHARS or not _NAME.fullmatch(unicodedata.normalize("NFC", name)):
+        return (
+            f"{name[:60]!r} cannot be an agent's name: use up to {MAX_NAME_CHARS} letters, digits, "
+            "spaces, dots, hyphens and underscores."
+        )
+    return "`last` cannot be an agent's name: it means the latest session." * (key(name) == "last")
+
+
+def near(name: str, keys: Iterable[str]) -> list[str]:
+    """The keys that `name` is the start of, or one letter away from."""
+    from rapidfuzz.distance import OSA
+
+    wanted = key(name)
+    return [k for k in keys if k.startswith(wanted) or OSA.distance(wanted, k, score_cutoff=1) < 2]
+
+
+def unused(taken: Container[str]) -> Iterator[str]:
+    """Pronounceable names whose keys are not taken, without end."""
+    yield from (name for name in _GIVEN.split() if name.lower() not in taken)
+    syllables = [consonant + vowel for vowel in "aoiue" for consonant in "mtrlnpdsfb"]
+    for length in count(2):
+        names = ("".join(parts) for parts in product(syllables, repeat=length))
+        yield from (name.title() for name in names if name not in taken)
