@@ -4,6 +4,7 @@ import base64
 import io
 import re
 
+from events.codec import blob_id
 from events.values import Image
 from tools.tool import Outcome, ToolError
 
@@ -29,6 +30,7 @@ def show_image(data: bytes, path: str) -> Outcome:
         image.load()
     except (OSError, SyntaxError, ValueError, Pillow.DecompressionBombError):
         raise ToolError(f"{path} is a damaged image, or too large a one.") from None
+    seen = {path: blob_id(data)}
     text = f"{path}: image, {image.width}x{image.height}"
     kind = (image.format or "").lower()
     if max(image.size) > MAX_SIDE_PIXELS or len(data) > MAX_SENT_BYTES or kind == "mpo":
@@ -39,4 +41,4 @@ def show_image(data: bytes, path: str) -> Outcome:
         flat.save(scaled := io.BytesIO(), "JPEG", quality=85)
         data, kind = scaled.getvalue(), "jpeg"
         text += f", shown at {image.width}x{image.height}"
-    return Outcome(text, image=Image(f"image/{kind}", base64.b64encode(data).decode()))
+    return Outcome(text, image=Image(f"image/{kind}", base64.b64encode(data).decode()), seen=seen)

@@ -18,6 +18,7 @@ from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 MAX_INLINE_BYTES = 32_768  # up to here, a cached file costs less to read than a thread does
 CHUNK_CHARS = 262_144
+UNHASHED = "large"  # the version of a file that is too large to edit
 
 _NOWAIT: int = getattr(os, "RWF_NOWAIT", 0)
 
@@ -77,7 +78,8 @@ def _read(place: paths.Place, call: Leer, context: Context, stop: asyncio.Event)
         with open(descriptor, "rb", closefd=False) as file:
             if status.st_size > MAX_FILE_BYTES:
                 chunks = _chunks(file, place.path, stop)
-                return Outcome(page_of_chunks(chunks, call.first, call.lineas, context))
+                text = page_of_chunks(chunks, call.first, call.lineas, context)
+                return Outcome(text, seen={place.path: UNHASHED})
             data = file.read(status.st_size)
     finally:
         os.close(descriptor)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 from pydantic import ValidationError
 
+from events.errors import Expected
 from events.values import Need, Plan
 from tools.secrets import holds_secret, mask
 from tools.tool import Outcome, Tool, ToolError
@@ -146,7 +147,7 @@ def _parse(tool: Tool[Any, Any], arguments: bytes) -> Any:
 
 
 def _explain(error: Exception, secrets: tuple[str, ...]) -> str:
-    if isinstance(error, ToolError):
+    if isinstance(error, Expected):
         return f"Error ({error.step}): {error}"
     if isinstance(error, OSError):
         place = f": {error.filename}" if error.filename else ""

@@ -69,7 +69,7 @@ def test_a_page_near_the_end_of_a_large_file_takes_little_memory(agent):
     outcome = agent.call("leer", ruta="log", desde=300_001)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (outcome.text, outcome.seen) == ("last\n", {})
+    assert (outcome.text, outcome.seen) == ("last\n", {"log": "large"})
     assert peak < 5_000_000
 
 
@@ -112,6 +112,7 @@ def test_only_images_that_a_server_takes_reach_the_model(agent):
     agent.put("wide.png", png(9000, 100))
     agent.put("torn.png", png(200, 200)[:90])
     small, wide, torn = (agent.call("leer", ruta=f"{n}.png") for n in ("small", "wide", "torn"))
+    assert wide.seen == {"wide.png": blob_id(png(9000, 100))}
     assert small.image.media_type == "image/png"
     assert base64.b64decode(small.image.data) == png(20, 10)
     assert Image.open(io.BytesIO(base64.b64decode(wide.image.data))).width == 1568
