@@ -1,7 +1,11 @@
-"""Front matter as people publish it: YAML, except that a description may be any text."""
+"""Front matter as people publish it: YAML, except that a description may be any text.
+
+It is read field by field, so that a mistake has a line and never hides a list of tools.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable
+from textwrap import dedent
 from typing import Any
 
 from orchestrator.errors import BadInput
@@ -9,16 +13,12 @@ from orchestrator.errors import BadInput
 MAX_FRONT_MATTER_CHARS = 50_000
 OPENING = re.compile(r"\s*---[ \t]*\n")
 CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-FIELD = re.compile(r"([A-Za-z][\w-]*)[ \t]*:(.*)")
+FIELD = re.compile(r"[\"']?([A-Za-z][\w-]*)[\"']?[ \t]*:(.*)")
+INDENTED_TOOLS = re.compile(r"\s+(\w*tools)\s*:", re.IGNORECASE)
 
 
-def plain_key(key: str) -> str:
-    """`maxTurns`, `max_turns` and `Max-Turns` are one field."""
-    return re.sub(r"[-_ ]", "", key).lower()
-
-
-def split(text: str, path: str, known: Collection[str]) -> tuple[dict[str, Any], str]:
-    """The fields by `plain_key`, every scalar as text, and the body."""
+def split(text: str, path: str, is_field: Callable[[str], bool]) -> tuple[dict[str, Any], str]:
+    """The fields and the body. Scalars are text; `maxTurns` and `max_turns` are `maxturns`."""
     if not (opening := OPENING.match(text)):
         raise BadInput(
             f"{path}, line 1: an agent file starts with front matter, between --- lines."
@@ -26,46 +26,59 @@ def split(text: str, path: str, known: Collection[str]) -> tuple[dict[str, Any],
     first = opening[0].count("\n")
     if not (closing := CLOSING.search(text, opening.end())):
         raise BadInput(f"{path}, line {first}: this --- has no closing --- line.")
-    head = text[opening.end() : closing.start()]
+    head = dedent(text[opening.end() : closing.start()].replace("\xa0", " ").expandtabs(2))
     if len(head) > MAX_FRONT_MATTER_CHARS:
         raise BadInput(f"{path}: the front matter is over {MAX_FRONT_MATTER_CHARS:,} characters.")
-    fields = _yaml(head)
-    if fields is None or not isinstance(fields.get("description", ""), str):
-        fields = _field_by_field(head, path, first, known)
+    fields = {}
+    for key, number, lines in _chunks(head, path, first + 1, is_field):
+        where, value = f"{path}, line {number}", _value(key, lines)
+        if key in fields:
+            raise BadInput(f"{where}: {key} is given twice.")
+        if value is None and is_field(key):
+            raise BadInput(f"{where}: {key} is not valid YAML.")
+        fields[key] = value
     return fields, text[closing.end() :].strip()
 
 
-def _yaml(text: str) -> dict[str, Any] | None:
+def _chunks(
+    head: str, path: str, first: int, is_field: Callable[[str], bool]
+) -> list[tuple[str, int, list[str]]]:
+    """Where the whole is not YAML, a description runs on: its examples look like fields."""
+    loose = _yaml(head) is None
+    chunks: list[tuple[str, int, list[str]]] = []
+    for number, line in enumerate(head.split("\n"), first):
+        field = FIELD.match(line)
+        key = re.sub("[-_]", "", field[1]).lower() if field else ""
+        runs_on = loose and bool(chunks) and chunks[-1][0] == "description"
+        if field and (not runs_on or is_field(key)):
+            chunks.append((key, number, [field[2].strip()]))
+        elif loose and (stray := INDENTED_TOOLS.match(line)):
+            raise BadInput(
+                f"{path}, line {number}: {stray[1]} is indented. Start it at the margin."
+            )
+        elif line.startswith("#") and not runs_on:
+            continue
+        elif chunks:
+            chunks[-1][2].append(line)
+        elif line.strip():
+            raise BadInput(f"{path}, line {number}: expected `field: value`.")
+    return chunks
+
+
+def _value(key: str, lines: list[str]) -> Any:
+    text = "\n".join(lines)
+    read = _yaml(f"value: {text}")
+    value = read["value"] if isinstance(read, dict) and list(read) == ["value"] else None
+    quoted = text.lstrip().startswith(("'", '"', "|", ">"))
+    if key == "description" and (not isinstance(value, str) or ("#" in text and not quoted)):
+        return "\n".join(line.strip() for line in lines)
+    return "*" if text.strip() == "*" else value
+
+
+def _yaml(text: str) -> Any:
     import yaml
 
     try:
-        fields = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         return None
-    return {plain_key(k): v for k, v in fields.items()} if isinstance(fields, dict) else None
-
-
-def _field_by_field(head: str, path: str, first: int, known: Collection[str]) -> dict[str, Any]:
-    """A description runs to the next known field, since its examples look like fields."""
-    chunks: list[tuple[str, int, list[str]]] = []
-    for number, line in enumerate(head.split("\n"), first + 1):
-        field = FIELD.match(line)
-        in_description = bool(chunks) and chunks[-1][0] == "description"
-        if field and (plain_key(field[1]) in known or not in_description):
-            chunks.append((plain_key(field[1]), number, [field[2].strip()]))
-        elif chunks:
-            chunks[-1][2].append(line)
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise BadInput(f"{path}, line {number}: expected `field: value`.")
-    fields = {}
-    for key, number, lines in chunks:
-        read = _yaml("value: " + "\n".join(lines)) or {}
-        value = read["value"] if list(read) == ["value"] else None
-        if key == "description" and not isinstance(value, str):
-            value = "\n".join(line.strip() for line in lines)
-        elif value is None and lines[0] == "*":
-            value = "*"
-        elif value is None and key in known:
-            raise BadInput(f"{path}, line {number}: {key} is not valid YAML.")
-        fields[key] = value
-    return fields

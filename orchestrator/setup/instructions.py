@@ -3,7 +3,9 @@
 import os
 import re
 
+from events.values import Model, Need, Plan, Prompt, Terms
 from orchestrator.errors import BadInput
+from orchestrator.rules.permissions import judge
 from orchestrator.setup.files import parsed, read_text
 from tools.secrets import is_secret_file
 
@@ -15,12 +17,12 @@ FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 IMPORT = re.compile(r"`[^`]*`|(?<![^\s(*])@((?:\\ |[^\s`\0])+)")
 
 
-def project_file(folder: str) -> str:
-    """AGENTS.md, else CLAUDE.md, followed once by each file that it imports."""
+def project_file(folder: str, deny: tuple[str, ...] = ()) -> str:
+    """AGENTS.md, else CLAUDE.md, followed once by each file that it imports and no rule denies."""
     for name in NAMES:
         if os.access(path := f"{folder}/{name}", os.F_OK):
             root = os.path.realpath(folder)
-            if (real := _reachable(path, root)) and (text := _with_imports(real, root)):
+            if (real := _reachable(path, root)) and (text := _with_imports(real, root, deny)):
                 return text
     return ""
 
@@ -43,7 +45,7 @@ def _reachable(path: str, root: str) -> str:
     return real if inside and not (is_secret_file(real) or is_secret_file(path)) else ""
 
 
-def _with_imports(first: str, root: str) -> str:
+def _with_imports(first: str, root: str, deny: tuple[str, ...]) -> str:
     parts: list[str] = []
     seen, waiting, size = {first}, [(first, 0)], 0
     while waiting and size <= MAX_CHARS:
@@ -58,7 +60,12 @@ def _with_imports(first: str, root: str) -> str:
         size += len(parts[-1])
         for name in reversed(imports) if depth < MAX_IMPORT_DEPTH else ():
             real = _reachable(os.path.join(os.path.dirname(path), name), root)
-            if real and real not in seen and len(seen) <= MAX_IMPORTS:
+            if (
+                real
+                and real not in seen
+                and len(seen) <= MAX_IMPORTS
+                and not _denied(real[len(root) + 1 :], deny)
+            ):
                 seen.add(real)
                 waiting.append((real, depth + 1))
     whole = "\n\n".join(parts)
@@ -66,6 +73,11 @@ def _with_imports(first: str, root: str) -> str:
         return whole
     name = first[len(root) + 1 :]
     return f"{whole[:MAX_CHARS]}\n\n[Cut at {MAX_CHARS:,} characters. Read {name} for the rest.]"
+
+
+def _denied(path: str, deny: tuple[str, ...]) -> bool:
+    terms = Terms("", Model("", 0, 0), Prompt("", {}), deny=deny)
+    return judge(Plan((Need("leer", "read", path, free=True),)), terms).decision == "deny"
 
 
 def _read(path: str) -> tuple[str, tuple[str, ...]]:

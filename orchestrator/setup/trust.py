@@ -72,7 +72,12 @@ class Repository:
 
     @cached_property
     def granting_types(self) -> list[AgentType]:
-        return [kind for kind in (*self.own_types, *self.claude_types) if kind.program or kind.url]
+        """Those that start a program, name a server, or are links to outside the project."""
+        return [
+            kind
+            for kind in (*self.own_types, *self.claude_types)
+            if kind.program or kind.url or not kind.source.startswith(self.folder + os.sep)
+        ]
 
     def grants(self) -> list[str]:
         """What trust would let these files do, one exact line each."""
@@ -84,7 +89,8 @@ class Repository:
         lines += [f".mcp.json: server {_json(n)} = {_json(s)}" for n, s in self.servers.items()]
         for kind in self.granting_types:
             does = kind.model_dump(include={"program", "url"}, exclude_defaults=True)
-            lines.append(f"{kind.source[len(self.folder) + 1 :]}: type {kind.name} = {_json(does)}")
+            source = kind.source.removeprefix(self.folder + os.sep)
+            lines.append(f"{source}: type {kind.name} = {_json(does or 'a link to this file')}")
         return lines
 
     def digest(self) -> str:

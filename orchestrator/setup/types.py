@@ -98,7 +98,8 @@ def types_in(folder: str, warnings: list[str]) -> list[AgentType]:
 
 def _agent_files(folder: str, warnings: list[str], depth: int = 0) -> Iterator[str]:
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        os.stat(folder)  # most projects have none, and this is the quickest way to learn it
+        entries = sorted(os.scandir(os.path.realpath(folder)), key=lambda entry: entry.name)
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
@@ -109,7 +110,7 @@ def _agent_files(folder: str, warnings: list[str], depth: int = 0) -> Iterator[s
         if name.startswith(".") or name == "readme.md" or not name.isprintable():
             continue
         if name.endswith(".md"):
-            yield entry.path
+            yield os.path.realpath(entry) if entry.is_symlink() else entry.path
         # Links to folders are followed only at the top, so that they cannot multiply.
         elif depth < MAX_FOLDER_DEPTH and not (depth and entry.is_symlink()):
             yield from _agent_files(entry.path, warnings, depth + 1)
@@ -117,11 +118,13 @@ def _agent_files(folder: str, warnings: list[str], depth: int = 0) -> Iterator[s
 
 def read_type(path: str) -> tuple[AgentType, list[str]]:
     """The type in a file, and what looks like a mistake in it."""
-    fields, body = front_matter.split(read_text(path), path, FIELDS | UNUSED_FIELDS)
+    if not path.lower().endswith(".md"):
+        raise BadInput(f"{path} is linked as an agent file, and is not Markdown.")
+    fields, body = front_matter.split(read_text(path), path, _is_field)
     unused = [key for key in fields if key not in FIELDS]
     try:
         for key in unused:
-            if near := nearest(key, ("tools", "disallowedtools", "program"), 0.88):
+            if near := _meant(key):
                 raise ValueError(f"there is no field {key!r}. Did you mean {near}?")
         kind, unknown = _type_of(fields, body, path)
         kind.model_dump_json()  # a YAML escape can spell half a character
@@ -139,6 +142,15 @@ def read_type(path: str) -> tuple[AgentType, list[str]]:
     return kind.model_copy(update={"unused": (*unused, *unknown)}), doubts
 
 
+def _meant(key: str) -> str:
+    """The field that a misspelt one stands for, among those that it is unsafe to pass over."""
+    return nearest(key, ("tools", "disallowedtools", "program"), 0.8)
+
+
+def _is_field(key: str) -> bool:
+    return key in FIELDS or key in UNUSED_FIELDS or bool(_meant(key))
+
+
 def _type_of(fields: dict[str, Any], body: str, path: str) -> tuple[AgentType, list[str]]:
     def text(key: str) -> str:
         if not isinstance(value := fields.get(key, ""), str):
@@ -150,7 +162,13 @@ def _type_of(fields: dict[str, Any], body: str, path: str) -> tuple[AgentType, l
         raise ValueError("the name should be at most 64 letters, digits, hyphens or dots.")
     unknown: list[str] = []
     tools = _tools(fields.get("tools", fields.get("allowedtools", "*")), unknown)
+    dropped = len(unknown)
     disallowed = _tools(fields.get("disallowedtools", ""), unknown)
+    for wrong in unknown[dropped:]:
+        if near := nearest(wrong.lower(), TOOL_NAMES, 0.8):
+            raise ValueError(
+                f"there is no tool {wrong!r} to disallow. Did you mean {near.title()}?"
+            )
     if text("permissionmode").lower() == "plan":
         tools = tuple(tool for tool in READS if tools is None or tool in tools)
     if (isolation := text("isolation").lower()) not in ("", "none", "worktree", "remote"):

@@ -1,0 +1,230 @@
+"""One connection to an MCP server, owned by one task. All that the server sends is bounded."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from events.version import VERSION
+from orchestrator.settings import McpServer
+from tools.tool import ToolError
+
+MAX_MESSAGE_BYTES = 16_000_000
+MAX_TOOLS = 500
+MAX_STDERR_BYTES = 1_000
+IDLE_SECONDS = 1_800
+EXIT_SECONDS = 1
+CHATTER_PAUSE_SECONDS = 0.001
+UNKNOWN = "Whether the call took effect is unknown: check before you repeat it."
+
+
+class Connection:
+    """`ready` is set once `tools` is known, or `ended` says why it never will be."""
+
+    def __init__(self, server: McpServer, folder: str, env: Mapping[str, str]) -> None:
+        self.server, self.folder, self.env = server, folder, env
+        self.tools: list[types.Tool] = []
+        self.ready = asyncio.Event()
+        self.ended = ""
+        self._closing = asyncio.Event()
+        self._client: Client | None = None
+        self._stderr = b""
+        self._calls = 0
+        self._suspect = False
+        self._timer = asyncio.get_running_loop().call_later(
+            server.start_seconds, self.close, f"it was not ready in {server.start_seconds:g} s"
+        )
+        self.task = asyncio.create_task(self._own())
+
+    def touch(self) -> None:
+        self._timer.cancel()
+        seconds = IDLE_SECONDS + self.server.start_seconds + self.server.call_seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, self.end, "it was idle")
+
+    def close(self, why: str) -> None:
+        if not self.ready.is_set():
+            self.task.cancel()
+        self.end(why)
+
+    def end(self, why: str) -> None:
+        if not self.ended:
+            said = self._stderr.decode(errors="replace").strip()
+            self.ended = f"{why}. It said: {said}" if said else why
+        self._timer.cancel()
+        self._closing.set()
+        self.ready.set()
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if self._client is None or self.ended:
+            raise ToolError(f"The MCP server is not connected: {self.ended}")
+        self._calls += 1
+        try:
+            async with asyncio.timeout(self.server.call_seconds):
+                return await self._client.call_tool(name, arguments)
+        except TimeoutError as error:
+            self._suspect = True
+            raise ToolError(f"No answer in {self.server.call_seconds:g} s. {UNKNOWN}") from error
+        except Exception as error:
+            if getattr(error, "code", 0) == types.INVALID_PARAMS:
+                raise ToolError(_cause(error)) from error
+            self._suspect |= bool(self.server.url)  # it may have restarted, and lost this session
+            raise ToolError(
+                f"The server failed: {self.ended or _cause(error)}. {UNKNOWN}"
+            ) from error
+        finally:
+            self._calls -= 1
+            if self._suspect and not self._calls:  # other agents' calls finish first
+                self.end("it stopped answering")
+
+    async def _own(self) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                self._client = await stack.enter_async_context(await self._client_in(stack))
+                await self._list(self._client)
+                self.touch()
+                self.ready.set()
+                await self._closing.wait()
+        except Exception as error:
+            self.end(_cause(error))
+        finally:
+            self.end("it was closed")
+            self._timer.cancel()
+
+    async def _client_in(self, stack: AsyncExitStack) -> Client:
+        server = self.server
+        if server.command:
+            transport = self._stdio()
+        elif server.type == "sse":
+            transport = sse_client(server.url, server.headers, sse_read_timeout=IDLE_SECONDS)
+        else:
+            http = await asyncio.to_thread(  # it reads the system's certificates
+                httpx2.AsyncClient,
+                headers=server.headers,
+                timeout=httpx2.Timeout(server.start_seconds, read=None),
+                event_hooks={"response": [_bound_body]},
+            )
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(server.url, http_client=http)
+        about = types.Implementation(name="orq", version=VERSION)
+        return Client(transport, client_info=about, validate_tool_results=False, cache=None)
+
+    async def _list(self, client: Client) -> None:
+        cursor = None
+        for _ in range(MAX_TOOLS):
+            page = await client.list_tools(cursor=cursor)
+            self.tools += page.tools
+            if len(self.tools) > MAX_TOOLS:
+                break
+            if not (cursor := page.next_cursor):
+                return
+        self.end(f"it lists more than {MAX_TOOLS} tools or pages")
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        """The SDK's own transport buffers a line of any length, and logs each that is not JSON."""
+        pipe = asyncio.subprocess.PIPE
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(self.server.command, *self.server.args),
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                cwd=self.folder,
+                env={**self.env, **self.server.env},
+                start_new_session=True,
+                limit=MAX_MESSAGE_BYTES,
+            )
+        except OSError as error:
+            raise ToolError(f"{self.server.command} cannot start: {error.strerror}") from error
+        to_client, received = anyio.create_memory_object_stream[SessionMessage]()
+        to_send, from_client = anyio.create_memory_object_stream[SessionMessage]()
+        errors = asyncio.create_task(self._keep_stderr(process.stderr))
+        reader = asyncio.create_task(self._receive(process.stdout, to_client, errors))
+        writer = asyncio.create_task(_send(from_client, process.stdin))
+        try:
+            yield received, to_send
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _stop(process, writer, reader, errors)
+
+    async def _receive(self, stdout: Any, to_client: Any, errors: asyncio.Task[None]) -> None:
+        with to_client, suppress(anyio.BrokenResourceError):
+            try:
+                while line := await stdout.readline():
+                    message = None
+                    with suppress(ValueError):
+                        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                    if message is not None:
+                        await to_client.send(SessionMessage(message))
+                    await asyncio.sleep(CHATTER_PAUSE_SECONDS)
+            except ValueError:
+                self.end(f"it sent a message of over {MAX_MESSAGE_BYTES:,} bytes")
+            else:
+                await asyncio.wait([errors], timeout=EXIT_SECONDS)
+                self.end("it exited")
+
+    async def _keep_stderr(self, stderr: Any) -> None:
+        while chunk := await stderr.read(MAX_MESSAGE_BYTES):
+            self._stderr += chunk
+            if len(self._stderr) > MAX_STDERR_BYTES:
+                # Whole lines only: half of a secret could not be masked.
+                self._stderr = self._stderr[-MAX_STDERR_BYTES:].partition(b"\n")[2]
+            await asyncio.sleep(CHATTER_PAUSE_SECONDS)
+
+
+async def _send(from_client: Any, stdin: Any) -> None:
+    with from_client, closing(stdin), suppress(OSError, RuntimeError):
+        async for sent in from_client:
+            line = sent.message.model_dump_json(by_alias=True, exclude_unset=True)
+            stdin.write(line.encode() + b"\n")
+            await stdin.drain()
+
+
+async def _stop(process: asyncio.subprocess.Process, *pipes: asyncio.Task[None]) -> None:
+    """Closes its input, gives it a moment, then ends its whole process group."""
+    pipes[0].cancel()
+    try:
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), EXIT_SECONDS / 2)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, ending)
+    finally:
+        for task in pipes:
+            task.cancel()
+        process._transport.close()  # type: ignore[attr-defined]  # frees its unread pipes
+
+
+class _BoundedBody(httpx2.AsyncByteStream):
+    def __init__(self, body: Any) -> None:
+        self.body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self.body:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError(f"it sent a message of over {MAX_MESSAGE_BYTES:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self.body.aclose()
+
+
+async def _bound_body(response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        response.stream = _BoundedBody(response.stream)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error)[:MAX_STDERR_BYTES] or type(error).__name__
