@@ -67,8 +67,16 @@ async def keep(home: str, bodies: Iterable[bytes]) -> None:
 
 
 def timeline(store: Store, folder: str) -> list[tuple[float, str]]:
-    """Each snapshot of the folder that differs from the one before, with the time it began."""
-    file = store.about(folder, "scan") / "timeline"
+    """Each snapshot of the folder, with the time when it began."""
+    return timeline_at(store.about(folder, "scan"))
+
+
+def timeline_line(at: float, taken: str) -> str:
+    return f"\n{at} {taken}"  # it begins a line, in case a crash cut the last one short
+
+
+def timeline_at(place: Path) -> list[tuple[float, str]]:
+    file = place / "timeline"
     lines = (line.split() for line in file.read_text().splitlines()) if file.exists() else ()
     return [(float(words[0]), f"{words[1]} {words[2]}") for words in lines if len(words) == 3]
 
@@ -85,9 +93,8 @@ def _record(home: str, folder: str, asked: float) -> str:
         taken = f"{state.tree} {blob_id(extras)}"
         if taken.split()[1:] != last.split()[1:]:
             store.keep([extras])
-        if taken != last:
-            with open(place / "timeline", "a") as file:
-                file.write(f"\n{at} {taken}")
+        with open(place / "timeline", "a") as file:
+            file.write(timeline_line(at, taken))
         _latest[place] = began, taken
         return taken
 

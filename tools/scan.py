@@ -43,9 +43,7 @@ class State(msgspec.Struct):
     rules: str = ""  # stamps of what `exclude` and `forced` were read from
     exclude: bytes = b""  # the ignore rules that are not in the folder
     forced: dict[bytes, str] = {}  # files that are tracked though ignored, with their stamps
-    recent: dict[
-        bytes, str
-    ] = {}  # stamps of files so new that git, in seconds, may miss a change
+    recent: dict[bytes, str] = {}  # stamps of files so new that git, in seconds, may miss a change
     modes: dict[str, int] = {}  # those that a tree cannot hold, such as 0600
 
 

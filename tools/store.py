@@ -116,6 +116,12 @@ def differences(git: Git, before: str, after: str) -> list[Change]:
     return changes
 
 
+def listing(git: Git, tree: str) -> list[tuple[int, str, str]]:
+    """The (mode, id, path) of each file in a tree or commit."""
+    lines = git.fields("ls-tree", "-r", "-z", tree) if tree else []
+    return [(int(line[:6], 8), line[12:52], line[53:]) for line in lines if line[7:11] == "blob"]
+
+
 def git_mode(mode: int) -> int:
     if stat.S_ISLNK(mode):
         return LINK

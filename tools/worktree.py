@@ -7,6 +7,7 @@ the files byte for byte. The user's index, files and other branches are never to
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -20,7 +21,7 @@ from tools import merge
 from tools.git import Git, joined, off_loop
 from tools.scan import Scan, git_folders
 from tools.secrets import is_secret_file
-from tools.store import Store, differences, replace
+from tools.store import Store, differences, listing, replace
 from tools.tool import ToolError
 
 
@@ -47,6 +48,7 @@ class Record(msgspec.Struct):
     repository: str
     branch: str
     start: str  # the commit of the source's files
+    bases: list[tuple[float, str]]  # since when each commit is what new work is measured from
     own: str = ""  # the worktree's own git folder, once all its files are there
     delivered: dict[str, Delivery] = {}  # by the folder that received it
 
@@ -59,12 +61,17 @@ class Record(msgspec.Struct):
         return f"refs/heads/{self.branch}"
 
 
-async def create(home: str, source_folder: str, name: str, tree: str = "") -> Worktree:
-    """Starts from the source's files as they are, or from `tree` of the store.
+async def create(home: str, source_folder: str, name: str) -> Worktree:
+    """Starts from the source's files as they are. The same `name` gives the same worktree."""
+    return await off_loop(_create, home, source_folder, name)
 
-    The same `name` always gives the same worktree.
+
+async def fork(home: str, source_folder: str, name: str, tree: str, at: float) -> Worktree:
+    """Starts from `tree` of the store: the source's files at the time `at`.
+
+    If the source is a worktree, what it had not delivered by then is this one's to deliver.
     """
-    return await off_loop(_create, home, source_folder, name, tree)
+    return await off_loop(_create, home, source_folder, name, tree, at)
 
 
 async def commit_files(home: str, folder: str, message: str) -> tuple[str, str]:
@@ -107,7 +114,7 @@ async def integrate(colleague_folder: str, into_folder: str, job: str = "") -> t
 
 def _integrate(folder: str, into: str, job: str) -> tuple[Change, ...]:
     with _opened(folder) as (store, record):
-        last = record.delivered.get(into, Delivery(record.start))
+        last = record.delivered.get(into, Delivery(record.bases[0][1]))
         if job and job == last.job and not last.previous:
             return last.changes
         commit = _save(store, folder, record, "Save the work to integrate")
@@ -130,6 +137,7 @@ def _integrate(folder: str, into: str, job: str) -> tuple[Change, ...]:
             raise
         else:
             record.delivered[into].previous = ""
+            record.bases.append((time.time(), commit))
         finally:
             _write(folder, record)
         return whole
@@ -137,7 +145,7 @@ def _integrate(folder: str, into: str, job: str) -> tuple[Change, ...]:
 
 def _news(store: Store, record: Record, into: str, commit: str) -> list[Change]:
     """What `into` has not received up to `commit`, with its versions copied to the store."""
-    last = record.delivered.get(into, Delivery(record.start))
+    last = record.delivered.get(into, Delivery(record.bases[0][1]))
     changes = [
         c for c in differences(record.git, last.commit, commit) if not is_secret_file(c.path)
     ]
@@ -146,7 +154,7 @@ def _news(store: Store, record: Record, into: str, commit: str) -> list[Change]:
     return [*last.changes, *changes] if last.previous else changes
 
 
-def _create(home: str, source: str, name: str, tree: str) -> Worktree:
+def _create(home: str, source: str, name: str, tree: str = "", at: float = 0.0) -> Worktree:
     store = Store(home)
     label = re.sub(r"[^\w-]", "-", name)
     folder = Path(home, "worktrees", label).resolve()
@@ -155,7 +163,9 @@ def _create(home: str, source: str, name: str, tree: str) -> Worktree:
         if not _record_file(folder).exists():
             repository, head = _repository_of(home, source)
             start = _commit(store, source, repository, head, f"Start {label}", tree)
-            _write(folder, Record(repository, _free_branch(repository, label), start))
+            bases = _read(source).bases if tree and _is_worktree(home, source) else [(0.0, start)]
+            base = max(base for base in bases if base[0] <= at)[1]
+            _write(folder, Record(repository, _free_branch(repository, label), start, [(0, base)]))
         record = _read(folder)
         if not record.own:
             _check_out(store, folder, record)
@@ -169,7 +179,7 @@ def _repository(path: str) -> Git:
 
 def _repository_of(home: str, folder: str) -> tuple[str, str]:
     """Where the folder's commits go, and its present commit if it has one."""
-    if Path(folder).parent == Path(home, "worktrees").resolve() and _record_file(folder).exists():
+    if _is_worktree(home, folder):
         record = _read(folder)
         return record.repository, record.git.line("rev-parse", "--verify", record.ref)
     own, common = git_folders(Path(folder, ".git"))
@@ -206,7 +216,7 @@ def _commit(
         else:
             tree = Scan(store, folder, place, objects).run().tree
         # Merging the branch by hand must not delete the secret files that the repository tracks.
-        if secret := [entry for entry in _entries(git, parent) if is_secret_file(entry[2])]:
+        if secret := [entry for entry in listing(git, parent) if is_secret_file(entry[2])]:
             index = store.git.having(GIT_OBJECT_DIRECTORY=objects, GIT_INDEX_FILE=scratch / "index")
             index("read-tree", tree)
             index.stage(secret)
@@ -215,11 +225,6 @@ def _commit(
         return parent
     text = message.replace("\0", "").encode(errors="replace")
     return git.line("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text)
-
-
-def _entries(git: Git, commit: str) -> list[tuple[int, str, str]]:
-    lines = git.fields("ls-tree", "-r", "-z", commit) if commit else []
-    return [(int(line[:6], 8), line[12:52], line[53:]) for line in lines if line[7:11] == "blob"]
 
 
 def _copy(source: Git, target: Git, names: str, store: Store, *options: str) -> None:
@@ -276,6 +281,12 @@ def _opened(folder: str) -> Iterator[tuple[Store, Record]]:
     store = Store(Path(folder).parents[1])
     with store.locked(folder, "worktree"):
         yield store, _read(folder)
+
+
+def _is_worktree(home: str, folder: str) -> bool:
+    return (
+        Path(folder).parent == Path(home, "worktrees").resolve() and _record_file(folder).exists()
+    )
 
 
 def _record_file(folder: str | Path) -> Path:

@@ -1,0 +1,1 @@
+"""Looking back and going back: diff, undo and fork."""

@@ -1,0 +1,120 @@
+"""`orq fork`: a new, idle session with a team's memory and files as they were at one event."""
+
+import asyncio
+import time
+from contextlib import suppress
+from itertools import count
+from secrets import token_hex
+
+from msgspec.structs import replace
+
+from events import kinds as e
+from events.values import Model, Profile
+from orchestrator import intake, profiles
+from orchestrator.engine import Engine
+from orchestrator.errors import BadInput, Refused
+from orchestrator.history.copy import copy_into
+from orchestrator.history.files import tree_at
+from orchestrator.history.past import Past
+from orchestrator.roster import Project
+from orchestrator.setup.types import AgentType
+from projections import names
+from projections.changes import Fork, Forked
+from projections.fold import fold
+from projections.session import Agent, Session
+from tools import history, worktree
+from tools.git import off_loop
+
+MAX_SUFFIX_CHARS = 6
+
+
+async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
+    events = _until(past, order.at)
+    then = await asyncio.to_thread(fold, Session(past.session.id), events)
+    team = [agent for agent in then.agents.values() if not agent.subagent_of]
+    project = await engine.roster.of(then.project)
+    model = await _model(engine, project, order)
+    with project.promising(_new_names(project, team, order.name.strip())) as given:
+        renamed = {agent.name: name for agent, name in zip(team, given, strict=True)}
+        while await asyncio.to_thread(engine.reader.sessions, id := token_hex(4)):
+            pass
+        moved = await _move(past, team, events[-1], {n: f"{renamed[n]}-{id}" for n in renamed})
+        session = Session(id)
+        batch = engine.append(
+            session, copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
+        )
+        batch.then.pop()  # not published: a copied result or question is news to nobody
+        for agent in team:
+            profile = moved[agent.name]
+            if model and agent.native:
+                profile = replace(profile, model=model)
+            engine.submit(session, e.AgentMoved(profile, agent=renamed[agent.name]))
+            with suppress(Refused):  # it has all the notes that it can hold
+                note = e.NoteAdded(_note(agent, renamed, profile), agent=renamed[agent.name])
+                engine.submit(session, note)
+    first = moved[team[0].name]
+    return Forked(id, given[0], first.folder, first.branch, renamed)
+
+
+def _until(past: Past, seq: int) -> list[e.Event]:
+    events = [event for event in past.events if event.seq <= seq]
+    if any(damaged <= seq for damaged in past.session.damaged):
+        raise Refused(f"Event {min(past.session.damaged)} is damaged. Fork at an earlier one.")
+    if not events or events[-1].seq != seq:
+        raise BadInput(
+            f"Session {past.session.id} has no event {seq}. "
+            f"`orq replay {past.session.id} --json` shows the `seq` of each."
+        )
+    return events
+
+
+async def _model(engine: Engine, project: Project, order: Fork) -> Model | None:
+    if not order.model:
+        return None
+    sender = await intake.sender_in(engine, project.path, order.env, order.settings)
+    kind = AgentType(name="", model=order.model)
+    return (await profiles.profile(engine, sender, kind, project.path)).model
+
+
+def _new_names(project: Project, team: list[Agent], first: str) -> list[str]:
+    """Ana becomes Ana-2, or the first such name that is free."""
+    given = [first] if first else []
+    taken = set(map(names.key, given))
+    for agent in team[len(given) :]:
+        stem = agent.name[: names.MAX_NAME_CHARS - MAX_SUFFIX_CHARS].strip()
+        tries = (f"{stem}-{number}" for number in count(2))
+        given.append(
+            next(n for n in tries if (k := names.key(n)) not in project and k not in taken)
+        )
+        taken.add(names.key(given[-1]))
+    return given
+
+
+async def _move(
+    past: Past, team: list[Agent], event: e.Event, labels: dict[str, str]
+) -> dict[str, Profile]:
+    """Each agent's new profile. Agents that shared a folder share its new worktree."""
+    home = str(past.store.home)
+    folders = {agent.name: past.session.agents[agent.name].profile.folder for agent in team}
+    trees = {}
+    for folder in set(folders.values()):  # all of them first: a missing version changes nothing
+        await history.mark(home, folder)
+        trees[folder] = await off_loop(tree_at, past, folder, event)
+    made: dict[str, str] = {}
+    moved = {}
+    for agent in team:
+        folder, branch = folders[agent.name], ""
+        if folder not in made:
+            own = await worktree.fork(home, folder, labels[agent.name], trees[folder], event.at)
+            made[folder], branch = own.folder, own.branch
+        moved[agent.name] = replace(agent.profile, folder=made[folder], branch=branch, remote=False)
+    return moved
+
+
+def _note(agent: Agent, renamed: dict[str, str], profile: Profile) -> str:
+    known = [*agent.colleagues, *filter(None, [agent.parent])]
+    others = "".join(f" {other.name} is now {renamed[other.name]}." for other in known)
+    return (
+        f"[orq] The user forked this session here. You are now {renamed[agent.name]}.{others} "
+        f"You work in a copy of the files, in {profile.folder}, without the ignored ones."
+    )

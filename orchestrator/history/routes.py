@@ -1,0 +1,60 @@
+"""The routes of diff, undo and fork."""
+
+from contextlib import suppress
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from events.kinds import FilesChanged, NoteAdded
+from orchestrator import intake
+from orchestrator.api.agents import acted_on
+from orchestrator.api.http import body_of, committed, engine_of, json
+from orchestrator.api.sessions import session_named
+from orchestrator.engine import Engine
+from orchestrator.errors import Refused
+from orchestrator.history import fork, undo
+from orchestrator.history.past import Past
+from projections.changes import Fork, Undo, Undone, file_views
+from projections.session import Session
+from tools.git import off_loop
+from tools.secrets import mask, secret_values
+
+routes = web.RouteTableDef()
+
+
+@routes.post("/agents/diff")
+async def diff_request(request: web.Request) -> web.Response:
+    session, agent, act = await acted_on(request)
+    target = undo.request_of(agent, session.requests, act.request)
+    past = await _past(engine_of(request), session)
+    found = await off_loop(undo.diff, past, agent.name, target.id)
+    return json(replace(found, patch=await off_loop(mask, found.patch, secret_values(act.env))))
+
+
+@routes.post("/agents/undo")
+async def undo_request(request: web.Request) -> web.Response:
+    engine, order = engine_of(request), await body_of(request, Undo)
+    session, agent = await intake.agent_at(engine, order.folder, order.agent)
+    target = undo.request_of(agent, session.requests, order.request)
+    if agent.queue:
+        raise Refused(f"{agent.name} is busy. Wait for it, or `orq cancel {agent.name}`.")
+    past = await _past(engine, session)
+    changes, redo = await off_loop(undo.undo, past, agent.name, target.id, order)
+    if changes:
+        engine.submit(session, FilesChanged("undo", changes, target.id, agent=agent.name))
+        with suppress(Refused):  # it has all the notes that it can hold
+            engine.submit(session, NoteAdded(undo.note(target, changes, redo), agent=agent.name))
+    done = Undone(session.id, agent.name, target.id, file_views(changes), redo)
+    return await committed(request, done)
+
+
+@routes.post("/forks")
+async def fork_session(request: web.Request) -> web.Response:
+    engine, order = engine_of(request), await body_of(request, Fork)
+    session = await session_named(engine, order.session, order.folder)
+    return await committed(request, await fork.fork(engine, await _past(engine, session), order))
+
+
+async def _past(engine: Engine, session: Session) -> Past:
+    await engine.log.flushed()
+    return await off_loop(Past, engine.reader, str(engine.home.folder), session.id)
