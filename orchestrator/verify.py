@@ -9,6 +9,7 @@ from events.reader import Reader
 from events.schema import LogError
 from orchestrator.errors import Refused
 from orchestrator.rules.decide import Command, Inspected, step
+from projections.fold import evolve
 from projections.session import Session
 
 
@@ -16,13 +17,19 @@ def verify(reader: Reader, id: str) -> str:
     """The first thing that differs, or nothing."""
     session, chain = Session(id), b""
     expected: list[Event] = []
+    # A fork renames the agents of the events that it copies, and then moves them.
+    sql = "SELECT coalesce(max(seq), 0) FROM events WHERE session = ? AND type = 'agent_moved'"
+    [(copied_until,)] = reader.query(sql, (id,))
     for row in reader.rows(id):
         if (chain := link(chain, row.data)) != row.chain:
             return f"Event {row.seq} breaks the session's hash chain: the log was altered."
         event = decode(row.data)
+        if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
+            return f"The model request that event {row.seq} answers differs from the M rebuilt."
+        if row.seq <= copied_until:
+            evolve(session, event)
+            continue
         if not expected:
-            if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
-                return f"The model request that event {row.seq} answers differs from the M rebuilt."
             try:
                 expected = list(step(session, _command(event), event.at, row.seq - 1))[::-1]
             except (Refused, LookupError) as error:
