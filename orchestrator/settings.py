@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 MAX_COUNT = 10**12
 MAX_SECONDS = 365 * 86_400
+UNPRICED_MAX_TOKENS = 10_000_000  # the limit when no price is known and none is set
 MODEL_ALIASES = {
     "fable": "claude-fable-5-2",
     "opus": "claude-opus-5-6",

@@ -10,7 +10,7 @@ from typing import Any
 from events.home import Home
 from orchestrator.errors import BadInput
 from orchestrator.setup.files import read_text, write_text
-from orchestrator.setup.layers import KEYS, checked, file_layer, known_key
+from orchestrator.setup.layers import KEYS, checked, known_key
 from orchestrator.setup.load import Setup
 from tools.secrets import MASK, mask, secret_values
 
@@ -39,8 +39,8 @@ def _shown(key: str, value: Any, secrets: tuple[str, ...]) -> Any:
     return mask(re.sub(r"(?<=://)[^/\s]+@", f"{MASK}@", value), secrets)
 
 
-def write(home: Home, changes: Mapping[str, Any]) -> str:
-    """Sets keys in the user's file, or removes those that are None. Says what is still wrong."""
+def write(home: Home, changes: Mapping[str, Any]) -> None:
+    """Sets keys in the user's file, or removes those that are None. Other mistakes may stay."""
     import tomlkit
 
     path = home.settings
@@ -58,11 +58,6 @@ def write(home: Home, changes: Mapping[str, Any]) -> str:
         for key, value in values.items():
             _put(document, key, list(value) if isinstance(value, tuple) else value)
         write_text(path, tomlkit.dumps(document))
-    try:
-        file_layer(str(path))
-    except BadInput as error:
-        return str(error)
-    return ""
 
 
 def _remove(document: Any, key: str) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 from events.home import Home
 from orchestrator.errors import BadInput
-from orchestrator.settings import McpServer
+from orchestrator.settings import UNPRICED_MAX_TOKENS, McpServer
 from orchestrator.setup.files import parsed, read_text, write_text
 from orchestrator.setup.layers import KEYS, Layer, file_layer
 from orchestrator.setup.servers import read_servers
@@ -29,7 +29,7 @@ HARMLESS = {
 LIMITS = {"max_turns", "budget", "max_tokens", "timeout", "team.depth", "team.colleagues"}
 STRICTEST = {"yes": False, "sandbox": "on", "allow": (), "writable": (), "pass_env": ()}
 # What a limit of 0 stands for.
-UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": 10_000_000}
+UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": UNPRICED_MAX_TOKENS}
 SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 
 

@@ -119,8 +119,8 @@ def test_a_wrong_value_is_never_written_and_one_that_is_there_can_be_mended(file
     with pytest.raises(BadInput, match="max_turns should be"):
         config.write(files.home, {"budget": 2, "max_turns": 0})
     assert "much" in path.read_text()
-    assert "budgte" in config.write(files.home, {"budget": 2})
-    assert config.write(files.home, {"budgte": None}) == ""
+    config.write(files.home, {"budget": 2})
+    config.write(files.home, {"budgte": None})
     assert files.load().settings.budget == 2
 
 
