@@ -57,7 +57,8 @@ for name, weights in tensors(fetch("model.safetensors")):
         split = weights.reshape(count, 2, -1, weights.shape[1])
         weights = split.swapaxes(1, 2).reshape(weights.shape)
     name = names.get_name(name, try_suffixes=(".weight",))
-    out.add_tensor(name, weights.astype("f2") if weights.ndim == 2 else weights)
+    kind = gguf.GGMLQuantizationType["Q8_0" if weights.ndim == 2 else "F32"]
+    out.add_tensor(name, gguf.quantize(weights, kind), raw_dtype=kind)
 out.write_header_to_file()
 out.write_kv_data_to_file()
 out.write_tensors_to_file()

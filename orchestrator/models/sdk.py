@@ -66,7 +66,8 @@ class Transport(httpx2.AsyncBaseTransport):
         )
 
     async def _open(self, request: httpx2.Request) -> aiohttp.ClientResponse:
-        _opened.set(opened := [])
+        opened: list[socket.socket] = []
+        _opened.set(opened)
         stale = 0
         while True:
             try:
@@ -144,7 +145,7 @@ class Connection:
         self.messages: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
-        response: Any = await self.client.post(  # type: ignore[call-overload]
+        response: Any = await self.client.post(
             self.messages, content=body, cast_to=httpx2.Response, stream=True, options=OPTIONS
         )
         stream: aiohttp.ClientResponse = response.extensions["stream"]

@@ -12,9 +12,9 @@ from zlib import crc32
 
 import msgspec
 
-from orchestrator.scripted.request import Json, Request
+from orchestrator.scripted.request import Json, Message, Request
 
-POSITION = re.compile(r"script_([0-9a-f]{8})_(\d+)")
+POSITION = re.compile(r"script_([0-9a-f]{8})_(\d+)_([0-9a-f]+)")
 
 
 class Reply(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -75,8 +75,11 @@ class Script:
         if request.wants_summary:
             step = self.summaries.pop(0) if self.summaries[1:] else self.summaries[0]
             reply = step if isinstance(step, Reply) else step(request)
-            marked = reply.text and reply.status == 200 and f"{reply.text} ({position})"
-            return msgspec.structs.replace(reply, text=marked or reply.text), "summary"
+            spoken = [_fingerprint(m) for m in request.messages if m.role == "assistant"] or ["0"]
+            if reply.text and reply.status == 200:
+                marked = f"{reply.text} ({position}_{spoken[-1]})"
+                reply = msgspec.structs.replace(reply, text=marked)
+            return reply, "summary"
         if (index := task.index(request.turn)) is None:
             told = task.text or request.text[-200:]
             missing = f"The script has no reply {request.turn + 1} for the task {told!r}"
@@ -95,23 +98,37 @@ class Script:
         places = [self._place(request, named, match) for match in (str.__eq__, str.__contains__)]
         found = [place for place in places if place]
         turns = sum(message.role == "assistant" for message in request.messages)
-        return found or [(task, turns) for task in tasks if not task.text]
+        return found + [(task, turns) for task in tasks if not task.text]
 
     def _place(
         self, request: Request, tasks: list[Task], match: Callable[[str, str], bool]
     ) -> tuple[Task, int] | None:
-        turns = 0
-        for message in reversed(request.messages):
-            spoken = message.role == "assistant"
-            turns += spoken
-            clues = [str(b.get("id")) for b in message.blocks] if spoken else message.texts
-            for clue in reversed(clues):
-                if (found := POSITION.search(clue)) and found[1] in self.tasks:
-                    return self.tasks[found[1]], int(found[2]) + turns
-                for task in () if spoken else tasks:
-                    if match(clue.strip(), task.text):
-                        return task, turns
-        return None
+        """From the end: the first task, call id or summary, plus the turns since."""
+        since: list[Message] = []
+        summary = POSITION.search(" ".join(request.messages[0].texts))
+        for n, message in reversed(list(enumerate(request.messages))):
+            if message.role == "assistant":
+                since.append(message)
+                for block in message.blocks:
+                    if (id := POSITION.match(str(block.get("id")))) and id[1] in self.tasks:
+                        return self.tasks[id[1]], int(id[2]) + len(since)
+                continue
+            for text in reversed(message.texts):
+                if summary and summary[0] in text:
+                    break  # a summary may quote any task
+                task = next((task for task in tasks if match(text.strip(), task.text)), None)
+                # Right after a summary, its task is only being repeated.
+                opening = task and all(m.role == "user" for m in request.messages[:n])
+                if task and not (summary and summary[1] == task.key and opening):
+                    return task, len(since)
+        if not (summary and summary[1] in self.tasks):
+            return None
+        kept = bool(since) and _fingerprint(since[-1]) == summary[3]  # the summary counts that one
+        return self.tasks[summary[1]], int(summary[2]) + len(since) - kept
+
+
+def _fingerprint(message: Message) -> str:
+    return f"{crc32(''.join(message.texts).encode()):x}"
 
 
 class TaskEntry(msgspec.Struct, forbid_unknown_fields=True):

@@ -6,6 +6,7 @@ import sys
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
 from harness import call, error, reply_of
 
 MARK = {"type": "ephemeral"}
@@ -113,10 +114,20 @@ def test_a_conversation_keeps_its_place_across_faults_tasks_and_a_compaction(mod
     messages[-1] = user("two")
     turn(model, messages)
     [summary] = post(model.url, *messages, user("Summarise the conversation."))["content"]
-    messages = [user(f"{summary['text']}\nThe request: two")]
+    messages = [user(summary["text"]), user("two")]
     assert turn(model, messages)["content"][0]["name"] == "buscar"
     assert turn(model, messages)["content"] == [text("second")]
     assert "no reply 4 for the task 'two'" in post(model.url, *messages)["error"]["message"]
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_a_turn_kept_after_a_summary_is_not_counted_twice(model, kept):
+    model.on("go", "one", "two", "three")
+    messages = [user("go")]
+    turn(model, messages)
+    [summary] = post(model.url, *messages, user("Summarise the conversation."))["content"]
+    messages = [user(summary["text"], "go"), *messages[3 - kept :]]
+    assert [turn(model, messages)["content"] for _ in "12"] == [[text("two")], [text("three")]]
 
 
 def test_one_task_can_have_a_reply_for_each_agent(model):
