@@ -117,7 +117,9 @@ def send(number: int, pids: list[int]) -> None:
 def ask_to_end(child: int, output: Output, sandboxed: bool) -> None:
     if sandboxed:  # bwrap would end at once, and take the others with it before they tidy up
         send(signal.SIGSTOP, [child])
-    send(signal.SIGTERM, descendants() or [-child])
+        send(signal.SIGTERM, [pid for pid in descendants() if pid != child])
+    else:
+        send(signal.SIGTERM, descendants() or [-child])
     deadline = time.monotonic() + GRACE_SECONDS
     while time.monotonic() < deadline and len(descendants()) > sandboxed:
         output.wait(0.02)

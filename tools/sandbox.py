@@ -44,9 +44,13 @@ MAX_FROZEN = 500  # past this, the whole project is frozen
 PROBE_SECONDS = 10
 
 _ISOLATION = (
-    *("--unshare-all", "--new-session", "--die-with-parent", "--cap-drop", "ALL"),
+    *("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--new-session", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
+_AS_USER = ("--unshare-user-try",)
+# In a user namespace root could not write a checkout that another user owns, as is usual in CI.
+_AS_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER")
 
 
 @dataclass(frozen=True)
@@ -60,23 +64,30 @@ def program(name: str) -> str:
     return shutil.which(name, path=os.pathsep.join(SYSTEM_FOLDERS)) or ""
 
 
-@cache
 def problem() -> str:
     """Why there is no OS sandbox and how to get one, or nothing. The first call blocks."""
+    return _probe()[1]
+
+
+@cache
+def _probe() -> tuple[tuple[str, ...], str]:
+    """The options that isolate a command on this machine, or why none do."""
     if sys.platform != "linux":
-        return "orq's sandbox needs Linux. Run orq in a Linux virtual machine or container."
+        return (), "orq's sandbox needs Linux. Run orq in a Linux virtual machine or container."
     if not (bwrap := program("bwrap")):
-        return "bubblewrap is not installed. Install it, e.g. `sudo apt install bubblewrap`."
-    try:
-        probe = [bwrap, *_ISOLATION, "/bin/sh", "-c", ":"]
-        subprocess.run(probe, capture_output=True, env={}, timeout=PROBE_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError) as error:
-        said = (getattr(error, "stderr", b"") or b"").decode(errors="replace").strip() or error
-        return (
-            f"bubblewrap cannot start ({said}). Allow it user namespaces: on Ubuntu with an "
-            "AppArmor profile for bwrap, in a container with a seccomp profile that permits them."
-        )
-    return ""
+        return (), "bubblewrap is not installed. Install it, e.g. `sudo apt install bubblewrap`."
+    for identity in (_AS_USER,) if os.getuid() else (_AS_ROOT, _AS_USER):
+        options = (*_ISOLATION, *identity)
+        trial = [bwrap, *options, "--unshare-net", "/bin/sh", "-c", ":"]
+        try:
+            subprocess.run(trial, capture_output=True, env={}, timeout=PROBE_SECONDS, check=True)
+            return options, ""
+        except (OSError, subprocess.SubprocessError) as error:
+            said = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
+    return (), (
+        f"bubblewrap cannot start ({said}). Allow it user namespaces: on Ubuntu with an "
+        "AppArmor profile for bwrap, in a container with a seccomp profile that permits them."
+    )
 
 
 def denies_changes(context: Context) -> bool:
@@ -108,7 +119,13 @@ def build(context: Context, writes: bool, network: bool, scratch: Path) -> Sandb
     for path in (*hidden, *secret, *_host_sockets()):
         mounts.hide(os.path.realpath(path))
 
-    options = [*_ISOLATION, *["--share-net"] * network, *mounts.options(), "--chdir", folder]
+    options = [
+        *_probe()[0],
+        *["--unshare-net"] * (not network),
+        *mounts.options(),
+        "--chdir",
+        folder,
+    ]
     git = program("git") if data else ""
     settings = sandbox_git.settings(folder, mounts.hidden, context.env, git, scratch)
     return Sandbox(options, watched, settings)

@@ -20,7 +20,8 @@ class Guards:
 def data_folder(folder: str) -> str:
     """Where the repository of `folder` keeps its objects, which may be outside it."""
     own = _follow(f"{folder}/.git", "gitdir:")
-    common = _follow(f"{own}/commondir", "") if os.path.isfile(f"{own}/commondir") else own
+    linked = Path(own).parent.name == "worktrees" and os.path.isfile(f"{own}/commondir")
+    common = _follow(f"{own}/commondir", "") if linked else own
     return common if _is_git_folder(own) and os.path.isdir(f"{common}/objects") else ""
 
 
@@ -34,11 +35,17 @@ def guards(folder: str, repositories: list[str]) -> Guards:
             _guard(entry, result)
     if not os.path.lexists(f"{folder}/.git"):
         roots.append(f"{folder}/.git")
-    for root in filter(None, set(roots)):
-        for git in (root, *_inner_git_folders(root)):
-            result.pinned += [git] * os.path.isdir(git)
-            for name in ("hooks", "config", "config.worktree", "commondir"):
-                _guard(f"{git}/{name}", result)
+    own = _follow(f"{folder}/.git", "gitdir:")
+    roots += [own] * bool(roots[0])
+    for git in {git for root in roots if root for git in (root, *_submodules(root))}:
+        result.pinned += [git] * os.path.isdir(git)
+        for name in ("hooks", "config", "config.worktree", "commondir"):
+            _guard(f"{git}/{name}", result)
+        # Other worktrees look gone from inside the sandbox, and git would prune their records.
+        if os.path.dirname(own) == (records := f"{git}/worktrees"):
+            result.frozen += {f"{records}/{name}" for name in os.listdir(records)} - {own}
+        else:
+            result.frozen.append(records)
     return result
 
 
@@ -95,15 +102,14 @@ def _guard(path: str, result: Guards) -> None:
         result.frozen.append(os.path.realpath(path))
 
 
-def _inner_git_folders(root: str) -> list[str]:
-    """Those of submodules and linked worktrees."""
-    found, pending = [], [f"{root}/modules", f"{root}/worktrees"]
+def _submodules(root: str) -> list[str]:
+    found, pending = [], [f"{root}/modules"]
     for folder in pending:
         if os.path.islink(folder) or not os.path.isdir(folder):
             continue
         if _is_git_folder(folder):
             found.append(folder)
-            pending += [f"{folder}/modules", f"{folder}/worktrees"]
+            pending.append(f"{folder}/modules")
         else:
             pending += [f"{folder}/{name}" for name in os.listdir(folder)]
     return found

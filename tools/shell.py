@@ -14,6 +14,11 @@ from itertools import pairwise
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from tools.tool import ToolError
+
+MAX_PARTS = 1000
+MAX_DEPTH = 200  # of the syntax tree; each `&&` in a chain is a level
+
 _PLAIN = {
     *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command"),
     *("if_statement", "elif_clause", "else_clause", "while_statement", "for_statement"),
@@ -31,11 +36,11 @@ _NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 # Control characters, a line joined in mid-word, `{name}>file`, and bash's own network files.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|(?<![ \t])\\\n|\\[ \t]\\\n|\}[<>]|/dev/(tcp|udp)")
-_BETWEEN_WORDS = re.compile(rb"([ \t]+(\\\n)?)+")
+_BETWEEN_WORDS = re.compile(rb"(?:[ \t]++(?:\\\n)?)++")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[{]")
 _PLAIN_TEST = re.compile(r"\[ (?!.*-v)[\w ./=!-]* \]")
-_REDIRECTION = re.compile(r"\d*(>>?\|?|<+)&?[ \t]*([^\s;&|()`<>]*)")
+_REDIRECTION = re.compile(r"\d?(>>?\|?|<+)&?[ \t]*([^\s;&|()`<>]*)")
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ def parse(text: str) -> Line:
             line.targets += _targets(node)
         elif part := _part(node):
             line.parts.append(part)
+        if len(line.parts) > MAX_PARTS:
+            raise ToolError(f"The line has over {MAX_PARTS} commands. Put them in a script.")
     line.unclear |= bool(_MISREAD.search(code.decode(errors="replace")))
     return line
 
@@ -87,11 +94,14 @@ def _bash() -> Language:
 
 
 def _walk(root: Node) -> Iterator[Node]:
-    stack = [root]
+    stack = [(root, 0)]
     while stack:
-        yield (node := stack.pop())
+        node, depth = stack.pop()
+        if depth > MAX_DEPTH:
+            raise ToolError(f"The line chains or nests over {MAX_DEPTH} commands. Split it.")
+        yield node
         if node.type != "test_command" or not _PLAIN_TEST.fullmatch(_text(node)):
-            stack += reversed(node.named_children)
+            stack += ((child, depth + 1) for child in reversed(node.named_children))
 
 
 def _text(node: Node) -> str:

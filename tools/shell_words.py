@@ -115,7 +115,7 @@ def spellings(words: Words) -> list[Words]:
 
 def scripts(words: Words) -> list[str]:
     """The shell lines that the command runs: `sh -c LINE`, `eval LINE`."""
-    found = []
+    found: list[str] = []
     for start in _starts(words):
         name, rest = _name(words[start]), words[start + 1 :]
         if name == "eval":

@@ -31,7 +31,7 @@ def test_the_observation_is_the_output_and_the_exit_status(shop, line, text, cod
     assert (outcome.text, outcome.exit, outcome.error) == (text, code, code != 0)
 
 
-@pytest.mark.parametrize("line", ["", " \n", "ls\0", "x" * 100_001], ids=range(4))
+@pytest.mark.parametrize("line", ["", " \n", "ls\0", "x" * 100_001, "a;" * 1001], ids=range(5))
 def test_a_command_that_cannot_be_run_is_refused(shop, line):
     with pytest.raises(ToolError):
         shop.run(line)

@@ -137,6 +137,12 @@ def test_an_isolated_colleague_writes_only_its_worktree_and_only_reads_git(shop)
     assert succeeding(shop, *allowed, *refused, folder=str(folder), isolated=True) == allowed
 
 
+def test_a_command_cannot_prune_the_worktrees_that_it_cannot_see(shop):
+    shop.host("git worktree add -q ~/state/worktrees/ana")
+    shop.run("git worktree prune")
+    assert shop.host("git -C ~/state/worktrees/ana branch --show-current") == "ana\n"
+
+
 def test_deny_rules_on_files_hold_for_commands(shop):
     shop.host("mkdir -p app/db docs; echo x | tee app/db/a docs/a > notes.md")
     assert succeeding(shop, "touch b", "sh -c 'rm a.txt'", deny=("change",)) == []
@@ -153,7 +159,7 @@ def test_bwrap_is_never_taken_from_the_senders_path(shop):
 
 def test_a_missing_sandbox_is_explained(monkeypatch):
     monkeypatch.setattr(sandbox, "SYSTEM_FOLDERS", ("/nowhere",))
-    assert "install bubblewrap" in sandbox.problem.__wrapped__()
+    assert "install bubblewrap" in sandbox._probe.__wrapped__()[1]
 
 
 def test_pytest_with_a_loopback_server_and_git_commit_work_with_no_set_up(tmp_path):

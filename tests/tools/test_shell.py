@@ -51,10 +51,11 @@ def test_every_part_of_a_line_must_be_allowed():
         *("pytest; rm a", "pytest && rm a", "pytest | rm a", "pytest & rm a", "pytest $(rm a)"),
         *("pytest `rm a`", "pytest <(rm a)", "pytest\nrm a", "pytest\n\\\nrm a", "pytest\n\\rm a"),
         *("pytest ${x:-`rm a`}", "pytest <<E\n`rm a`\nE", "pytest <<E && rm a\nx\nE", "pytest '"),
-        *("pytest > out", "LD_PRELOAD=x pytest", "pytest-x"),
+        *("pytest > out", "LD_PRELOAD=x pytest", "pytest-x", "pytest" + " " * 999 + "\n\\\nrm a"),
     ]
     assert wrong(hidden, "ask", allow=("ejecutar(pytest *)",)) == []
     fine = ["pytest", "cd t && pytest  -q 2>&1 | tail -3", "pytest -k 'a; rm b'"]
+    fine.append("pytest -k \"$(cat <<'EOF'\nIt's (a) `b`\nEOF\n)\"")
     assert wrong(fine, "allow", allow=("ejecutar(pytest *)",)) == []
     assert wrong(hidden, "allow", yes=True) == []
 
