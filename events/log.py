@@ -26,6 +26,7 @@ INSERTS = {
     "keys": ("INSERT OR IGNORE INTO keys", "(?, ?, ?, ?)"),
 }
 SETTINGS = """
+PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA wal_autocheckpoint = 500;
@@ -85,7 +86,7 @@ class Log:
         tables = {name for (name,) in await self._db.execute_fetchall(schema.TABLES)}
         if not tables:
             await self._db.executescript(schema.CREATE)
-        [(last,)] = await self._db.execute_fetchall("SELECT coalesce(max(seq), 0) FROM events")
+        [(last,)] = await self._db.execute_fetchall(schema.LAST_SEQ)
         if not {"agents", "keys"} <= tables:
             await self._db.executescript(schema.CREATE_INDEX)
         await self._db.executescript(SETTINGS)

@@ -7,6 +7,11 @@ from events.errors import Expected
 
 FORMAT = 1
 TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
+# `orq forget` notes the last one that it saw, so that none is ever given out twice.
+LAST_SEQ = """SELECT max(
+    coalesce((SELECT max(seq) FROM events), 0),
+    coalesce((SELECT data FROM bodies WHERE hash = 'last-seq'), 0)
+)"""
 
 # Large pages: a row is often half of a default page, which would waste the other half.
 CREATE = f"""

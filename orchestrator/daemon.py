@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import structlog
@@ -17,6 +17,7 @@ from aiohttp import web
 
 from events.home import Home
 from events.schema import LogError
+from orchestrator import otel
 from orchestrator.aftermath import follow_up
 from orchestrator.api.app import BUILD, application
 from orchestrator.effects.calls import job_name
@@ -43,7 +44,7 @@ async def serve(home: Home) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, leave, False)
     engine, stopped = Engine(home, perform), home.folder / "stopped"
-    busy = await engine.open()
+    busy, telemetry = await engine.open(), ExitStack()
     runner = web.AppRunner(
         application(engine, leave),
         access_log=None,
@@ -53,6 +54,7 @@ async def serve(home: Home) -> None:
     try:
         await asyncio.to_thread(_sweep, engine, busy)
         engine.feed.listeners.append(partial(follow_up, engine))
+        telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
         engine.start(busy)
         logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
         del busy
@@ -67,6 +69,7 @@ async def serve(home: Home) -> None:
         home.socket.unlink(missing_ok=True)
         await runner.cleanup()
         await engine.close()
+        telemetry.close()
     if leaving.result():
         await jobs.end_all(str(home.folder))
     logger.info("stopped")

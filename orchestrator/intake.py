@@ -52,7 +52,7 @@ async def sender_in(
 ) -> Sender:
     def read() -> Sender:
         _check_project(engine.home, Path(project), env)
-        return Sender(env=env, setup=load(engine.home, project, env, flags))
+        return Sender(project=project, env=env, setup=load(engine.home, project, env, flags))
 
     return await asyncio.to_thread(read)
 

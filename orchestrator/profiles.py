@@ -97,7 +97,7 @@ async def prompt(
 
     tools: list[Tool[Any, Any]] = list(TEAM_TOOLS.values())
     if not kind.program:
-        tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender, folder)]
+        tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     offered = {tool.name for tool in tools}
     rules = [prompts.AGENT]
@@ -109,16 +109,16 @@ async def prompt(
 
 
 async def instructions(sender: Sender, folder: str) -> str:
-    return sender.masked(await asyncio.to_thread(project_file, folder))
+    return sender.masked(await asyncio.to_thread(project_file, folder, sender.settings.deny))
 
 
-async def mcp_tools(engine: Engine, sender: Sender, folder: str) -> list[Tool[Any, Any]]:
+async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
     if not sender.setup.servers:
         return []
     from orchestrator.mcp_tools import McpTools
 
     servers: McpTools = engine.services.setdefault(McpTools, McpTools())
-    tools, warnings = await servers.tools(sender.setup.servers, folder, sender.env)
+    tools, warnings = await servers.tools(sender.setup.servers, sender.project, sender.env)
     sender.setup.warnings += [
         w for w in map(sender.masked, warnings) if w not in sender.setup.warnings
     ]

@@ -18,6 +18,7 @@ from tools.secrets import mask, secret_values
 
 
 class Sender(BaseModel):
+    project: str
     env: dict[str, str]
     setup: Setup
 

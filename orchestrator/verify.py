@@ -17,16 +17,14 @@ def verify(reader: Reader, id: str) -> str:
     """The first thing that differs, or nothing."""
     session, chain = Session(id), b""
     expected: list[Event] = []
-    # A fork renames the agents of the events that it copies, and then moves them.
-    sql = "SELECT coalesce(max(seq), 0) FROM events WHERE session = ? AND type = 'agent_moved'"
-    [(copied_until,)] = reader.query(sql, (id,))
+    copied = True  # a fork begins with another session's events, under new names and with no input
     for row in reader.rows(id):
         if (chain := link(chain, row.data)) != row.chain:
             return f"Event {row.seq} breaks the session's hash chain: the log was altered."
         event = decode(row.data)
         if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
             return f"The model request that event {row.seq} answers differs from the M rebuilt."
-        if row.seq <= copied_until:
+        if copied := copied and not event.outside:
             evolve(session, event)
             continue
         if not expected:

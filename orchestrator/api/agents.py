@@ -105,7 +105,8 @@ async def integrate(request: web.Request) -> web.Response:
     into = agent.parent.profile.folder if agent.parent else session.project
     if changes := await worktree.integrate(integrar.folder_of(agent), into):
         owner = agent.parent or agent
-        engine.submit(session, e.FilesChanged("integrate", changes, agent=owner.name))
+        number = owner.latest.id if agent.parent and owner.latest else 0  # for `orq undo`
+        engine.submit(session, e.FilesChanged("integrate", changes, number, agent=owner.name))
     return await committed(request, Done(integrar.summary(agent.name, changes)))
 
 

@@ -16,6 +16,8 @@ from orchestrator.api import agents, questions, sessions, stream
 from orchestrator.api.http import ENGINE, flag, json
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
+from orchestrator.history import routes as history
+from orchestrator.setup import routes as setup
 from projections.wire import DaemonStatus, Done, Problem
 
 MAX_BODY_BYTES = 16_000_000
@@ -35,7 +37,7 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
     app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
     app[ENGINE] = engine
     app.add_routes([web.get("/status", status), web.post("/shutdown", shutdown)])
-    for module in (agents, questions, sessions, stream):
+    for module in (agents, questions, sessions, stream, history, setup):
         app.add_routes(module.routes)
     return app
 

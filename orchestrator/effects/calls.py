@@ -97,7 +97,7 @@ async def _elsewhere(
         return team.TOOLS[call.name], Seat(
             work.engine, work.session, work.agent, sender, context, call
         )
-    served = await profiles.mcp_tools(work.engine, sender, context.folder)
+    served = await profiles.mcp_tools(work.engine, sender)
     return next(((tool, context) for tool in served if tool.name == call.name), None)
 
 
