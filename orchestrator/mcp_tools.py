@@ -193,12 +193,12 @@ async def _inspect(name: str, schema: dict[str, Any], arguments: AnyArguments, _
 
 def _api_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """A schema that the model's API accepts. One that it refused would fail every turn."""
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     if len(json.dumps(schema, ensure_ascii=False).encode()) > MAX_SCHEMA_BYTES:
         raise ValueError(f"its schema is over {MAX_SCHEMA_BYTES:,} bytes")
-    try:
-        Draft202012Validator.check_schema(schema, format_checker=None)
+    try:  # with no formats, since Python refuses some patterns that JSON Schema allows
+        Draft202012Validator.check_schema(schema, FormatChecker(()))
     except (SchemaError, RecursionError) as error:
         raise ValueError("its schema is not valid JSON Schema") from error
     properties: dict[str, Any] = {}

@@ -1,6 +1,8 @@
 """A server that hangs, floods or dies harms only its own call."""
 
 import asyncio
+import base64
+import io
 import json
 import os
 import re
@@ -9,8 +11,10 @@ from pathlib import Path
 
 import pytest
 from harness import until
+from mcp import types
+from PIL import Image
 
-from orchestrator.mcp_tools import McpTools
+from orchestrator.mcp_tools import McpTools, _outcome
 from orchestrator.settings import McpServer
 from tools import pipeline
 from tools.tool import Context, Outcome
@@ -102,6 +106,17 @@ def test_a_failed_call_says_why_and_the_next_gets_a_new_process(agent, tool, sec
     assert failed.error and cause in failed.text
     until(lambda: not agent.call("echo").error)
     assert agent.sent().count(tool) <= 1
+
+
+def test_an_image_reaches_the_model_only_if_it_is_one():
+    Image.new("RGB", (2, 2)).save(png := io.BytesIO(), "PNG")
+    blocks = [
+        types.ImageContent(data=base64.b64encode(data).decode(), mime_type="image/png")
+        for data in (b"nonsense", png.getvalue())
+    ]
+    outcome = _outcome(types.CallToolResult(content=blocks))
+    assert outcome.image.data == blocks[1].data
+    assert outcome.text.startswith("[image/png, not shown]")
 
 
 def test_a_stop_ends_a_call_at_once(agent):
