@@ -29,7 +29,7 @@ def verify(reader: Reader, id: str) -> str:
             continue
         if not expected:
             try:
-                expected = list(step(session, _command(event), event.at, row.seq - 1))[::-1]
+                expected = list(step(session, command_of(event), event.at, row.seq - 1))[::-1]
             except (Refused, LookupError) as error:
                 return f"The rules now refuse event {row.seq}: {error}"
         if (decided := expected.pop() if expected else None) != event:
@@ -47,7 +47,7 @@ def _json(event: Event | None) -> str:
     return encode(event).decode()[:500]
 
 
-def _command(event: Event) -> Command:
+def command_of(event: Event) -> Command:
     if isinstance(event, PermissionDecided | QuestionAsked) and event.plan is not None:
         return Inspected(event.agent, event.call, event.plan)
     return event

@@ -1,5 +1,6 @@
 """A request from receipt to result: turns, limits, the pipeline, queueing and `--check`."""
 
+import json
 import os
 import re
 import stat
@@ -97,8 +98,11 @@ def test_a_refusal_or_an_unknown_stop_fails_the_request_and_stays_out_of_m(orq, 
 
 def test_a_paused_turn_is_sent_back_as_it_is(orq, model):
     model.on("go", reply_of("so far", stop="pause_turn"), "the rest")
-    assert orq.send("go")["text"] == "the rest"
-    assert model.requests[-1].json["messages"][-1]["role"] == "assistant"
+    model.strict, admit, bodies = False, model.admit, []  # it takes this for a prefill
+    model.admit = lambda data, headers: bodies.append(json.loads(data)) or admit(data, headers)
+    orq.send("go")
+    paused = {"role": "assistant", "content": [{"type": "text", "text": "so far"}]}
+    assert bodies[1]["messages"] == [*bodies[0]["messages"], paused]
 
 
 def test_each_step_of_the_pipeline_names_itself_and_the_loop_goes_on(orq, model):

@@ -1,0 +1,170 @@
+"""A second, naive reading of the log that shares no code with the folds. It only asserts."""
+
+import json
+from collections import Counter, defaultdict
+
+from events.codec import encode
+
+CLASS = {"leer": "read", "delegar": "read", "escribir": "change", "ejecutar": "run"}
+
+
+class Naive:
+    def __init__(self):
+        self.parent, self.subagents, self.dismissed = {}, set(), set()
+        self.requests = {}  # (session, number): its `request_received`, and what became of it
+        self.serving = {}  # agent: its request
+        self.calls = {}  # (agent, id): what has happened to it
+        self.questions = {}
+        self.granted, self.carried = Counter(), Counter()
+        self.seen = Counter()
+
+    def watch(self, session, events):
+        for event in map(json.loads, map(encode, events)):
+            self.seen[event["type"]] += 1
+            handler = getattr(self, event["type"], None)
+            if handler:
+                handler(session, (session, event["agent"]), defaultdict(lambda: None, event))
+        self.at_rest()
+
+    def at_rest(self):
+        for request in self.requests.values():
+            tasks = request["round"]
+            closed = tasks and all(task["result"] for task in tasks)
+            if request["turn_ended"] and not request["stopped"] and not request["result"]:
+                assert not closed, "a round closed and nobody was woken"
+            if request["stopped"]:
+                assert all(t["stopped"] or t["result"] for t in tasks), "a task outlives its round"
+        for agent in self.dismissed:
+            mine = [r for r in self.requests.values() if r["who"] == agent]
+            assert all(r["stopped"] or r["result"] for r in mine), "a dismissed agent works on"
+
+    def agent_opened(self, session, who, event):
+        self.parent[who] = None
+
+    def delegation_spawned(self, session, who, event):
+        parent = (session, event["parent"])
+        assert who not in self.parent and parent in self.parent, "not a forest"
+        assert parent not in self.subagents, "a subagent has a child"
+        self.parent[who] = parent
+        if event["subagent"]:
+            self.subagents.add(who)
+            return
+        origin = self.serving[parent]["origin"]
+        origin["opened"] += 1
+        assert origin["opened"] <= origin["terms"].get("max_colleagues", 50)
+        assert len(self.ancestors(who)) <= origin["terms"].get("max_depth", 3)
+
+    def ancestors(self, who):
+        return [self.parent[who], *self.ancestors(self.parent[who])] if self.parent[who] else []
+
+    def request_received(self, session, who, event):
+        request = self.requests[session, event["request"]] = event
+        request.update(who=who, round=[], origin=request, opened=0, tokens=0)
+        if event["sender"]:
+            assert self.parent[who] == (session, event["sender"]), "a task from a stranger"
+            brought_by = self.serving[self.parent[who]]
+            assert not brought_by["stopped"]
+            request["origin"] = brought_by["origin"]
+            if who not in self.subagents:
+                brought_by["round"].append(request)
+        if line := event["line"]:
+            self.carried[pair(line)] += 2
+            assert self.carried[pair(line)] <= self.granted[pair(line)], "over the balance"
+
+    def request_started(self, session, who, event):
+        assert who not in self.serving, "two requests at once"
+        waiting = [r for r in self.requests.values() if r["who"] == who and not r["result"]]
+        assert waiting[0]["request"] == event["request"], "out of turn"
+        self.serving[who] = waiting[0]
+
+    def note_added(self, session, who, event):
+        if event["sender"]:
+            assert self.parent[session, event["sender"]] == who, "a note from a stranger"
+
+    def agent_dismissed(self, session, who, event):
+        self.dismissed.add(who)
+        if event["by"]:
+            assert (session, event["by"]) in self.ancestors(who), "dismissed by a stranger"
+            mine = [r for r in self.requests.values() if r["who"] == who and not r["result"]]
+            assert all(r["sender"] for r in mine), "dismissed while serving the user"
+
+    def agent_recalled(self, session, who, event):
+        self.dismissed.remove(who)
+
+    def model_turn(self, session, who, event):
+        request = self.serving[who]
+        origin = request["origin"]
+        assert not request["turn_ended"], "a turn was spent on waiting"
+        assert origin["tokens"] < origin["terms"].get("max_tokens", 1e9), "a turn past the limit"
+        origin["tokens"] += event["usage"]["input_tokens"]
+        uses = [block for block in event["content"] if block["type"] == "tool_use"]
+        if event["summary"]:
+            return
+        if event["stop"] == "tool_use":
+            self.calls |= {(who, use["id"]): {"name": use["name"]} for use in uses}
+        said = any(block["type"] == "text" for block in event["content"])
+        ends = event["stop"] == "end_turn" and not uses and (said or request["round"])
+        request["turn_ended"] = bool(ends)
+
+    def agent_told(self, session, who, event):
+        self.serving[who]["turn_ended"] = False
+
+    def parent_woken(self, session, who, event):
+        request = self.serving[who]
+        assert request["turn_ended"], "woken in the middle of a turn"
+        assert not request["stopped"], "woken after its request ended"
+        assert request["round"] and all(task["result"] for task in request["round"]), "woken early"
+        assert event["requests"] == [task["request"] for task in request["round"]]
+        request.update(round=[], turn_ended=False)
+
+    def request_stopped(self, session, who, event):
+        self.requests[session, event["request"]]["stopped"] = True
+
+    def result_returned(self, session, who, event):
+        request = self.requests[session, event["request"]]
+        assert not request["result"], "two results"
+        assert all(task["result"] for task in request["round"]), "over with tasks outstanding"
+        if event["status"] == "done":
+            assert not request["round"] and event["text"].strip() and not request["stopped"]
+        request["result"] = event
+        if self.serving.get(who) is request:
+            del self.serving[who]
+            assert all(c.get("returned") for (a, _), c in self.calls.items() if a == who)
+
+    def call_relayed(self, session, who, event):
+        self.calls[who, event["call"]] = {"name": event["name"], "users_own": True}
+
+    def question_asked(self, session, who, event):
+        assert who not in self.subagents, "a subagent asked"
+        self.questions[session, event["question"]] = event
+
+    def question_answered(self, session, who, event):
+        question = self.questions.pop((session, event["question"]))
+        self.calls[who, question["call"]]["user_said_yes"] = yes = event["answer"] != "no"
+        if yes and (line := question["plan"].get("line")):
+            balance = self.serving[who]["origin"]["terms"].get("line_balance", 4)
+            self.granted[pair(line)] += balance
+
+    def permission_decided(self, session, who, event):
+        call, origin = self.calls[who, event["call"]], self.serving[who]["origin"]
+        assert "allowed" not in call, "decided twice"
+        call["allowed"] = event["allowed"]
+        kind, terms = CLASS.get(call["name"], "team"), origin["terms"]
+        if event["allowed"] and not call.get("users_own"):
+            assert kind not in terms.get("deny", ()), "more permission than the user gave"
+            assert kind == "read" or not (origin["line"] or who in self.subagents)
+            assert kind in ("read", "team") or terms.get("yes") or call.get("user_said_yes")
+
+    def tool_called(self, session, who, event):
+        call = self.calls[who, event["call"]]
+        assert call.get("allowed") and not call.get("called") and not self.serving[who]["stopped"]
+        call["called"] = True
+
+    def tool_returned(self, session, who, event):
+        call = self.calls[who, event["call"]]
+        assert not call.get("returned"), "two observations"
+        call["returned"] = True
+
+
+def pair(line):
+    return json.dumps([line["asker"], line["peer"], line["topic"]])
