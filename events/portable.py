@@ -16,6 +16,8 @@ from events.reader import Reader
 
 # Found in the bytes, so that a damaged or newer event keeps its bodies too.
 _HASH = re.compile(rb'"([0-9a-f]{40})"')
+_LAST_SEQ = """SELECT max(seq) FROM (
+    SELECT max(seq) AS seq FROM events UNION SELECT data FROM bodies WHERE hash = 'last-seq')"""
 
 
 def export(log: Path, session: str, target: Path) -> None:
@@ -36,7 +38,10 @@ def forget(log: Path, session: str) -> set[str]:
     copy.touch(0o600)
     try:
         named = _copy(log, copy, "session != ?", session)
-        with _connected(log) as old:
+        with _connected(log) as old, _connected(copy) as new:
+            # Followers resume after a `seq`, so the forgotten ones are never given out again.
+            [(last,)] = old.execute(_LAST_SEQ)
+            new.execute("INSERT INTO bodies VALUES ('last-seq', ?)", (last,))
             if old.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise schema.LogError(f"Another program is using {log}. Nothing was removed.")
         for suffix in ("-wal", "-shm"):  # they are empty now, and would not fit the new file

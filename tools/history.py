@@ -26,6 +26,7 @@ _latest: dict[Path, tuple[float, str]] = {}  # for each folder: when its last sc
 
 class Extras(msgspec.Struct):
     exclude: bytes
+    forced: list[bytes]
     modes: dict[str, int]
 
 
@@ -37,7 +38,7 @@ async def snapshot(context: Context) -> str:
 async def mark(home: str, folder: str) -> str:
     try:
         return await off_loop(_record, home, folder, time.monotonic())
-    except ToolError as error:
+    except Exception as error:  # whatever a command left in the folder
         _log.warning("The files of %s were not recorded: %s", folder, error)
         return ""
 
@@ -48,7 +49,7 @@ async def changes_since(context: Context, before: str) -> tuple[Change, ...]:
         return ()
     try:
         changes = await off_loop(_compare, context.home, context.folder, before, after)
-    except ToolError as error:
+    except Exception as error:
         _log.warning("The changes in %s were not recorded: %s", context.folder, error)
         return ()
     return tuple(
@@ -89,7 +90,8 @@ def _record(home: str, folder: str, asked: float) -> str:
             return last
         began, at = time.monotonic(), time.time()
         state = Scan(store, folder, place).run()
-        extras = msgspec.msgpack.encode(Extras(state.exclude, state.modes), order="sorted")
+        rest = Extras(state.exclude, sorted(state.forced), state.modes)
+        extras = msgspec.msgpack.encode(rest, order="sorted")
         taken = f"{state.tree} {blob_id(extras)}"
         if taken.split()[1:] != last.split()[1:]:
             store.keep([extras])
@@ -111,7 +113,10 @@ def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
         changes[path] = Change(path, id, id, mode, mode)
     # A file that only came into view, or left it, was neither created nor deleted.
     created = [path for path, change in changes.items() if not change.before]
-    hidden = _ignored(store, old_tree, old.exclude, created)
+    same_rules = (old.exclude, old.forced) == (new.exclude, new.forced) and not any(
+        os.path.basename(path) == ".gitignore" for path in changes
+    )
+    hidden = set() if same_rules else _ignored(store, old_tree, old.exclude, created)
     return [
         replace(
             change,

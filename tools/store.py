@@ -24,6 +24,7 @@ _CONFIG = """\
 [core]
 repositoryformatversion = 0
 compression = 1
+protectNTFS = false
 fsync = objects
 fsyncMethod = batch
 """

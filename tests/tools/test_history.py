@@ -79,6 +79,7 @@ def test_a_file_that_only_enters_or_leaves_the_ignore_rules_has_not_changed(cont
     assert paths(observe(context, "rm .gitignore; touch :new")) == [".gitignore", ":new"]
     assert paths(observe(context, "echo data/ > .gitignore")) == [".gitignore"]
     assert paths(observe(context, "echo 2 > data/mine")) == []
+    assert paths(observe(context, "git add -f data/mine")) == []
 
 
 def test_nested_repositories_are_plain_folders(context):
