@@ -13,9 +13,14 @@ import ctypes
 import marshal
 import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` imports `enum`, a third of this program's start
 
 KEPT_BYTES = 131_072  # of each end of the output
 GRACE_SECONDS = 0.5  # between TERM and KILL: enough for git to remove its locks

@@ -155,7 +155,7 @@ FRAMES = [
 ]
 scraps = st.lists(st.sampled_from(NOISE), max_size=5).map("".join)
 lines = st.recursive(
-    st.sampled_from(["good", "bad"]) | scraps.map("good ".__add__),
+    st.sampled_from(["good", "bad", "`bad`", "$(bad)"]) | scraps.map("good ".__add__),
     lambda inner: st.builds(
         lambda frame, a, b: frame.replace("@", a, 1).replace("@", b),
         *(st.sampled_from(FRAMES), inner, inner),
@@ -167,6 +167,9 @@ lines = st.recursive(
 @settings(max_examples=settings.default.max_examples * 6)
 @given(lines)
 @example("good\n\\\nbad")
+@example("good\n\\bad")
+@example("good ${x:-`bad`}")
+@example("good <<E\n`bad`\nE")
 def test_no_line_is_allowed_unless_every_command_that_bash_runs_in_it_is(shop, line):
     if verdict(line, allow=("ejecutar(good *)",)).decision != "allow":
         return
