@@ -145,6 +145,7 @@ def chat(
         with suppress(EOFError):
             conversation.converse()
         return
-    for line in sys.stdin:
-        if line.strip() and (status := conversation.tell(line.strip()).status) != "done":
+    for line in sys.stdin.buffer:
+        text = line.decode("utf-8-sig", "surrogateescape").strip()
+        if text and (status := conversation.tell(text).status) != "done":
             raise typer.Exit(EXIT.get(status, FAILED))

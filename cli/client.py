@@ -62,7 +62,7 @@ class Client:
         try:
             data = msgspec.json.encode(body)
         except UnicodeEncodeError:
-            raise Failure("An argument or the folder's name is not UTF-8.", USAGE) from None
+            raise Failure("The text, or the folder's name, is not UTF-8.", USAGE) from None
         return msgspec.json.decode(self._call("POST", path, data, repeatable), type=shape)
 
     def caller(self, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Self
 from cli.client import Client
 from cli.output import STYLES, is_terminal, say
 from cli.questions import ask, can_ask
-from cli.stream import Heard, Logged, Stream
+from cli.stream import STOPPED, Heard, Logged, Stream
 from events import kinds as k
 from projections.display import visible
 from projections.trace import Trace, TraceLine
@@ -19,6 +19,10 @@ from projections.wire import Problem, RequestView
 
 QUEUED_SECONDS = 1.0  # a request that has not begun by then may be behind a question
 OPEN = ("accepted", "waiting")
+
+
+def say_stopped() -> None:
+    say(STOPPED, "yellow")
 
 
 class Progress:
@@ -91,7 +95,7 @@ class Follower:
         self, client: Client, session: str, agent: str, request: int, seq: int, detail: int = 0
     ) -> None:
         """`detail` is -1 for warnings only, and 1 for the whole trace on a terminal too."""
-        self.client = Client(client.folder, client.home, client.env, on_stopped=lambda: None)
+        self.client = Client(client.folder, client.home, client.env, say_stopped)
         self.session, self.request = session, request
         self.progress = Progress(agent, quiet=detail < 0)
         live = is_terminal(sys.stderr) and detail >= 0

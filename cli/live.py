@@ -29,7 +29,8 @@ from projections.wire import AgentView, Delta, Problem
 FRAME_SECONDS = 0.1
 REFETCH_SECONDS = 0.3
 MAX_DRAFT_CHARACTERS = 4000
-DETAIL = ("turn", "text", "call", "observation", "error")  # of others, the tree shows these
+SHOWN_ELSEWHERE = ("turn", "text", "request", "stopped")  # of the root: in full, or at the end
+DETAIL = ("request", "turn", "text", "call", "observation", "error", "note")  # the tree has others'
 
 
 def markdown(text: str) -> Markdown:
@@ -69,6 +70,7 @@ class LiveProgress(Progress):
         self.fetched_at = self.drawn_at = 0.0
         self.steps: list[RenderableType] = []  # to print at the next frame
         self.draft = ""  # the root's words, until it is known whether they are its result
+        self.streaming = False
         self.problem = ""
 
     def hear(self, heard: Heard) -> None:
@@ -76,11 +78,14 @@ class LiveProgress(Progress):
             case Problem():
                 self.problem = heard.error
             case Delta(agent=self.root):
+                self._keep_draft()
                 self.draft += heard.text
+                self.streaming = True
             case Logged(event=event):
                 self.stale = True
                 if event.agent == self.root and isinstance(event, ModelFailed | ModelTurn):
-                    self.draft = ""
+                    self._keep_draft()
+                    self.draft, self.streaming = "", False
                     if isinstance(event, ModelTurn) and not event.summary:
                         self.draft = text_of(event.content)
                 super().hear(heard)
@@ -88,18 +93,25 @@ class LiveProgress(Progress):
     def write(self, line: TraceLine) -> None:
         own = line.agent == self.root
         if self.verbose or (own and line.kind == "done"):
-            self.draft = "" if own else self.draft
-        elif line.kind in (("turn", "text", "request") if own else DETAIL):
+            self.draft = "" if own else self.draft  # the trace has it, or stdout will
+        elif line.kind == "question":  # it is about to be asked, in full
+            self._keep_draft()
             return
-        elif own and self.draft.strip():
-            self.steps.append(markdown(self.draft))
-            self.draft = ""
+        elif line.kind in (SHOWN_ELSEWHERE if own else DETAIL):
+            return
+        else:
+            self._keep_draft()
         style = "dim" if line.kind == "done" and own else STYLES.get(line.kind, "")
         step = Text.assemble((line.margin, "dim"), (line.text, style))
         step.expand_tabs()
         if line.kind not in ("warning", "stopped"):
             step.truncate(self.console.width, overflow="ellipsis")
         self.steps.append(step)
+
+    def _keep_draft(self) -> None:
+        if self.draft and not self.streaming:
+            self.steps.append(markdown(self.draft))
+            self.draft = ""
 
     def draw(self) -> None:
         now = time.monotonic()
@@ -149,8 +161,9 @@ class LiveProgress(Progress):
         for name, agent in tree.branches(shown):
             cells = [Text(visible(text), style) for text, style in tree.row(name, agent)]
             grid.add_row(self.spinner if agent.state == "working" else " ", *cells)
-        more = [Text(f"  and {len(team) - len(shown)} more", "dim")] * (len(team) > len(shown))
-        return [Text(), grid, *more]
+        busy = sum(agent.state in tree.BUSY for agent in team)
+        total = Text(f"  {busy} of {len(team)} agents at work", "dim")
+        return [Text(), grid, total] if len(shown) < len(team) else [Text(), grid]
 
     def _team(self) -> list[AgentView]:
         """The root and all that it brought; with no root, everyone."""

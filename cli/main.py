@@ -1,5 +1,6 @@
 """The `orq` command. Only the module of the command being run is imported."""
 
+import gc
 import io
 import os
 import sys
@@ -142,6 +143,7 @@ def orq(
 
 
 def main() -> None:
+    gc.freeze()  # nothing imported so far is garbage: looking for some would slow every command
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from difflib import unified_diff
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from events.kinds import AgentOpened, Event, RequestReceived
 from events.values import Change, Usage
 from projections.display import count, dollars, duration, first_line
 from projections.timeline import Lane, Step, lanes_of
+from tools.preview import unified_diff
 
 MAX_DIFFED_BYTES = 500_000
 LEGEND = ("model", "tool", "error", "question")
@@ -78,7 +78,7 @@ def plots(lanes: Sequence[Lane], start: float, seconds: float) -> str:
     return (
         plot(f"Tokens in M: {who}", sizes, seconds, lambda tokens: f"{tokens:,.0f}")
         + plot("Input read from the cache, so far", hits, seconds, lambda share: f"{share:.0%}")
-        + plot("Cost, so far", cost, seconds, lambda amount: f"${amount:.4g}")
+        + plot("Cost, so far", cost, seconds, dollars)
     )
 
 
@@ -149,8 +149,7 @@ def diff(change: Change, body: Bodies) -> str:
     how = "created" if not change.before else "deleted" if not change.after else "changed"
     lines = ["The log has no text of this change. `orq diff` shows it."]
     if len(texts) == 2:
-        before, after = (t.removesuffix("\n").split("\n") if t else [] for t in texts)
-        lines = list(unified_diff(before, after, lineterm=""))[2:]
+        lines = unified_diff("", *texts).split("\n")[2:-1]
     rows = "".join(f'<span class="{diff_style(x[:1])}">{text(x)}</span>' for x in lines)
     return (
         f'<div class="diff"><p>{text(change.path)} <span class="dim">{how}</span></p>{rows}</div>'

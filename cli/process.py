@@ -61,6 +61,18 @@ def restart(home: Home) -> DaemonStatus:
         return _launch(home)
 
 
+@contextmanager
+def paused(home: Home) -> Iterator[None]:
+    """No daemon runs meanwhile, and no client starts one. Running commands go on."""
+    with _turn(home):
+        ran = _shut_down(home, "/shutdown")
+        try:
+            yield
+        finally:
+            if ran:
+                _launch(home)
+
+
 def stop(home: Home) -> bool:
     """Ends the daemon and its running commands. False if there was none."""
     if not home.folder.is_dir():

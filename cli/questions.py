@@ -1,5 +1,6 @@
 """Questions: shown whole, and answered by a command or in place. Nothing typed earlier counts."""
 
+import os
 import select
 import sys
 import termios
@@ -17,6 +18,7 @@ from projections.display import count
 from projections.wire import Done, QuestionView
 
 LOOK_SECONDS = 0.2
+MAX_LINE_BYTES = 4096
 WORDS: dict[str, Answer] = {
     **dict.fromkeys(("y", "yes", "s", "si", "sí"), "yes"),
     **dict.fromkeys(("n", "no"), "no"),
@@ -77,13 +79,18 @@ def read_line(prompt: str, wanted: Callable[[], bool] = lambda: True) -> str | N
     """What the user types from now on, or None once it is no longer `wanted`."""
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     print(paint(prompt, "bold", sys.stderr), end=" ", file=sys.stderr, flush=True)
-    while not select.select([sys.stdin], [], [], LOOK_SECONDS)[0]:
-        if not wanted():
+    line = b""
+    try:
+        while not select.select([sys.stdin], [], [], LOOK_SECONDS)[0]:
+            if not wanted():
+                return None
+        # Unbuffered, or a second line would wait here and answer the next question.
+        line = os.read(sys.stdin.fileno(), MAX_LINE_BYTES)
+    finally:
+        if not line:
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # half an answer must not reach the shell
             say()
-            return None
-    if not (line := sys.stdin.buffer.readline()):
-        say()
+    if not line:
         raise EOFError
     return line.decode(errors="replace").strip()
 
@@ -102,11 +109,11 @@ def ask(client: Client, question: QuestionView, position: Callable[[], int]) -> 
     choices = "[y]es, [a]lways, [n]o" if question.rules else "[y]es, [n]o"
     while (typed := read_line(f"  {choices} (a reason may follow):", still_open)) is not None:
         word, _, why = typed.partition(" ")
-        given = WORDS.get(word.lower().rstrip(",.:"))
+        given = WORDS.get(word := word.lower().rstrip(",.:"))
         # "a different file, please" starts with a choice's letter, and is no permission.
-        if not given or (given == "always" and not question.rules):
-            continue
-        if why and given != "no" and word.lower().rstrip(",.:") != given:
+        unclear = why and given not in ("no", word)
+        if not given or unclear or (given == "always" and not question.rules):
+            say("  Not understood. To add a reason: `no REASON` or `yes REASON`.", "yellow")
             continue
         try:
             client.answer(question.id, given, why.strip())

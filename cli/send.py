@@ -11,6 +11,7 @@ from cli.client import Client
 from cli.errors import FAILED, LIMIT, USAGE, WAITING, Failure
 from cli.options import Agent, agent_names, options
 from cli.output import is_terminal, say, show, show_json
+from projections.names import MAX_NAME_CHARS
 from projections.wire import Accepted, RequestView, Spend, Talk
 
 MAX_STDIN_BYTES = 16 * 2**20
@@ -89,6 +90,8 @@ def send(
     if not task.strip():
         raise Failure("The task is empty. Say what the agent should do.", USAGE)
     client = Client(options.folder)
+    if not agent and task.isalnum() and is_agent(client, task):
+        raise Failure(f'The task is missing: orq send {task} "TASK", or - to read stdin.', USAGE)
     more = {"new": new, "steer": steer, "key": key, "type": type}
     accepted = submit(client, task, agent, settings_of(context), **more)
     conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
@@ -120,6 +123,15 @@ def talk(
     body = Talk(agent=agent, other=other, topic=topic, **client.caller())
     accepted = client.post("/lines", body, Accepted)
     conclude(client, accepted, address_of(accepted.agent, agent), topic, detach)
+
+
+def is_agent(client: Client, name: str) -> bool:
+    try:
+        return len(name) <= MAX_NAME_CHARS and bool(client.agent(name))
+    except Failure as failure:
+        if failure.status != USAGE:
+            raise
+        return False
 
 
 def read_task() -> str:

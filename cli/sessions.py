@@ -13,9 +13,10 @@ from cli.client import Client
 from cli.options import Everywhere, Session, options
 from cli.output import STYLES, Cell, say, show, show_json, table
 from projections.display import count, dollars, duration, first_line
+from projections.views import brief
 from projections.wire import AgentView, Report, RequestView, SessionView, Spend
 
-MAX_LISTED = 12  # rows of one part of a report: it is meant to fit a screen
+MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
 
 
 def sessions(
@@ -86,35 +87,40 @@ def print_report(report: Report, most: int | None) -> None:
         ("Finished", ("done",)),
     ):
         chosen = [request for request in reversed(requests) if request.status in statuses]
-        chosen.sort(key=lambda request: request.sender is not None)  # the user's own come first
-        part(title, [request_row(request) for request in chosen], most)
-    part("Files changed", file_rows(requests), most)
+        chosen.sort(key=lambda request: (request.sender is not None, not doubt(request)))
+        part(title, [request_rows(request) for request in chosen], most)
+    part("Files changed", [[row] for row in file_rows(requests)], most)
     dearest = sorted(report.agents, key=lambda agent: -agent.usage.dollars)
     show("\nCost", "bold")
     print_costs([agent for agent in dearest if not agent.subagent], most, "  ")
     say(f"\nThe whole trace: `orq replay {summary.session}`.", "dim")
 
 
-def part(title: str, rows: list[list[Cell]], most: int | None) -> None:
-    if rows:
-        show(f"\n{title} ({len(rows)})", "bold")
-        table(rows[:most], indent="  ")
-        if most and len(rows) > most:
-            show(f"  and {len(rows) - most} more: add --all", "dim")
+def part(title: str, items: list[list[list[Cell]]], most: int | None) -> None:
+    if items:
+        show(f"\n{title} ({len(items)})", "bold")
+        table([row for rows in items[:most] for row in rows], indent="  ")
+        if most and len(items) > most:
+            show(f"  and {len(items) - most} more: add --all", "dim")
 
 
-def request_row(request: RequestView) -> list[Cell]:
-    status = "open" if request.status == "accepted" else request.status
-    outcome = f" → {first_line(request.text)}" if request.text else ""
+def doubt(request: RequestView) -> str:
+    """What the log says against the agent's own words."""
     last = request.commands[-1] if request.commands else None
-    if last and last.exit:  # what the log says, beside what the agent claims
-        outcome = f" [`{first_line(last.command, 24)}` exited {last.exit}]{outcome}"
-    return [
-        (f"#{request.request}", "dim"),
-        request.agent,
-        (status, STYLES.get(status, "cyan")),
-        first_line(request.task, 36) + outcome,
-    ]
+    return f"its last command exited {last.exit}: {last.command}" if last and last.exit else ""
+
+
+def request_rows(request: RequestView) -> list[list[Cell]]:
+    status = "open" if request.status == "accepted" else request.status
+    style = STYLES.get(status, "cyan")
+    task, outcome = brief(request.task), brief(request.text)
+    below = [(brief(doubt(request)), "yellow")]
+    if status == "done":
+        task = f"{brief(task, 40)} → {outcome}"
+    else:
+        below.insert(0, (outcome, style))
+    head: list[Cell] = [(f"#{request.request}", "dim"), request.agent, (status, style), task]
+    return [head, *(["", "", "", note] for note in below if note[0])]
 
 
 def file_rows(requests: Sequence[RequestView]) -> list[list[Cell]]:
@@ -122,7 +128,8 @@ def file_rows(requests: Sequence[RequestView]) -> list[list[Cell]]:
     for request in requests:
         for path in request.files:
             writers.setdefault(path, {})[request.agent] = None
-    return [[path, (", ".join(writers[path]), "dim")] for path in sorted(writers)]
+    paths = sorted(writers, key=lambda path: (path.count("/"), path))
+    return [[path, (", ".join(writers[path]), "dim")] for path in paths]
 
 
 def cost(session: Session = "", everywhere: Everywhere = False) -> None:
@@ -140,7 +147,7 @@ def cost(session: Session = "", everywhere: Everywhere = False) -> None:
         show_json([{field: getattr(agent, field) for field in fields} for agent in found])
     elif found:
         dearest = sorted(found, key=lambda agent: -agent.usage.dollars)
-        print_costs(dearest, None if session else 4 * MAX_LISTED, with_project=everywhere)
+        print_costs(dearest, None if session else 5 * MAX_LISTED, with_project=everywhere)
     else:
         say("Nothing has been spent here.")
 
@@ -169,6 +176,6 @@ def cost_row(name: str, agents: Sequence[AgentView], style: str = "") -> list[Ce
         f"{prompt:,}",
         f"{spend.cache_read_tokens / prompt:.0%}" if prompt else "",
         f"{spend.output_tokens:,}",
-        dollars(spend.dollars),
+        dollars(spend.dollars, precise=True),
     )
     return [(text, style) for text in texts]

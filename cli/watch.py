@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from cli.client import Client
-from cli.follow import OPEN, Feed, Progress
+from cli.follow import OPEN, Feed, Progress, say_stopped
 from cli.options import Agent, options
 from cli.output import STYLES, is_terminal, say, show, show_json
 from cli.questions import ask, can_ask
@@ -57,7 +57,7 @@ def watch(agent: Agent = "") -> None:
 
         progress = LiveProgress(client, root, True, **scope)
     stream = Stream(client, after, deltas=live and bool(root), **scope)
-    client.on_stopped = lambda: None
+    client.on_stopped = say_stopped
     say(f"Watching {root or 'this project'}. Ctrl-C leaves, and cancels nothing.", "dim")
     with Feed(stream) as feed, suppress(KeyboardInterrupt, EOFError):
         try:

@@ -24,8 +24,8 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+def dollars(amount: float, precise: bool = False) -> str:
+    return f"${amount:.4f}" if precise or 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def duration(seconds: float) -> str:

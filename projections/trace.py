@@ -25,17 +25,19 @@ INDENT = "    │ "
 
 class TraceLine(Struct, gc=False):
     kind: Kind
-    depth: int
     agent: str
     text: str
-    label: str = ""  # the agent's name, when depth alone does not say who it is
     tool: str = ""
+    depth: int = 0
+    label: str = ""  # the agent's name, when depth alone does not say who it is
 
     @property
     def margin(self) -> str:
         return f"{INDENT * self.depth}[{self.label}] " if self.label else INDENT * self.depth
 
     def __str__(self) -> str:
+        if not (self.depth or self.label or "\n" in self.text):
+            return self.text
         margin = self.margin
         return margin + self.text.replace("\n", f"\n{margin}  ")
 
@@ -90,48 +92,51 @@ class Trace:
 
     def feed(self, event: k.Event) -> list[TraceLine]:
         agent = event.agent
-        said: list[tuple[Kind, str, str]]
-        if type(event) is k.ModelTurn:
-            said = self._turn(event)
-        elif type(event) is k.ToolReturned:
-            said = [self._observation(event)]
-        elif type(event) is k.ToolCalled or (type(event) is k.PermissionDecided and event.allowed):
+        if type(event) is k.ToolCalled or (type(event) is k.PermissionDecided and event.allowed):
             return []
+        if type(event) is k.ModelTurn:
+            lines = self._turn(event)
+        elif type(event) is k.ToolReturned:
+            lines = [self._observation(event)]
         else:
-            said = [(kind, text, "") for kind, text in self._other(event)]
+            lines = [TraceLine(kind, agent, text) for kind, text in self._other(event)]
         if (depth := self.depth(agent)) is None:
             return []
-        alone = not depth or ("#" in agent and depth == 1 and not self.crowded)
-        label = "" if alone else visible(agent)
-        return [TraceLine(kind, depth, agent, text, label, tool) for kind, text, tool in said]
+        if depth:
+            alone = "#" in agent and depth == 1 and not self.crowded
+            for line in lines:
+                line.depth, line.label = depth, "" if alone else visible(agent)
+        return lines
 
-    def _turn(self, turn: k.ModelTurn) -> list[tuple[Kind, str, str]]:
+    def _turn(self, turn: k.ModelTurn) -> list[TraceLine]:
         tally, size = self.tallies[turn.agent], turn.usage.prompt_tokens
         if tally.turns and size > tally.size:
             tally.grown += size - tally.size
         tally.turns += 1
         tally.size = size
         head = f"turn {tally.turns}   {turn.seconds:.1f} s   {size} input tokens"
-        said: list[tuple[Kind, str, str]] = [("turn", head, "")]
+        lines = [TraceLine("turn", turn.agent, head)]
         if turn.summary:
-            return said
+            return lines
         for block in blocks(turn.content):
             if block.type == "tool_use":
                 self.tools[turn.agent, block.id] = block.name
                 call = self.cut(f"{block.name} {arguments(block.input)}")
-                said.append(("call", f"← call {call}", block.name))
+                lines.append(TraceLine("call", turn.agent, f"← call {call}", block.name))
             elif block.type == "text" and block.text.strip():
-                said.append(("text", f"← text {self.cut(block.text)}", ""))
+                lines.append(TraceLine("text", turn.agent, f"← text {self.cut(block.text)}"))
         if turn.stop not in ("end_turn", "tool_use"):
             why = self.cut(f"{turn.stop} {turn.detail}".strip())
-            said.append(("warning", f"! the reply ended early: {why}", ""))
-        return said
+            lines.append(TraceLine("warning", turn.agent, f"! the reply ended early: {why}"))
+        return lines
 
-    def _observation(self, event: k.ToolReturned) -> tuple[Kind, str, str]:
+    def _observation(self, event: k.ToolReturned) -> TraceLine:
         tool = self.tools.pop((event.agent, event.call), "")
         kind: Kind = "error" if event.error else "observation"
-        status = f" (exit {event.exit})" if event.exit else ""
-        return kind, f"→ {kind} {self.cut(event.text)}{status}", tool
+        text = self.cut(event.text)
+        if event.exit and f"exit {event.exit}" not in text:
+            text += f" (exit {event.exit})"
+        return TraceLine(kind, event.agent, f"→ {kind} {text}", tool)
 
     def _other(self, event: k.Event) -> Iterator[tuple[Kind, str]]:
         match event:
@@ -196,7 +201,7 @@ def warning_of(event: k.Event) -> str:
     match event:
         case k.ModelFailed(retry_at=retry_at) if retry_at:
             return f"retrying in {duration(retry_at - event.at + 0.5)}: {event.message}"
-        case k.ModelFailed():
+        case k.ModelFailed(kind="overflow" | "signature"):  # else the result says why
             return f"the model failed: {event.message}"
         case k.PermissionDecided(allowed=False):
             return f"denied: {event.by}"
