@@ -39,8 +39,11 @@ def _shown(key: str, value: Any, secrets: tuple[str, ...]) -> Any:
     return mask(re.sub(r"(?<=://)[^/\s]+@", f"{MASK}@", value), secrets)
 
 
-def write(home: Home, changes: Mapping[str, Any]) -> None:
-    """Sets keys in the user's file, or removes those that are None. Other mistakes may stay."""
+def write(home: Home, changes: Mapping[str, Any]) -> list[str]:
+    """Sets keys in the user's file, or removes those that are None. Other mistakes may stay.
+
+    A list is replaced whole, so the items that it loses are returned, for the user to see.
+    """
     import tomlkit
 
     path = home.settings
@@ -55,9 +58,17 @@ def write(home: Home, changes: Mapping[str, Any]) -> None:
         for key in (key for key, value in changes.items() if value is None):
             if not _remove(document, key):
                 _remove(document, known_key(key, "Not saved"))
+        lost = [
+            f"{key} no longer has {item}"
+            for key, value in values.items()
+            if isinstance(value, tuple) and isinstance(old := document.get(key), list)
+            for item in old
+            if item not in value
+        ]
         for key, value in values.items():
             _put(document, key, list(value) if isinstance(value, tuple) else value)
         write_text(path, tomlkit.dumps(document))
+    return lost
 
 
 def _remove(document: Any, key: str) -> bool:

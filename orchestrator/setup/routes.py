@@ -53,8 +53,8 @@ def read_settings(home: Home, project: str, caller: Caller) -> object:
 
 @post("/settings/write", Caller)
 def write_settings(home: Home, project: str, caller: Caller) -> Done:
-    config.write(home, caller.settings)
-    said = [f"Saved in {home.settings}."]
+    lost = config.write(home, caller.settings)
+    said = ["; ".join((f"Saved in {home.settings}", *lost)) + "."]
     try:
         sources = load(home, project, caller.env, {}).sources
     except BadInput as error:

@@ -124,6 +124,11 @@ def test_a_wrong_value_is_never_written_and_one_that_is_there_can_be_mended(file
     assert files.load().settings.budget == 2
 
 
+def test_replacing_a_list_says_what_it_loses(files):
+    files.user('deny = ["red", "abrir"]')
+    assert config.write(files.home, {"deny": "abrir, run"}) == ["deny no longer has red"]
+
+
 def test_secrets_are_not_shown(files):
     files.user(
         'workers.api_key = "hunter2"\nmodel.url = "http://me:hunter2@127.0.0.1"\n'
