@@ -13,6 +13,7 @@ from orchestrator.models.outcome import Failure
 MAX_MESSAGE_CHARS = 600
 MAX_WAIT_SECONDS = 7 * 86_400
 RATE_LIMITED = 429
+RATE_LIMIT_SECONDS = 1  # when the server does not say how long
 # An error inside a stream has no status of its own.
 STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -77,7 +78,8 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
     passes = status in (408, 409, RATE_LIMITED) or status >= 500
     passes = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passes)
     if passes and "spend_limit_reached" not in clues and "not supported" not in said:
-        return Failure("passing", message, _wait_seconds(headers))
+        unstated = RATE_LIMIT_SECONDS if status == RATE_LIMITED else 0
+        return Failure("passing", message, _wait_seconds(headers) or unstated)
     return Failure("final", message + ADVICE.get(status, ""))
 
 

@@ -3,6 +3,7 @@
 Importing this takes seconds, so only `Models.warm` does it, in a thread.
 """
 
+import re
 import socket
 import ssl
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ import aiohttp
 import anthropic
 import httpx2
 import msgspec
+from aiohttp.http import HttpProcessingError
 from anthropic.lib.credentials import InMemoryConfig
 
 from orchestrator.models.failures import failure_of
@@ -24,6 +26,7 @@ MAX_STALE_CONNECTIONS = 4
 MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
 # The SDK deep-copies the default of each option that is left out, on every call.
 OPTIONS: anthropic.RequestOptions = {"max_retries": 0, "timeout": None, "headers": {}}
+LOST = (anthropic.APIConnectionError, aiohttp.ClientError, HttpProcessingError, OSError)
 NOTHING = httpx2.ByteStream(b"")
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
@@ -115,11 +118,13 @@ def trust_of(server: Server) -> ssl.SSLContext | bool:
     """Reads files: call it in a thread."""
     if server.url.startswith("http:") and not server.proxy.startswith("https:"):
         return True
-    if server.ca_file or server.ca_folder:
-        return ssl.create_default_context(
-            cafile=server.ca_file or None, capath=server.ca_folder or None
-        )
-    return httpx2.create_ssl_context(trust_env=False)
+    file, folder = server.ca_file or None, server.ca_folder or None
+    if not (file or folder):
+        return httpx2.create_ssl_context(trust_env=False)
+    try:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    except OSError as error:
+        raise ValueError(f"SSL_CERT_FILE, {file}, holds no certificate ({error})") from error
 
 
 class Connection:
@@ -164,9 +169,11 @@ def explain(error: Exception, server: Server) -> tuple[int, Failure]:
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         advice = "Set SSL_CERT_FILE to its authority's certificate."
         return 0, Failure("final", f"{server.url} is not trusted: {why}. {advice}")
+    if isinstance(cause, aiohttp.ClientSSLError) and re.search("WRONG_VERSION|RECORD_LAYER", why):
+        return 0, Failure("final", f"{server.url} does not speak TLS. Is its address http://?")
     if isinstance(cause, aiohttp.ClientHttpProxyError):  # its text holds the proxy's password
         message = f"The proxy answered {cause.status} for {server.url}."
         return 0, Failure("passing" if cause.status >= 500 else "final", message)
-    if isinstance(error, anthropic.APIConnectionError | aiohttp.ClientError | ConnectionError):
+    if isinstance(error, LOST):
         return 0, Failure("passing", f"The connection to {server.url} failed: {why}.")
     return 0, Failure("final", f"{server.url} cannot be asked: {why}.")

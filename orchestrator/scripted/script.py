@@ -8,6 +8,7 @@ import re
 import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from unicodedata import normalize
 from zlib import crc32
 
 import msgspec
@@ -63,7 +64,7 @@ class Script:
         self.summaries: list[Step] = [Reply(text="The work so far went as scripted.")]
 
     def add(self, text: str, replies: Sequence[Step], agent: str, forever: bool) -> None:
-        task = Task(text.strip(), agent, list(replies), forever)
+        task = Task(_plain(text), _plain(agent), list(replies), forever)
         self.tasks[task.key] = task
 
     def answer(self, request: Request) -> tuple[Reply, str]:
@@ -91,7 +92,7 @@ class Script:
 
     def _places(self, request: Request) -> list[tuple[Task, int]]:
         """Where the request may stand, likeliest first."""
-        agent = request.agent
+        agent = _plain(request.agent)
         tasks = [task for task in self.tasks.values() if task.agent in ("", agent)]
         tasks.sort(key=lambda task: (-len(task.text), not task.agent))
         named = [task for task in tasks if task.text]
@@ -116,7 +117,7 @@ class Script:
             for text in reversed(message.texts):
                 if summary and summary[0] in text:
                     break  # a summary may quote any task
-                task = next((task for task in tasks if match(text.strip(), task.text)), None)
+                task = next((task for task in tasks if match(_plain(text), task.text)), None)
                 # Right after a summary, its task is only being repeated.
                 opening = task and all(m.role == "user" for m in request.messages[:n])
                 if task and not (summary and summary[1] == task.key and opening):
@@ -125,6 +126,11 @@ class Script:
             return None
         kept = bool(since) and _fingerprint(since[-1]) == summary[3]  # the summary counts that one
         return self.tasks[summary[1]], int(summary[2]) + len(since) - kept
+
+
+def _plain(text: str) -> str:
+    """Accents and spaces have several encodings."""
+    return normalize("NFKC", text).strip()
 
 
 def _fingerprint(message: Message) -> str:

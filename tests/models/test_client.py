@@ -136,7 +136,7 @@ def test_each_error_has_its_kind_and_is_sent_once(ask, model):
     ]
     for n, (reply, kind, window) in enumerate(cases):
         model.on("go", reply)
-        failure = ask()
+        failure = ask(env=model.env | {"ANTHROPIC_API_KEY": f"unpaused-{n}"})
         assert (failure.kind, failure.window, len(model.requests)) == (kind, window, n + 1), reply
 
 
@@ -313,6 +313,13 @@ def test_tls_is_verified_with_the_senders_authority(ask, raw, tmp_path):
     assert failure.kind == "final"
     assert "SSL_CERT_FILE" in failure.message
     assert ask(env=ask.env | {"SSL_CERT_FILE": str(certificate)}).stop == "end_turn"
+
+
+def test_a_wrong_tls_set_up_fails_at_once_and_names_the_cause(ask, model):
+    env = {"ANTHROPIC_BASE_URL": model.url.replace("http:", "https:")}
+    for more, cause in (({}, "does not speak TLS"), ({"SSL_CERT_FILE": "/absent"}, "/absent")):
+        failure = ask(env=env | more)
+        assert (failure.kind, cause in failure.message) == ("final", True), failure
 
 
 def test_the_senders_proxy_carries_the_request(ask, raw):

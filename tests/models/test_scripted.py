@@ -130,6 +130,11 @@ def test_a_turn_kept_after_a_summary_is_not_counted_twice(model, kept):
     assert [turn(model, messages)["content"] for _ in "12"] == [[text("two")], [text("three")]]
 
 
+def test_a_task_matches_however_its_accents_and_spaces_are_encoded(model):
+    model.on("un an\u0303o\xa0más\n", "ok")
+    assert post(model.url, user("un año más"))["content"] == [text("ok")]
+
+
 def test_one_task_can_have_a_reply_for_each_agent(model):
     model.on("go", "anyone")
     model.on("go", "Bruno's", agent="Bruno")

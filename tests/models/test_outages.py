@@ -1,0 +1,54 @@
+"""The daemon, when the model's server fails."""
+
+from harness import broken, call, error, held, reply_of, until
+
+
+def team(*names):
+    return call("abrir", colegas=[{"nombre": name, "tarea": "help"} for name in names])
+
+
+def test_an_outage_is_waited_out_with_the_same_body_and_nothing_is_done_twice(orq, model):
+    write = call("escribir", ruta="n.txt", contenido="x")
+    faults = broken("overloaded_error", write), error(429, retry_after=2)
+    model.on("go", *faults, write, "done")
+    result = orq.send("go", yes=True)
+    first, second, third, _ = model.requests
+    assert first.data == second.data == third.data
+    assert third.at - second.at >= 2
+    assert (result["status"], len(orq.events(result, "tool_called"))) == ("done", 1)
+
+
+def test_a_long_rate_limit_pauses_everyone_visibly_until_they_are_cancelled(orq, model):
+    model.on("go", error(429, "Slow down", retry_after=3600), "never")
+    for name in ("Ana", "Bruno"):
+        sent = orq.submit("go", name)
+        until(lambda name=name: orq.agents()[name]["state"] == "retrying")
+        [failure] = orq.events(sent, "model_failed")
+        assert "Slow down" in failure["message"]
+        assert orq.agents()[name]["retry_at"] > failure["at"] + 3500
+    orq.act("cancel", "Bruno")
+    assert (orq.wait(sent)["status"], len(model.requests)) == ("cancelled", 1)
+
+
+def test_a_team_shares_one_slot_with_no_retry(orq, model):
+    model.on("go", team("Bruno", "Carla", "Diego"), "waiting", "done")
+    model.on("help", slow := held("helped"))
+    sent = orq.submit("go", "Ana", model__concurrency=1)
+    slow.reached()
+    slow.release()
+    assert orq.wait(sent)["text"] == "done"
+    assert (len(model.asked("help")), model.peak, orq.events(sent, "model_failed")) == (3, 1, [])
+
+
+def test_signed_thinking_goes_back_exactly_and_blank_text_does_not(orq, model):
+    signed = [
+        {"type": "thinking", "thinking": "a \n", "signature": "S1"},
+        {"type": "redacted_thinking", "data": "D"},
+        {"type": "thinking", "thinking": "", "signature": "S2"},
+    ]
+    blank = [{"type": "text", "text": ""}, {"type": "text", "text": "\n\n"}]
+    unsound = {"type": "tool_use", "id": "", "name": "leer", "input": "[not json"}
+    model.on("go", reply_of("", blocks=[*signed, *blank, unsound]), "done")
+    assert orq.send("go")["text"] == "done"
+    assert model.requests[1].messages[1].blocks[:-1] == signed
+    assert "Error (schema)" in model.requests[1].results[0]
