@@ -2,8 +2,8 @@
 
 import fcntl
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -117,7 +117,11 @@ def forget(session: Session, yes: Yes = False) -> None:
     if not yes:
         what = f"{', '.join(agent.name for agent in team)}; {count(len(state.requests), 'request')}"
         _confirm(f"Session {state.id} ({what}) would be removed for good.", "Forget it?")
-    with _no_daemon(home):
+    with process.paused(home), open(home.lock, "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure("A service restarted the daemon. Stop that service, and retry.") from None
         _at_rest(home, state.id)
         named = portable.forget(home.log, state.id)
         with closing(Reader(home.log)) as reader:
@@ -140,23 +144,6 @@ def _at_rest(home: Home, session: str) -> State:
     if busy and not state.damaged:
         raise Failure(f"{busy[0]} is busy. Wait for it, or `orq cancel {busy[0]}`.")
     return state
-
-
-@contextmanager
-def _no_daemon(home: Home) -> Iterator[None]:
-    """Like a restart, it ends no command."""
-    with process._turn(home):
-        was_running = process._shut_down(home, "/shutdown")
-        try:
-            with open(home.lock, "a") as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise Failure("A service restarted the daemon. Stop it, and retry.") from None
-                yield
-        finally:
-            if was_running:
-                process._launch(home)
 
 
 def _confirm(facts: str, question: str) -> None:

@@ -1,6 +1,6 @@
 """File history: what changed in a folder between two moments. Recording never fails a command.
 
-A snapshot is the id of a tree in the private store, then the id of what a tree cannot say.
+A snapshot is three words: when it began, a tree in the private store, and what a tree cannot say.
 """
 
 import logging
@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,11 +18,27 @@ from events.codec import blob_id
 from events.values import Change
 from tools.git import Git, joined, off_loop
 from tools.scan import Scan
-from tools.store import Store, as_path, differences, git_mode, status_inside
+from tools.store import Store, as_path, differences, git_mode, status, status_inside
 from tools.tool import Context, ToolError
+
+CLOCK_SLACK_SECONDS = 5  # a file system's clock may be behind this machine's
 
 _log = logging.getLogger(__name__)
 _latest: dict[Path, tuple[float, str]] = {}  # for each folder: when its last scan began, its result
+
+
+class Snapshot(NamedTuple):
+    at: float
+    tree: str
+    extras: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Snapshot":
+        at, tree, extras = text.split()
+        return cls(float(at), tree, extras)
+
+    def __str__(self) -> str:
+        return f"{self.at} {self.tree} {self.extras}"
 
 
 class Extras(msgspec.Struct):
@@ -45,7 +62,7 @@ async def mark(home: str, folder: str) -> str:
 
 async def changes_since(context: Context, before: str) -> tuple[Change, ...]:
     after = await snapshot(context) if before else ""
-    if not after or after == before:
+    if not after or after.split()[1:] == before.split()[1:]:
         return ()
     try:
         changes = await off_loop(_compare, context.home, context.folder, before, after)
@@ -67,19 +84,14 @@ async def keep(home: str, bodies: Iterable[bytes]) -> None:
         _log.warning("A file's version was not kept: %s", error)
 
 
-def timeline(store: Store, folder: str) -> list[tuple[float, str]]:
-    """Each snapshot of the folder, with the time when it began."""
+def timeline(store: Store, folder: str) -> list[Snapshot]:
     return timeline_at(store.about(folder, "scan"))
 
 
-def timeline_line(at: float, taken: str) -> str:
-    return f"\n{at} {taken}"  # it begins a line, in case a crash cut the last one short
-
-
-def timeline_at(place: Path) -> list[tuple[float, str]]:
+def timeline_at(place: Path) -> list[Snapshot]:
     file = place / "timeline"
-    lines = (line.split() for line in file.read_text().splitlines()) if file.exists() else ()
-    return [(float(words[0]), f"{words[1]} {words[2]}") for words in lines if len(words) == 3]
+    lines = file.read_text().splitlines() if file.exists() else []
+    return [Snapshot.parse(line) for line in lines if line.count(" ") == 2]
 
 
 def _record(home: str, folder: str, asked: float) -> str:
@@ -92,18 +104,18 @@ def _record(home: str, folder: str, asked: float) -> str:
         state = Scan(store, folder, place).run()
         rest = Extras(state.exclude, sorted(state.forced), state.modes)
         extras = msgspec.msgpack.encode(rest, order="sorted")
-        taken = f"{state.tree} {blob_id(extras)}"
-        if taken.split()[1:] != last.split()[1:]:
+        taken = str(Snapshot(at, state.tree, blob_id(extras)))
+        if not last.endswith(blob_id(extras)):
             store.keep([extras])
         with open(place / "timeline", "a") as file:
-            file.write(timeline_line(at, taken))
+            file.write(f"\n{taken}")  # it begins a line, in case a crash cut the last short
         _latest[place] = began, taken
         return taken
 
 
 def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
     store = Store(home)
-    (old_tree, old_id), (new_tree, new_id) = before.split(), after.split()
+    (at, old_tree, old_id), (_, new_tree, new_id) = Snapshot.parse(before), Snapshot.parse(after)
     changes = {change.path: change for change in differences(store.git, old_tree, new_tree)}
     old = _extras(store, old_id)
     new = old if new_id == old_id else _extras(store, new_id)
@@ -117,6 +129,11 @@ def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
         os.path.basename(path) == ".gitignore" for path in changes
     )
     hidden = set() if same_rules else _ignored(store, old_tree, old.exclude, created)
+    moved = {change.before for change in changes.values()}
+    for path in created:
+        found = status(Path(folder, as_path(path)))
+        if found and found.st_ctime < at - CLOCK_SLACK_SECONDS and changes[path].after not in moved:
+            hidden.add(as_path(path))
     return [
         replace(
             change,

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from events.reader import Reader
-from tools.history import timeline_at, timeline_line
+from tools.history import timeline_at
 from tools.store import Store, replace
 
 SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
@@ -33,9 +33,9 @@ def prune(home: Path, named: set[str], reader: Reader) -> None:
     wanted = set(named)
     for place in store.path.glob("folders/*/scan"):
         worked = spans.get(place, [])
-        kept = [t for t in timeline_at(place) if any(a <= t[0] <= b for a, b in worked)]
-        wanted.update(id for _, snapshot in kept for id in snapshot.split())
-        replace(place / "timeline", "".join(timeline_line(*taken) for taken in kept).encode())
+        kept = [t for t in timeline_at(place) if any(a <= t.at <= b for a, b in worked)]
+        wanted.update(id for taken in kept for id in (taken.tree, taken.extras))
+        replace(place / "timeline", "\n".join(map(str, kept)).encode())
         for name in ("index", "state"):  # they name versions that are about to go
             (place / name).unlink(missing_ok=True)
     roots = "".join(f"{id}\n" for id in wanted - store.missing(wanted)).encode()

@@ -9,6 +9,7 @@ import re
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -103,6 +104,7 @@ class Scan:
             replace(saved, msgspec.msgpack.encode(state))
             for path in gone:
                 state.modes.pop(as_text(path), None)
+                state.recent.pop(os.fsencode(path), None)
             self.git.stage([*((0, "", path) for path in (*gone, *unseen)), *stand_ins])
             self._add(stored)
             state.tree = self.git.line("write-tree", *["--missing-ok"] * self.bounded)
@@ -128,7 +130,9 @@ class Scan:
         ignored = (*self.ls_files, "--cached", "--ignored", "--exclude-standard")
         tracked: set[str] = set()
         if (own / "index").exists():
-            tracked = set(Git(self.folder, GIT_DIR=own, GIT_WORK_TREE=self.folder).fields(*ignored))
+            with suppress(GitError):  # a broken repository is when history is needed most
+                users = Git(self.folder, GIT_DIR=own, GIT_WORK_TREE=self.folder)
+                tracked = set(users.fields(*ignored))
         state.forced = {name: state.forced.get(name, "") for name in map(os.fsencode, tracked)}
         return [path for path in self.git.fields(*ignored) if path not in tracked]
 
@@ -142,6 +146,7 @@ class Scan:
         deleted = [path for path, line in lines.items() if line.endswith("D")]
         indexed = {path: line.split()[2] for path, line in lines.items() if line[-1] != "D"}
         # Git walks into a nested repository only if the index has an entry inside it.
+        new += (f"{path}/" for path in lines if self._is_repository(path))
         seeded: set[str] = set()
         while nested := {path for path in new if path.endswith("/")} - seeded:
             seeded |= nested
@@ -149,6 +154,10 @@ class Scan:
             new = self._untracked()
         deleted += (path + _SEED for path in seeded)
         return indexed, deleted, {*indexed, *new}
+
+    def _is_repository(self, path: str) -> bool:
+        dot_git = f"{path}/.git"
+        return bool(status(f"{self.folder}/{dot_git}") and status_inside(self.folder, dot_git))
 
     def _restamp(self, stamps: dict[bytes, str]) -> list[str]:
         """Brings the stamps up to date, and returns the paths whose stamp changed."""

@@ -39,11 +39,11 @@ def _nearest_snapshot(past: Past, folder: str, event: Event) -> tuple[float, str
     """One from before the user's latest request would miss what the user did meanwhile."""
     sent = (e for e in past.events if isinstance(e, RequestReceived) and e.terms)
     since = max((e.at for e in sent if e.seq <= event.seq), default=event.at)
-    recent = [taken for taken in history.timeline(past.store, folder) if taken[0] >= since]
+    recent = [taken for taken in history.timeline(past.store, folder) if taken.at >= since]
     if not recent:
         raise Refused(f"The files of {folder} cannot be read, so nothing was forked.")
-    at, snapshot = max((taken for taken in recent if taken[0] <= event.at), default=recent[0])
-    return at, snapshot.split()[0]
+    at, tree, _ = max((taken for taken in recent if taken.at <= event.at), default=recent[0])
+    return at, tree
 
 
 def _recover(past: Past, folder: str, files: dict[str, tuple[int, str]]) -> None:

@@ -82,10 +82,23 @@ def test_a_file_that_only_enters_or_leaves_the_ignore_rules_has_not_changed(cont
     assert paths(observe(context, "git add -f data/mine")) == []
 
 
+def test_an_old_file_that_comes_into_view_was_not_created(context, monkeypatch):
+    monkeypatch.setattr(history, "CLOCK_SLACK_SECONDS", 0)
+    sh(context.folder, "mkdir venv d; echo '*' > venv/.gitignore; echo 1 > venv/x; touch d/f")
+    assert paths(observe(context, "rm venv/.gitignore; mv d e")) == ["d/f", "e/f"]
+
+
+def test_a_command_that_breaks_the_repository_is_still_seen(context):
+    repository(context.folder, "touch a")
+    assert paths(observe(context, "echo junk > .git/index; rm a")) == ["a"]
+
+
 def test_nested_repositories_are_plain_folders(context):
     sh(context.folder, "git init -q in; git init -q in/deep; git init -q empty; echo 1 > in/deep/f")
     command = "echo 2 > in/deep/f; git init -q new; touch new/g"
     assert paths(observe(context, command)) == ["in/deep/f", "new/g"]
+    command = "rm new/g; git init -q new/g; touch new/g/h"
+    assert paths(observe(context, command)) == ["new/g", "new/g/h"]
 
 
 def test_a_huge_file_is_named_but_not_stored(context, monkeypatch):
