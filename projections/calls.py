@@ -86,9 +86,11 @@ def files_changed(session: Session, agent: Agent, event: FilesChanged) -> None:
 
 def _changed(session: Session, request: Request, changes: tuple[Change, ...]) -> None:
     for change in changes:
-        request.files[change.path] = None
         if not change.observed:
             session.writers[change.after] = request.agent
+        # A command in a shared folder also sees what the others' file tools write meanwhile.
+        if session.writers.get(change.after, request.agent) == request.agent or not change.after:
+            request.files[change.path] = None
 
 
 def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturned) -> None:

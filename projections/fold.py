@@ -59,7 +59,8 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.AgentDismissed() | e.AgentRecalled():
             agent.dismissed = isinstance(event, e.AgentDismissed)
         case e.AgentMoved():
-            agent.profile = event.profile
+            # A fork must not share the original's conversation in an outside program.
+            agent.profile, agent.conversation, agent.in_flight = event.profile, "", False
         case e.LineChanged():
             lines.record(session, event.line)
         case e.WorkSaved():

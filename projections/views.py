@@ -49,8 +49,10 @@ def activity(session: Session, agent: Agent) -> tuple[State, str]:
         return "waiting" if call.plan.line else "working", doing
     if request.failure:
         return "retrying", brief(request.failure.message)
-    if request.phase == "ended" and request.outstanding:
+    if (request.phase == "ended" or agent.profile.attached) and request.outstanding:
         return "waiting", brief(", ".join(t.agent for t in request.round if not t.result))
+    if agent.profile.attached:
+        return "working", "in the user's program"
     return "working", "compacting" if request.compaction else "thinking"
 
 

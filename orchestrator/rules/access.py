@@ -48,6 +48,8 @@ def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Even
 
 def _verdict(agent: Agent, call: Call, plan: Plan) -> Verdict:
     request = agent.queue[0]
+    if call.by == "own" and not plan.needs:
+        return Verdict("allow", "nobody: the program did not ask")
     if request.origin.line and call.kind != "read" and _does_more_than_read(call, plan):
         return Verdict("deny", "the line: while you answer another project, you may only read")
     if call.by in ("check", "setup"):  # the user's own words

@@ -53,7 +53,7 @@ def due(agent: Agent) -> list[Effect]:
             effects.append(Run(call.id))
     if request.stop:
         return effects
-    if request.phase == "thinking" and not agent.profile.attached:
+    if request.phase == "thinking":
         effects.append(Ask(request.id, request.attempts))
     elif request.phase == "ended" and agent.unsaved and not request.round:
         effects.append(Save())

@@ -21,7 +21,7 @@ def own_limit(agent: Agent) -> str:
     request = agent.queue[0]
     if request.repeats >= REPEATS_TO_STOP:
         return f"Stopped: the same call gave the same result {REPEATS_TO_STOP} times running."
-    if request.turns >= max_turns(agent):
+    if request.turns >= max_turns(agent) and not agent.profile.attached:
         setting = "subagent.max_turns" if agent.subagent_of else "--max-turns"
         return f"Stopped at the limit of {max_turns(agent)} turns ({setting})."
     return ""

@@ -114,7 +114,7 @@ def wind_down(session: Session, request: Request, why: str) -> Events:
             continue
         if call.subagent:
             yield from stop(session, session.agents[call.subagent].queue[0], "cancelled", ended)
-        elif call.stage != "running":
+        elif call.stage == "asking" or (call.stage == "new" and call.by != "own"):
             yield from answer_call(session, agent, call, words.NOT_RUN.format(why=why))
         elif call.kind == "read" or call.by == "own":
             yield from answer_call(session, agent, call, words.INTERRUPTED.format(why=why))

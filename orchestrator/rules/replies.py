@@ -10,7 +10,7 @@ MIN_TRUNCATED_TOKENS = 1500
 
 
 def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
-    request, truncating = agent.queue[0], _seems_truncated(agent, turn)
+    request, truncating = agent.queue[0], agent.native and _seems_truncated(agent, turn)
     unreported = list(agent.calls.values())
     yield turn
     if truncating and not session.warned:

@@ -24,6 +24,7 @@ SUMMARISE = (
 NOT_RUN = "Error: not run, because the request ended first ({why})."
 INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
+ATTACHED = "Works from a program that the user runs, through `orq mcp`."
 NOTE_ON_RESULTS = "Your last request ended before you read these results.\n\n"
 
 

@@ -22,7 +22,7 @@ from projections.session import Session
 TERMS = [
     {"yes": True},
     {"yes": True, "max_depth": 1, "max_colleagues": 2},
-    {"yes": True, "deny": ("change",)},
+    *[{"yes": True, "deny": ("change", "run")}] * 2,
     {"yes": True, "line_balance": 2},
     {"yes": True, "compact_at": 300},
     {"yes": True, "max_tokens": 80},
