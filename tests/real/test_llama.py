@@ -24,6 +24,8 @@ def llama(tmp_path):
         f"--host 127.0.0.1 --port 0 -c {WINDOW_TOKENS} -np 1 -t 1 --temp 0 --no-warmup --jinja"
     )
     command = [SERVER, "-m", WEIGHTS, "--chat-template-file", TEMPLATE, *options.split()]
+    for word in (" a", " the", " to", " for"):  # it rambles: stop its prose early
+        command += ["--reverse-prompt", word]
     log = tmp_path / "llama.log"
 
     def address():
