@@ -1,4 +1,4 @@
-"""What file history adds to a command on a large tree, against `git status`.
+"""On a large tree: what history adds to a command, and what an edit costs.
 
 Run: python benchmarks/history.py [FILES]
 """
@@ -12,10 +12,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from tools import history
-from tools.tool import Context
+from events.codec import encode
+from events.values import Plan
+from tools import catalog, history, pipeline
+from tools.tool import Context, Outcome
 
 ROUNDS = 15
+EDITS = 100
+SMALL_FILES = 20
 FILES_PER_FOLDER = 20
 
 
@@ -50,6 +54,29 @@ async def compare(context: Context, label: str, path: str) -> None:
     print(f"{label}: {ours * 1e3:.0f} ms, git status {theirs * 1e3:.0f} ms, {ours / theirs:.2f}x")
 
 
+async def call(context: Context, name: str, **arguments: str) -> None:
+    tool, data = catalog.TOOLS[name], encode(arguments)
+    result: Plan | Outcome = await pipeline.inspect(tool, data, context, ())
+    if isinstance(result, Plan):
+        result = await pipeline.run(tool, data, result, context, asyncio.Event(), (), 30_000)
+    if result.error:
+        raise SystemExit(result.text)
+    context.seen |= result.seen
+
+
+async def compare_edits(large: Context, small: Context) -> None:
+    path, seconds = "part0/module0/edited.py", {large.folder: [], small.folder: []}
+    for context in (large, small):
+        await call(context, "escribir", ruta=path, contenido="n = 0;")
+    for n in range(EDITS):
+        for context in (large, small):
+            start = time.perf_counter()
+            await call(context, "editar", ruta=path, viejo=f"{n};", nuevo=f"{n + 1};")
+            seconds[context.folder].append(time.perf_counter() - start)
+    here, there = (statistics.median(times) * 1e3 for times in seconds.values())
+    print(f"an edit: {here:.2f} ms, and {there:.2f} ms in a tree of {SMALL_FILES} files")
+
+
 async def main(files: int) -> None:
     with tempfile.TemporaryDirectory() as root:
         os.environ["HOME"] = root
@@ -61,6 +88,9 @@ async def main(files: int) -> None:
         await compare(context, "a command that changes nothing", "")
         await compare(context, "a command that edits a file", "part0/module0/file0.py")
         await compare(context, "a command that creates a file", "part0/module1/new{}.py")
+        small = Context(str(Path(root, "small").resolve()), context.home, "job")
+        make_tree(Path(small.folder), SMALL_FILES)
+        await compare_edits(context, small)
 
 
 if __name__ == "__main__":
