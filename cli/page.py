@@ -147,6 +147,7 @@ def diff(change: Change, body: Bodies) -> str:
     versions = [body(blob) if blob else b"" for blob in (change.before, change.after)]
     texts = [v.decode(errors="replace") for v in versions if v is not None and diffable(v)]
     how = "created" if not change.before else "deleted" if not change.after else "changed"
+    how += " during this command, perhaps by someone else" * change.observed
     lines = ["The log has no text of this change. `orq diff` shows it."]
     if len(texts) == 2:
         lines = unified_diff("", *texts).split("\n")[2:-1]

@@ -120,7 +120,8 @@ def request_rows(request: RequestView) -> list[list[Cell]]:
     else:
         below.insert(0, (outcome, style))
     head: list[Cell] = [(f"#{request.request}", "dim"), request.agent, (status, style), task]
-    return [head, *(["", "", "", note] for note in below if note[0])]
+    notes: list[list[Cell]] = [["", "", "", note] for note in below if note[0]]
+    return [head, *notes]
 
 
 def file_rows(requests: Sequence[RequestView]) -> list[list[Cell]]:
