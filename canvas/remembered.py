@@ -28,6 +28,7 @@ class View(Struct):
 
 class Layout(Struct, tag="layout"):
     view: View = msgspec.field(default_factory=View)
+    by_hand: bool = False  # the user has moved or resized a panel
     panels: dict[str, Rect] = {}
 
 

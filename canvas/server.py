@@ -172,7 +172,7 @@ async def serve(folder: str, xterm: Path, port: int, open_browser: bool) -> None
     await runner.setup()
     await web.SockSite(runner, listener).start()
     leave = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, leave.set)
     report({"url": guard.url}, guard.url)
     sys.stdout.flush()

@@ -43,8 +43,8 @@ def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
         if block.type == "tool_use":
             about = ""
             with suppress(ValueError, RecursionError):  # arguments may be of any shape
-                about = subject(Call(block.id, block.name, bytes(block.input), "read"))
-            yield Use(block.id, first_line(block.name), first_line(about))
+                about = subject(Call("", "", bytes(block.input), "read"))
+            yield Use(str(block.id), first_line(str(block.name)), first_line(about))
 
 
 class Transcript:

@@ -29,6 +29,7 @@ export class ActivityPanel extends Panel {
     this.shown = shown;
     const rows = Object.values(calls).map((call) => callRow(call, ended[call.id]));
     showState(this.chip, state);
+    fill(this.summary, this.chip.cloneNode(true), h("p", {}, task));
     fill(
       this.body,
       h("p.task", {}, task),

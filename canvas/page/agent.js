@@ -9,6 +9,8 @@ import { Shell } from "./shell.js";
 import { complain, toast } from "./toasts.js";
 import { money, t } from "./words.js";
 
+const PHASES = ["thinking", "compacting", "stopping"];
+
 export const isBusy = (agent) => ["working", "waiting", "asking", "retrying"].includes(agent.state);
 
 /** An idle agent whose last request went wrong shows that, so that it is not overlooked. */
@@ -20,7 +22,7 @@ export function recallButton(name) {
   return named(button(".plain", recall, t("recall")), t("recallAgent", name));
 }
 
-function lineBadge(agent, { asker, peer, topic, spent, granted }) {
+function lineBadge(agent, { asker, peer, topic, spent = 0, granted = 0 }) {
   const other = asker.session === agent.session && asker.agent === agent.name ? peer : asker;
   const project = other.project.split("/").at(-1);
   const visit = () =>
@@ -59,8 +61,12 @@ export class AgentPanel extends Panel {
     const dismissButton = iconButton("close", t("dismiss", name), () => this.dismiss());
     const title = h("div.title", {}, h("div", {}, h("h2", {}, name), chip), about);
     fill(this.header, avatar(name), title, cost, this.stopButton, this.shellButton, dismissButton, badges);
-    fill(this.summary, h("div", {}, avatar(name), h("strong", { "data-text": name })), farChip, task);
-    this.summary.ariaHidden = true;
+    fill(
+      this.summary,
+      h("div", {}, avatar(name), h("strong", {}, name)),
+      h("div", {}, farChip, parent && h("span.about", {}, t("broughtBy", parent))),
+      task,
+    );
 
     this.prompt = new Prompt(t("message", name), {
       send: (text) => this.send(text),
@@ -80,7 +86,8 @@ export class AgentPanel extends Panel {
     setText(about, [agent.type || "orq", agent.model, agent.branch, origin].filter(Boolean).join(" · "));
     about.title = agent.folder;
     setText(cost, money(agent.usage.dollars));
-    setText(detail, [agent.detail, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
+    const doing = PHASES.includes(agent.detail) ? t(agent.detail) : agent.detail;
+    setText(detail, [doing, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
     detail.title = detail.textContent;
     setText(task, agent.task || t("noTask"));
     this.stopButton.hidden = !isBusy(agent);
@@ -91,9 +98,6 @@ export class AgentPanel extends Panel {
 
   setInSight(inSight) {
     super.setInSight(inSight);
-    const summarised = inSight && !this.readable;
-    if (summarised && !this.summary.isConnected) this.body.after(this.summary);
-    if (this.readable) this.summary.remove();
     this.conversation.setReadable(this.readable && !this.inShell);
   }
 

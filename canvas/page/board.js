@@ -2,12 +2,13 @@
 
 import { ActivityPanel } from "./activity.js";
 import { AgentPanel } from "./agent.js";
-import { camera, frame, isFar, look, view, visibleRect } from "./camera.js";
+import { camera, clearArea, frame, isFar, look, view, visibleRect } from "./camera.js";
 import { $ } from "./dom.js";
-import { beside, bounds, contains, freeCell, isFree, overlap, slideClear } from "./placement.js";
+import { beside, bounds, contains, freeCell, isFree, overlap, pack, slideClear } from "./placement.js";
 import { tell } from "./server.js";
 
 const AGENT_SIZE_PX = { w: 500, h: 352 };
+const ROOMY_AGENT_SIZE_PX = { w: 820, h: 560 };
 const ACTIVITY_SIZE_PX = { w: 340, h: 230 };
 const SAVE_AFTER_MS = 300;
 
@@ -16,12 +17,14 @@ const activities = new Map(); // id: ActivityPanel
 const all = () => [...agents.values(), ...activities.values()];
 const homes = (panels) => [...panels].map((panel) => panel.home).filter(Boolean);
 let remembered; // name: rect, of dismissed agents too
+let byHand = false; // the user has moved or resized a panel, so the canvas no longer does
 let opened = false;
 let saving;
 
 export function restore(layout) {
   if (remembered) return;
   remembered = new Map(Object.entries(layout.panels));
+  byHand = layout.by_hand;
   look(layout.view);
 }
 
@@ -29,22 +32,33 @@ function save() {
   clearTimeout(saving);
   saving = 0;
   for (const panel of agents.values()) remembered.set(panel.name, panel.home);
-  tell({ type: "layout", view, panels: Object.fromEntries(remembered) });
+  tell({ type: "layout", view, by_hand: byHand, panels: Object.fromEntries(remembered) });
 }
 
 function saveSoon() {
   if (opened) saving ||= setTimeout(save, SAVE_AFTER_MS);
 }
 
-/** Parents first, each followed by all that it brought, so that a team stays together. */
-function inFamilyOrder() {
+/** Each agent that the user opened, followed by all that it brought. */
+function teams() {
   const families = Map.groupBy(agents.values(), (panel) => agents.get(panel.parentName));
   const under = (parent) => (families.get(parent) ?? []).flatMap((panel) => [panel, ...under(panel)]);
-  return under(undefined);
+  return (families.get(undefined) ?? []).map((first) => [first, ...under(first)]);
 }
 
+function packAgents() {
+  const packed = teams();
+  const rects = pack(packed.map((team) => team.length), clearArea(0), AGENT_SIZE_PX, ROOMY_AGENT_SIZE_PX);
+  packed.flat().forEach((panel, index) => (panel.home = rects[index]));
+  for (const panel of activities.values()) panel.home = undefined;
+  remembered.clear();
+}
+
+const isTyping = () => document.activeElement.matches(".prompt textarea:not(:placeholder-shown), .shell textarea");
+
 function placeAgents() {
-  const homeless = inFamilyOrder().filter((panel) => !panel.home);
+  const homeless = teams().flat().filter((panel) => !panel.home);
+  if (homeless.length && view.framing && !byHand && !isTyping()) return packAgents();
   for (const panel of homeless) {
     const old = remembered.get(panel.name);
     if (old && (!opened || isFree(old, homes(agents.values())))) panel.home = old;
@@ -97,8 +111,7 @@ function arrange() {
 
 /** Keeps everything in view, unless the user has chosen a view or is in the middle of typing. */
 export function reframe(atOnce) {
-  const typing = document.activeElement.closest(".panel") && document.activeElement.value;
-  if (view.framing && agents.size && !typing) frame(bounds(all().map((panel) => panel.rect)), atOnce);
+  if (view.framing && agents.size && !isTyping()) frame(bounds(all().map((panel) => panel.rect)), atOnce);
 }
 
 export function showEverything() {
@@ -107,9 +120,8 @@ export function showEverything() {
 }
 
 export function tidy() {
-  remembered.clear();
-  for (const panel of all()) panel.home = undefined;
-  view.framing = true;
+  [view.framing, byHand] = [true, false];
+  packAgents();
   arrange();
 }
 
@@ -153,7 +165,7 @@ $("world").addEventListener("approach", ({ detail: panel }) => {
   else panel.focus();
 });
 $("world").addEventListener("arranged", () => {
-  view.framing = false;
+  [view.framing, byHand] = [false, true];
   drawEdges();
   saveSoon();
 });

@@ -42,8 +42,7 @@ function glide(to, atOnce) {
 }
 
 /** The part of the screen that no control covers. */
-function clearArea() {
-  const dock = $("questions").offsetWidth;
+export function clearArea(dock = $("questions").offsetWidth) {
   const { side, top, bottom } = MARGIN_PX;
   const w = Math.max(screen.width - dock - 2 * side, screen.width / 3);
   return { x: side, y: top, w, h: screen.height - top - bottom };

@@ -50,7 +50,7 @@ const ICONS = {
 };
 
 export function icon(name) {
-  const element = svg("svg", { class: "icon", viewBox: "0 0 20 20", "aria-hidden": true });
+  const element = svg("svg", { class: `icon ${name}-icon`, viewBox: "0 0 20 20", "aria-hidden": true });
   element.append(svg("path", { d: ICONS[name] }));
   return element;
 }
@@ -65,8 +65,14 @@ export function named(element, label) {
 
 export const iconButton = (name, label, onclick) => named(button(".tool", onclick, icon(name)), label);
 
-/** A colour of its own for each name, the same on every visit. */
-export const hueOf = (name) => [...name].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 9973, 7) * 137.5 % 360;
+const GOLDEN_ANGLE = 137.5;
+const hues = new Map();
+
+/** A colour for each name, far from those of the names met just before it. */
+export function hueOf(name) {
+  if (!hues.has(name)) hues.set(name, (275 + hues.size * GOLDEN_ANGLE) % 360);
+  return hues.get(name);
+}
 
 export function avatar(name) {
   return h("span.avatar", { style: `--hue:${hueOf(name)}`, "aria-hidden": true, "data-initial": [...name][0] });

@@ -2,7 +2,7 @@
 
 import { agents, approach, restore, showEverything, showPanels, tidy } from "./board.js";
 import { camera, view, zoomBy } from "./camera.js";
-import { $, button, fill, h, icon, iconButton, named, setText } from "./dom.js";
+import { $, button, fill, h, hueOf, icon, iconButton, named, setText } from "./dom.js";
 import { ZOOM_STEP } from "./keys.js";
 import { showQuestions } from "./questions.js";
 import { address, connect, on } from "./server.js";
@@ -32,6 +32,7 @@ on("project", ({ layout, ...project }) => {
 on("team", ({ names, changed, questions, subagents }) => {
   for (const agent of changed) team.set(agent.name, agent);
   team = new Map(names.map((name) => [name, team.get(name)]));
+  names.forEach(hueOf);
   showQuestions(questions);
   showPanels(team, subagents);
   showGlance(team, questions);

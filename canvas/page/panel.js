@@ -19,7 +19,7 @@ export class Panel {
   constructor(kind, name, parentName, label) {
     Object.assign(this, { name, parentName });
     this.header = h("header", { onpointerdown: (event) => this.grab(event, false) });
-    this.summary = h("div.summary", { onpointerdown: (event) => this.grab(event, false) });
+    this.summary = h("div.summary", { "aria-hidden": true, onpointerdown: (event) => this.grab(event, false) });
     this.body = h("div.body");
     this.element = h(
       `section.panel.${kind}`,
@@ -68,6 +68,8 @@ export class Panel {
   /** Called as it comes into or out of sight. Subclasses spare their work while unread. */
   setInSight(inSight) {
     this.readable = inSight && !isFar();
+    if (this.readable) this.summary.remove();
+    else if (inSight && !this.summary.isConnected) this.body.after(this.summary);
   }
 
   adjust({ x, y, w, h }, dx, dy, resizing) {

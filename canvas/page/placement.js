@@ -32,6 +32,39 @@ export function freeCell(corner, { w, h }, taken) {
   }
 }
 
+/** Each team as a block `widthOf(size)` cells wide, at the first place that has room for it. */
+function packBlocks(sizes, columns, widthOf) {
+  const blocks = [];
+  return sizes.flatMap((size) => {
+    const w = Math.min(columns, widthOf(size));
+    const block = { x: 0, y: 0, w, h: Math.ceil(size / w) };
+    while (blocks.some((other) => overlap(block, other))) {
+      if (++block.x + w > columns) Object.assign(block, { x: 0, y: block.y + 1 });
+    }
+    blocks.push(block);
+    return Array.from({ length: size }, (_, i) => ({ x: block.x + (i % w), y: block.y + Math.floor(i / w), w: 1, h: 1 }));
+  });
+}
+
+/** Rects for teams of these sizes, as large as they can be in `area`. A few grow up to `most`. */
+export function pack(sizes, area, least, most) {
+  const count = sizes.reduce((sum, size) => sum + size, 0);
+  const shapes = [(size) => Math.ceil(Math.sqrt(size)), (size) => Math.ceil(Math.sqrt(size * 2)), (size) => size];
+  let best = { zoom: 0, cells: [] };
+  for (let columns = Math.min(count, Math.ceil(Math.sqrt(count * 4))); columns > 0; columns--) {
+    for (const shape of shapes) {
+      const cells = packBlocks(sizes, columns, shape);
+      const grid = bounds(cells);
+      const [w, h] = [(area.w + GAP_PX) / grid.w - GAP_PX, (area.h + GAP_PX) / grid.h - GAP_PX];
+      const zoom = Math.min((w + GAP_PX) / (least.w + GAP_PX), (h + GAP_PX) / (least.h + GAP_PX));
+      if (zoom > best.zoom) best = { zoom, cells, w, h };
+    }
+  }
+  const side = (key) => Math.floor(best.zoom < 1 ? least[key] : Math.min(most[key], best[key]));
+  const [w, h] = [side("w"), side("h")];
+  return best.cells.map(({ x, y }) => ({ x: x * (w + GAP_PX), y: y * (h + GAP_PX), w, h }));
+}
+
 /** A place that touches `parent`: a free one if there is one, else one clear of `fixed`. */
 export function beside(parent, { w, h }, taken, fixed) {
   const [right, left] = [parent.x + parent.w + GAP_PX, parent.x - w - GAP_PX];

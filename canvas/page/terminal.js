@@ -28,7 +28,7 @@ export function restyleTerminals() {
 }
 
 export function openTerminal(element, label, options) {
-  const terminal = new Terminal({ fontSize: 12.5, lineHeight: 1.15, ...style, ...options });
+  const terminal = new Terminal({ fontSize: 13, lineHeight: 1.1, ...style, ...options });
   const fitter = new FitAddon();
   const fit = () => element.offsetHeight && fitter.fit();
   const observer = new ResizeObserver(fit);

@@ -11,7 +11,7 @@ export function t(key, ...values) {
 
 export const money = (dollars) => `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 3 : 2)}`;
 
-export const WORDS = {
+const WORDS = {
   canvas: ["Canvas", "Canvas"],
   projects: ["Switch project", "Cambiar de proyecto"],
   agents: ["Agents", "Agentes"],
@@ -40,6 +40,9 @@ export const WORDS = {
   "state.failed": ["failed", "falló"],
   "state.limit": ["hit a limit", "llegó al límite"],
   "state.cancelled": ["cancelled", "cancelado"],
+  thinking: ["thinking", "pensando"],
+  compacting: ["compacting", "compactando"],
+  stopping: ["stopping", "deteniéndose"],
   queued: ["{0} queued", "{0} en cola"],
   broughtBy: ["from {0}", "de {0}"],
   noTask: ["No task yet", "Sin tarea"],
@@ -151,8 +154,8 @@ export const WORDS = {
   voice: ["Voice", "Voz"],
   voiceModel: ["Speech model", "Modelo de voz"],
   voiceModelHint: [
-    "A Whisper model's name or folder. Audio never leaves this machine.",
-    "Nombre o carpeta de un modelo Whisper. El audio no sale de este equipo.",
+    "A Whisper model's name or folder. Audio stays on this machine.",
+    "Nombre o carpeta de un modelo Whisper. El audio no sale del equipo.",
   ],
   appearance: ["Appearance", "Apariencia"],
   theme: ["Theme", "Tema"],
@@ -160,9 +163,9 @@ export const WORDS = {
   "theme.light": ["Light", "Claro"],
   "theme.dark": ["Dark", "Oscuro"],
   keys: ["Keyboard", "Teclado"],
-  "key.panels": ["Previous or next agent", "Agente anterior o siguiente"],
+  "key.panels": ["Previous or next agent", "Anterior o siguiente"],
   "key.type": ["Type to the agent", "Escribir al agente"],
-  "key.move": ["Move the panel or the canvas", "Mover el panel o el canvas"],
+  "key.move": ["Move or pan", "Mover"],
   "key.resize": ["Resize the panel", "Redimensionar el panel"],
   "key.zoom": ["Zoom", "Acercar o alejar"],
   "key.stop": ["Stop the request", "Detener el pedido"],

@@ -1,0 +1,154 @@
+"""Questions, lines and orders, in Chromium against a real daemon."""
+
+import pytest
+from harness import TOOLS, call, needs, until
+from playwright.sync_api import expect
+
+from .speaking import say
+
+WHISPER = TOOLS / "whisper-base"
+
+
+def hire(orq, model, *names):
+    model.on("", lambda request: f"Did: {request.text}")
+    for name in names:
+        orq.send("hello", name, new=True)
+    return len(model.requests)
+
+
+def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, visit):
+    orq.write("a.txt", "old\n")
+    edit = call("editar", ruta="a.txt", viejo="old", nuevo="new")
+    touch = [call("ejecutar", comando=f"touch {name}") for name in "bc"]
+    model.on("work", call("leer", ruta="a.txt"), edit, *touch, "Done.")
+    canvas = visit(orq)
+    sent = orq.submit("work", "Ana")
+    expect(canvas.cards.locator(".removed")).to_have_text("-old")
+    expect(canvas.cards.locator(".added")).to_have_text("+new")
+    assert canvas.page.title().startswith("(1)")
+    canvas.give("yes")
+    expect(canvas.order).to_contain_text("never answers a question")
+    assert orq.read("a.txt") == "old\n"
+    canvas.button("Allow").click()
+    expect(canvas.cards.locator("pre")).to_have_text("touch b")
+    assert orq.read("a.txt") == "new\n"
+    orq.run("answer", orq.questions()[0]["id"], "no")
+    expect(canvas.cards.locator("pre")).to_have_text("touch c")
+    canvas.page.get_by_label("Add a note for the agent").fill("not today")
+    canvas.button("Deny").click()
+    expect(canvas.cards).to_have_count(0)
+    assert orq.wait(sent)["status"] == "done"
+    assert "not today" in model.asked("work")[-1].results[0]
+    assert not (orq.project / "c").exists()
+
+
+def test_a_line_is_allowed_on_a_card_and_each_badge_leads_to_the_other_side(orq, model, visit):
+    other = orq.other()
+    model.on("hello", "Hi.")
+    other.send("hello", "Luis")
+    talk = {"agente": "Luis", "proyecto": other.name, "tema": "stock", "mensaje": "units?"}
+    more = call("conversar", **talk, falta="the box size")
+    model.on("find out", call("conversar", **talk), more, "Units.")
+    model.on("units?", "Units, yes.")
+    canvas = visit(orq, locale="es")
+    orq.submit("find out", "Ana", lines__balance=2)
+    expect(canvas.cards).to_contain_text(f"Ana quiere hablar con Luis ({other.name})")
+    expect(canvas.cards).to_contain_text("stock")
+    expect(canvas.button("No")).to_be_visible()
+    canvas.button("Dejar hablar").click()
+    expect(canvas.button("Dejar continuar")).to_be_visible()
+    expect(canvas.cards).to_contain_text("the box size")
+    badge = canvas.page.locator("[data-panel] header .badge")
+    expect(badge).to_have_text(f"Luis · {other.name} 2/2")
+    badge.click()
+    expect(canvas.page.get_by_label("Escribe a Luis")).to_be_focused()
+    expect(canvas.agents).to_have_count(1)
+    expect(badge).to_have_text(f"Ana · {orq.name} 2/2")
+    canvas.button("Cambiar de proyecto").click()
+    canvas.page.get_by_role("link", name=orq.name).filter(has_text="1 por responder").click()
+    canvas.button("Terminar").click()
+    expect(canvas.terminal("Ana")).to_contain_text("Units.")
+
+
+def test_an_order_is_shown_and_can_be_cancelled_and_a_close_name_is_asked_about(orq, model, visit):
+    before = hire(orq, model, "Carla", "Carlos")
+    canvas = visit(orq)
+    canvas.give("Carla, drop the tables")
+    expect(canvas.order.locator(".title")).to_have_text("Carladrop the tables")
+    canvas.page.keyboard.press("Escape")
+    canvas.page.evaluate("elapse()")
+    canvas.give("tell Carl to sweep")
+    expect(canvas.order).to_contain_text("Which one")
+    canvas.page.keyboard.press("Enter")
+    canvas.page.evaluate("elapse()")
+    expect(canvas.order).to_contain_text("Which one")
+    canvas.order.get_by_role("button", name="Carlos sweep").click()
+    until(lambda: model.requests[before:])
+    canvas.give("Carla, mop")
+    expect(canvas.order).to_contain_text("Send now")
+    canvas.page.evaluate("elapse()")
+    until(lambda: model.requests[before + 1 :])
+    sent = [(request.agent, request.text) for request in model.requests[before:]]
+    assert sent == [("Carlos", "sweep"), ("Carla", "mop")]
+
+
+def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(orq, model, visit):
+    hire(orq, model, "Ana", "Marta")
+    other = orq.other("almacen")
+    other.send("hello", "Luis")
+    orq.act("dismiss", "Marta")
+    canvas = visit(orq)
+
+    def order(text):
+        canvas.give(text)
+        canvas.button("Send now").click()
+
+    order("someone fix the build")
+    expect(canvas.terminal("Ana")).to_contain_text("Did: fix the build")
+    order("bring back Marta")
+    expect(canvas.terminal("Marta")).to_contain_text("Did: hello")
+    orq.act("dismiss", "Marta")
+    expect(canvas.agents).to_have_count(1)
+    order("Marta, add the index")
+    expect(canvas.terminal("Marta")).to_contain_text("Did: add the index")
+    order("have Ana talk to Luis about the stock field")
+    expect(canvas.panel("Ana").locator(".badge")).to_have_text("Luis · almacen 0/4")
+
+
+@pytest.mark.parametrize(
+    ("language", "words", "task"),
+    [
+        ("en", "Ask Bruno to write the report.", "write the report"),
+        ("es", "Dile a Bruno que revise el código.", "revise el código"),
+    ],
+)
+def test_a_spoken_order_is_shown_and_then_reaches_its_agent(
+    orq, model, visit, microphone, language, words, task
+):
+    needs("espeak-ng", "sox", WHISPER)
+    before = hire(orq, model, "Ana", "Bruno")
+    say(words, language, microphone)
+    canvas = visit(orq, env={"ORQ_VOICE_MODEL": str(WHISPER)}, locale=language)
+    canvas.page.keyboard.press("m")
+    expect(canvas.order.locator(".heard")).to_contain_text(task, timeout=120_000)
+    expect(canvas.order.locator(".title b")).to_have_text("Bruno")
+    assert len(model.requests) == before
+    canvas.page.locator("#order .primary").click()
+    expect(canvas.terminal("Bruno")).to_contain_text(f"Did: {task}")
+
+
+def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit):
+    hire(orq, model, "Ana")
+    canvas = visit(orq, env={"ORQ_VOICE_MODEL": str(orq.project / "missing")})
+    alerts = canvas.page.locator("#toasts").get_by_role("alert")
+    canvas.button("Speak an order").click()
+    expect(alerts).to_contain_text("The speech model is missing")
+    canvas.page.evaluate("""() => {
+        const none = new DOMException("", "NotFoundError");
+        navigator.mediaDevices.getUserMedia = () => Promise.reject(none);
+    }""")
+    canvas.button("Speak an order").click()
+    expect(alerts.last).to_contain_text("No microphone was found")
+    canvas.give("Ana, carry on")
+    canvas.button("Send now").click()
+    expect(canvas.terminal("Ana")).to_contain_text("Did: carry on")
