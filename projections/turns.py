@@ -73,7 +73,7 @@ def compacted(agent: Agent, event: MemoryCompacted) -> None:
     request, memory = agent.queue[0], agent.memory
     kept = without_thinking(memory.messages[len(memory.messages) - event.keep :])
     agent.memory = Memory.of([user_message([event.text, request.text]), *kept], memory.call_ids)
-    agent.summary, request.compaction = request.answer, None
+    agent.summary, request.compaction, request.bad_replies = request.answer, None, 0
 
 
 def dropped_thinking(agent: Agent) -> None:

@@ -63,7 +63,7 @@ async def inspect(
 ) -> Plan | Outcome:
     """The schema and sandbox steps: what the call would do, or why it cannot."""
     try:
-        return _fit_plan(await tool.inspect(_parse(tool, arguments), context), secrets)
+        return fit_plan(await tool.inspect(_parse(tool, arguments), context), secrets)
     except Exception as error:
         return Outcome(fit(_explain(error, secrets), secrets, MAX_REFUSAL_BYTES), error=True)
 
@@ -109,7 +109,7 @@ def _clean(text: str, secrets: tuple[str, ...]) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _fit_plan(plan: Plan, secrets: tuple[str, ...]) -> Plan:
+def fit_plan(plan: Plan, secrets: tuple[str, ...]) -> Plan:
     change, line = plan.change, plan.line
     return replace(
         plan,

@@ -5,6 +5,8 @@ from orchestrator.rules import words
 from projections.messages import BYTES_PER_TOKEN
 from projections.session import Agent, Session
 
+MAX_SUMMARY_WORDS = 2000
+
 
 def threshold(session: Session, agent: Agent) -> int:
     request = agent.queue[0]
@@ -21,8 +23,8 @@ def is_full(session: Session, agent: Agent) -> bool:
 def start(session: Session, agent: Agent) -> CompactionStarted:
     """Asks for a summary of all of M, unless that plainly would not fit."""
     if agent.memory.tokens(agent.profile.prompt.size) < session.window(agent.queue[0]):
-        return CompactionStarted(words.SUMMARISE, agent=agent.name)
-    return _within(agent, _fitting_bytes(session, agent))
+        return CompactionStarted(_ask(session, agent), agent=agent.name)
+    return _within(session, agent, _fitting_bytes(session, agent))
 
 
 def shrink(session: Session, agent: Agent) -> CompactionStarted | None:
@@ -32,7 +34,7 @@ def shrink(session: Session, agent: Agent) -> CompactionStarted | None:
     if len(messages) < 2 or skipped == len(messages):
         return None
     half = sum(map(len, messages[skipped:])) // 2
-    return _within(agent, min(half, _fitting_bytes(session, agent)))
+    return _within(session, agent, min(half, _fitting_bytes(session, agent)))
 
 
 def finish(session: Session, agent: Agent) -> MemoryCompacted:
@@ -45,11 +47,16 @@ def finish(session: Session, agent: Agent) -> MemoryCompacted:
     return MemoryCompacted(text, len(tail) if short else 0, agent=agent.name)
 
 
+def _ask(session: Session, agent: Agent) -> str:
+    room_tokens = min(session.model(agent.queue[0]).max_output, threshold(session, agent) // 4)
+    return words.SUMMARISE.format(words=min(room_tokens // 2, MAX_SUMMARY_WORDS))
+
+
 def _fitting_bytes(session: Session, agent: Agent) -> int:
     return threshold(session, agent) * BYTES_PER_TOKEN - agent.profile.prompt.size
 
 
-def _within(agent: Agent, room_bytes: int) -> CompactionStarted:
+def _within(session: Session, agent: Agent, room_bytes: int) -> CompactionStarted:
     """Leaves out the oldest turns, whole, until the rest fits."""
     messages, starts = agent.memory.messages, set(agent.memory.turn_starts())
     skip = len(messages)
@@ -60,4 +67,4 @@ def _within(agent: Agent, room_bytes: int) -> CompactionStarted:
         if index in starts:
             skip = index
     lead = words.recap(agent, agent.summary)
-    return CompactionStarted(words.SUMMARISE, skip, lead, agent=agent.name)
+    return CompactionStarted(_ask(session, agent), skip, lead, agent=agent.name)

@@ -27,7 +27,7 @@ def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     elif request.reply == "overflow":
         yield from _overflowed(session, agent, "the reply ran past it")
     elif turn.summary:
-        yield from _summarised(session, agent)
+        yield from _summarised(session, agent, turn)
     else:
         yield from _acted(session, agent, turn)
 
@@ -77,11 +77,13 @@ def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
         yield from next_turn(session, agent, words.EMPTY if request.reply == "empty" else words.CUT)
 
 
-def _summarised(session: Session, agent: Agent) -> Events:
+def _summarised(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     request = agent.queue[0]
-    if request.reply == "answer":
+    last_try = request.bad_replies >= limits.MAX_BAD_REPLIES
+    # Most of a summary serves better than a request that cannot go on.
+    if request.reply == "answer" or (last_try and turn.stop == "max_tokens" and request.answer):
         yield compaction.finish(session, agent)
-    elif request.bad_replies >= limits.MAX_BAD_REPLIES:
+    elif last_try:
         why = "M is too long, and the model gave no summary of it. `orq clear` starts a new M."
         yield from stop(session, request, "failed", why)
 

@@ -19,7 +19,8 @@ LAST_TURN = "This is your last turn: call no tool. Answer with what you have fou
 SUMMARISE = (
     "Summarise the conversation so far for yourself: the summary will replace it. Keep what the "
     "user asked for and forbade, what you learned (exact paths, names, errors), what you changed, "
-    "what failed, and the next steps. Reply with the summary alone, and call no tool."
+    "what failed, and the next steps. Reply with the summary alone, in under {words} words, and "
+    "call no tool."
 )
 NOT_RUN = "Error: not run, because the request ended first ({why})."
 INTERRUPTED = "Error: interrupted, because the request ended ({why})."

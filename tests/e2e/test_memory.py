@@ -73,6 +73,13 @@ def test_a_tool_call_in_place_of_a_summary_is_not_run(orq, model):
     ]
 
 
+def test_a_summary_that_is_always_cut_off_is_taken_at_the_third_try(orq, model):
+    model.on("go", *reads(orq, 4), "done")
+    model.summaries(reply_of("MOST OF A SUMM", stop="max_tokens"))
+    assert orq.send("go", **SMALL)["text"] == "done"
+    assert b"MOST OF A SUMM" in model.requests[-1].data
+
+
 def test_an_overflow_is_sent_once_and_its_window_remembered(orq, model):
     too_long = error(400, "too long", type="exceed_context_size_error", n_ctx=5000)
     model.on("go", *reads(orq, 3), too_long, *reads(orq, 8, first=3), "done")
