@@ -107,6 +107,7 @@ class WorkerSettings(Section):
     tls_cert: str = setting("", "File with the client's certificate.")
     tls_key: str = setting("", "File with the client's private key.")
     api_key: str = setting("", "The Temporal API key.")
+    silence_seconds: Wait = setting(30, "How long a worker may be silent before it counts as lost.")
 
 
 class CanvasSettings(Section):

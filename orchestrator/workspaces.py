@@ -1,28 +1,35 @@
-"""Where an agent's tools run: the project's folder, or a worktree of it."""
+"""Where an agent's tools run: the project's folder, a worktree of it, or a clone on a worker."""
 
 import asyncio
 import os
+from typing import Any
 
 from events.values import Plan
-from orchestrator.engine import Work
+from orchestrator.engine import Engine, Work
+from projections.session import Session
 from tools import catalog, jobs, pipeline, worktree
-from tools.tool import Context, Outcome
+from tools.tool import Context, Outcome, Tool
 
 
 class Local:
     def __init__(self, work: Work) -> None:
-        self.folder = work.agent.profile.folder
+        self.work, self.folder = work, work.agent.profile.folder
 
-    async def inspect(self, tool: str, arguments: bytes, context: Context) -> Plan | Outcome:
-        return await pipeline.inspect(catalog.TOOLS[tool], arguments, context, context.secrets)
+    async def tool(self, name: str, arguments: bytes) -> Tool[Any, Context]:
+        return catalog.TOOLS[name]
+
+    async def inspect(self, name: str, arguments: bytes, context: Context) -> Plan | Outcome:
+        tool = await self.tool(name, arguments)
+        return await pipeline.inspect(tool, arguments, context, context.secrets)
 
     async def run(
-        self, tool: str, arguments: bytes, plan: Plan, context: Context, stop: asyncio.Event
+        self, name: str, arguments: bytes, plan: Plan, context: Context, stop: asyncio.Event
     ) -> Outcome:
-        secrets, limit = context.secrets, context.max_output_bytes
-        return await pipeline.run(
-            catalog.TOOLS[tool], arguments, plan, context, stop, secrets, limit
-        )
+        tool, limit = await self.tool(name, arguments), context.max_output_bytes
+        return await pipeline.run(tool, arguments, plan, context, stop, context.secrets, limit)
+
+    def changed(self) -> None:
+        """A tool that runs in the daemon has written in the folder."""
 
     async def forget(self, context: Context) -> None:
         """The call's result is on disk, so its job's files can go."""
@@ -39,4 +46,17 @@ class Local:
 
 
 def workspace(work: Work) -> Local:
-    return Local(work)
+    if not work.agent.profile.remote:
+        return Local(work)
+    from orchestrator.workers.remote import Remote
+
+    return Remote(work)
+
+
+def resume(engine: Engine, sessions: list[Session]) -> None:
+    for session in sessions:
+        for agent in session.agents.values():
+            if agent.profile.remote and agent.request:
+                from orchestrator.workers.remote import adopt
+
+                engine.spawn(adopt(engine, session, agent))

@@ -58,10 +58,12 @@ async def run(work: Work, call: Call) -> None:
         outcome = await pipeline.run(
             tool, call.input, call.plan, seat, work.stop, sender.secrets, limit
         )
+        if outcome.changes:
+            workspace(work).changed()
     else:
         outcome = GONE
     _observe(work, call, outcome, sync=call.kind != "read")
-    if call.name == "ejecutar":
+    if call.name == "ejecutar" or (call.kind == "change" and work.agent.profile.remote):
         await work.engine.log.batch.committed.wait()
         await workspace(work).forget(context)
 

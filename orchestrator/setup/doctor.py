@@ -182,6 +182,13 @@ def _servers(patient: Patient) -> Said:
             yield "warning", warning
 
 
+def _workers(patient: Patient) -> Said:
+    if (settings := patient.setup.settings.workers).address:
+        from orchestrator.workers.doctor import check
+
+        yield from check(settings, patient.project, patient.env)
+
+
 def _extras(patient: Patient) -> Said:
     found = [extra for extra, module in EXTRAS.items() if find_spec(module)]
     found += ["otel"] * (not otel.obstacle({}))
@@ -202,6 +209,7 @@ CHECKS: dict[str, Callable[[Patient], Said]] = {
     "log": _log,
     "disk": _disk,
     "mcp": _servers,
+    "workers": _workers,
     "extras": _extras,
 }
 

@@ -1,16 +1,19 @@
 """`abrir`: opens colleagues, all of them or none."""
 
 import asyncio
+import dataclasses
 from pathlib import PurePath
 
 from msgspec.structs import replace
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from events.kinds import DelegationSpawned, RequestReceived
 from events.values import Need, Plan, Profile
 from orchestrator import profiles, prompts
 from orchestrator.errors import Refused
 from orchestrator.rules import limits
+from orchestrator.setup.types import AgentType
 from orchestrator.team.seat import Seat, team_need
 from tools import worktree
 from tools.tool import Arguments, Outcome, Tool
@@ -21,6 +24,7 @@ class Colega(Arguments):
     tarea: str | None = None
     tipo: str | None = None
     aislado: bool | None = Field(None, description="own git worktree; integrar brings its work")
+    remoto: SkipJsonSchema[bool | None] = None
 
     @property
     def task(self) -> str:
@@ -31,9 +35,19 @@ class Abrir(Arguments):
     colegas: list[Colega] = Field(min_length=1)
 
 
+class RemoteColega(Colega):
+    remoto: bool | None = Field(None, description="aislado, on another machine: for heavy commands")
+
+
+class AbrirWithWorkers(Arguments):
+    colegas: list[RemoteColega]
+
+
 async def inspect(call: Abrir, seat: Seat) -> Plan:
     _check(call, seat)
     kinds = [profiles.type_named(seat.sender, colega.tipo or "") for colega in call.colegas]
+    for colega, kind in zip(call.colegas, kinds, strict=True):
+        _asks_for_worker(seat, colega, kind)
     programs = {kind.name: " ".join(kind.program) for kind in kinds if kind.program}
     needs = [
         Need("abrir", "team", name, guard="program", rule=f"abrir({name})") for name in programs
@@ -62,6 +76,20 @@ async def run(call: Abrir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outco
     return Outcome(f"Opened {listed}.{wait}")
 
 
+def _asks_for_worker(seat: Seat, colega: Colega, kind: AgentType) -> bool:
+    """With no workers set up, a type that asks for one gets a worktree here."""
+    settings = seat.sender.settings.workers
+    if not (colega.remoto or (kind.remote and settings.address and not kind.program)):
+        return False
+    if kind.program:
+        raise Refused(f"{kind.name} is an outside program, which cannot be remoto.")
+    from orchestrator.workers.doctor import problem
+
+    if why := problem(settings):
+        raise Refused(f"{why} Until the user mends that, no colleague can be remoto.")
+    return True
+
+
 def _check(call: Abrir, seat: Seat) -> None:
     problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
     if problem := limits.opening_problem(seat.agent, len(call.colegas)) or max(
@@ -76,14 +104,15 @@ async def _profile(seat: Seat, name: str, colega: Colega, rendered: dict[str, Pr
         within = parent.profile.prompt.tools if parent.native else None
         folder = parent.profile.folder
         rendered[kind.name] = await profiles.profile(seat.engine, seat.sender, kind, folder, within)
-    isolated = bool(colega.aislado) or kind.isolated
+    remote = _asks_for_worker(seat, colega, kind)
+    isolated = remote or bool(colega.aislado) or kind.isolated or kind.remote
     intro = prompts.intro(name, PurePath(seat.session.project).name, parent.name, isolated)
     profile = replace(rendered[kind.name], intro=intro)
     if not isolated:
-        return profile
+        return replace(profile, remote=parent.profile.remote and not kind.program)
     label = f"{name}-{seat.context.job}"
     own = await worktree.create(seat.context.home, parent.profile.folder, label)
-    return replace(profile, folder=own.folder, branch=own.branch)
+    return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 
 TOOL = Tool(
@@ -94,3 +123,5 @@ TOOL = Tool(
     inspect,
     run,
 )
+# Offered in its place when workers are set up, so that nobody else pays for `remoto`'s tokens.
+WITH_WORKERS = dataclasses.replace(TOOL, arguments=AbrirWithWorkers)  # type: ignore[arg-type]

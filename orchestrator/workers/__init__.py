@@ -1,0 +1,1 @@
+"""Colleagues on other machines. Nothing here is imported until an agent is remote."""

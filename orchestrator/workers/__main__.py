@@ -1,0 +1,91 @@
+"""What `orq worker` and `orq workers` run. Neither needs a daemon.
+
+`serve FOLDER SLOTS FLAGS` is a worker. `list FLAGS` prints JSON. FLAGS is settings, as JSON.
+"""
+
+import asyncio
+import fcntl
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib.util import find_spec
+
+import msgspec
+import structlog
+
+from events.errors import Expected
+from events.home import Home, project_of
+from orchestrator.errors import BadInput, Refused
+from orchestrator.settings import Settings
+from orchestrator.setup.load import load
+from tools import jobs, sandbox
+from tools.store import Store
+
+FAILED, USAGE = 1, 2
+JOIN_SECONDS = 12
+
+
+async def serve(home: Home, slots: int, settings: Settings) -> None:
+    from orchestrator.workers.connection import OUTAGES, connect, explained
+    from orchestrator.workers.worker import Host, new_name
+
+    name, leaving = new_name(), asyncio.Event()
+    try:
+        async with asyncio.timeout(JOIN_SECONDS):
+            client = await connect(settings.workers, name)
+            with suppress(StopAsyncIteration):  # tries the namespace, the key and the version
+                await anext(client.list_activities("ActivityId='orq'", limit=1))
+    except OUTAGES as error:
+        raise Refused(explained(settings.workers, error)) from error
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, leaving.set)
+    if problem := sandbox.problem():
+        structlog.get_logger().warning("no_sandbox", why=problem)
+    await Host(name, Store(home.folder), slots, settings, os.environ).serve(client, leaving)
+
+
+def _claim(home: Home) -> None:
+    """Holds the folder until the process ends, and ends what an earlier worker left running."""
+    mark = home.folder / "worker.lock"
+    if home.folder.is_dir() and not mark.exists() and any(home.folder.iterdir()):
+        raise BadInput(f"{home.folder} holds other files. Give the worker a folder of its own.")
+    home.create()
+    try:
+        fcntl.flock(os.open(mark, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise BadInput(f"Another worker uses {home.folder}. Give each its own.") from None
+    jobs.sweep(str(home.folder), set())
+
+
+def run(action: str, *words: str) -> None:
+    # A worker serves any project, so it takes no project's settings.
+    project = project_of(".") if action == "list" else "/"
+    settings = load(Home(), project, os.environ, msgspec.json.decode(words[-1])).settings
+    if not settings.workers.address:
+        raise BadInput("No workers are set up. Give --address, or set workers.address.")
+    if not find_spec("temporalio"):
+        raise BadInput("Workers need orq's `workers` extra. Install orq again with it.")
+    if action == "list":
+        from orchestrator.workers.doctor import roll
+
+        sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(roll(settings.workers))))
+        return
+    _claim(home := Home(words[0]))
+    stamp, render = (
+        structlog.processors.TimeStamper("iso"),
+        structlog.dev.ConsoleRenderer(colors=False),
+    )
+    structlog.configure([structlog.processors.add_log_level, stamp, render])
+    asyncio.run(serve(home, int(words[1]), settings))
+
+
+if __name__ == "__main__":
+    status = 0
+    try:
+        run(*sys.argv[1:])
+    except (Expected, OSError) as error:
+        print(f"orq: {error}", file=sys.stderr)
+        status = USAGE if isinstance(error, BadInput) else FAILED
+    sys.stdout.flush()
+    os._exit(status)  # the SDK's threads may still be retrying

@@ -1,0 +1,53 @@
+"""A folder as a tree of the store, and back. Everything here blocks."""
+
+import os
+from collections.abc import Container
+from hashlib import sha256
+
+from events.values import Change
+from orchestrator.workers.courier import place
+from tools import merge
+from tools.scan import Scan
+from tools.secrets import is_secret_file
+from tools.store import Store, as_text, differences, listing
+
+
+def tree_of(store: Store, folder: str) -> str:
+    """Every file whole, but for the ignored and the secret ones."""
+    index = place(store) / sha256(os.fsencode(folder)).hexdigest()[:16]
+    with store.locked(folder, "remote"):
+        index.mkdir(parents=True, exist_ok=True)
+        return Scan(store, folder, index, store.objects).run().tree
+
+
+def without(store: Store, tree: str, secrets: tuple[str, ...]) -> tuple[str, list[str]]:
+    """The tree without the files whose name or content holds a secret, and their paths."""
+    if not secrets:
+        return tree, []
+    lines = (max(secret.splitlines(), key=len) for secret in secrets)
+    search = ("grep", "-l", "-z", "-F", "-f", "-", tree)
+    found = store.git.fields(*search, stdin=os.fsencode("\n".join(lines)), ok=(0, 1))
+    paths = {name.removeprefix(f"{tree}:") for name in found}
+    paths |= {path for *_, path in listing(store.git, tree) if any(s in path for s in secrets)}
+    if paths:
+        tree = store.tree(((0, "", path) for path in paths), over=tree)
+    return tree, sorted(map(as_text, paths))
+
+
+def land(store: Store, folder: str, before: str, after: str, spare: Container[str] = ()) -> None:
+    """Gives the folder what changed between two trees. Doing it again changes nothing.
+
+    Where the folder has a conflicting change of its own, `after` wins; the store keeps the other.
+    """
+
+    def wanted(start: str) -> list[Change]:
+        changes = differences(store.git, start, after)
+        return [c for c in changes if c.path not in spare and not is_secret_file(c.path)]
+
+    if not (changes := wanted(before)):
+        return
+    try:
+        merge.apply(store, folder, changes)
+    except merge.Conflict as conflict:
+        forced = [c for c in wanted(tree_of(store, folder)) if c.path in conflict.paths]
+        merge.apply(store, folder, [c for c in changes if c.path not in conflict.paths] + forced)

@@ -1,0 +1,89 @@
+"""What a daemon and a worker say to each other. Each message is one standalone Temporal activity.
+
+A `seat` waits in the pool's queue until a worker has a free slot, and runs for as long as it holds
+that slot. Everything else goes to the queue of that one worker's process.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from events.values import Plan
+from tools.tool import Context, Outcome
+
+# The number changes with these messages, so that a daemon meets only workers that understand it.
+SEATS_QUEUE = "orq-1-seats"
+ROLL_QUEUE = "orq-1-roll"  # never has a task: a full worker polls it too, and so can be listed
+
+
+class Lost(Exception):
+    """The seat is gone. Nothing more from it will be believed."""
+
+
+class Version(Struct, frozen=True):
+    """A commit in the git remote, and a ref that leads to it."""
+
+    ref: str
+    commit: str
+
+
+class Seat(Struct, frozen=True):
+    """One stay of a folder at a worker. Its id is never used again, which is the fence."""
+
+    id: str
+    project: str  # a name for refs and folders
+    clone: str
+    git_remote: str
+
+    @property
+    def refs(self) -> str:
+        return f"refs/orq/{self.project}/{self.id}"
+
+
+class Sync(Struct, tag=True):
+    """Makes the clone from `files`, or gives it what changed from the commit `since`."""
+
+    files: Version | None = None  # absent: only asks whether the seat is still held
+    since: str = ""
+
+
+class Call(Struct, tag=True):
+    tool: str
+    arguments: bytes
+    context: Context
+    plan: Plan | None = None  # absent: inspect
+
+
+class Reply(Struct):
+    plan: Plan | None = None
+    outcome: Outcome | None = None
+    commit: str = ""  # the clone's files, already in the git remote
+    number: int = 0  # grows with each commit of this seat, since replies overtake one another
+    new_clone: bool = False
+
+
+class Envelope(Struct):
+    """A message, or where the git remote has it if it is too large for Temporal."""
+
+    seat: str
+    body: bytes | Version
+
+
+class Stop(Struct):
+    seat: str
+    job: str
+
+
+class Status(Struct):
+    name: str
+    state: Literal["ready", "silent"] = "silent"
+    version: str = ""
+    slots: int = 0
+    colleagues: list[str] = []
+    calls: int = 0
+    load: float = 0.0  # the machine's, over a minute
+    sandbox: str = ""  # why it has none
+
+
+def queue_of(worker: str) -> str:
+    return f"orq-1-worker-{worker}"
