@@ -1,0 +1,130 @@
+"""SIGKILL to a real daemon at random moments of team runs. Exits 1 on any fault.
+
+Run: python -P benchmarks/soak.py [--kills 1000] [--seed 0]
+
+Each daemon is forked from a process that has done the imports and nothing else, so a kill lands on
+work and not on an import. Most come after a random number of new events and a random delay; one in
+ten comes while the daemon is starting and taking up what the last one left.
+"""
+
+import argparse
+import itertools
+import random
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from crashing import FAULTS, Forked, TeamRun, script_the_team
+from harness import PATIENCE_SECONDS, ModelServer
+
+RUNS_AT_ONCE = 2
+MAX_EVENTS_BETWEEN_KILLS = 16
+MAX_DELAY_SECONDS = 0.03
+SHARE_WHILE_STARTING = 0.1
+KEPT_REQUESTS = 500
+IN_FLIGHT = """
+SELECT data ->> 'name' FROM events AS called
+WHERE type = 'tool_called' AND session IN (SELECT session FROM agents WHERE busy) AND NOT EXISTS (
+    SELECT 1 FROM events WHERE session = called.session AND seq > called.seq
+    AND type = 'tool_returned' AND agent = called.agent AND data ->> 'call' = called.data ->> 'call'
+) UNION SELECT 'any request' FROM agents WHERE busy
+"""
+
+
+def kill_often(daemon, kills, dice):
+    """What was in flight at how many of the kills, and how often a daemon made no progress."""
+    in_flight, stalls, start_seconds = Counter(), 0, 0.1
+    for done in range(1, kills + 1):
+        if done > 1 and dice.random() < SHARE_WHILE_STARTING:
+            daemon.launch()
+            time.sleep(dice.uniform(0, start_seconds))
+            in_flight["a start"] += 1
+        else:
+            began = time.monotonic()
+            daemon.start()
+            start_seconds = time.monotonic() - began
+            stalls += not logs_more(daemon, dice.randint(0, MAX_EVENTS_BETWEEN_KILLS))
+            time.sleep(dice.uniform(0, MAX_DELAY_SECONDS))
+        daemon.kill()
+        with daemon.read() as reader:  # read-only, so the next daemon finds the WAL as it was left
+            in_flight.update(name for (name,) in reader.query(IN_FLIGHT))
+        if done % 50 == 0:
+            print(f"{done} kills", file=sys.stderr, flush=True)
+    return in_flight, stalls
+
+
+def logs_more(daemon, events):
+    goal = daemon.api("GET", "/status")["seq"] + events
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while daemon.api("GET", "/status")["seq"] < goal:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def soak(folder, kills, seed):
+    """The runs, what the kills interrupted, and the count of each fault."""
+    daemon, model = Forked(folder), ModelServer()
+    model.requests = deque(maxlen=KEPT_REQUESTS)
+    script_the_team(model)
+    runs, numbers, enough = [], itertools.count(1), threading.Event()
+
+    def play():
+        while not enough.is_set():
+            runs.append(TeamRun(daemon, model, folder, f"run{next(numbers)}").play())
+
+    try:
+        with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
+            players = [pool.submit(play) for _ in range(RUNS_AT_ONCE)]
+            try:
+                in_flight, stalls = kill_often(daemon, kills, random.Random(seed))
+            finally:
+                enough.set()
+            daemon.start()
+            for player in players:
+                player.result()
+    finally:
+        daemon.stop()
+        model.close()
+    faults = dict.fromkeys(FAULTS, 0)
+    for run in runs:
+        if found := run.faults():
+            print(run.user.name, found, run.result.get("text"), *run.differences, file=sys.stderr)
+            faults |= {name: faults[name] + count for name, count in found.items()}
+    faults["daemons that stalled"] = stalls
+    faults["daemon tracebacks"] = daemon.home.daemon_log.read_text().lower().count("traceback")
+    faults["invalid model requests"] = len(model.faults)
+    faults["integrity_check errors"] = sum(
+        r != ("ok",) for r in daemon.sql("PRAGMA integrity_check")
+    )
+    return runs, in_flight, faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    options, began = parser.parse_args(), time.monotonic()
+    folder = Path(tempfile.mkdtemp(prefix="orq-soak-"))
+    runs, in_flight, faults = soak(folder, options.kills, options.seed)
+    finished = sum(run.result.get("status") == "done" for run in runs)
+    print(f"{options.kills} kills in {time.monotonic() - began:.0f} s")
+    print(f"runs finished: {finished} of {len(runs)}")
+    print("kills during:", ", ".join(f"{name} {count}" for name, count in in_flight.most_common()))
+    for name, count in faults.items():
+        print(f"{name}: {count}")
+    if any(faults.values()):
+        sys.exit(f"The log and the projects are in {folder}.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
