@@ -93,19 +93,27 @@ async def profile(
 async def prompt(
     engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
 ) -> Prompt:
-    from orchestrator.team.catalog import TOOLS as TEAM_TOOLS  # `abrir` renders profiles too
-
-    tools: list[Tool[Any, Any]] = list(TEAM_TOOLS.values())
+    tools = _team_tools(sender)
     if not kind.program:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     offered = {tool.name for tool in tools}
-    rules = [prompts.AGENT]
+    rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
     rules += [prompts.DELEGATING] * ("delegar" in offered)
     rules += [prompts.TEAM, _types(sender)] * ("abrir" in offered)
-    text = await instructions(sender, folder)
+    text = "" if kind.program else await instructions(sender, folder)  # a program reads its own
     system = ["\n".join(filter(None, rules)), kind.prompt, text and prompts.project_file(text)]
     return replace(_stored(engine, tools, system), instructions=blob_id(text.encode()))
+
+
+def attached(engine: Engine, sender: Sender) -> Profile:
+    """For a program that the user runs. It has its own system prompt."""
+    rendered = _stored(engine, _team_tools(sender), [])
+    return Profile(rendered, sender.project, type="mcp", attached=True)
+
+
+def team_definitions() -> list[dict[str, Any]]:
+    return [_definition(tool) for tool in _team_tools(None)]
 
 
 async def instructions(sender: Sender, folder: str) -> str:
@@ -134,6 +142,14 @@ async def _model(
     effort = effort or (own.effort if name == own.name else "")
     model = await engine.models.describe(sender.server_at(url), name, window, max_output, effort)
     return replace(model, url=url)
+
+
+def _team_tools(sender: Sender | None) -> list[Tool[Any, Any]]:
+    from orchestrator.team import abrir  # it renders profiles too
+    from orchestrator.team.catalog import TOOLS
+
+    remote = sender is not None and sender.settings.workers.address
+    return list((TOOLS | {"abrir": abrir.WITH_WORKERS} if remote else TOOLS).values())
 
 
 def _types(sender: Sender) -> str:

@@ -17,6 +17,7 @@ from orchestrator.api.http import ENGINE, flag, json
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.history import routes as history
+from orchestrator.programs import routes as programs
 from orchestrator.setup import routes as setup
 from projections.wire import DaemonStatus, Done, Problem
 
@@ -37,7 +38,7 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
     app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
     app[ENGINE] = engine
     app.add_routes([web.get("/status", status), web.post("/shutdown", shutdown)])
-    for module in (agents, questions, sessions, stream, history, setup):
+    for module in (agents, questions, sessions, stream, history, setup, programs):
         app.add_routes(module.routes)
     return app
 

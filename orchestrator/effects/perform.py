@@ -3,6 +3,7 @@
 import asyncio
 import time
 import traceback
+from importlib import import_module
 from typing import assert_never
 
 import structlog
@@ -13,6 +14,7 @@ from events.errors import Expected
 from orchestrator import profiles, prompts
 from orchestrator.effects import calls, turns
 from orchestrator.engine import Work
+from orchestrator.errors import Refused
 from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
 from orchestrator.workspaces import workspace
 from projections.views import brief
@@ -26,8 +28,10 @@ async def perform(work: Work, effect: Effect) -> None:
     request = work.agent.request
     try:
         match effect:
-            case Ask():
+            case Ask() if work.agent.native:
                 await turns.ask(work)
+            case Ask():
+                await _ask_program(work)
             case Inspect():
                 await calls.inspect(work, work.agent.calls[effect.call])
             case Run():
@@ -61,6 +65,16 @@ def _reason(error: Exception) -> str:
     place = "".join(traceback.format_tb(error.__traceback__))
     logger.error("effect_crashed", error=type(error).__name__, traceback=place)
     return f"orq failed with {type(error).__name__}. `orq daemon logs` shows where."
+
+
+async def _ask_program(work: Work) -> None:
+    """The protocol's library is slow to import, and only those who use it should pay."""
+    name = "orchestrator.programs." + ("attached" if work.agent.profile.attached else "turn")
+    try:
+        module = await asyncio.to_thread(import_module, name)
+    except ImportError as error:
+        raise Refused(f"Outside programs need orq's `acp` extra ({error}).") from error
+    await module.ask(work)
 
 
 async def _begin(work: Work, effect: Begin) -> None:

@@ -1,0 +1,139 @@
+"""One turn of an outside program. Its text is logged as sent first, so it never goes twice."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from events import kinds as e
+from events.codec import encode
+from events.values import Usage
+from orchestrator.engine import Work
+from orchestrator.programs import briefing
+from orchestrator.programs.passes import Passes
+from orchestrator.programs.pool import Pool
+from orchestrator.programs.program import Program, ProgramFailed
+from orchestrator.programs.reports import at
+from orchestrator.programs.witness import Witness
+from orchestrator.senders import Sender
+from projections.session import Agent, Request
+from tools import history
+from tools.pipeline import fit
+from tools.store import Store
+from tools.tool import Context
+
+MAX_FAILURE_BYTES = 2000
+MAX_TOKENS = 10**12
+INTERRUPTED = (
+    "The task was interrupted: the daemon stopped while the program worked on it. It is not sent "
+    "again, and may be partly done. The program keeps its conversation: tell it to go on."
+)
+FORGOT = "(The program could not load its conversation. It is given the tasks and answers so far.)"
+
+
+async def ask(work: Work) -> None:
+    engine, agent, request = work.engine, work.agent, work.agent.queue[0]
+    sender = await engine.senders.get(request.terms.sender)
+    folder, home = agent.profile.folder, str(engine.home.folder)
+    isolated = folder != work.session.project
+    context = Context(folder, home, "", secrets=sender.secrets, isolated=isolated)
+    if agent.in_flight:
+        before = await asyncio.to_thread(_snapshot_at_start, context, request)
+        await _record_changes(work, request, context, before)
+        engine.submit(work.session, e.ModelFailed("final", INTERRUPTED, agent=agent.name))
+        return
+    try:
+        await _turn(work, sender, context)
+    except ProgramFailed as error:
+        why = fit(str(error), context.secrets, MAX_FAILURE_BYTES)
+        engine.submit(work.session, e.ModelFailed("final", why, agent=agent.name))
+
+
+async def _turn(work: Work, sender: Sender, context: Context) -> None:
+    engine, session, agent, request = work.engine, work.session, work.agent, work.agent.queue[0]
+    pool, began, before = Pool.of(engine), time.monotonic(), ""
+    resting = await pool.take(agent, sender.env)
+    program = resting or await _start(work, sender)
+    context.secrets += (program.held.token,)
+    program.held.unfinished.clear()
+    witness = Witness(work, context)
+    try:
+        remembers = bool(resting) or await _open(work, program)
+        text = briefing.next_text(agent, await engine.prompt(agent.profile.prompt.body), remembers)
+        before = await history.snapshot(context)
+        prompted = e.ProgramReported("prompted", program.conversation, agent=agent.name)
+        engine.submit(session, prompted)
+        await engine.log.flushed()
+        reply = await program.prompt(text, witness, partial(_waits_on_orq, agent))
+        witness.close()
+        await _record_changes(work, request, context, before)
+        before = ""
+        await engine.feed.until(session, lambda: not agent.open_calls)  # of the team's tools
+    except BaseException as error:
+        ending = pool.end(program, then=partial(_record_changes, work, request, context, before))
+        witness.say()
+        witness.close()
+        if isinstance(error, ProgramFailed):  # so that the receipt has its files
+            await asyncio.wait([ending])
+        raise
+    pool.rest(program)
+    words, stop = witness.last_words(), at(reply, str, "stopReason")
+    turn = e.ModelTurn(
+        Raw(encode([{"type": "text", "text": words}] if words else [])),
+        stop
+        if stop in ("end_turn", "refusal")
+        else fit(f"the program's {stop}", context.secrets, 80),
+        _usage(reply, program, witness.dollars),
+        round(time.monotonic() - began, 3),
+        agent=agent.name,
+    )
+    engine.submit(session, turn)
+
+
+async def _start(work: Work, sender: Sender) -> Program:
+    passes = Passes.of(work.engine)
+    held = passes.issue(work.session, work.agent)
+    try:
+        return await Program.start(held, sender, str(work.engine.home.folder))
+    except BaseException:
+        passes.revoke(held)
+        raise
+
+
+async def _open(work: Work, program: Program) -> bool:
+    agent = work.agent
+    if loaded := await program.open(agent.conversation):
+        program.dollars = agent.usage.dollars
+    elif agent.prompted:
+        work.engine.submit(work.session, e.ProgramReported("said", FORGOT, agent=agent.name))
+    return loaded
+
+
+def _waits_on_orq(agent: Agent) -> bool:
+    return any(call.by == "program" or call.stage == "asking" for call in agent.calls.values())
+
+
+def _usage(reply: Any, program: Program, total: float | None) -> Usage:
+    """Cost comes as a running total, which some programs begin again in a new process."""
+    dollars = 0.0
+    if total is not None:
+        dollars = total - program.dollars if total >= program.dollars else total
+        program.dollars = total
+    names = ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens")
+    read, written, cached, caching = (
+        min(max(int(at(reply, int, "usage", name) or 0), 0), MAX_TOKENS) for name in names
+    )
+    return Usage(read, written, cached, caching, dollars)
+
+
+def _snapshot_at_start(context: Context, request: Request) -> str:
+    taken = history.timeline(Store(context.home), context.folder)
+    return next((str(one) for one in taken if one.at >= request.started_at), "")
+
+
+async def _record_changes(work: Work, request: Request, context: Context, before: str) -> None:
+    if changes := await history.changes_since(context, before):
+        changed = e.FilesChanged("program", changes, request.id, agent=work.agent.name)
+        work.engine.submit(work.session, changed)
