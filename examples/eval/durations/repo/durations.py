@@ -1,0 +1,5 @@
+"""Durations as people type them."""
+
+
+def parse(text):
+    raise NotImplementedError
