@@ -30,7 +30,7 @@ MAX_OUTPUT_LINES = 1000
 MAX_LINE_BYTES = 4000
 KEPT_OUTPUT_CHARS = 2000
 DRAIN_SECONDS = 5
-MISSING_PROGRAM = re.compile(r"^bash: .*: command not found$|^\S*python\S*: No module .*", re.M)
+MISSING_PROGRAM = re.compile(r"^\S*bash: .*: command not found$|^\S*python\S*: No module .*", re.M)
 
 
 class Verdict(NamedTuple):

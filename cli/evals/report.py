@@ -139,7 +139,7 @@ def _figures(setup: SetupScore) -> dict[str, str]:
 
 def _verdict(found: Comparison, name: str) -> str:
     p = "p < 0.001" if found.p < 0.001 else f"p = {found.p:.3f}"
-    facts = f"{found.difference * 100:+.0f} points, {p}, {count(found.runs, 'run')} each"
+    facts = f"{round(found.difference * 100):+} points, {p}, {count(found.runs, 'run')} each"
     if found.within_noise:
         return f"The difference is within noise ({facts})."
     return f"{name} is {'better' if found.difference > 0 else 'worse'} than base ({facts})."

@@ -113,7 +113,8 @@ def _check_type(client: Client, kind: str, without: str) -> None:
     listed = _types(client)
     types = {entry["name"]: entry for entry in listed["types"]}
     own = [warning.partition(f"{TYPE_FILE}: ")[2] for warning in listed["warnings"]]
-    if without and (unused := types.get(OWN_TYPE, {}).get("unused") or any(own)):
+    unused = types.get(OWN_TYPE, {}).get("unused", [])
+    if without and (unused or any(own)):
         cause = "".join(own) or f"there is no tool {unused[0]!r}."
         raise Failure(f"without={without}: {cause}", USAGE)
     if kind not in ("", "orq", *types):

@@ -1,6 +1,6 @@
 """How sure a success rate is, and whether two rates differ by more than chance."""
 
-from math import comb, sqrt
+from math import exp, lgamma, sqrt
 from statistics import NormalDist
 
 SIGNIFICANCE = 0.05
@@ -22,5 +22,10 @@ def fisher(one: int, other: int, runs: int) -> float:
     Exact, because an eval is small: by an approximation, 2 of 2 would already beat 0 of 2.
     """
     total = one + other
-    tail = sum(comb(runs, n) * comb(runs, total - n) for n in range(min(one, other) + 1))
-    return min(1.0, 2 * tail / comb(2 * runs, total))
+    as_uneven = range(max(0, total - runs), min(one, other) + 1)
+    ways = (_log_ways(runs, n) + _log_ways(runs, total - n) for n in as_uneven)
+    return min(1.0, 2 * sum(exp(way - _log_ways(2 * runs, total)) for way in ways))
+
+
+def _log_ways(items: int, chosen: int) -> float:
+    return lgamma(items + 1) - lgamma(chosen + 1) - lgamma(items - chosen + 1)
