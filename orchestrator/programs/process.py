@@ -62,6 +62,8 @@ class Process:
 
     def note_nonsense(self) -> None:
         self._nonsense += 1
+        if self._nonsense >= MAX_NONSENSE_LINES:
+            self.fail(f"wrote {MAX_NONSENSE_LINES} lines that are not ACP")
 
     def fail(self, why: str) -> None:
         self.fault = self.fault or why
@@ -74,25 +76,26 @@ class Process:
         await self._input.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        while True:
+        while not self.fault:
             await asyncio.sleep(0)  # the last message is handled, and other agents go on
             try:
                 line = await self._output.readline()
             except ValueError:
-                self.fault = f"wrote a line of over {MAX_LINE_BYTES:,} bytes"
-                return None
+                self.fail(f"wrote a line of over {MAX_LINE_BYTES:,} bytes")
+                break
+            if not line:
+                break
             self.heard_at = time.monotonic()
             self._bytes += max(len(line), MIN_MESSAGE_BYTES)
             if self._bytes > MAX_TURN_BYTES:
-                self.fault = f"wrote over {MAX_TURN_BYTES:,} bytes in one turn"
-            elif self._nonsense >= MAX_NONSENSE_LINES:
-                self.fault = f"wrote {MAX_NONSENSE_LINES} lines that are not ACP"
-            if self.fault or not line:
-                return None
+                self.fail(f"wrote over {MAX_TURN_BYTES:,} bytes in one turn")
             with suppress(ValueError, RecursionError):
                 if isinstance(message := json.loads(line), dict) and "jsonrpc" in message:
                     return message
             self.note_nonsense()
+        while await self._output.read(MAX_LINE_BYTES):  # a pipe is only closed at its end
+            await asyncio.sleep(0)
+        return None
 
     async def close(self) -> None:
         """Returns once the program, and all that it began, has ended."""

@@ -15,7 +15,7 @@ from msgspec import Raw
 from events.codec import encode
 from events.kinds import CallRelayed, QuestionAsked
 from orchestrator.engine import Engine
-from orchestrator.errors import Refused
+from orchestrator.errors import BadInput, Refused
 from orchestrator.programs.passes import Pass
 from projections.session import Call, Session
 from projections.wire import Relay, Relayed
@@ -31,7 +31,10 @@ async def call_tool(engine: Engine, held: Pass, order: Relay) -> Relayed:
         raise Refused(f"{agent.name} is not working on a request.")
     secrets = (*(await engine.senders.get(agent.request.terms.sender)).secrets, held.token)
     name = mask(order.name, secrets)[:MAX_NAME_CHARS]
-    arguments = encode(_masked(order.arguments, secrets))
+    try:
+        arguments = encode(_masked(order.arguments, secrets))
+    except RecursionError:
+        raise BadInput("The arguments are nested too deeply.") from None
     call = held.unfinished.pop((name, arguments), None) or _begin(engine, held, name, arguments)
     await within(order.seconds, engine, session, lambda: call.result or _is_news(held, call))
     if call.result:

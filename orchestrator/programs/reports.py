@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Container
+from os.path import normpath
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -19,8 +20,9 @@ MAX_INPUT_BYTES = 100_000
 MAX_OUTPUT_BYTES = 10_000
 NAMES = {"execute": "ejecutar", "read": "leer", "search": "buscar", "edit": "editar"}
 CHANGING = ("edit", "delete", "move")
-# How Claude Code, OpenCode, Codex and Gemini name a tool of the server `orq`.
-TEAM_TOOL = re.compile(r"(?:mcp__orq__|orq_|Tool: orq/)(\w+)|(\w+) \(orq MCP Server\)")
+HARMLESS = ("read", "search", "fetch", "switch_mode")
+MCP_TITLES = (re.compile(r"(orq)_(\w+)"), re.compile(r"Tool: ([\w-]+)/([\w-]+)"))  # OpenCode, Codex
+GEMINI_SHELL = "run_shell_command__"  # starts the id of a call whose title is exactly its command
 T = TypeVar("T")
 
 
@@ -32,13 +34,16 @@ def at(value: Any, kind: type[T], *keys: str) -> T | None:
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, over: bool = False) -> None:
+        self.over = over
         self.fields: dict[str, Any] = {}
         self.printed = ""
         self.exit: int | None = None
 
     def add(self, update: dict[str, Any]) -> None:
         self.fields |= {name: value for name, value in update.items() if value}
+        if not self.text("name") and (served := self._served()):
+            self.fields["name"] = "mcp__{}__{}".format(*served)
         printed = at(update, str, "_meta", "terminal_output", "data") or ""
         self.printed = (self.printed + printed)[-MAX_INPUT_BYTES:]
         for keys in (("_meta", "terminal_exit", "exit_code"), ("rawOutput", "metadata", "exit")):
@@ -49,14 +54,14 @@ class Report:
         return at(self.fields, str, name) or ""
 
     def is_team_tool(self, offered: Container[str]) -> bool:
-        """A command's title is the model's to choose; that of a server's tool is not."""
-        named = TEAM_TOOL.fullmatch(self.text("name") or self.text("title"))
-        is_other = self.text("kind") in ("", "other")
-        return named is not None and is_other and (named[1] or named[2]) in offered
+        server, _, tool = self.text("name").rpartition("__")
+        return server == "mcp__orq" and tool in offered
 
     @property
     def command(self) -> str:
         words = at(self.fields, list, "rawInput", "command")
+        if self.text("toolCallId").startswith(GEMINI_SHELL) and "rawInput" not in self.fields:
+            return self.text("title")
         if not words:
             return at(self.fields, str, "rawInput", "command") or ""
         wrapped = len(words) == 3 and re.fullmatch(r"(/usr)?(/bin/)?(ba|z)?sh", str(words[0]))
@@ -68,6 +73,14 @@ class Report:
         places = (at(self.fields, list, name) or () for name in ("locations", "content"))
         found = (at(place, str, "path") for some in places for place in some)
         return list(dict.fromkeys(filter(None, found)))
+
+    def edited(self, context: Context) -> list[str] | None:
+        """The project's files that it may have changed. None: any of them."""
+        if (kind := self.text("kind")) in HARMLESS:
+            return []
+        named = [path.removeprefix(context.folder + "/") for path in self.paths()]
+        plain = all(path == normpath(path) and not path.startswith(("/", "..")) for path in named)
+        return named if kind == "edit" and named and plain else None
 
     def call(self, context: Context) -> tuple[str, dict[str, str]]:
         """Its name and arguments for the log."""
@@ -84,7 +97,9 @@ class Report:
 
     def output(self, context: Context) -> str:
         parts = (at(part, str, "content", "text") for part in self._content())
-        text = self.printed or "\n".join(filter(None, parts)) or self.fields.get("rawOutput", "")
+        text = self.printed or "\n".join(filter(None, parts))
+        if not text and self.exit is None:
+            text = self.fields.get("rawOutput", "")
         return fit(str(text), context.secrets, MAX_OUTPUT_BYTES).strip() or "(no output)"
 
     def plan(self, context: Context) -> Plan:
@@ -104,6 +119,14 @@ class Report:
         else:
             need = Need("ejecutar", "run", aliases=(title,), guard="outside")
         return Plan((need,), f"{title}\n{given}" if given else title)
+
+    def _served(self) -> tuple[str, ...] | None:
+        """The MCP server and its tool. A command's title is the model's to choose; this is not."""
+        if gemini := at(self.fields, dict, "_meta", "gemini-cli", "mcp"):
+            return str(gemini.get("server_name")), str(gemini.get("tool_name"))
+        titled = (form.fullmatch(self.text("title")) for form in MCP_TITLES)
+        found = next(filter(None, titled), None)
+        return found.groups() if found and self.text("kind") in ("", "other") else None
 
     def _content(self) -> list[Any]:
         return at(self.fields, list, "content") or []

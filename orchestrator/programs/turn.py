@@ -12,16 +12,15 @@ from events.codec import encode
 from events.values import Usage
 from orchestrator.engine import Work
 from orchestrator.programs import briefing
+from orchestrator.programs.changes import Changes
 from orchestrator.programs.passes import Passes
 from orchestrator.programs.pool import Pool
 from orchestrator.programs.program import Program, ProgramFailed
 from orchestrator.programs.reports import at
 from orchestrator.programs.witness import Witness
 from orchestrator.senders import Sender
-from projections.session import Agent, Request
-from tools import history
+from projections.session import Agent
 from tools.pipeline import fit
-from tools.store import Store
 from tools.tool import Context
 
 MAX_FAILURE_BYTES = 2000
@@ -40,8 +39,7 @@ async def ask(work: Work) -> None:
     isolated = folder != work.session.project
     context = Context(folder, home, "", secrets=sender.secrets, isolated=isolated)
     if agent.in_flight:
-        before = await asyncio.to_thread(_snapshot_at_start, context, request)
-        await _record_changes(work, request, context, before)
+        await Changes(work, context).recover()
         engine.submit(work.session, e.ModelFailed("final", INTERRUPTED, agent=agent.name))
         return
     try:
@@ -52,27 +50,26 @@ async def ask(work: Work) -> None:
 
 
 async def _turn(work: Work, sender: Sender, context: Context) -> None:
-    engine, session, agent, request = work.engine, work.session, work.agent, work.agent.queue[0]
-    pool, began, before = Pool.of(engine), time.monotonic(), ""
+    engine, session, agent = work.engine, work.session, work.agent
+    pool, began, changes = Pool.of(engine), time.monotonic(), Changes(work, context)
     resting = await pool.take(agent, sender.env)
     program = resting or await _start(work, sender)
     context.secrets += (program.held.token,)
     program.held.unfinished.clear()
-    witness = Witness(work, context)
+    witness = Witness(work, context, changes)
     try:
         remembers = bool(resting) or await _open(work, program)
         text = briefing.next_text(agent, await engine.prompt(agent.profile.prompt.body), remembers)
-        before = await history.snapshot(context)
+        await changes.begin()
         prompted = e.ProgramReported("prompted", program.conversation, agent=agent.name)
         engine.submit(session, prompted)
         await engine.log.flushed()
         reply = await program.prompt(text, witness, partial(_waits_on_orq, agent))
         witness.close()
-        await _record_changes(work, request, context, before)
-        before = ""
+        await changes.record()
         await engine.feed.until(session, lambda: not agent.open_calls)  # of the team's tools
     except BaseException as error:
-        ending = pool.end(program, then=partial(_record_changes, work, request, context, before))
+        ending = pool.end(program, then=changes.record)
         witness.say()
         witness.close()
         if isinstance(error, ProgramFailed):  # so that the receipt has its files
@@ -126,14 +123,3 @@ def _usage(reply: Any, program: Program, total: float | None) -> Usage:
         min(max(int(at(reply, int, "usage", name) or 0), 0), MAX_TOKENS) for name in names
     )
     return Usage(read, written, cached, caching, dollars)
-
-
-def _snapshot_at_start(context: Context, request: Request) -> str:
-    taken = history.timeline(Store(context.home), context.folder)
-    return next((str(one) for one in taken if one.at >= request.started_at), "")
-
-
-async def _record_changes(work: Work, request: Request, context: Context, before: str) -> None:
-    if changes := await history.changes_since(context, before):
-        changed = e.FilesChanged("program", changes, request.id, agent=work.agent.name)
-        work.engine.submit(work.session, changed)

@@ -14,6 +14,7 @@ from events.values import Plan
 from orchestrator.effects.calls import with_saved_rules
 from orchestrator.engine import Work
 from orchestrator.errors import Refused
+from orchestrator.programs.changes import Changes
 from orchestrator.programs.program import ProgramFailed
 from orchestrator.programs.reports import Report, at
 from orchestrator.rules.decide import Command, Inspected
@@ -29,10 +30,10 @@ UNFINISHED = "The program did not report how this call ended."
 
 
 class Witness:
-    def __init__(self, work: Work, context: Context) -> None:
+    def __init__(self, work: Work, context: Context, changes: Changes) -> None:
         self.dollars: float | None = None  # what the conversation has cost, if the program says
         self._work, self._context, self._name = work, context, work.agent.name
-        self._request = work.agent.queue[0]
+        self._request, self._changes = work.agent.queue[0], changes
         self._words: list[str] = []
         self._said = self._opened = self._waiting = 0
         self._reports: dict[str, Report] = {}
@@ -76,7 +77,7 @@ class Witness:
 
     def close(self) -> None:
         for id, report in list(self._reports.items()):
-            if id in self._calls or report.fields.get("rawInput"):
+            if not report.over and (id in self._calls or report.fields.get("rawInput")):
                 self._finish(id, UNFINISHED, error=True)
         self._over = True
 
@@ -89,10 +90,14 @@ class Witness:
         self._work.engine.feed.delta(self._work.session, self._name, shown)
 
     def _note(self, update: dict[str, Any]) -> tuple[str, Report]:
-        if (id := at(update, str, "toolCallId") or "") not in self._reports:
+        id = at(update, str, "toolCallId") or ""
+        is_update = update.get("sessionUpdate") == "tool_call_update"
+        if id not in self._reports or (self._reports[id].over and not is_update):  # ids may recur
             self._count()
             self.say()
-        self._reports.setdefault(id, Report()).add(update)
+            self._reports[id] = Report()
+            self._calls.pop(id, None)
+        self._reports[id].add(update)
         return id, self._reports[id]
 
     def _count(self) -> None:
@@ -103,6 +108,8 @@ class Witness:
     def _follow(self, update: dict[str, Any]) -> None:
         id, report = self._note(update)
         status = at(update, str, "status")
+        if report.over:
+            return
         if status in ("completed", "failed"):
             failed = status == "failed" or bool(report.exit)
             self._finish(id, report.output(self._context), failed)
@@ -123,7 +130,12 @@ class Witness:
     def _finish(self, id: str, text: str, error: bool) -> None:
         report = self._reports[id]
         call = self._calls.get(id) or self._open(id, report)
-        self._reports[id] = Report()  # its fields may be large
+        self._reports[id] = Report(over=True)  # its fields may be large
+        denied = call and call.result and call.result.text.startswith("Error (permission)")
+        if call and not denied:
+            edited = report.edited(self._context)
+            self._changes.edited.update(edited or ())
+            self._changes.anywhere |= edited is None
         if call and not call.result:
             if call.stage == "new":  # a plan with no needs is logged as not asked for
                 self._submit(Inspected(self._name, call.id, Plan()))

@@ -1,14 +1,22 @@
 """Outside programs over ACP, with a real daemon and tests/fake_program.py as the program."""
 
+import asyncio
 import json
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from harness import ApiError, call, held, until
+
+from events.values import Profile
+from orchestrator.programs.briefing import UNSENT, next_text
+from orchestrator.programs.passes import Pass
+from projections.fold import fold
+from projections.session import Agent, Session
 
 FAKE = Path(__file__).parents[1] / "fake_program.py"
 TEAM = ["abrir", "decir", "mirar", "despedir", "integrar", "conversar"]
@@ -107,6 +115,39 @@ def test_what_is_not_plainly_a_project_file_needs_the_user(orq, asked):
     assert view["status"] == "waiting"
 
 
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"kind": "other", "name": "mcp__orq__abrir", "title": "orq: abrir"},
+        {"kind": "other", "title": "orq_abrir"},
+        {"title": "Tool: orq/abrir"},
+        {"_meta": {"gemini-cli": {"mcp": {"server_name": "orq", "tool_name": "abrir"}}}},
+    ],
+    ids=["claude", "opencode", "codex", "gemini"],
+)
+def test_nobody_is_asked_before_a_team_tool_however_the_program_names_it(orq, asked):
+    assert orq.send(do(["ask", asked], ["say", "ok"]), "Ana", type="fake")["status"] == "done"
+    assert heard(orq, "choice")[0]["choice"] == "id-allow_once"
+
+
+@pytest.mark.parametrize(
+    ("step", "files"),
+    [
+        (["say", "Only words."], []),
+        (["write", "own.txt", "mine"], ["own.txt"]),
+        (["run", "touch own.txt", False], ["own.txt", "users.txt"]),
+    ],
+)
+def test_a_receipt_leaves_out_the_files_known_to_be_others(orq, model, step, files):
+    model.on("write", call("escribir", ruta="zoes.txt", contenido="Z"), "written")
+    sent = orq.submit(do(step, ["run", "true"], ["say", "ok"]), "Ana", type="fake", yes=True)
+    until(orq.questions)
+    orq.send("write", "Zoe", yes=True)
+    orq.write("users.txt", "U")
+    orq.answer("no")
+    assert orq.wait(sent)["files"] == files
+
+
 def test_the_reason_for_a_no_reaches_the_program(orq):
     sent = orq.submit(do(["run", "touch one"], ["say", "I could not."]), "Ana", type="fake")
     orq.answer("no", why="use make instead")
@@ -145,7 +186,7 @@ def test_a_program_opens_colleagues_as_itself_and_cannot_command_a_stranger(orq,
         ["team", "despedir", {"agente": "Zoe"}],
         ["team", "ejecutar", {"comando": "true"}],
     )
-    sent = orq.submit(steps, "Ana", type="fake", deny=[])
+    sent = orq.submit(steps, "Ana", type="fake")
     orq.answer("yes")  # no tool of orq's is named so, and so it is not taken on trust
     assert orq.wait(sent)["status"] == "done"
     opened, told, dismissed, ran = (note["result"] for note in heard(orq, "result"))
@@ -246,6 +287,23 @@ def test_a_flood_fails_its_own_task_and_no_other(orq, model, how, cause):
     assert orq.wait(other)["text"] == "hi"
 
 
+@pytest.mark.parametrize(("flag", "cause"), [("mute", "did not answer"), ("fake", "said nothing")])
+def test_a_program_that_hangs_is_ended(orq, monkeypatch, flag, cause):
+    from orchestrator.programs import program
+
+    async def drive():
+        profile = Profile(None, str(orq.project), program=(sys.executable, str(FAKE), flag))
+        held = Pass(Session("s"), Agent("Ana", profile, 0))
+        running = await program.Program.start(held, SimpleNamespace(env=orq.env, project="/"), "")
+        with pytest.raises(program.ProgramFailed, match=cause):
+            await running.open("")
+            await running.prompt(do("hang"), None, excused=lambda: not heard(orq, "hanging"))
+        assert not running.alive
+
+    monkeypatch.setattr(program, "START_SECONDS" if flag == "mute" else "SILENCE_SECONDS", 0.2)
+    asyncio.run(drive())
+
+
 def test_nonsense_is_passed_over(orq):
     view = orq.send(do("nonsense", ["say", "Still \ud800 here."]), "Ana", type="fake")
     assert (view["status"], view["text"]) == ("done", "Still ? here.")
@@ -257,11 +315,6 @@ def test_a_task_that_never_went_out_is_not_acted_on_later(orq):
     os.kill(pid, signal.SIGKILL)
     assert "status 137" in orq.wait(sent)["text"]
     assert not orq.events(sent, "program_reported")
-
-    from orchestrator.programs.briefing import UNSENT, next_text
-    from projections.fold import fold
-    from projections.session import Session
-
     again = orq.submit("say hello", "Ana")
     until(lambda: len(orq.events(again, "request_started")) == 2)
     with orq.daemon.read() as reader:
