@@ -15,14 +15,14 @@ from typing import Annotated
 import typer
 
 from cli.client import Client
-from cli.errors import FAILED, Failure
+from cli.errors import FAILED, USAGE, Failure
 from cli.evals import setups, tasks
 from cli.evals.judge import Judge
 from cli.evals.report import print_summary, summarise
 from cli.evals.runs import AGENT, Result, Runner, Series
 from cli.options import options
 from cli.output import is_terminal, say, show_json
-from cli.send import Budget, Effort, Model, Timeout, Turns, flag, settings_of
+from cli.send import Budget, Effort, Timeout, Turns, flag, settings_of
 from events.home import Home
 from projections.display import count, dollars
 
@@ -35,6 +35,9 @@ Runs = Annotated[
 ]
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", min=1, max=MAX_JOBS, metavar="N", help="Runs at once.")
+]
+Models = Annotated[
+    list[str] | None, flag("--model", "The model. Give two to compare them.", "NAME", "-m")
 ]
 Set = Annotated[
     list[str] | None,
@@ -54,7 +57,7 @@ def eval(
     task: Annotated[list[str] | None, flag("--task", "Only this task.", "NAME")] = None,
     changes: Set = None,
     versus: Versus = None,
-    model: Model = None,
+    models: Models = None,
     effort: Effort = None,
     max_turns: Turns = None,
     budget: Budget = None,
@@ -71,13 +74,16 @@ def eval(
     """
     source = Path(options.folder, folder).resolve()
     found = tasks.find(source, task or [])
-    base = settings_of(context) | setups.pairs(changes or [], "--set")
+    named = [f"model={name}" for name in models or []]
+    if named[2:]:
+        raise Failure("An eval compares two set-ups. Give --model at most twice.", USAGE)
+    base = settings_of(context) | setups.pairs(named[:1] + (changes or []), "--set")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         temporary = TemporaryDirectory(prefix="orq-eval-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(temporary)).resolve()
         loaded = [tasks.load(path, scratch) for path in found]
-        sides = setups.resolve(base, versus or [], scratch)
+        sides = setups.resolve(base, named[1:] + (versus or []), scratch)
         store = stack.enter_context(locked(source))
         runner = Runner(scratch, keep, cache(partial(say, style="yellow")))
         pool = stack.enter_context(ThreadPool(jobs))  # its threads do not hold up an exit

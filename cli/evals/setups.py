@@ -51,7 +51,7 @@ def pairs(words: list[str], flag: str) -> dict[str, str]:
         if key in FIXED:
             raise Failure(f"{flag} {word}: an eval sets {key} itself.", USAGE)
         if (key := "model.name" if key == "model" else key) in found:
-            raise Failure(f"{flag} sets {key} twice. Give one value; a list takes commas.", USAGE)
+            raise Failure(f"{key} is given twice for one set-up. A list takes commas.", USAGE)
         found[key] = value
     return found
 

@@ -88,6 +88,19 @@ def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, mod
     assert "The difference is within noise (-100 points, p = 0.100, 3 runs each)." in fewer
 
 
+def test_two_models_are_compared_side_by_side(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", lambda r: SOLVE[0] if "haiku" in r.json["model"] else "No.", "Done.")
+    summary = evaluate(orq, "--model", "sonnet", "--model", "haiku")
+    assert [setup["total"]["rate"] for setup in summary["setups"]] == [0, 1]
+    assert summary["comparison"] == {
+        "runs": 1,
+        "difference": 1,
+        "p": pytest.approx(1),
+        "within_noise": True,
+    }
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path, how):
     add_task(orq, "one")
