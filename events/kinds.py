@@ -244,6 +244,13 @@ class WorkSaved(Base, frozen=True, tag="work_saved"):
     error: str = ""
 
 
+class WorkerAwaited(Base, frozen=True, tag="worker_awaited"):
+    """A remote agent's call is held up, for `why`. With no `why` it goes on, at `worker` if new."""
+
+    why: str = ""
+    worker: str = ""
+
+
 class FilesChanged(Base, frozen=True, tag="files_changed"):
     """Files changed outside any call: the user's `orq undo` or `orq integrate`, or a program."""
 
@@ -291,6 +298,7 @@ Event = (
     | ToolReturned
     | LineChanged
     | WorkSaved
+    | WorkerAwaited
     | FilesChanged
     | ProgramReported
 )

@@ -25,6 +25,7 @@ def evolve(session: Session, event: e.Event) -> None:
             calls.called(session, agent, event)
         case e.ToolReturned():
             calls.returned(session, agent, event)
+            agent.held_up = ""
         case e.RequestReceived():
             requests.received(session, agent, event)
         case e.RequestStarted():
@@ -65,6 +66,8 @@ def evolve(session: Session, event: e.Event) -> None:
             lines.record(session, event.line)
         case e.WorkSaved():
             agent.unsaved = False
+        case e.WorkerAwaited():
+            agent.held_up = event.why
         case e.FilesChanged():
             calls.files_changed(session, agent, event)
         case e.ProgramReported():

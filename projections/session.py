@@ -104,6 +104,7 @@ class Agent(Struct, eq=False):
 
     prepared: bool = False  # its worktree's set-up command has run
     unsaved: bool = False  # its worktree may hold work that its branch does not
+    held_up: str = ""  # why its call cannot reach a worker
     conversation: str = ""  # an outside program's id for it
     prompted: int = 0  # messages that the program has been sent
     in_flight: bool = False  # and has not answered

@@ -207,6 +207,8 @@ def warning_of(event: k.Event) -> str:
             return f"denied: {event.by}"
         case k.UserWarned():
             return event.text
+        case k.WorkerAwaited(why=why) if why:
+            return f"waiting: {why}"
         case k.WorkSaved(error=error) if error:
             return f"its work could not be committed: {error}"
     return ""
@@ -238,6 +240,8 @@ def note_of(event: k.Event) -> str:
             return "thinking dropped from M"
         case k.MemoryCleared():
             return "M cleared"
+        case k.WorkerAwaited(worker=worker) if worker:
+            return f"on worker {worker}"
         case k.WorkSaved(commit=commit) if commit:
             return f"work committed as {commit[:8]}"
         case k.FilesChanged():

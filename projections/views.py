@@ -46,6 +46,8 @@ def activity(session: Session, agent: Agent) -> tuple[State, str]:
         doing = brief(f"{call.name} {subject(call)}")
         if call.stage == "asking":
             return "asking", doing
+        if agent.held_up:
+            return "waiting", brief(agent.held_up)
         return "waiting" if call.plan.line else "working", doing
     if request.failure:
         return "retrying", brief(request.failure.message)

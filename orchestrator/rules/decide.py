@@ -78,6 +78,8 @@ def decide(session: Session, command: Command) -> Events:
             return _then(command, loop.settle(session, agent.request))
         case e.CallRelayed() if _in_turn(agent) and command.call not in agent.calls:
             return _relay(session, agent, command)
+        case e.WorkerAwaited() if agent.open_calls:
+            return iter([command])
         case e.ProgramReported() if _in_turn(agent):
             return iter([command])
         case (
