@@ -7,7 +7,7 @@ kept and tried again, so nothing that follows it is ever written, started or tol
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +40,20 @@ def _insert(table: str, rows: int) -> str:
     return f"{verb} VALUES {', '.join([row] * rows)}"
 
 
+def _create(path: Path) -> None:
+    """A log appears whole, so one that is empty or half made is always a damaged one."""
+    draft = path.with_name(f"{path.name}.new")
+    for leftover in (*path.parent.glob(f"{draft.name}*"), Path(f"{path}-wal"), Path(f"{path}-shm")):
+        leftover.unlink(missing_ok=True)
+    draft.touch(0o600)
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            db.executescript(f"{schema.CREATE}{schema.CREATE_INDEX}PRAGMA wal_checkpoint;")
+    except sqlite3.Error as error:
+        raise schema.LogError(f"The log {path} cannot be created ({error}).") from error
+    draft.replace(path)
+
+
 class Batch:
     def __init__(self) -> None:
         self.rows: dict[str, list[tuple[object, ...]]] = {}
@@ -69,10 +83,10 @@ class Log:
         self._synchronous = True
 
     async def open(self) -> None:
-        if self.path.exists():  # refuse a newer or damaged log before anything can write to it
-            await asyncio.to_thread(lambda: Reader(self.path).close())
-        else:
-            self.path.touch(0o600)
+        if not self.path.exists():
+            await asyncio.to_thread(_create, self.path)
+        # Refuses a newer or damaged log before anything can write to it.
+        await asyncio.to_thread(lambda: Reader(self.path).close())
         self._db = await aiosqlite.connect(
             self.path, isolation_level=None, timeout=LOCKED_WAIT_SECONDS
         )
@@ -84,8 +98,6 @@ class Log:
 
     async def _prepare(self) -> None:
         tables = {name for (name,) in await self._db.execute_fetchall(schema.TABLES)}
-        if not tables:
-            await self._db.executescript(schema.CREATE)
         [(last,)] = await self._db.execute_fetchall(schema.LAST_SEQ)
         if not {"agents", "keys"} <= tables:
             await self._db.executescript(schema.CREATE_INDEX)
@@ -112,7 +124,7 @@ class Log:
         batch = self._last
         while batch and not batch.committed.is_set():
             if self.problem:
-                raise schema.LogError(self.problem)
+                raise schema.LogError(f"{self.problem} What you sent is held: do not repeat it.")
             with suppress(TimeoutError):
                 async with asyncio.timeout(RETRY_SECONDS):
                     await batch.committed.wait()

@@ -1,7 +1,9 @@
 """Reads the log, with or without a daemon. Every query is short, so the WAL can be recycled."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from events.kinds import Event
 from events.schema import TABLES, LogError, check_format, unreadable
 
 PAGE_ROWS = 500
+PAGE_BYTES = 1_000_000  # and one row more
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
@@ -26,29 +29,45 @@ class Reader:
         self.path = path
         if not path.exists():
             raise LogError(f"There is no log at {path} yet. `orq send` starts one.")
+        if not path.stat().st_size:  # SQLite would take it for a new one, and delete its WAL
+            raise unreadable(path, "the file is empty")
+        self._turn = threading.Lock()
         try:
             self.db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
         except sqlite3.Error as error:
             raise unreadable(path, error) from error
-        self.format: int = self.query("PRAGMA user_version")[0][0]
-        check_format(path, self.format)
+        check_format(path, self.query("PRAGMA user_version")[0][0])
         self.query(TABLES)  # a damaged file fails here, not in the middle of someone's work
 
     def close(self) -> None:
-        self.db.close()
+        with self._turn:
+            self.db.close()
 
-    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+    @contextmanager
+    def _cursor(self, sql: str, values: Sequence[object]) -> Iterator[sqlite3.Cursor]:
+        """One at a time: a query that overlapped another would see the log as that one does."""
         try:
-            return self.db.execute(sql, values).fetchall()
+            with self._turn, closing(self.db.execute(sql, values)) as cursor:
+                yield cursor
         except sqlite3.Error as error:
             raise unreadable(self.path, error) from error
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._cursor(sql, values) as cursor:
+            return cursor.fetchall()
 
     def page(self, where: str, values: Sequence[object], after: int) -> list[Row]:
         sql = (
             "SELECT seq, session, CAST(data AS BLOB), chain FROM events "
             f"WHERE {where} AND seq > ? ORDER BY seq LIMIT {PAGE_ROWS}"
         )
-        return [Row(*row) for row in self.query(sql, (*values, after))]
+        rows, size = [], 0
+        with self._cursor(sql, (*values, after)) as cursor:
+            for found in cursor:
+                rows.append(row := Row(*found))
+                if (size := size + len(row.data)) > PAGE_BYTES:
+                    break
+        return rows
 
     def rows(self, session: str, after: int = 0) -> Iterator[Row]:
         while page := self.page("session = ?", (session,), after):

@@ -63,11 +63,13 @@ class LogError(Expected):
     """The log cannot be opened, read or written. The message is for the user."""
 
 
-def unreadable(path: Path, error: sqlite3.Error) -> LogError:
-    return LogError(f"The log {path} cannot be read ({error}). It was left untouched.")
+def unreadable(path: Path, cause: sqlite3.Error | str) -> LogError:
+    return LogError(f"The log {path} cannot be read ({cause}). It was left untouched.")
 
 
 def check_format(path: Path, version: int) -> None:
+    if version < 1:
+        raise unreadable(path, "it is not a log of orq's")
     if version > FORMAT:
         raise LogError(
             f"The log {path} has format {version}, and this orq reads up to {FORMAT}. "

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import logging
 import os
 import resource
 import signal
@@ -14,6 +15,7 @@ from functools import partial
 import structlog
 import uvloop
 from aiohttp import web
+from structlog.typing import Processor
 
 from events.home import Home
 from events.schema import LogError
@@ -33,7 +35,8 @@ MAX_OWN_LOG_BYTES = 10_000_000
 logger = structlog.get_logger()
 
 
-async def serve(home: Home) -> None:
+async def serve(home: Home) -> bool:
+    """Returns whether running commands are to be ended."""
     loop = asyncio.get_running_loop()
     leaving: asyncio.Future[bool] = loop.create_future()
 
@@ -70,9 +73,7 @@ async def serve(home: Home) -> None:
         await runner.cleanup()
         await engine.close()
         telemetry.close()
-    if leaving.result():
-        await jobs.end_all(str(home.folder))
-    logger.info("stopped")
+    return leaving.result()
 
 
 def _sweep(engine: Engine, busy: list[Session]) -> None:
@@ -106,6 +107,17 @@ def _take_lock(home: Home) -> str:
     return home.lock.read_text().strip() or "unknown"
 
 
+def _keep_own_log() -> None:
+    """Through `logging`, which drops a line that a full disk refuses and raises nothing."""
+    logging.raiseExceptions = False
+    lines = logging.Logger("orq")
+    lines.addHandler(logging.StreamHandler(sys.stdout))
+    stamp = structlog.processors.TimeStamper("iso")
+    render = structlog.dev.ConsoleRenderer(colors=False)
+    processors: list[Processor] = [structlog.processors.add_log_level, stamp, render]
+    structlog.configure(processors, logger_factory=lambda *_: lines)
+
+
 def main() -> int:
     home = Home()
     try:
@@ -118,10 +130,10 @@ def main() -> int:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(ValueError, OSError):  # each streaming agent holds a socket
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, MAX_OPEN_FILES), most))
-        stamp = structlog.processors.TimeStamper("iso")
-        render = structlog.dev.ConsoleRenderer(colors=False)
-        structlog.configure([structlog.processors.add_log_level, stamp, render])
-        uvloop.run(serve(home))
+        _keep_own_log()
+        if uvloop.run(serve(home)):  # its threads have ended too, so none is starting a command
+            uvloop.run(jobs.end_all(str(home.folder)))
+        logger.info("stopped")
     except (LogError, OSError) as error:
         print(f"orq: {error}", file=sys.stderr)
         return 1
@@ -129,6 +141,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    os._exit(status)  # all is on disk, and a thread may still be importing the SDK
+    os._exit(main())  # all is on disk, and a thread may still be importing the SDK

@@ -84,8 +84,13 @@ class Senders:
                     file.unlink()
 
     def _write(self, name: str, text: str) -> None:
-        descriptor = os.open(self._folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        with open(descriptor, "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file)
+        path = self._folder / name
+        try:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file)
+        except OSError as error:
+            path.unlink(missing_ok=True)
+            cause = f"{self._folder} cannot be written ({error.strerror}), so nothing was sent."
+            raise Refused(cause) from error
