@@ -10,7 +10,6 @@ ten comes while the daemon is starting and taking up what the last one left.
 import argparse
 import itertools
 import random
-import shutil
 import sys
 import tempfile
 import threading
@@ -21,7 +20,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from crashing import FAULTS, Forked, TeamRun, script_the_team
+from crashing import Forked, TeamRun, conclude, script_the_team, tally
 from harness import PATIENCE_SECONDS, ModelServer
 
 RUNS_AT_ONCE = 2
@@ -94,18 +93,7 @@ def soak(folder, kills, seed):
     finally:
         daemon.stop()
         model.close()
-    faults = dict.fromkeys(FAULTS, 0)
-    for run in runs:
-        if found := run.faults():
-            print(run.user.name, found, run.result.get("text"), *run.differences, file=sys.stderr)
-            faults |= {name: faults[name] + count for name, count in found.items()}
-    faults["daemons that stalled"] = stalls
-    faults["daemon tracebacks"] = daemon.home.daemon_log.read_text().lower().count("traceback")
-    faults["invalid model requests"] = len(model.faults)
-    faults["integrity_check errors"] = sum(
-        r != ("ok",) for r in daemon.sql("PRAGMA integrity_check")
-    )
-    return runs, in_flight, faults
+    return runs, in_flight, tally(runs, daemon, model) | {"daemons that stalled": stalls}
 
 
 def main():
@@ -115,15 +103,9 @@ def main():
     options, began = parser.parse_args(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="orq-soak-"))
     runs, in_flight, faults = soak(folder, options.kills, options.seed)
-    finished = sum(run.result.get("status") == "done" for run in runs)
     print(f"{options.kills} kills in {time.monotonic() - began:.0f} s")
-    print(f"runs finished: {finished} of {len(runs)}")
     print("kills during:", ", ".join(f"{name} {count}" for name, count in in_flight.most_common()))
-    for name, count in faults.items():
-        print(f"{name}: {count}")
-    if any(faults.values()):
-        sys.exit(f"The log and the projects are in {folder}.")
-    shutil.rmtree(folder)
+    conclude(runs, faults, folder)
 
 
 if __name__ == "__main__":

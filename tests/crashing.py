@@ -4,13 +4,17 @@ import contextlib
 import http.client
 import os
 import re
+import runpy
+import shutil
 import signal
 import sqlite3
+import sys
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
-from forking import fork_daemon
+from forking import CHECKOUT, fork_daemon
 from harness import PATIENCE_SECONDS, ApiError, Daemon, Orq, call, until
 
 from orchestrator.verify import verify
@@ -34,6 +38,8 @@ FAULTS = (
 
 
 class Forked(Daemon):
+    """A real daemon, started by forking.py."""
+
     def launch(self):
         """Returns before the daemon is ready."""
         self.home.create()
@@ -51,7 +57,7 @@ class Forked(Daemon):
 
     def kill(self):
         os.kill(self.child, signal.SIGKILL)
-        until(lambda: not self.alive())
+        until(lambda: not self.alive() and self.gone())
 
     def crash(self):
         self.kill()
@@ -67,13 +73,13 @@ class Forked(Daemon):
 
 
 def patiently(action, *arguments, **fields):
-    """Tries again for as long as daemons die under it. One that does not answer is stuck."""
+    """Tries again for as long as daemons die under it."""
     deadline = time.monotonic() + 5 * PATIENCE_SECONDS
     while True:
         try:
             return action(*arguments, **fields)
-        except LOST as error:
-            if isinstance(error, TimeoutError) or time.monotonic() > deadline:
+        except LOST:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
 
@@ -210,3 +216,32 @@ class TeamRun:
         written = self.files() & expected.keys()
         found = Counter((path, word) for path in written for word in self.user.read(path).split())
         return (found - wanted).total(), (wanted - found).total()
+
+
+def tally(runs, daemon, model):
+    """The count of each fault. A run that has any is named on stderr."""
+    faults = dict.fromkeys(FAULTS, 0)
+    for run in runs:
+        if found := run.faults():
+            print(run.user.name, found, run.result.get("text"), *run.differences, file=sys.stderr)
+            faults |= {name: faults[name] + count for name, count in found.items()}
+    return faults | {
+        "daemon tracebacks": daemon.home.daemon_log.read_text().lower().count("traceback"),
+        "invalid model requests": len(model.faults),
+        "integrity_check errors": sum(r != ("ok",) for r in daemon.sql("PRAGMA integrity_check")),
+    }
+
+
+def conclude(runs, faults, folder):
+    finished = sum(run.result.get("status") == "done" for run in runs)
+    print(f"runs finished: {finished} of {len(runs)}")
+    for name, count in faults.items():
+        print(f"{name}: {count}")
+    if any(faults.values()):
+        sys.exit(f"The log and the projects are in {folder}.")
+    shutil.rmtree(folder)
+
+
+def benchmark(name):
+    """A script of benchmarks/, for a test that runs a short version of it."""
+    return SimpleNamespace(**runpy.run_path(str(CHECKOUT / "benchmarks" / f"{name}.py")))

@@ -4,7 +4,6 @@ That process never opens a log, so a daemon inherits no state. It runs the daemo
 """
 
 import atexit
-import contextlib
 import functools
 import gc
 import json
@@ -54,10 +53,7 @@ def _serve():
     for line in sys.stdin:
         if not (pid := os.fork()):
             _become(json.loads(line))
-            status = daemon.main()
-            with contextlib.suppress(OSError):
-                sys.stdout.flush()
-            os._exit(status)
+            os._exit(daemon.main())
         print(pid, flush=True)
 
 
