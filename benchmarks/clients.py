@@ -1,0 +1,79 @@
+"""What a user waits for: commands, a first start, the API, a tool call and the MCP server."""
+
+import asyncio
+import statistics
+import time
+from itertools import count, pairwise
+
+from mcp import Client, StdioServerParameters
+from rig import BIN, Figure, call, command, finish, medians, ratio, require, scripted, timed
+
+CALLS = 40
+
+
+def commands():
+    with scripted() as (orq, _):
+        lines = ["send --detach Warm hello", "agents", "questions", "sessions", "cost", "--help"]
+        lines += ["replay Warm", "wait Warm", "send Warm hello"]
+        actions = [command(orq, "orq", *line.split()) for line in lines]
+        typer, *times = medians(command(orq, "python", "-c", "import typer"), *actions, rounds=21)
+        for index, (line, seconds) in enumerate(zip(lines, times, strict=True)):
+            name = line.replace(" Warm", "").replace(" hello", "")
+            yield ratio(
+                f"`orq {name}`, against `import typer`", seconds, typer, "≤ 2" * (index < 3)
+            )
+
+
+def cold():
+    with scripted() as (orq, model):
+        ours, theirs = [], []
+        for _ in range(7):
+            orq.daemon.stop()
+            theirs.append(timed(command(orq, "python", "-c", "import anthropic")))
+            began = time.monotonic()
+            command(orq, "orq", "send", "Warm", "hello")()
+            ours.append(model.requests[-1].at - began)
+    measure = "`orq send` with no daemon, to its first model request, against `import anthropic`"
+    yield ratio(measure, statistics.median(ours), statistics.median(theirs), "≤ 1.3")
+
+
+def calls():
+    with scripted() as (orq, model):
+        names = (f"Api{n}" for n in count())
+        [seconds] = medians(lambda: finish(orq, "hello", next(names)), rounds=CALLS)
+        yield Figure("A one-turn request to a new agent, over the API", seconds * 1000, "ms")
+        orq.write("a.py", "n = 0\n" + "# a line of the file\n" * 500)
+        turns = {
+            "`leer`": lambda n: call("leer", ruta="a.py", lineas=n + 1),
+            "`buscar`": lambda n: call("buscar", patron=f"n = {n}"),
+            "`editar`": lambda n: call("editar", ruta="a.py", viejo=f"= {n}", nuevo=f"= {n + 1}"),
+            "a sandboxed command that reads": lambda n: call("ejecutar", comando=f"echo {n}"),
+            "a sandboxed command that writes": lambda n: call("ejecutar", comando=f"touch f{n}"),
+        }
+        for name, turn in turns.items():
+            model.on(name, call("leer", ruta="a.py", lineas=1), *map(turn, range(CALLS)), "done")
+            returned = orq.events(finish(orq, name, next(names), yes=True), "tool_returned")
+            require(not any(result.get("error") for result in returned), f"{name} to work")
+            replies = orq.events(orq.agents()[returned[0]["agent"]], "model_turn")
+            gaps = [b["at"] - b.get("seconds", 0) - a["at"] for a, b in pairwise(replies[1:])]
+            measure = f"From a reply to the next model request, with {name}"
+            yield Figure(measure, statistics.median(gaps) * 1000, "ms")
+        yield from asyncio.run(over_mcp(orq))
+
+
+async def over_mcp(orq):
+    server = StdioServerParameters(command=f"{BIN}/orq", args=["mcp"], env=orq.env, cwd=orq.project)
+    began, times = time.perf_counter(), []
+    async with Client(server) as client:
+        await client.list_tools()
+        listed = time.perf_counter() - began
+        await client.call_tool("abrir", {"colegas": [{"nombre": "Bruno"}]})
+        for _ in range(CALLS):
+            began = time.perf_counter()
+            result = await client.call_tool("mirar", {"agente": "Bruno"})
+            times.append(time.perf_counter() - began)
+            require(not result.is_error, f"a call that works: {result.content}")
+    return [
+        Figure("`orq mcp`, from its start to its list of tools", listed * 1000, "ms"),
+        Figure("A call through `orq mcp`", statistics.median(times) * 1000, "ms"),
+    ]

@@ -1,0 +1,184 @@
+"""What a model turn costs: against the peers, late in a conversation, on disk, and in tokens."""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from peers.run import WORKLOADS, standin, stats, write_files
+from rig import (
+    HERE,
+    UNLIMITED,
+    Figure,
+    call,
+    cpu_seconds,
+    finish,
+    held,
+    ratio,
+    require,
+    scripted,
+    until,
+    user,
+)
+
+PEERS = HERE / "peers"
+PEERS_PYTHON = PEERS / "venv/bin/python"
+CPU_BY_PEER = PEERS / "cpu.json"  # for the plot
+DURABLE = ("langgraph-tuned", "dbos-tuned")
+LESS_THAN_DURABLE = {"chain20": 2.5, "sessions": 3, "fanout": 4, "chain200": 6, "streamed": 15}
+LESS_THAN_BARE = {"chain200": 1.5, "streamed": 4}
+WINDOW_TURNS = 100
+
+
+def install_peers():
+    pins, installed = PEERS / "requirements.txt", PEERS / "venv/requirements.txt"
+    if not installed.exists() or installed.read_text() != pins.read_text():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", PEERS / "venv"], check=True)
+        subprocess.run([PEERS_PYTHON, "-m", "pip", "install", "-q", "-r", pins], check=True)
+        installed.write_text(pins.read_text())
+    (PEERS / "venv-orq").unlink(missing_ok=True)
+    (PEERS / "venv-orq").symlink_to(sys.prefix)
+
+
+def peers():
+    install_peers()
+    runs = defaultdict(lambda: defaultdict(list))
+    lines = subprocess.check_output([PEERS / "isolate.sh", PEERS_PYTHON, PEERS / "run.py"])
+    for run in map(json.loads, lines.splitlines()):
+        require(run["ok"], f"a valid run: {run}")
+        runs[run["workload"]][run["peer"]].append(run["cpu_ms_turn"])
+    cpu = {w: {peer: statistics.median(ms) for peer, ms in runs[w].items()} for w in WORKLOADS}
+    CPU_BY_PEER.write_text(json.dumps(cpu))
+
+    def less(workload, peer, times):
+        ours, theirs = cpu[workload]["orq"], cpu[workload][peer]
+        measure = f"CPU a turn on `{workload}`: times less than `{peer}`"
+        return Figure(
+            measure, theirs / ours, "x", f"≥ {times}", f"{ours:.3g} against {theirs:.3g} ms"
+        )
+
+    for workload, times in LESS_THAN_DURABLE.items():
+        yield less(workload, min(cpu[workload].keys() & DURABLE, key=cpu[workload].get), times)
+    for workload, times in LESS_THAN_BARE.items():
+        yield less(workload, "sdk-aiohttp", times)
+
+
+def growth():
+    with standin() as url, user(url) as orq:
+        write_files(orq.project)
+        finish(orq, "CHAIN 20", "Warm")
+        early, late = cpu_of_turns(orq, url, "Ana", 20, 2000)
+        messages = json.loads(orq.run("replay", "Ana", "--messages").stdout)
+    messages = [json.dumps(message, separators=(",", ":")).encode() for message in messages]
+    copying = [copy_seconds(messages[: 2 * turn + WINDOW_TURNS]) for turn in (20, 2000)]
+    yield ratio(
+        "CPU that turn 2,000 adds to turn 20, against joining and sending its added bytes",
+        late - early,
+        copying[1] - copying[0],
+        "≤ 1",
+    )
+
+
+def cpu_of_turns(orq, url, agent, *starts):
+    """The daemon's seconds a turn, over a window from each start."""
+    pid, samples = orq.daemon.pid, []
+    stats(url, reset=True)
+    orq.submit(f"CHAIN {starts[-1] + 2 * WINDOW_TURNS}", agent, new=True, **UNLIMITED)
+    for turn in (edge for start in starts for edge in (start, start + WINDOW_TURNS)):
+        while (reached := stats(url)["requests"]) < turn:
+            time.sleep(0.002 if turn - reached < 50 else 0.03)
+        samples.append((reached, cpu_seconds(pid)))
+    until(lambda: orq.agents()[agent]["status"] == "done")
+    windows = zip(samples[::2], samples[1::2], strict=True)
+    return [(spent - before) / (last - first) for (first, before), (last, spent) in windows]
+
+
+def copy_seconds(messages):
+    """This thread's CPU to join the messages and write them to a loopback socket, once."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sender = socket.create_connection(server.getsockname())
+        receiver = server.accept()[0]
+
+    def discard():
+        with receiver:
+            while receiver.recv(2**20):
+                pass
+
+    threading.Thread(target=discard).start()
+    with sender:
+        began = time.thread_time()
+        for _ in range(WINDOW_TURNS):
+            sender.sendall(b",".join(messages))
+            time.sleep(0.003)  # as between turns, the processor's caches go to others
+        return (time.thread_time() - began) / WINDOW_TURNS
+
+
+def size():
+    sizes = {turns: log_and_conversation(write_files, turns) for turns in (200, 2000)}
+    for turns, (log, said) in sizes.items():
+        yield ratio(f"Log of {turns:,} turns, against its conversation", log, said, "≤ 1.5", "KiB")
+    mixed = log_and_conversation(write_real_files, 200)
+    yield ratio("The same for 200 reads of real source files", *mixed, "≤ 1.5", "KiB")
+    each = [log / turns for turns, (log, _) in reversed(sizes.items())]
+    yield ratio("Log a turn at 2,000 turns, against 200", *each, "≤ 1", "KiB")
+
+
+def write_real_files(folder):
+    """Python's own, of 200 bytes to 20 KB."""
+    sources = sorted(Path(os.__file__).parent.glob("[a-r]*/*.py"))
+    sources = [file for file in sources if 200 < file.stat().st_size < 20_000]
+    for number, file in enumerate(sources[:: len(sources) // 50][:50]):
+        (folder / f"f{number}.txt").write_bytes(file.read_bytes())
+
+
+def log_and_conversation(write, turns):
+    with standin() as url, user(url) as orq:
+        write(orq.project)
+        finish(orq, f"CHAIN {turns}", "Ana")
+        orq.daemon.stop()
+        log = orq.home.log.stat().st_size
+        return log / 1024, len(orq.run("replay", "Ana", "--messages").stdout.encode()) / 1024
+
+
+def tokens():
+    """A lead takes 40 turns and two colleagues 5 each, all reading 2 KiB files."""
+    with scripted() as (orq, model):
+        write_files(orq.project)
+        orq.write(
+            "AGENTS.md", "".join(f"- Rule {n}: {'keep it short, ' * 4}\n" for n in range(100))
+        )
+        reads = [call("leer", ruta=f"f{n}.txt") for n in range(45)]
+        cut, slow = held(reads[10]), held("found it")
+        team = call("abrir", colegas=[{"tarea": "quick"}, {"tarea": "slow"}])
+        model.on("go", *reads[:10], cut, *reads[11:20], team, "waiting", *reads[20:37], "done")
+        model.on("quick", *reads[37:41], "found it")
+        model.on("slow", *reads[41:], slow)
+        del model.requests[:]
+        sent = orq.submit("go", "Ana", **UNLIMITED)
+        cut.reached()
+        orq.kill()
+        cut.release()
+        orq.start()
+        slow.reached()
+        until(lambda: orq.agents()["Ana"]["detail"] == model.asked("slow")[0].agent)
+        until(lambda: orq.agents()["Ana"]["state"] == "waiting")
+        model.clock = lambda: time.monotonic() + 600
+        slow.release()
+        usage = orq.wait(sent)["usage"]
+        require(len(orq.events(sent, "model_turn")) == 50, "50 turns")
+    read = usage["cache_read_tokens"]
+    total = read + usage["cache_write_tokens"] + usage["input_tokens"]
+    fresh = sum({request.agent: request.tokens for request in model.requests}.values())
+    yield Figure(
+        "Input tokens read from the cache: a team's 50 turns, a crash and a 10-minute wait",
+        100 * read / total,
+        "%",
+        "≥ 95",
+        f"{read:,} of {total:,}; {fresh:,} were new to their agent",
+    )
