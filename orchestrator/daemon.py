@@ -19,7 +19,7 @@ from structlog.typing import Processor
 
 from events.home import Home
 from events.schema import LogError
-from orchestrator import otel
+from orchestrator import otel, workspaces
 from orchestrator.aftermath import follow_up
 from orchestrator.api.app import BUILD, application
 from orchestrator.effects.calls import job_name
@@ -59,6 +59,7 @@ async def serve(home: Home) -> bool:
         engine.feed.listeners.append(partial(follow_up, engine))
         telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
         engine.start(busy)
+        workspaces.resume(engine, busy)
         logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
         del busy
         stopped.unlink(missing_ok=True)
