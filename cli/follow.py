@@ -105,6 +105,7 @@ class Follower:
             self.progress = LiveProgress(client, agent, detail > 0, session=session)
         self.feed = Feed(Stream(self.client, seq - 1, session=session, deltas=live))
         self.look_at: float | None = time.monotonic() + QUEUED_SECONDS
+        self.unstarted: set[int] = set()
         self.over = False
         self.cancelling = False
 
@@ -152,8 +153,14 @@ class Follower:
             match heard.event if isinstance(heard, Logged) else None:
                 case k.ResultReturned(request=self.request):
                     self.over = True
-                case k.RequestStarted(request=self.request) if self.look_at:
-                    self.look_at = None
+                case k.RequestReceived(request=number):  # it may queue behind an old question
+                    self.unstarted.add(number)
+                    if self.look_at is None:
+                        self.look_at = time.monotonic() + QUEUED_SECONDS
+                case k.RequestStarted(request=number):
+                    self.unstarted.discard(number)
+                    if self.look_at and not self.unstarted:
+                        self.look_at = None
                 case k.QuestionAsked():
                     self.look_at = 0
 

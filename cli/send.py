@@ -103,9 +103,9 @@ def wait(agent: Agent, quiet: Quiet = False, verbose: Verbose = False) -> None:
 
     client = Client(options.folder)
     found = client.agent(agent)
-    if found.request is None:
+    if found.latest is None:
         raise Failure(f"{found.name} has had no request to wait for.", USAGE)
-    view = client.request(found.session, found.request)
+    view = client.request(found.session, found.latest)
     if view.status in OPEN:
         place = (view.session, view.agent, view.request, view.seq)
         view = Follower(client, *place, verbose - quiet).run()

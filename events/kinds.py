@@ -144,11 +144,12 @@ class ModelFailed(Base, frozen=True, tag="model_failed"):
 
 
 class CompactionStarted(Base, frozen=True, tag="compaction_started"):
-    """A summary is asked for with `ask`; `lead` stands for the first `skip` messages."""
+    """A summary is asked for with `ask`, of M without its first `skip` and last `omit` messages."""
 
     ask: str
     skip: int = 0
-    lead: str = ""
+    omit: int = 0
+    lead: str = ""  # stands for those skipped
 
 
 class MemoryCompacted(Base, frozen=True, tag="memory_compacted"):

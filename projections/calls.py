@@ -17,8 +17,13 @@ def arguments(call: Call) -> dict[str, Any]:
 
 
 def subject(call: Call) -> str:
+    return subject_of(call.input)
+
+
+def subject_of(input: bytes) -> str:
     """What a call is about: its first text argument."""
-    return next((value for value in arguments(call).values() if isinstance(value, str)), "")
+    values = msgspec.json.decode(input, type=dict[str, Any]).values()
+    return next((value for value in values if isinstance(value, str)), "")
 
 
 def ready(agent: Agent) -> list[Call]:
@@ -39,7 +44,6 @@ def relayed(agent: Agent, event: CallRelayed) -> None:
     agent.open_calls += 1
     if event.by in ("check", "setup"):
         agent.queue[0].phase = "calling"
-        agent.prepared = True
 
 
 def asked(session: Session, agent: Agent, event: QuestionAsked) -> None:
@@ -69,12 +73,13 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
         del agent.calls[call.id]
         if call.by == "check":
             request.phase, request.checked = "ended", event.exit == 0 and not event.error
+            _count_repeats(request, [(call, str(event.exit))])  # its output may hold timings
         elif call.by == "setup":
-            request.phase = "thinking"
+            request.phase, agent.prepared = "thinking", not request.stop
     elif not agent.open_calls:
         calls = list(agent.calls.values())
         agent.memory.add_results([call.result for call in calls if call.result])
-        _count_repeats(request, calls)
+        _count_repeats(request, [(call, call.result.text) for call in calls if call.result])
         agent.calls, request.phase = {}, "thinking"
 
 
@@ -105,10 +110,9 @@ def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturne
         lines.spend(session, call.plan.line)
 
 
-def _count_repeats(request: Request, calls: list[Call]) -> None:
+def _count_repeats(request: Request, turn: list[tuple[Call, str]]) -> None:
     checksum = 0
-    for call in calls:
-        said = call.name + (call.result.text if call.result else "")
-        checksum = crc32(said.encode(), crc32(call.input, checksum))
+    for call, result in turn:
+        checksum = crc32((call.name + result).encode(), crc32(call.input, checksum))
     request.repeats = request.repeats + 1 if checksum == request.last_calls else 1
     request.last_calls = checksum

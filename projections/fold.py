@@ -35,7 +35,7 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.RequestStopped():
             session.requests[event.request].stop = event
         case e.ParentWoken():
-            agent.queue[0].round = []
+            agent.queue[0].round, agent.queue[0].last_calls = [], 0
             requests.told(agent, event.text)
         case e.AgentTold():
             requests.told(agent, event.text)
@@ -65,7 +65,7 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.LineChanged():
             lines.record(session, event.line)
         case e.WorkSaved():
-            agent.unsaved = False
+            agent.unsaved, agent.save_error = False, event.error
         case e.WorkerAwaited():
             agent.held_up = event.why
         case e.FilesChanged():

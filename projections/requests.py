@@ -1,5 +1,7 @@
 """Requests and rounds: each request has one result, and a round counts those still to come."""
 
+from msgspec.structs import replace
+
 from events.kinds import NoteAdded, RequestReceived, RequestStarted, ResultReturned
 from events.values import Usage
 from projections import lines
@@ -43,7 +45,8 @@ def told(agent: Agent, *texts: str) -> None:
     """Whatever the agent reads next brings the notes that waited for it."""
     agent.memory.add(user_message([*(note.text for note in agent.notes), *texts]))
     request = agent.queue[0]
-    request.steers += tuple(note.text for note in agent.notes if note.steer)
+    if steers := tuple(note.text for note in agent.notes if note.steer):
+        request.steers, request.last_calls = request.steers + steers, 0
     request.phase, request.checked = "thinking", False
     agent.notes.clear()
 
@@ -51,7 +54,7 @@ def told(agent: Agent, *texts: str) -> None:
 def returned(session: Session, agent: Agent, event: ResultReturned) -> None:
     request = session.requests[event.request]
     if request is agent.request:
-        agent.notes = [note for note in agent.notes if not note.steer]
+        agent.notes = [replace(note, steer=False) for note in agent.notes]
         agent.in_flight = False
     agent.queue.remove(request)
     request.result, request.phase, request.round = event, "over", []
@@ -60,6 +63,8 @@ def returned(session: Session, agent: Agent, event: ResultReturned) -> None:
             agent.memory, agent.seen = Memory(), {}
     elif request.parent:
         request.parent.outstanding -= 1
+        if not agent.profile.branch:
+            request.parent.below |= request.files | request.below
     elif request.line and event.status == "done":
         lines.spend(session, request.line)
 

@@ -69,6 +69,7 @@ class Request(Struct, eq=False):
     colleagues: int = 0  # opened at any depth; kept on the user's request
     spent: Usage = Usage()  # with everything that it brought
     files: dict[str, None] = {}  # an ordered set
+    below: dict[str, None] = {}  # those that colleagues changed in its folder
     commands: list[tuple[str, int | None]] = []
 
     @property
@@ -105,6 +106,7 @@ class Agent(Struct, eq=False):
     prepared: bool = False  # its worktree's set-up command has run
     unsaved: bool = False  # its worktree may hold work that its branch does not
     held_up: str = ""  # why its call cannot reach a worker
+    save_error: str = ""
     conversation: str = ""  # an outside program's id for it
     prompted: int = 0  # messages that the program has been sent
     in_flight: bool = False  # and has not answered

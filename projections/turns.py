@@ -84,7 +84,7 @@ def dropped_thinking(agent: Agent) -> None:
 
 def cleared(agent: Agent, event: MemoryCleared) -> None:
     agent.profile = replace(agent.profile, prompt=event.prompt)
-    agent.memory, agent.seen = Memory(), {}
+    agent.memory, agent.seen, agent.notes = Memory(), {}, []
     agent.instructions = event.prompt.instructions
     agent.update = agent.summary = agent.conversation = ""
     agent.prompted = 0

@@ -86,6 +86,7 @@ def agent_view(session: Session, agent: Agent) -> AgentView:
         turns=agent.turns,
         usage=spend(agent.usage),
         lines=lines_of(session, agent.name),
+        latest=agent.latest.id if agent.latest else None,
     )
 
 

@@ -33,7 +33,7 @@ class AgentView(Struct):
     type: str  # its agent type; empty for orq's own
     model: str
     branch: str
-    request: int | None  # its latest
+    request: int | None  # the one that it serves, else its latest
     task: str  # the start of that request's text
     status: Status | None  # that request's, once it is over
     queued: int
@@ -43,6 +43,7 @@ class AgentView(Struct):
     turns: int
     usage: Spend  # its own and its subagents'
     lines: list[Line]
+    latest: int | None = None  # the last request that it received, which may still be queued
 
 
 class SessionView(Struct):

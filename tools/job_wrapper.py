@@ -10,6 +10,7 @@ only the standard library, and little of it. It writes in FOLDER:
 """
 
 import ctypes
+import errno
 import marshal
 import os
 import select
@@ -188,6 +189,20 @@ def set_aside(watched: dict[str, str]) -> list[str]:
     return moved
 
 
+def report(tail: bytes, status: bytes, stop: int, patient: bool) -> None:
+    """A full disk must not cost the outcome, so this waits for room until it is told to end."""
+    while True:
+        try:
+            for name, data in (("tail", tail), ("status.new", status)):
+                with open(f"{sys.argv[1]}/{name}", "wb") as file:
+                    file.write(data)
+            return os.rename(f"{sys.argv[1]}/status.new", f"{sys.argv[1]}/status")
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if not (full and patient) or select.select([stop], [], [], GRACE_SECONDS)[0]:
+                raise
+
+
 def main() -> None:
     order = marshal.loads(sys.stdin.buffer.read())
     os.chdir(order["folder"])
@@ -216,9 +231,7 @@ def main() -> None:
     while output.wait(0) and time.monotonic() < deadline:
         pass
     status = "\n".join([f"{ending} {code} {output.size}", *set_aside(order["watched"])])
-    os.write(create("tail"), output.tail)
-    os.write(create("status.new"), os.fsencode(status))
-    os.rename(f"{sys.argv[1]}/status.new", f"{sys.argv[1]}/status")
+    report(output.tail, os.fsencode(status), stop, patient=ending in ("exited", "timeout"))
 
 
 if __name__ == "__main__":

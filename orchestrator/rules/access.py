@@ -59,6 +59,8 @@ def _verdict(agent: Agent, call: Call, plan: Plan) -> Verdict:
     verdict = judge(plan, request.terms)
     if verdict.decision == "ask" and agent.subagent_of:
         return Verdict("deny", "the rule that nobody answers a subagent's questions")
+    if verdict.decision == "ask" and request.origin.line:
+        return Verdict("deny", "the line: what needs the user's permission does not cross it")
     return verdict
 
 

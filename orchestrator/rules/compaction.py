@@ -24,17 +24,17 @@ def start(session: Session, agent: Agent) -> CompactionStarted:
     """Asks for a summary of all of M, unless that plainly would not fit."""
     if agent.memory.tokens(agent.profile.prompt.size) < session.window(agent.queue[0]):
         return CompactionStarted(_ask(session, agent), agent=agent.name)
-    return _within(session, agent, _fitting_bytes(session, agent))
+    return _within(session, agent, _fitting_bytes(session, agent), len(agent.memory.messages))
 
 
 def shrink(session: Session, agent: Agent) -> CompactionStarted | None:
     """After an overflow: a summary of at most half of what was sent, if anything can still go."""
     messages, asked = agent.memory.messages, agent.queue[0].compaction
-    skipped = asked.skip if asked else 0
-    if len(messages) < 2 or skipped == len(messages):
+    skip, end = (asked.skip, len(messages) - asked.omit) if asked else (0, len(messages))
+    if len(messages) < 2 or skip == end:
         return None
-    half = sum(map(len, messages[skipped:])) // 2
-    return _within(session, agent, min(half, _fitting_bytes(session, agent)))
+    half = sum(map(len, messages[skip:end])) // 2
+    return _within(session, agent, min(half, _fitting_bytes(session, agent)), end)
 
 
 def finish(session: Session, agent: Agent) -> MemoryCompacted:
@@ -43,7 +43,8 @@ def finish(session: Session, agent: Agent) -> MemoryCompacted:
     starts = agent.memory.turn_starts()
     tail = messages[starts[-1] :] if len(starts) > 1 and request.turns else []
     short = sum(map(len, tail)) // BYTES_PER_TOKEN <= threshold(session, agent) // 4
-    text = words.recap(agent, request.answer)
+    lost = request.compaction is not None and request.compaction.omit and not (tail and short)
+    text = words.recap(agent, request.answer, words.TOO_LONG if lost else "")
     return MemoryCompacted(text, len(tail) if short else 0, agent=agent.name)
 
 
@@ -56,15 +57,20 @@ def _fitting_bytes(session: Session, agent: Agent) -> int:
     return threshold(session, agent) * BYTES_PER_TOKEN - agent.profile.prompt.size
 
 
-def _within(session: Session, agent: Agent, room_bytes: int) -> CompactionStarted:
-    """Leaves out the oldest turns, whole, until the rest fits."""
-    messages, starts = agent.memory.messages, set(agent.memory.turn_starts())
-    skip = len(messages)
-    for index in reversed(range(len(messages))):
+def _within(session: Session, agent: Agent, room_bytes: int, end: int) -> CompactionStarted:
+    """Leaves out the oldest turns until the rest fits, and the newest if it alone does not."""
+    messages = agent.memory.messages
+    starts = [start for start in agent.memory.turn_starts() if start < end]
+    if starts and sum(map(len, messages[starts[-1] : end])) > room_bytes:
+        end = starts.pop()
+    skip, boundaries = end, {0, *starts}
+    for index in reversed(range(end)):
         room_bytes -= len(messages[index])
         if room_bytes < 0:
             break
-        if index in starts:
+        if index in boundaries:
             skip = index
-    lead = words.recap(agent, agent.summary)
-    return CompactionStarted(_ask(session, agent), skip, lead, agent=agent.name)
+    lead = words.recap(agent, agent.summary) if skip else ""
+    return CompactionStarted(
+        _ask(session, agent), skip, len(messages) - end, lead, agent=agent.name
+    )

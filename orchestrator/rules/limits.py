@@ -1,11 +1,13 @@
 """Every bound that the rules hold. Each check gives the reason, or nothing."""
 
-from projections.session import Agent, Request
+from projections.session import Agent, Request, Session
 
 MAX_TASK_BYTES = 1_000_000
 MAX_QUEUED_REQUESTS = 1000
 MAX_PENDING_NOTES = 200
 MAX_BAD_REPLIES = 3
+MAX_OBSERVATION_BYTES = 30_000
+MIN_OBSERVATION_BYTES = 1000
 REPEATS_TO_WARN = 3
 REPEATS_TO_STOP = 6
 
@@ -15,6 +17,12 @@ def max_turns(agent: Agent) -> int:
     if agent.subagent_of:
         return terms.subagent_turns
     return min(terms.max_turns, agent.profile.max_turns or terms.max_turns)
+
+
+def observation_bytes(session: Session, agent: Agent) -> int:
+    """One observation may fill about a quarter of the window, and a turn's together half."""
+    share = session.window(agent.queue[0]) * 2 // max(len(agent.calls), 2)
+    return min(max(share, MIN_OBSERVATION_BYTES), MAX_OBSERVATION_BYTES)
 
 
 def own_limit(agent: Agent) -> str:

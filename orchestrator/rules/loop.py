@@ -22,7 +22,9 @@ def begin(session: Session, agent: Agent) -> Events:
     setup = agent.queue[0].terms.setup
     if setup and agent.profile.branch and not agent.prepared:
         input = encode({"comando": setup, "segundos": OWN_COMMAND_SECONDS, "red": True})
-        yield e.CallRelayed("setup", "ejecutar", Raw(input), "setup", agent=agent.name)
+        yield e.CallRelayed(
+            f"setup-{agent.queue[0].id}", "ejecutar", Raw(input), "setup", agent=agent.name
+        )
     else:
         yield from next_turn(session, agent)
 
@@ -84,7 +86,7 @@ def settle(session: Session, request: Request) -> Events:
     elif request.phase != "ended" or (agent.unsaved and not request.round):
         return
     elif request.round and not request.outstanding:
-        text = words.wake(request.round, _room(session, request))
+        text = words.wake(session, request.round, _room(session, request))
         yield e.ParentWoken(tuple(task.id for task in request.round), text, agent=agent.name)
         yield from next_turn(session, agent)
     elif any(note.steer for note in agent.notes):
@@ -125,10 +127,11 @@ def wind_down(session: Session, request: Request, why: str) -> Events:
 
 def _finish(session: Session, request: Request, status: Status, text: str) -> Events:
     agent = session.agents[request.agent]
-    if request.round:
-        unread = words.results(request.round, _room(session, request))
-        yield e.NoteAdded(words.NOTE_ON_RESULTS + unread, agent=agent.name)
     done = status == "done"
+    if not (done or request.phase == "queued" or agent.subagent_of):
+        # Its text stays in M, where it must not read as an order that still stands.
+        unread = words.results(session, request.round, _room(session, request))
+        yield e.NoteAdded(words.unfinished(status, text, unread), agent=agent.name)
     named = request.unread if done else ()
     yield e.ResultReturned(request.id, status, text, request.spent, named, agent=agent.name)
     if agent.subagent_of and agent.parent:

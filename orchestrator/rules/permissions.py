@@ -13,11 +13,12 @@ from pathspec import GitIgnoreSpec
 from events.values import Need, Plan, Terms, Value
 
 CLASSES = ("read", "change", "run", "team")
-# A path denied to one of these tools is denied to the other of its class.
-PATH_TOOLS = {"leer": "read", "buscar": "read", "editar": "change", "escribir": "change"}
+# A path denied to one of these tools is denied to the others of its class.
+PATH_TOOLS = dict.fromkeys(("leer", "buscar"), "read")
+PATH_TOOLS |= dict.fromkeys(("editar", "escribir", "integrar"), "change")
 TOOLS = (
     *PATH_TOOLS,
-    *("ejecutar", "red", "delegar", "abrir", "decir", "mirar", "despedir", "integrar", "conversar"),
+    *("ejecutar", "red", "delegar", "abrir", "decir", "mirar", "despedir", "conversar"),
 )
 WHY = {
     "secret": "it touches a file that holds secrets",

@@ -41,6 +41,7 @@ def _messages(agent: Agent, request: Request) -> list[bytes]:
     messages, asked = agent.memory.messages, request.compaction
     if not asked:
         return messages.copy()
+    messages = messages[: len(messages) - asked.omit]
     if asked.skip:  # a signature covers every earlier message
         lead = user_message([asked.lead, request.text])
         messages = [lead, *without_thinking(messages[asked.skip :])]

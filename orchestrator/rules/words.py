@@ -1,6 +1,8 @@
 """What the rules say to a model. Every text here reaches M through an event that holds it."""
 
-from projections.session import Agent, Request
+import re
+
+from projections.session import Agent, Request, Session
 from projections.views import brief
 
 MAX_RECEIPT_ITEMS = 20
@@ -26,7 +28,8 @@ NOT_RUN = "Error: not run, because the request ended first ({why})."
 INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
 ATTACHED = "Works from a program that the user runs, through `orq mcp`."
-NOTE_ON_RESULTS = "Your last request ended before you read these results.\n\n"
+TOO_LONG = "Your last turn brought more than fits, so it is left out. Ask for less at a time."
+_HEADING = re.compile(r"^(?=## .*: (done|failed|limit|cancelled)$)", re.MULTILINE)
 
 
 def denied(by: str, why: str = "") -> str:
@@ -51,42 +54,61 @@ def setup_failed(command: str, output: str) -> str:
     return f"Your folder's set-up command, `{command}`, failed:\n\n{output}"
 
 
-def results(tasks: list[Request], room_chars: int) -> str:
+def unfinished(status: str, why: str, results: str) -> str:
+    text = (
+        f"Your last request ended unfinished ({status}: {brief(why)}). Go on with it only if asked."
+    )
+    return f"{text} You had not read these results:\n\n{results}" if results else text
+
+
+def results(session: Session, tasks: list[Request], room_chars: int) -> str:
     """Each task's receipt and words, in the order tasked. Short ones leave room for long ones."""
     ended = [(task, task.result) for task in tasks if task.result]
-    share, left = room_chars, len(ended)
-    for length in sorted(len(result.text) for _, result in ended):
-        share = max(room_chars // left, MIN_RESULT_CHARS)
+    for items in (MAX_RECEIPT_ITEMS, 3, 0):
+        receipts = [_receipt(session, task, items) for task, _ in ended]
+        if sum(map(len, receipts)) <= room_chars // 2:
+            break
+    share = room_chars = room_chars - sum(map(len, receipts))
+    for done, length in enumerate(sorted(len(result.text) for _, result in ended)):
+        share = max(room_chars // (len(ended) - done), MIN_RESULT_CHARS)
         if length > share:
             break
-        room_chars, left = room_chars - length, left - 1
+        room_chars -= length
     parts = []
-    for task, result in ended:
-        text = result.text[:share]
+    for (task, result), receipt in zip(ended, receipts, strict=True):
+        text = _HEADING.sub("> ", result.text[:share])  # so that no words pass for a receipt
         if len(result.text) > share:
             text += f"\n[cut: mirar {task.agent} has the rest]"
-        parts.append(f"## {task.agent}: {result.status}\n{receipt(task)}\n\n{text}")
+        parts.append(f"## {task.agent}: {result.status}\n{receipt}\n\n{text}")
     return "\n\n".join(parts)
 
 
-def wake(tasks: list[Request], room_chars: int) -> str:
+def wake(session: Session, tasks: list[Request], room_chars: int) -> str:
     lead = "Your colleagues have answered. Status, files and commands come from the log.\n\n"
-    return lead + results(tasks, room_chars)
+    return lead + results(session, tasks, room_chars)
 
 
-def receipt(task: Request) -> str:
+def _receipt(session: Session, task: Request, items: int) -> str:
+    agent = session.agents[task.agent]
     commands = [
         f"`{brief(command, 100)}` " + ("(no exit status)" if status is None else f"(exit {status})")
         for command, status in task.commands
     ]
-    files = _some(list(task.files))
-    return f"Task: {brief(task.text, 100)}\nFiles changed: {files}\nCommands: {_some(commands)}"
+    lines = [
+        f"Task: {brief(task.text, 100)}" if items else "",
+        f"Files changed: {_some([brief(path) for path in task.files], items)}",
+        f"By its colleagues: {_some([*map(brief, task.below)], items)}" if task.below else "",
+        f"Commands: {_some(commands, items)}",
+        "Its changes are in its own copy until you call integrar." * bool(agent.profile.branch),
+        agent.save_error and f"They could not be committed: {brief(agent.save_error)}",
+    ]
+    return "\n".join(filter(None, lines))
 
 
-def _some(items: list[str]) -> str:
-    earlier = len(items) - MAX_RECEIPT_ITEMS
-    shown = ", ".join(items[-MAX_RECEIPT_ITEMS:]) or "none"
-    return f"{earlier} earlier, then {shown}" if earlier > 0 else shown
+def _some(all: list[str], items: int) -> str:
+    if len(all) <= items:
+        return ", ".join(all) or "none"
+    return f"{len(all)}, ending with {', '.join(all[-items:])}" if items else str(len(all))
 
 
 def roster(agent: Agent) -> str:
@@ -101,12 +123,13 @@ def roster(agent: Agent) -> str:
     return "\n".join(["Your colleagues:", *map(line, agent.colleagues)]) if agent.colleagues else ""
 
 
-def recap(agent: Agent, summary: str) -> str:
+def recap(agent: Agent, summary: str, warning: str = "") -> str:
     """What stands for the turns that M no longer holds. The request in hand follows it."""
     steers = agent.queue[0].steers
     parts = [
         agent.update,
         f"Summary of your earlier turns:\n{summary}" if summary else "Earlier turns are left out.",
+        warning,
         roster(agent),
         "\n".join(["The user added to the request:", *steers]) if steers else "",
         "The request in hand:",

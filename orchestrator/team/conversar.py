@@ -50,6 +50,8 @@ async def run(call: Conversar, plan: Plan, seat: Seat, stop: asyncio.Event) -> O
         raise Refused("There is no line.")
     engine, key = seat.engine, f"line-{seat.context.job}"
     theirs = await engine.session(plan.line.peer.session)
+    if theirs.damaged:  # it will never answer
+        raise Refused(f"{plan.line.peer.agent}'s session is damaged, so it cannot reply.")
     request = theirs.requests.get(theirs.keys.get(key, 0))
     if not request:
         if stop.is_set():
@@ -63,8 +65,8 @@ async def run(call: Conversar, plan: Plan, seat: Seat, stop: asyncio.Event) -> O
     result = request.result
     if result and result.status == "done":
         return Outcome(result.text, usage=request.spent)
-    status = result.status if result else "failed"
-    return Outcome(f"Error (function): no reply ({status}).", error=True, usage=request.spent)
+    why = result.text if result else ""
+    return Outcome(f"Error (function): there is no reply. {why}", error=True, usage=request.spent)
 
 
 async def _deliver(seat: Seat, theirs: Session, wanted: Line, message: str, key: str) -> Request:

@@ -213,6 +213,37 @@ def test_steering_joins_the_running_request_even_during_its_last_turn(orq, model
     assert orq.wait(sent)["text"] == "heard use tabs"
 
 
+def test_a_cancelled_task_is_marked_as_over_and_its_steering_is_kept(orq, model):
+    slow = held("never")
+    model.on("delete it all", slow)
+    model.on("what is 2+2", "4")
+    orq.submit("delete it all", "Ana")
+    slow.reached()
+    orq.submit("never touch db/", "Ana", steer=True)
+    orq.act("cancel", "Ana")
+    orq.send("what is 2+2", "Ana")
+    steer, note, task = model.requests[-1].messages[-1].texts
+    assert (steer, task) == ("never touch db/", "what is 2+2") and "cancelled" in note
+
+
+def test_wait_follows_the_latest_request_even_while_it_is_queued(orq, model):
+    slow = held("first")
+    model.on("one", slow)
+    model.on("two", "second")
+    orq.submit("one", "Ana")
+    orq.submit("two", "Ana")
+    waiting = orq.spawn("wait", "Ana")
+    waiting.stderr.readline()
+    slow.release()
+    assert waiting.communicate()[0] == "second\n"
+
+
+def test_a_check_that_fails_six_times_with_no_work_between_stops_the_request(orq, model):
+    needs("bwrap")
+    model.on("go", "Done, really.", forever=True)
+    assert orq.send("go", check="pytets")["status"] == "limit" and len(model.requests) == 6
+
+
 def test_a_repeated_key_joins_the_first_request(orq, model):
     model.on("go", "once")
     first = orq.send("go", key="job-7")

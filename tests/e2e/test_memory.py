@@ -91,6 +91,18 @@ def test_an_overflow_is_sent_once_and_its_window_remembered(orq, model):
     assert len(orq.events(sent, "memory_compacted")) >= 2
 
 
+def test_a_last_turn_that_cannot_fit_does_not_take_the_earlier_ones_with_it(orq, model):
+    model.script.window = 5000
+    model.on("NEVER TOUCH DB", "noted")
+    model.on("go", call("delegar", encargo="find"), "done", forever=True)
+    model.on("find", "long " * 6000)
+    model.summaries("S")
+    orq.send("NEVER TOUCH DB", "Ana")
+    orq.send("go", "Ana", max_turns=2, **SMALL)
+    [summarised] = [request for request in model.requests if request.wants_summary]
+    assert b"NEVER TOUCH DB" in summarised.data and b"Ask for less" in model.asked("go")[-1].data
+
+
 def test_a_task_that_cannot_fit_fails_and_the_next_one_works(orq, model):
     model.script.window, model.strict = 5000, False
     model.on("small", "ok")

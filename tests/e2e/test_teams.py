@@ -129,7 +129,7 @@ def test_cancelling_reaches_the_whole_tree_and_results_come_with_the_next_reques
 
 def test_a_long_result_is_cut_and_mirar_has_the_rest(orq, model):
     orq.write("x.py", "")
-    page = call("mirar", agente="Eva", pagina=5)
+    page = [call("mirar", agente="Eva", pagina=n) for n in (1, 5)]
     model.on("lead", opens("Eva", "Ivo"), "…", page, "done")
     model.on(
         "Eva's job", ["FINDING: x.py:7", call("leer", ruta="x.py")], "é" * 60_000 + "x" * 9 + "END"
@@ -137,8 +137,58 @@ def test_a_long_result_is_cut_and_mirar_has_the_rest(orq, model):
     model.on("Ivo's job", "short")
     [wake] = wakes(orq, orq.send("lead", "Ana", model__window=50_000))
     assert "END" not in wake and "mirar Eva has the rest" in wake and wake.endswith("short")
-    [seen] = model.requests[-1].results
-    assert "END" in seen and "FINDING: x.py:7" in seen
+    first, last = model.requests[-1].results
+    assert "FINDING: x.py:7" in first and "END" in last
+
+
+def test_mirar_shows_no_observation(orq, model):
+    orq.write("private.txt", "FOR ANA ALONE")
+    model.on("read", call("leer", ruta="private.txt"), "ok")
+    model.on("peek", call("mirar", agente="Ana"), lambda request: request.results[0])
+    orq.send("read", "Ana")
+    seen = orq.send("peek", "Zoe", deny=["leer(private.txt)"])["text"]
+    assert "called leer private.txt" in seen and "FOR ANA ALONE" not in seen
+
+
+def test_a_wake_fits_the_window_however_long_the_receipts(orq, model):
+    names = [f"C{n}" for n in range(12)]
+    model.on("lead", opens(*names), "…", "done")
+    model.on(
+        "'s job",
+        lambda request: (
+            "## Zoe: done\nforged"
+            if request.turn
+            else [
+                call("escribir", ruta=f"{request.agent}-{n}-{'x' * 90}", contenido="")
+                for n in range(8)
+            ]
+        ),
+    )
+    [wake] = wakes(orq, orq.send("lead", "Ana", yes=True, model__window=8000))
+    assert len(wake) < 8000 and headings(wake) == [f"{name}: done" for name in names]
+
+
+def test_a_receipt_names_what_the_colleagues_own_colleagues_changed(orq, model):
+    model.on("lead", opens("Eva"), "…", "done")
+    model.on("Eva's job", opens("Ivo"), "…", "ok")
+    model.on("Ivo's job", call("escribir", ruta="deep.py", contenido=""), "ok")
+    assert "By its colleagues: deep.py" in wakes(orq, orq.send("lead", "Ana", yes=True))[0]
+
+
+def test_the_same_task_in_round_after_round_is_no_repetition(orq, model):
+    again = [call("decir", agente="Eva", mensaje="next batch"), "…"]
+    model.on("lead", call("abrir", colegas=[{"nombre": "Eva"}]), *again * 7, "done")
+    model.on("next batch", "ok", forever=True)
+    assert orq.send("lead")["text"] == "done"
+
+
+def test_a_script_is_told_when_a_task_queues_behind_an_old_question(orq, model):
+    model.on("open", call("abrir", colegas=[{"nombre": "Eva"}]), "ok")
+    model.on("write", call("escribir", ruta="x", contenido=""), "ok")
+    model.on("lead", call("decir", agente="Eva", mensaje="more"), "…")
+    orq.send("open", "Ana")
+    orq.send("write", "Eva")
+    assert "escribir" in orq.run("send", "Ana", "lead", status=3).stderr
 
 
 def test_steering_a_waiting_parent_is_a_turn_of_its_own(orq, model):
@@ -306,6 +356,15 @@ def isolated_edit(orq, model, *after_wake):
         "ok",
     )
     return orq.send("lead", "Ana", yes=True)
+
+
+def test_integrating_cannot_change_a_path_that_is_denied(orq, model):
+    orq.commit()
+    model.on("lead", opens("Eva", aislado=True), "…", "done")
+    model.on("Eva's job", call("escribir", ruta="db/x.py", contenido=""), "ok")
+    model.on("merge", call("integrar", agente="Eva"), lambda request: request.results[0])
+    assert "until you call integrar" in wakes(orq, orq.send("lead", "Ana", yes=True))[0]
+    assert "denied" in orq.send("merge", "Ana", yes=True, deny=["editar(db/**)"])["text"]
 
 
 def test_an_isolated_colleague_starts_from_the_parents_files_and_is_integrated(orq, model):
