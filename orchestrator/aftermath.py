@@ -18,7 +18,9 @@ from tools import history
 
 NOTIFY_SECONDS = 30
 MAX_NOTICE_CHARS = 1000
+BURST_SECONDS = 0.5
 logger = structlog.get_logger()
+_wanted: dict[str, bool] = {}  # for each folder being marked: whether a mark is yet to begin
 
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
@@ -26,11 +28,23 @@ def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
         if isinstance(event, QuestionAsked) and event.question in session.questions:
             engine.spawn(_asked(engine, session, session.agents[event.agent].queue[0], event))
         elif isinstance(event, RequestStarted) and not session.requests[event.request].parent:
-            # So that a fork finds the files as they were, even if no command ever runs.
             folder = session.agents[event.agent].profile.folder
-            engine.spawn(history.mark(str(engine.home.folder), folder))
+            if folder not in _wanted:
+                engine.spawn(_mark(engine, folder))
+            _wanted[folder] = True
         elif isinstance(event, ResultReturned) and not session.requests[event.request].parent:
             engine.spawn(_ended(engine, session, session.requests[event.request], event))
+
+
+async def _mark(engine: Engine, folder: str) -> None:
+    """So that a fork finds the files as they were. Requests that come in a burst share a scan."""
+    try:
+        while _wanted[folder]:
+            _wanted[folder] = False
+            await history.mark(str(engine.home.folder), folder)
+            await asyncio.sleep(BURST_SECONDS * _wanted[folder])
+    finally:
+        del _wanted[folder]
 
 
 async def _asked(engine: Engine, session: Session, request: Request, asked: QuestionAsked) -> None:

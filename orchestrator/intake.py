@@ -50,11 +50,7 @@ async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Age
 async def sender_in(
     engine: Engine, project: str, env: dict[str, str], flags: Mapping[str, Any]
 ) -> Sender:
-    def read() -> Sender:
-        _check_project(engine.home, Path(project), env)
-        return Sender(project=project, env=env, setup=load(engine.home, project, env, flags))
-
-    return await asyncio.to_thread(read)
+    return await asyncio.to_thread(_read_sender, engine.home, project, env, flags)
 
 
 @asynccontextmanager
@@ -72,13 +68,16 @@ async def send(engine: Engine, order: Send) -> Accepted:
     if len(order.key) > MAX_KEY_CHARS:
         raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
     project, name = await locate(engine, order.folder, order.agent)
+
+    def first_or_sender() -> tuple[str, int] | Sender:
+        first = engine.reader.keyed(project.path, order.key) if order.key else None
+        return first or _read_sender(engine.home, project.path, order.env, order.settings)
+
     async with project.sending(order.key):
-        if order.key and (
-            sent := await asyncio.to_thread(engine.reader.keyed, project.path, order.key)
-        ):
-            session = await engine.session(sent[0])
-            return _accepted(session, session.requests[sent[1]], joined=True)
-        sender = await sender_in(engine, project.path, order.env, order.settings)
+        if not isinstance(found := await asyncio.to_thread(first_or_sender), Sender):
+            session = await engine.session(found[0])
+            return _accepted(session, session.requests[found[1]], joined=True)
+        sender = found
         order = replace(order, agent=name, text=sender.masked(order.text))
         accepted = await _steer(engine, project, order) or await _request(
             engine, project, sender, order
@@ -177,6 +176,11 @@ async def _loaded(engine: Engine, view: AgentView) -> tuple[Session, Agent]:
 
 def _accepted(session: Session, request: Request, **how: Any) -> Accepted:
     return Accepted(session.id, request.agent, request.id, request.seq, **how)
+
+
+def _read_sender(home: Home, project: str, env: dict[str, str], flags: Mapping[str, Any]) -> Sender:
+    _check_project(home, Path(project), env)
+    return Sender(project=project, env=env, setup=load(home, project, env, flags))
 
 
 def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:

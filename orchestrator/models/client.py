@@ -35,8 +35,13 @@ TOO_BIG = Failure("final", "The model's reply is too large to keep. Lower model.
 
 
 def _load_sdk() -> None:
-    import_module("orchestrator.models.sdk")
-    gc.freeze()  # the collector need never walk these thousands of classes again
+    """The collector need not walk its thousands of classes, as they load or ever after."""
+    gc.disable()
+    try:
+        import_module("orchestrator.models.sdk")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 class Models:
@@ -168,7 +173,7 @@ async def _receive(
                 if stream.over:
                     timer.reschedule(now() + CLOSING_SECONDS)
                 elif stream.blocks:  # before that, a server may still be reading the prompt
-                    timer.reschedule(now() + settings.idle_seconds)
+                    _postpone(timer, now(), settings.idle_seconds)
         if not stream.over:
             stream.feed(b"\n")
     except Exception as error:
@@ -188,6 +193,12 @@ async def _receive(
     if kind and "event-stream" not in kind:
         return Failure("final", f"{connection.messages} sent {kind}, not a Messages API stream.")
     return stream
+
+
+def _postpone(timer: asyncio.Timeout, now: float, seconds: float) -> None:
+    """To `seconds` from now, or up to 1% more: moving a timer costs as much as reading a delta."""
+    if not seconds <= (timer.when() or 0) - now <= seconds * 1.01:
+        timer.reschedule(now + seconds * 1.01)
 
 
 def _reply(

@@ -13,6 +13,7 @@ import msgspec
 Block = dict[str, Any]
 T = TypeVar("T")
 
+NESTING = (dict, list)
 MAX_DEPTH_LEVELS = 64
 MAX_INVALID_INPUT_CHARS = 2000
 CALL_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
@@ -30,9 +31,12 @@ def leniently(decode: Callable[[bytes], T], data: bytes) -> T:
 
 
 def too_deep(value: object, levels: int = MAX_DEPTH_LEVELS) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    return isinstance(value, list) and (not levels or any(too_deep(v, levels - 1) for v in value))
+    if not isinstance(value, NESTING):
+        return False
+    for inner in value.values() if isinstance(value, dict) else value:
+        if levels and isinstance(inner, NESTING) and too_deep(inner, levels - 1):
+            return True
+    return not levels
 
 
 def input_of(text: str) -> Block:

@@ -14,7 +14,9 @@ import aiohttp
 import anthropic
 import httpx2
 import msgspec
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError
+from anthropic._models import FinalRequestOptions
 from anthropic.lib.credentials import InMemoryConfig
 
 from orchestrator.models.failures import failure_of
@@ -24,8 +26,7 @@ from orchestrator.models.server import Server
 CONNECT_SECONDS = 15
 MAX_STALE_CONNECTIONS = 4
 MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
-# The SDK deep-copies the default of each option that is left out, on every call.
-OPTIONS: anthropic.RequestOptions = {"max_retries": 0, "timeout": None, "headers": {}}
+MIN_LARGE_BODY_BYTES = 2**17
 LOST = (anthropic.APIConnectionError, aiohttp.ClientError, HttpProcessingError, OSError)
 NOTHING = httpx2.ByteStream(b"")
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
@@ -37,6 +38,14 @@ def _open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     _opened.get().append(opened)
     return opened
+
+
+class LargeBody(aiohttp.BytesPayload):
+    """Follows its headers in a write of its own, which spares a copy of the whole conversation."""
+
+    async def write_with_length(self, writer: AbstractStreamWriter, length: int | None) -> None:
+        writer.send_headers()
+        await self.write(writer)
 
 
 class Transport(httpx2.AsyncBaseTransport):
@@ -71,14 +80,14 @@ class Transport(httpx2.AsyncBaseTransport):
     async def _open(self, request: httpx2.Request) -> aiohttp.ClientResponse:
         opened: list[socket.socket] = []
         _opened.set(opened)
-        stale = 0
+        stale, body = 0, request.read()
         while True:
             try:
                 return await self.session.request(
                     request.method,
                     str(request.url),
                     headers=request.headers.multi_items(),
-                    data=request.read() or None,
+                    data=LargeBody(body) if len(body) >= MIN_LARGE_BODY_BYTES else body or None,
                     allow_redirects=False,
                 )
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
@@ -99,6 +108,7 @@ class Direct(httpx2.AsyncClient):
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
         request = httpx2.Request(method, url, stream=httpx2.ByteStream(parts.get("content") or b""))
         request.headers = parts["headers"]
+        request.headers.encoding = "utf-8"  # else it is guessed from every value
         return request
 
     async def send(self, request: httpx2.Request, **how: Any) -> httpx2.Response:
@@ -148,11 +158,14 @@ class Connection:
             **login,
         )
         self.messages: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
+        # What `client.post` would build on every call, at a tenth of the cost of a turn.
+        self.options = FinalRequestOptions.construct(
+            method="post", url=self.messages, max_retries=0, timeout=None
+        )
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
-        response: Any = await self.client.post(
-            self.messages, content=body, cast_to=httpx2.Response, stream=True, options=OPTIONS
-        )
+        options = self.options.model_copy(update={"content": body})
+        response: Any = await self.client.request(httpx2.Response, options, stream=True)
         stream: aiohttp.ClientResponse = response.extensions["stream"]
         return stream
 
