@@ -1,13 +1,17 @@
 """A killed daemon loses nothing and repeats nothing."""
 
+import asyncio
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from crashing import benchmark
 from harness import ApiError, broken, call, error, held, needs, reply_of, until
+
+from tools import worktree
 
 SMALL = {"model__window": 5000}
 WAITS = "echo 2 >> n; until [ -e go ]; do sleep 0.02; done; echo end"
@@ -268,3 +272,18 @@ def test_a_command_cannot_answer_its_own_question_through_the_daemon(mortal, mod
     tried = mortal.send("try", "Bruno", yes=True, allow=["red"])
     assert '"running":false' in tried["text"].replace(" ", "") and tried["commands"][0]["exit"]
     assert mortal.questions() == [question]
+
+
+def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(mortal):
+    mortal.home.create()
+    own = asyncio.run(worktree.create(str(mortal.home.folder), str(mortal.project), "Eva"))
+    Path(own.folder, "new.txt").write_text("new")
+    dies = (
+        "import os, shutil, sys; from tools.worktree import _integrate\n"
+        "shutil.copyfileobj = lambda *files: os._exit(9)\n"
+        "_integrate(*sys.argv[1:])"
+    )
+    words = own.folder, str(mortal.project), "job"
+    assert subprocess.run([sys.executable, "-c", dies, *words]).returncode == 9
+    asyncio.run(worktree.integrate(*words))
+    assert sorted(os.listdir(mortal.project)) == [".git", "new.txt"]
