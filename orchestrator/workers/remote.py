@@ -66,10 +66,12 @@ def relayed(
         reply = await placement.inspect(call(context), context.secrets, tell)
         if reply.plan is None:
             raise Relayed(reply.outcome.text if reply.outcome else "")
-        return reply.plan
+        found = reply.plan  # only what a file tool or a command can have to say
+        return Plan(found.needs, found.preview, found.change, found.read_only)
 
     async def run(_: object, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
-        return await placement.run(call(context, plan), context.secrets, tell, stop)
+        outcome = await placement.run(call(context, plan), context.secrets, tell, stop)
+        return replace(outcome, usage=None)
 
     return dataclasses.replace(catalog.TOOLS[name], inspect=inspect, run=run)
 

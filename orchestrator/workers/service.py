@@ -78,7 +78,7 @@ class Placements:
     async def of(self, session: Session, folder: str, sender: Sender) -> Placement:
         if not (placement := self._placed.get(session.id, {}).get(folder)):
             # Whoever asks may be cancelled, and two must never work on one folder.
-            return await asyncio.shield(self.engine.spawn(self._open(session, folder, sender)))
+            placement = await asyncio.shield(self.engine.spawn(self._open(session, folder, sender)))
         return placement
 
     def changed(self, session: Session, folder: str) -> None:
