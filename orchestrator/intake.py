@@ -18,6 +18,7 @@ from orchestrator.errors import BadInput
 from orchestrator.roster import Project
 from orchestrator.rules.limits import task_problem
 from orchestrator.senders import Sender
+from orchestrator.settings import Settings
 from orchestrator.setup.load import load
 from orchestrator.setup.types import AgentType
 from projections import names
@@ -26,6 +27,7 @@ from projections.wire import Accepted, AgentView, Send
 from tools import worktree
 
 MAX_KEY_CHARS = 200
+LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check")
 
 
 def project_at(folder: str) -> str:
@@ -79,7 +81,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
             return _accepted(session, session.requests[found[1]], joined=True)
         sender = found
         order = replace(order, agent=name, text=sender.masked(order.text))
-        accepted = await _steer(engine, project, order) or await _request(
+        accepted = await _steer(engine, project, sender, order) or await _request(
             engine, project, sender, order
         )
         await engine.log.flushed()
@@ -101,7 +103,7 @@ async def open_session(
     return session
 
 
-async def _steer(engine: Engine, project: Project, order: Send) -> Accepted | None:
+async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted | None:
     """With no request running, steering text is a request like any other."""
     if not order.steer:
         return None
@@ -111,8 +113,23 @@ async def _steer(engine: Engine, project: Project, order: Send) -> Accepted | No
     request = agent.request
     if not request or request.stop or request.origin.line:
         return None
+    if flag := _unheeded(order, sender.settings, request.terms):
+        raise BadInput(
+            f"A running request keeps its rules and limits. Steer without --{flag}, "
+            "or cancel it and send again."
+        )
     engine.submit(session, NoteAdded(order.text, steer=True, key=order.key, agent=agent.name))
     return _accepted(session, request, joined=True)
+
+
+def _unheeded(order: Send, settings: Settings, terms: Terms) -> str:
+    """A flag that the user counts on to restrict the request, and that it does not run under."""
+    if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
+        return "deny"
+    for name in LIMITS:
+        if order.settings.get(name) is not None and getattr(settings, name) != getattr(terms, name):
+            return name.replace("_", "-")
+    return ""
 
 
 async def _request(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted:
