@@ -43,6 +43,7 @@ COUNT_FRAMES = """element => {
         window.counting = requestAnimationFrame(frame);
     })(performance.now());
 }"""
+LOOK = "async view => (await import(`${document.baseURI}camera.js`)).look(view)"
 
 
 def latency(orq, browser):
@@ -61,6 +62,11 @@ def latency(orq, browser):
     print(f"event to screen: median {median:.0f} ms, 95th percentile {slow:.0f} ms (target 100)")
 
 
+def browser_seconds(canvas):
+    session = canvas.context.browser.new_browser_cdp_session()
+    return sum(each["cpuTime"] for each in session.send("SystemInfo.getProcessInfo")["processInfo"])
+
+
 def frame_rate(canvas, button):
     """Drags a panel with the left button, or the whole canvas with the middle one."""
     panel = canvas.agents.first
@@ -70,14 +76,17 @@ def frame_rate(canvas, button):
     canvas.page.mouse.move(x, y)
     canvas.page.mouse.down(button=button)
     panel.evaluate(COUNT_FRAMES)
-    began = time.monotonic()
+    began, busy = time.monotonic(), browser_seconds(canvas)
     while (passed := time.monotonic() - began) < DRAG_SECONDS:
         turn = passed / DRAG_SECONDS * 4 * math.pi
-        at = {"x": x + 150 * math.sin(turn), "y": y + 100 * (1 - math.cos(turn))}
+        at = {"x": x + 100 * math.sin(turn), "y": y + 100 * (1 - math.cos(turn))}
         mouse.send("Input.dispatchMouseEvent", {"type": "mouseMoved", "button": button, **at})
     frames = canvas.page.evaluate("cancelAnimationFrame(counting), frames_")
+    busy = browser_seconds(canvas) - busy
+    canvas.page.mouse.move(x, y)
     canvas.page.mouse.up(button=button)
-    return (len(frames) - 1) / (frames[-1] - frames[0]) * 1000
+    rate = (len(frames) - 1) / (frames[-1] - frames[0]) * 1000
+    return f"{rate:.0f} fps ({busy / len(frames) * 1000:.0f} ms of browser CPU a frame)"
 
 
 def dragging(orq, browser):
@@ -89,19 +98,15 @@ def dragging(orq, browser):
     until(lambda: orq.model.in_flight == STREAMING_AGENTS)
     expect(canvas.agents).to_have_count(STREAMING_AGENTS)
     for zoom in (0, 0.5, 1):  # everything; the most terminals that are ever drawn; actual size
-        while int(canvas.button("Actual size").inner_text()[:-1]) < zoom * 100:
-            box = canvas.agents.first.bounding_box()
-            canvas.page.mouse.move(box["x"], box["y"])
-            canvas.page.keyboard.down("Control")
-            canvas.page.mouse.wheel(0, -4)
-            canvas.page.keyboard.up("Control")
+        if zoom:
+            canvas.page.evaluate(LOOK, {"x": 100, "y": 20, "zoom": zoom})
         time.sleep(3)
         terminals = canvas.page.locator("#board:not(.far) .xterm").count()
         panel, whole = frame_rate(canvas, "left"), frame_rate(canvas, "middle")
         print(
             f"{orq.model.in_flight} agents streaming, zoom "
             f"{canvas.button('Actual size').inner_text()}, {terminals} terminals open: "
-            f"dragging a panel {panel:.0f} fps, the canvas {whole:.0f} fps (target 50)"
+            f"dragging a panel {panel}, the canvas {whole}; target 50"
         )
 
 
@@ -144,10 +149,11 @@ def opening(orq, browser):
 def main():
     measures = {measure.__name__: measure for measure in (latency, dragging, opening)}
     for name in sys.argv[1:] or measures:
-        with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        with tempfile.TemporaryDirectory() as folder:
             orq = Orq(Daemon(Path(folder)), ModelServer(), Path(folder))
             try:
-                measures[name](orq, launch(playwright))
+                with sync_playwright() as playwright:
+                    measures[name](orq, launch(playwright))
             finally:
                 orq.leave()
                 orq.daemon.stop()

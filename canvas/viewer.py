@@ -13,6 +13,7 @@ from projections.display import visible
 from projections.wire import Delta
 
 MAX_BACKLOG_MESSAGES = 20_000
+FRAME_SECONDS = 0.016  # a page can show nothing sooner, and each message costs it time
 
 
 class Viewer:
@@ -36,6 +37,7 @@ class Viewer:
                 self.wake.clear()
                 batch, self.outbox = self.outbox, []
                 await self.socket.send_frame(encode(batch), web.WSMsgType.TEXT)
+                await asyncio.sleep(FRAME_SECONDS)
         await self.socket.close()  # the page reconnects, and starts afresh
 
     def hear(self, heard: Logged | Delta) -> None:

@@ -9,19 +9,26 @@ import { clip, wrap } from "./wrap.js";
 
 const MAX_ENTRIES = 1000;
 const SCROLLBACK_ROWS = 5000;
-const PAINTS_PER_FRAME = 3; // the rest wait their turn, so that many streams never cost a frame
+const STILL_AFTER_MS = 150;
+const MOVING_REST_MS = 400;
 const STYLES = { request: "1", call: "36", observation: "90", error: "31", question: "33", note: "34", warning: "33", done: "32", stopped: "31" };
 const ONE_ROW = ["call", "observation", "note"];
 
 const conversations = new Map();
 const due = new Set();
+let frame;
+let paintedAt = 0;
+let movedAt = 0;
 
-function paintSome() {
-  for (const conversation of [...due].slice(0, PAINTS_PER_FRAME)) {
-    due.delete(conversation);
-    conversation.paint();
+/** One terminal a frame, and fewer while something moves, so that many streams never cost frames. */
+function paintNext(now) {
+  const [next] = due;
+  if (now - movedAt > STILL_AFTER_MS || now - paintedAt > MOVING_REST_MS) {
+    paintedAt = now;
+    due.delete(next);
+    next.paint();
   }
-  if (due.size) requestAnimationFrame(paintSome);
+  frame = due.size && requestAnimationFrame(paintNext);
 }
 
 function rowsOf([kind, text], columns) {
@@ -65,7 +72,7 @@ export class Conversation {
 
   repaint() {
     if (!this.readable) return;
-    if (!due.size) requestAnimationFrame(paintSome);
+    frame ||= requestAnimationFrame(paintNext);
     due.add(this);
   }
 
@@ -118,6 +125,9 @@ export class Conversation {
   }
 }
 
+const noteMove = () => (movedAt = performance.now());
+addEventListener("pointermove", ({ buttons }) => buttons && noteMove());
+addEventListener("wheel", ({ target }) => target.closest(".screen") || noteMove(), true);
 on("past", ({ agent, entries }) => {
   const conversation = conversations.get(agent);
   if (conversation) Object.assign(conversation, { entries: [], afresh: true }).add(entries, true);

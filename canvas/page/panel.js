@@ -68,6 +68,7 @@ export class Panel {
   /** Called as it comes into or out of sight. Subclasses spare their work while unread. */
   setInSight(inSight) {
     this.readable = inSight && !isFar();
+    this.element.classList.toggle("unseen", !this.readable);
     if (this.readable) this.summary.remove();
     else if (inSight && !this.summary.isConnected) this.body.after(this.summary);
   }

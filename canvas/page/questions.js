@@ -20,6 +20,14 @@ function preview({ preview, tool }) {
   return h("pre", { tabindex: 0 }, isDiff ? lines() : preview);
 }
 
+/** What a yes to a line would allow. Only the daemon's sentence says what is still missing. */
+function terms({ kind, line, text }) {
+  const missing = kind === "balance" && (text.match(/\. Still missing: (.*)/s)?.[1] ?? text);
+  const facts = { topic: line.topic, balance: t("messages", line.granted), missing };
+  const rows = Object.entries(facts).filter(([, fact]) => fact);
+  return h("dl", {}, rows.flatMap(([key, fact]) => [h("dt", {}, t(key)), " ", h("dd", {}, fact), " "]));
+}
+
 function card(question) {
   const { id, kind, agent, chain, line, rules } = question;
   const note = h("input", { placeholder: t("why"), "aria-label": t("why") });
@@ -42,7 +50,7 @@ function card(question) {
       named(visit, t("goTo", agent)),
       h("div.title", {}, h("h3", {}, title), chain.length > 1 && h("p.about", {}, chain.join(" › "))),
     ),
-    h("p", {}, question.text),
+    line ? terms(question) : h("p", {}, question.text),
     question.preview && preview(question),
     rules.length && h("p.rules", {}, t("alwaysSaves"), rules.flatMap((rule) => [" ", h("code", {}, rule)])),
     note,

@@ -25,6 +25,7 @@ from projections.wire import State
 
 from .browsing import serve
 
+OTHER_ORIGINS = ("http://other.test", "http://127.0.0.1:1", "null")
 SOCKET = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -48,9 +49,8 @@ def test_without_the_secret_or_from_another_origin_or_host_everything_is_refused
     _, url = serve(orq)
     address, secret = urlsplit(url), url.rpartition("=")[2]
     assert address.hostname == "127.0.0.1"
-    listening = re.findall(
-        rf"(\w+):{address.port:04X} 0+:0000 0A", Path("/proc/net/tcp").read_text()
-    )
+    sockets = Path("/proc/net/tcp").read_text()
+    listening = re.findall(rf"(\w+):{address.port:04X} 0+:0000 0A", sockets)
     assert listening == ["0100007F"]
     doors = [
         ("/?token={}", None, {}, 200),
@@ -62,10 +62,7 @@ def test_without_the_secret_or_from_another_origin_or_host_everything_is_refused
     ]
     strangers = [
         *((wrong, {}, 401) for wrong in ("", secret[:-1], "%C3%B1")),
-        *(
-            (secret, {"Origin": o}, 403)
-            for o in ("http://other.test", "http://127.0.0.1:1", "null")
-        ),
+        *((secret, {"Origin": origin}, 403) for origin in OTHER_ORIGINS),
         *((secret, {"Host": host}, 403) for host in ("other.test", f"other.test:{address.port}")),
     ]
     for target, body, headers, _ in doors:
