@@ -29,7 +29,7 @@ SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
-PRAGMA wal_autocheckpoint = 500;
+PRAGMA wal_autocheckpoint = 4000;
 PRAGMA journal_size_limit = 16000000;
 """
 
@@ -146,20 +146,23 @@ class Log:
         self._writer = None
 
     async def _commit(self, batch: Batch) -> sqlite3.Error | None:
-        run, statements = self._db.execute_fetchall, list(batch.statements())
-        if len(statements) > 1:  # one statement is a transaction, and a single trip to the thread
-            statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
         try:
-            if self._db.in_transaction:  # what a failed attempt left
-                await run("ROLLBACK")
-            if batch.sync != self._synchronous:
-                await run(f"PRAGMA synchronous = {'FULL' if batch.sync else 'NORMAL'}")
-                self._synchronous = batch.sync
-            for sql, values in statements:
-                await run(sql, values)
+            # One trip to aiosqlite's thread. Its public methods would make one for each statement.
+            await self._db._execute(self._run, self._db._conn, batch)  # type: ignore[no-untyped-call]
         except sqlite3.Error as error:
             return error
         return None
+
+    def _run(self, db: sqlite3.Connection, batch: Batch) -> None:
+        statements = list(batch.statements())
+        if len(statements) > 1:  # one statement is a transaction already
+            statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
+        db.rollback()  # what a failed attempt left
+        if batch.sync != self._synchronous:
+            db.execute(f"PRAGMA synchronous = {'FULL' if batch.sync else 'NORMAL'}")
+            self._synchronous = batch.sync
+        for sql, values in statements:
+            db.execute(sql, values)
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:

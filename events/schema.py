@@ -13,9 +13,9 @@ LAST_SEQ = """SELECT max(
     coalesce((SELECT data FROM bodies WHERE hash = 'last-seq'), 0)
 )"""
 
-# Large pages: a row is often half of a default page, which would waste the other half.
+# Small pages: most observations then fill overflow pages whole, and a commit writes few bytes.
 CREATE = f"""
-PRAGMA page_size = 16384;
+PRAGMA page_size = 2048;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 CREATE TABLE events (
@@ -48,7 +48,7 @@ DROP TABLE IF EXISTS keys;
 CREATE TABLE agents (
     session TEXT, name TEXT, project TEXT, busy INTEGER, seq INTEGER, view BLOB,
     PRIMARY KEY (session, name)
-) WITHOUT ROWID;
+);
 CREATE INDEX agents_by_project ON agents (project);
 CREATE INDEX agents_by_seq ON agents (seq);
 CREATE INDEX agents_busy ON agents (session) WHERE busy;
