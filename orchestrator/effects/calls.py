@@ -9,6 +9,7 @@ from events.kinds import ToolReturned
 from events.values import Plan
 from orchestrator import profiles
 from orchestrator.engine import Work
+from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
 from orchestrator.senders import Sender
 from orchestrator.setup.saved import saved_rules
@@ -19,7 +20,6 @@ from projections.session import Call, Session
 from tools import catalog, pipeline
 from tools.tool import Context, Outcome, Tool
 
-MAX_OUTPUT_BYTES = 30_000
 GONE = Outcome("Error (function): this tool's server is not available now.", error=True)
 
 
@@ -87,7 +87,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         writable=settings.writable,
         isolated=agent.profile.folder != session.project,
         resumed=work.resumed,
-        max_output_bytes=min(MAX_OUTPUT_BYTES, session.window(request)),  # a quarter of the window
+        max_output_bytes=limits.observation_bytes(session, agent),
     )
 
 

@@ -15,6 +15,7 @@ from orchestrator.errors import Refused
 from orchestrator.rules import limits
 from orchestrator.setup.types import AgentType
 from orchestrator.team.seat import Seat, team_need
+from projections.names import key
 from tools import worktree
 from tools.tool import Arguments, Outcome, Tool
 
@@ -91,6 +92,10 @@ def _asks_for_worker(seat: Seat, colega: Colega, kind: AgentType) -> bool:
 
 
 def _check(call: Abrir, seat: Seat) -> None:
+    own = {key(colleague.name): colleague.name for colleague in seat.agent.colleagues}
+    for colega in call.colegas:
+        if name := own.get(key((colega.nombre or "").strip())):
+            raise Refused(f"{name} is already your colleague: give it a task with decir.")
     problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
     if problem := limits.opening_problem(seat.agent, len(call.colegas)) or max(
         problems, default=""

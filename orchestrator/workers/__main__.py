@@ -5,6 +5,7 @@
 
 import asyncio
 import fcntl
+import logging
 import os
 import signal
 import sys
@@ -77,6 +78,7 @@ def run(action: str, *words: str) -> None:
         structlog.dev.ConsoleRenderer(colors=False),
     )
     structlog.configure([structlog.processors.add_log_level, stamp, render])
+    logging.getLogger("temporalio").setLevel(logging.ERROR)  # a retried attempt is no fault
     asyncio.run(serve(home, int(words[1]), settings))
 
 

@@ -1,8 +1,10 @@
 """The connection to Temporal, from the `workers` settings."""
 
+from functools import cache
 from pathlib import Path
 
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from orchestrator.errors import BadInput
@@ -22,6 +24,7 @@ OUTAGES = (RPCError, RuntimeError, TimeoutError)
 
 
 async def connect(settings: WorkerSettings, identity: str | None = None) -> Client:
+    """`identity` is a worker's name."""
     try:
         return await Client.connect(
             settings.address,
@@ -29,6 +32,7 @@ async def connect(settings: WorkerSettings, identity: str | None = None) -> Clie
             api_key=settings.api_key or None,
             tls=_tls(settings),
             identity=identity,
+            runtime=None if identity else _quiet(),
         )
     except ValueError as error:
         raise BadInput(f"The workers settings cannot be used: {error}") from error
@@ -43,6 +47,12 @@ def outage(settings: WorkerSettings, error: BaseException) -> str:
 def explained(settings: WorkerSettings, error: BaseException) -> str:
     said = mask(str(error), (settings.api_key,) if settings.api_key else ())
     return f"{outage(settings, error)} ({said[:MAX_CAUSE_CHARS] or 'no answer'})."
+
+
+@cache
+def _quiet() -> Runtime:
+    """A daemon tells of an outage in its log of events, and not in a line for each retry."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
 def _tls(settings: WorkerSettings) -> TLSConfig | bool:

@@ -10,6 +10,11 @@ from tools import merge
 from tools.scan import Scan
 from tools.secrets import is_secret_file
 from tools.store import Store, as_text, differences, listing
+from tools.tool import ToolError
+
+
+class Blocked(ToolError):
+    """All landed but some files, which never will."""
 
 
 def tree_of(store: Store, folder: str) -> str:
@@ -50,4 +55,12 @@ def land(store: Store, folder: str, before: str, after: str, spare: Container[st
         merge.apply(store, folder, changes)
     except merge.Conflict as conflict:
         forced = [c for c in wanted(tree_of(store, folder)) if c.path in conflict.paths]
-        merge.apply(store, folder, [c for c in changes if c.path not in conflict.paths] + forced)
+        changes = [c for c in changes if c.path not in conflict.paths] + forced
+        try:
+            merge.apply(store, folder, changes)
+        except merge.Conflict as blocked:
+            merge.apply(store, folder, [c for c in changes if c.path not in blocked.paths])
+            raise Blocked(
+                "These files were not recorded, since ignored or secret ones are in their way: "
+                f"{', '.join(blocked.paths)}. Give them other names."
+            ) from None

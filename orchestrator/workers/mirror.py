@@ -9,6 +9,7 @@ import re
 import socket
 import threading
 import time
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -51,7 +52,8 @@ class Mirror:
         commits = self.record.commit, self.record.landing
         if any(commits) and self.store.missing(commits):  # `orq forget` pruned the store
             self.record = Record(stays=self.record.stays)
-        self._finish_landing()
+        with suppress(files.Blocked):
+            self._finish_landing()
 
     def move(self, old: Seat | None, new: Seat | None, worker: str = "") -> bool:
         """Makes `new` the current seat, if `old` still is."""
@@ -101,9 +103,14 @@ class Mirror:
 
     def _finish_landing(self) -> None:
         if (record := self.record).landing:
-            files.land(self.store, self.folder, record.landing, record.commit, record.withheld)
-            record.landing = ""
-            self._write()
+            try:
+                files.land(self.store, self.folder, record.landing, record.commit, record.withheld)
+                record.landing = ""
+            except files.Blocked:
+                record.landing = ""
+                raise
+            finally:
+                self._write()
 
     def _write(self) -> None:
         replace(self._file, msgspec.json.encode(self.record), sync=True)

@@ -49,6 +49,7 @@ class Pool:
         self.settings = settings
         self._client: Client | None = None
         self._outage_at = -math.inf
+        self._polling_at: dict[str, float] = {}  # when each worker last took a message
         self._connecting = asyncio.Lock()
 
     async def client(self) -> Client:
@@ -92,9 +93,11 @@ class Pool:
             try:
                 silent = f"worker {worker} does not answer"
                 if answer := await self._watched(answered(named), named, silent, tell):
+                    self._polling_at[worker] = began
                     return answer
             except Lost:
-                if began < self._outage_at + REJOIN_SECONDS:
+                rejoined = self._polling_at.get(worker, 0) > self._outage_at
+                if began < self._outage_at + (0 if rejoined else REJOIN_SECONDS):
                     continue  # the silence may have been Temporal's own
             break
         raise Lost

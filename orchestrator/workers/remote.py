@@ -59,8 +59,10 @@ def relayed(
     def call(context: Context, plan: Plan | None = None) -> Call:
         if holds_secret(arguments, context.secrets):
             raise ToolError("The call holds one of the user's secrets, which no worker may get.")
-        private: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
-        return Call(name, arguments, replace(context, folder="", home="", **private), plan)
+        unsent: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
+        if catalog.TOOLS[name].kind != "change":  # they grow with the session
+            unsent |= {"seen": {}, "writers": {}}
+        return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)
 
     async def inspect(_: object, context: Context) -> Plan:
         reply = await placement.inspect(call(context), context.secrets, tell)

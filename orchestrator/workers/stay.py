@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from events.values import Plan
 from orchestrator.settings import Settings
 from orchestrator.workers.clone import Clone
-from orchestrator.workers.courier import Courier
+from orchestrator.workers.courier import Courier, Unreachable
 from orchestrator.workers.wire import Call, Reply, Seat, Sync, Version
 from tools import catalog, jobs, pipeline, worktree
 from tools.git import off_loop
-from tools.tool import Context, Outcome
+from tools.tool import Context, Outcome, ToolError
 
 
 class Stay:
@@ -81,7 +81,13 @@ class Stay:
             if tool.kind != "read":
                 self._outcomes[job] = task
         if (outcome := await task).changes and not self.left.is_set():
-            await off_loop(self.clone.record)
+            try:
+                await off_loop(self.clone.record)
+            except Unreachable:
+                raise
+            except ToolError as error:
+                note = f"[your files could not be recorded, and may be lost: {error}]"
+                return replace(outcome, text=f"{outcome.text}\n{note}", error=True)
         return outcome
 
     def _surroundings(self, sent: Context) -> Context:
