@@ -24,6 +24,7 @@ from tools import catalog, pipeline
 from tools.tool import Tool
 
 UNPRICED_MAX_TOKENS = 10_000_000
+SECRET_IN_COMMAND = "Write $NAME, and list NAME in pass_env."
 OWN_TYPE = AgentType(name="")
 SUBAGENT_TOOLS = [t for t in catalog.TOOLS.values() if t.kind == "read" and t.name != "delegar"]
 NO_MODEL = Model("", window=200_000, max_output=0)
@@ -40,6 +41,7 @@ def type_named(sender: Sender, name: str) -> AgentType:
 
 async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Terms:
     """Also puts the sender's file on disk: the caller drops it if no request comes to use it."""
+    _check_no_secret(sender)
     settings = sender.settings
     try:
         model = await _model(engine, sender, settings.model.name)
@@ -117,7 +119,11 @@ def team_definitions() -> list[dict[str, Any]]:
 
 
 async def instructions(sender: Sender, folder: str) -> str:
-    return sender.masked(await asyncio.to_thread(project_file, folder, sender.settings.deny))
+    def read() -> str:  # a worktree lacks a project file that git ignores
+        folders = dict.fromkeys((folder, sender.project))
+        return next(filter(None, (project_file(f, sender.settings.deny) for f in folders)), "")
+
+    return sender.masked(await asyncio.to_thread(read))
 
 
 async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
@@ -142,6 +148,21 @@ async def _model(
     effort = effort or (own.effort if name == own.name else "")
     model = await engine.models.describe(sender.server_at(url), name, window, max_output, effort)
     return replace(model, url=url)
+
+
+def _check_no_secret(sender: Sender) -> None:
+    """These are logged as they are, since masking them would change what they do."""
+    settings = sender.settings
+    for name, texts, advice in (
+        ("The check", [settings.check], SECRET_IN_COMMAND),
+        ("team.setup", [settings.team.setup], SECRET_IN_COMMAND),
+        ("A rule", [*settings.allow, *settings.deny], "Write * in its place."),
+    ):
+        if any(sender.masked(text) != text for text in texts):
+            raise BadInput(
+                f"{name} holds the value of a key or token, which would reach the log and the "
+                f"model. {advice}"
+            )
 
 
 def _team_tools(sender: Sender | None) -> list[Tool[Any, Any]]:

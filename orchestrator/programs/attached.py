@@ -99,7 +99,8 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
 
     def has_news() -> bool:
         asked = {question.question for question in holding_up(session, request)}
-        return bool(request.result or not request.round or has_turn() or asked - held.questions)
+        idle = not (request.round or agent.open_calls)  # an open call may yet give tasks
+        return bool(request.result or idle or has_turn() or asked - held.questions)
 
     await within(seconds, engine, session, has_news)
     if has_turn():
@@ -110,7 +111,7 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
     told = _told(agent.memory.messages[agent.prompted :])
     if told:
         engine.submit(session, e.ProgramReported("prompted", "", agent=agent.name))
-    if request.round:
+    if request.round or agent.open_calls:
         working = ", ".join(task.agent for task in request.round if not task.result)
         told += (told_of(held, question) for question in holding_up(session, request))
         told.append(f"Still working: {working or 'your own calls'}. Call esperar again.")

@@ -17,6 +17,8 @@ class User:
 
     def use(self, tool, error=False, **arguments):
         result = self.portal.call(self.client.call_tool, tool, arguments)
+        while "This call is still running" in result.content[0].text:
+            result = self.portal.call(self.client.call_tool, tool, arguments)
         assert result.is_error == error, result.content
         return result.content[0].text
 
@@ -87,11 +89,12 @@ def test_a_call_that_waits_on_the_user_runs_once_however_often_it_is_made(orq, m
     with connected(orq, "Ana", "--allow", "escribir", "--max-tokens", "400000") as user:
         user.use("abrir", colegas=[colleague("Bruno", "write", aislado=True)])
         user.wait()
-        until(lambda: "orq answer" in user.use("integrar", agente="Bruno"))
+        assert "orq answer" in user.use("integrar", agente="Bruno")
         assert "same call again" in user.use("integrar", agente="Bruno")
         assert len(orq.questions()) == 1
+        assert "Still working: your own calls" in user.use("esperar")
         orq.answer("yes")
-        until(lambda: "Integrated" in user.use("integrar", agente="Bruno"))
+        assert "Integrated" in user.use("integrar", agente="Bruno")
         assert orq.read("a.txt") == "A"
         ana = orq.agents()["Ana"]
         assert [e["name"] for e in orq.events(ana, "call_relayed")] == ["abrir", "integrar"]

@@ -257,6 +257,28 @@ def test_a_program_that_cannot_load_is_told_the_conversation_so_far(orq):
     assert text.endswith("You answered: It is 42.\n\nNow:\n\nWhat was it?")
 
 
+def test_a_fork_does_not_share_the_programs_conversation(orq):
+    orq.commit()
+    view = orq.send(do(["say", "It is 42."]), "Ana", type="fake")
+    orq.run("fork", "Ana", "--at", orq.events(view)[-1]["seq"])
+    [fork] = set(orq.agents()) - {"Ana"}
+    orq.send("What was it?", fork)
+    first, second = heard(orq, "prompt")
+    assert first["conversation"] != second["conversation"] and "It is 42." in second["prompt"]
+
+
+def test_a_program_that_answers_a_line_is_denied_all_but_reads(orq, model):
+    orq.send("hello", "Ana", type="fake")
+    message = do(["run", "touch one"], ["say", "The reply."])
+    talk = call("conversar", agente="Ana", proyecto=orq.name, tema="dates", mensaje=message)
+    model.on("ask", talk, lambda request: request.results[0])
+    other = orq.other()
+    sent = other.submit("ask", yes=True)
+    other.answer("yes")
+    assert other.wait(sent)["text"] == "The reply."
+    assert heard(orq, "choice")[0]["choice"] == "id-reject_once"
+
+
 def test_a_killed_daemon_leaves_no_process_and_the_task_is_not_sent_again(own_orq):
     orq = own_orq
     sent = orq.submit(do(["run", "touch half", False], "hang"), "Ana", type="fake")
@@ -268,7 +290,8 @@ def test_a_killed_daemon_leaves_no_process_and_the_task_is_not_sent_again(own_or
     assert (view["status"], view["files"]) == ("failed", ["half"]) and "interrupted" in view["text"]
     orq.send("go on", "Ana")
     first, second = heard(orq, "prompt")
-    assert (second["prompt"], second["conversation"]) == ("go on", first["conversation"])
+    assert second["prompt"].endswith("go on") and "hang" not in second["prompt"]
+    assert second["conversation"] == first["conversation"]
     orq.daemon.stop()
     assert gone(second["pid"])
 
@@ -320,7 +343,7 @@ def test_a_task_that_never_went_out_is_not_acted_on_later(orq):
     with orq.daemon.read() as reader:
         session = fold(Session(sent["session"]), reader.events(sent["session"], []))
     text = next_text(session.agents["Ana"], b"", remembers=True)
-    assert text == f"{UNSENT}\n\ndelete everything\n\nNow:\n\nsay hello"
+    assert text.startswith(f"{UNSENT}\n\ndelete everything\n\nNow:") and text.endswith("say hello")
 
 
 def test_a_missing_program_or_login_says_what_to_do(orq, tmp_path):

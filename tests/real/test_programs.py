@@ -16,7 +16,7 @@ from harness import TOOLS, call, held, needs, scrubbed, until
 PROGRAMS = TOOLS / "programs/bin"
 OFFLINE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-START_SECONDS = 200
+START_SECONDS = 120
 
 
 @pytest.fixture
@@ -85,8 +85,13 @@ def offline_team(loopback, own_orq, model):
     )
     never = held("Too late.")
     touch = call("bash", command="touch opencode.txt", description="Touch")
-    model.on(team[1]["tarea"], touch, call("orq_mirar", agente="Nadia"), never)
-    model.on("Which word?", lambda r: [w for w in ("PELICAN", "WALRUS") if w.encode() in r.data])
+
+    def recollect(request):
+        known = [word for word in ("PELICAN", "WALRUS") if word.encode() in request.data]
+        return known if "Which word?" in request.text else never
+
+    model.on(team[1]["tarea"], touch, call("orq_mirar", agente="Nadia"), recollect)
+    model.on("Which word?", recollect)
 
     sent = orq.submit("Lead the team.", "Ana", allow=["abrir(claude)", "abrir(opencode)"])
     until(lambda: len(orq.questions()) == 2 or orq.events(sent, "model_failed"), START_SECONDS)
