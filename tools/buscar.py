@@ -162,8 +162,8 @@ def _denier(rules: tuple[str, ...]) -> Callable[[str], bool]:
         return lambda path: False
     from pathspec import GitIgnoreSpec
 
-    specs = [GitIgnoreSpec.from_lines([pattern]) for pattern in patterns]
-    return lambda path: any(spec.match_file(path) for spec in specs)
+    specs = [GitIgnoreSpec.from_lines([pattern.lower()]) for pattern in patterns]
+    return lambda path: any(spec.match_file(path.lower()) for spec in specs)
 
 
 def _report(matches: list[Match], context: Context) -> str:

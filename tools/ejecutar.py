@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from events.values import Plan
-from tools import history, job_report, sandbox, shell_env
+from tools import history, job_report, sandbox, sandbox_git, shell_env
 from tools.jobs import Job, Order, Result
-from tools.shell_needs import needs_of
+from tools.secrets import ordered
+from tools.shell_needs import needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -71,7 +72,8 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
     order = Order(argv, context.folder, call.segundos, writes=not plan.read_only)
     if _confined(context):
         (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
-        box = sandbox.build(context, _writes(plan, context), call.red, scratch)
+        reach = reach_of(call.comando, context)
+        box = sandbox.build(context, _writes(plan, context), call.red, scratch, reach)
         env = shell_env.sandboxed(context, box.git_settings)
         order.argv = [sandbox.program("bwrap"), *argv]
         order.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
@@ -98,10 +100,14 @@ def _collect(
 def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> str:
     notes = job_report.ending(result, call.segundos)
     if _confined(context):
-        notes = job_report.hints(result, context, call.red, _writes(plan, context)) + notes
+        # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
+        masked = not plan.read_only and any(mark in call.comando.strip() for mark in "|;\n")
+        failed = masked or result.exit != 0 or result.ending == "timeout"
+        notes = job_report.hints(result, context, failed, call.red, _writes(plan, context)) + notes
     footer = "\n".join(f"[{note}]" for note in notes)
     room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
-    printed = job_report.output(result, context.secrets, room).rstrip()
+    secrets = ordered((*context.secrets, *sandbox_git.credentials(context.folder, context.env)))
+    printed = job_report.output(result, secrets, room).rstrip()
     return f"{printed}\n{footer}" if printed else footer
 
 
@@ -109,8 +115,8 @@ TOOL = Tool(
     "ejecutar",
     "run",
     "Run a bash line in the project's root, with no input; returns output and exit status. "
-    "Sandboxed: writes only to the project and /tmp; no network unless `red`. "
-    "/tmp, cd, variables and background processes last for one call.",
+    "Sandboxed: writes only to the project and your own /tmp; no network unless `red`. "
+    "cd, variables and background processes last for one call.",
     Ejecutar,
     inspect,
     run,

@@ -1,13 +1,18 @@
 """Words a finished job for the model: its output, how it ended, and the sandbox's part in it."""
 
+import os
 import re
+from contextlib import suppress
 
+from tools import shell_env
 from tools.jobs import Result
-from tools.sandbox import STAND_IN
+from tools.sandbox import MAX_STAND_IN_BYTES, STAND_IN
+from tools.sandbox_scan import scan
 from tools.secrets import mask, mask_head
 from tools.tool import Context
 
 CUT_NOTE_BYTES = 60
+MAX_NAMED = 3
 
 ENDINGS = {
     "exited": "exit {exit}",
@@ -27,6 +32,7 @@ _OFFLINE = re.compile(
 _UNWRITABLE = re.compile(r"read-?only (file ?system|database)|EROFS|resource busy", re.IGNORECASE)
 _HIDDEN = re.compile(r"\.sock\b|\.ssh\b|\.aws\b|ssh-agent|authentication agent|publickey|D-?Bus")
 _ABSENT = re.compile(r"/tmp/.*No such file|No such file.*/tmp/")
+_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+")
 
 
 def ending(result: Result, seconds: float) -> list[str]:
@@ -56,10 +62,9 @@ def output(result: Result, secrets: tuple[str, ...], max_bytes: int) -> str:
     return head.decode(errors="ignore") + note + tail.decode(errors="ignore")
 
 
-def hints(result: Result, context: Context, network: bool, writes: bool) -> list[str]:
+def hints(result: Result, context: Context, failed: bool, network: bool, writes: bool) -> list[str]:
     """Where the sandbox is the likely cause of what the command printed."""
     text, found = _decode(result.head + result.tail), []
-    failed = result.exit != 0 or result.ending == "timeout"
     if STAND_IN.decode()[:8] in text:
         found.append("secret and denied files are replaced by a stand-in. leer asks the user.")
     if failed and not network and _OFFLINE.search(text):
@@ -69,10 +74,37 @@ def hints(result: Result, context: Context, network: bool, writes: bool) -> list
     if failed and _HIDDEN.search(text):
         found.append("the host's sockets and credential folders are hidden.")
     if failed and _ABSENT.search(text):
-        found.append("/tmp starts empty for each command.")
+        found.append("/tmp is your own: it holds nothing of the user's or another agent's.")
+    if failed:
+        found += _withheld(text, context)
     if failed and text.startswith("bwrap: "):
         found.append("it could not be set up, so the command did not run.")
     return [f"sandbox: {hint}" for hint in found]
+
+
+def _withheld(text: str, context: Context) -> list[str]:
+    """The keys and secret files that a failure seems to miss."""
+    variables, found = set(_VARIABLE.findall(text)), []
+    if keys := sorted(variables & (context.env.keys() - shell_env.environment(context).keys())):
+        names = ", ".join(keys[:MAX_NAMED])
+        found.append(f"commands do not get {names}. The user can add it to the `pass_env` setting.")
+    if variables or "PEM" in text:
+        secret = scan(context.folder, context.deny, context.home).secret
+        missed = (
+            p for p in secret if _sets(p, variables) or ("PEM" in text and p.endswith(".pem"))
+        )
+        if files := [os.path.relpath(path, context.folder) for path in missed][:MAX_NAMED]:
+            names = ", ".join(files)
+            found.append(f"commands cannot read {names}. Use stand-in values, or tell the user.")
+    return found
+
+
+def _sets(path: str, variables: set[str]) -> bool:
+    if "env" in os.path.basename(path) and os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            names = re.findall(r"(?m)^(?:export )?(\w+) ?=", _decode(file.read(MAX_STAND_IN_BYTES)))
+            return not variables.isdisjoint(names)
+    return False
 
 
 def _what_is_writable(context: Context, writes: bool) -> str:
@@ -83,8 +115,8 @@ def _what_is_writable(context: Context, writes: bool) -> str:
             "only your folder and /tmp are writable, and git is read-only: orq commits your work."
         )
     return (
-        "only the project and /tmp are writable, except .git/config, .git/hooks, secret files and "
-        "denied paths. The user can add folders with the `writable` setting."
+        "only the project and /tmp are writable, except git's config and hooks, secret files and "
+        "denied paths; leave .git to git. The user can add folders with the `writable` setting."
     )
 
 

@@ -11,6 +11,7 @@ import select
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from msgspec.structs import asdict
 from tools.tool import ToolError
 
 END_SECONDS = 10  # how long a stop or a sweep waits for a wrapper
+UNUSED_TMP_SECONDS = 7 * 86_400
 
 _WRAPPER = str(Path(__file__).with_name("job_wrapper.py"))
 
@@ -165,6 +167,19 @@ def sweep(home: str, keep: set[str]) -> None:
     """Blocking. Ends and removes every job but those named."""
     for job in _end(home, keep):
         forget(home, job.folder.name)
+
+
+def tmp_of(home: str, agent: str) -> str:
+    """Blocking. An agent's /tmp. Making a new one removes those that have long been unused."""
+    folder = Path(home, "tmp", agent.replace("/", "_"))
+    if not folder.exists():
+        for other in folder.parent.glob("*"):
+            with suppress(OSError):
+                if other.stat().st_mtime < time.time() - UNUSED_TMP_SECONDS:
+                    shutil.rmtree(other, ignore_errors=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    os.utime(folder)
+    return str(folder)
 
 
 def _end(home: str, keep: set[str]) -> list[Job]:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from events.values import Need, Plan
+from tools.sandbox_git import hooks_folder
 from tools.secrets import is_secret_file, mask
 from tools.tool import Context, OutOfBounds, ToolError
 
@@ -57,6 +58,8 @@ def resolve_for_writing(given: str, context: Context) -> Place:
     place = resolve(given, context)
     if _is_gits(place):
         raise OutOfBounds(f"{given} belongs to git and cannot be written. Use git commands.")
+    if context.deny and place.real == os.path.realpath(f"{place.folder}/orq.toml"):
+        raise OutOfBounds(f"While deny rules apply, only the user changes {given}. Ask for it.")
     if given.endswith("/") or place.path == ".":
         raise ToolError(f"{given} names a folder. Give the path of a file.")
     return place
@@ -72,14 +75,16 @@ def confirm(place: Place, plan: Plan, context: Context) -> Place:
 def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
     secret = place.secret
     free = kind == "read" and not secret
+    hooks = hooks_folder(place.folder) if kind == "change" else ""
+    hook = bool(hooks) and _within(place.real, hooks)  # the user's own git will run it
     return Need(
         tool,
         kind,
         subject=place.path,
         aliases=(place.alias,) if place.alias else (),
         free=free,
-        guard="secret" if secret else "",
-        rule="" if free else f"{tool}({_pattern(place.path, alone=secret)})",
+        guard="secret" if secret else "outside" if hook else "",
+        rule="" if free else f"{tool}({_pattern(place.path, alone=secret or hook)})",
     )
 
 
@@ -143,7 +148,8 @@ def _follow(given: str, folder: str) -> Place:
     spelled = os.path.join(folder, given)
     real = os.path.realpath(spelled)
     if not _within(real, folder):
-        raise OutOfBounds(f"{given} leads outside the project. Tools reach only {folder}.")
+        tmp = " Only commands reach /tmp." * given.startswith("/tmp/")
+        raise OutOfBounds(f"{given} leads outside the project. Tools reach only {folder}.{tmp}")
     path = os.path.relpath(real, folder)
     # realpath gives up at a loop, and leaves the links after it unresolved.
     if _has_link(folder, path.split("/")):

@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tools import sandbox_git
-from tools.sandbox_scan import Found, scan
+from tools import jobs, sandbox_git
+from tools.sandbox_scan import Found, scan, secrets_under
 from tools.secrets import is_secret_file
+from tools.shell_needs import Reach
 from tools.tool import Context, OutOfBounds
 
 # Never PATH: it may lead into the project, where a command can leave a program of any name.
@@ -94,9 +95,11 @@ def denies_changes(context: Context) -> bool:
     return "change" in map(str.strip, context.deny)
 
 
-def build(context: Context, writes: bool, network: bool, scratch: Path) -> Sandbox:
+def build(
+    context: Context, writes: bool, network: bool, scratch: Path, reach: Reach | None = None
+) -> Sandbox:
     """Blocking. `scratch` is a folder of the job's own, for the stand-ins of hidden files."""
-    folder, mounts = context.folder, _Mounts(scratch)
+    folder, mounts, reach = context.folder, _Mounts(scratch), reach or Reach()
     found, data = scan(folder, context.deny, context.home), sandbox_git.data_folder(folder)
     for private in (*PRIVATE_FOLDERS, context.env.get("XDG_RUNTIME_DIR", "")):
         if os.path.isdir(private):
@@ -110,9 +113,9 @@ def build(context: Context, writes: bool, network: bool, scratch: Path) -> Sandb
     extra = (os.path.join(folder, _expand(path, context.env)) for path in context.writable)
     mounts.bind([path for path in extra if os.path.exists(path)], writes)
     mounts.bind([folder], writes)
-    mounts.bind(filter(None, [data]), writes and not context.isolated)
+    mounts.bind(filter(None, [data]), writes and reach.git and not context.isolated)
     hidden = [*_credentials(context.env), context.home, *found.hidden]
-    secret = found.secret + _secrets_beside(data, context)
+    secret = found.secret + _secrets_beside(data, context) + secrets_under(reach.outside, folder)
     watched: dict[str, str] = {}
     if writes:
         watched = _protect(mounts, context, found, data, hidden)
@@ -122,7 +125,7 @@ def build(context: Context, writes: bool, network: bool, scratch: Path) -> Sandb
     options = [
         *_probe()[0],
         *["--unshare-net"] * (not network),
-        *mounts.options(),
+        *mounts.options(context.agent and jobs.tmp_of(context.home, context.agent)),
         "--chdir",
         folder,
     ]
@@ -179,8 +182,13 @@ class _Mounts:
             self.add(path, "--ro-bind", str(stand_in))
         self.hidden.append(path)
 
-    def options(self) -> list[str]:
+    def options(self, tmp: str) -> list[str]:
+        """`tmp` is the folder to show as /tmp, if that is to outlast the command."""
         paths = sorted(self.at, key=lambda path: path.count("/"))
+        if tmp and self.at.get("/tmp") == ("--tmpfs",):
+            self.at["/tmp"] = ("--bind", tmp)
+            for path in (path for path in paths if path.startswith("/tmp/")):
+                _remove_links(tmp, path.removeprefix("/tmp/"))
         emptied = (path for path in self.hidden if self.at[path] == ("--tmpfs",))
         return [
             *(word for path in paths for word in (*self.at[path], path)),
@@ -188,12 +196,20 @@ class _Mounts:
         ]
 
 
+def _remove_links(folder: str, path: str) -> None:
+    """bwrap makes its mount points, and would follow a link that a command left in their way."""
+    for name in path.split("/"):
+        if os.path.islink(folder := f"{folder}/{name}"):
+            os.unlink(folder)
+
+
 def _protect(
     mounts: _Mounts, context: Context, found: Found, data: str, hidden: list[str]
 ) -> dict[str, str]:
     """Freezes, within what is writable, git's settings and whatever a deny rule covers."""
     git = sandbox_git.guards(context.folder, found.repositories)
-    frozen = [os.path.realpath(path) for path in (*found.frozen, *git.frozen)]
+    rules = [f"{context.folder}/orq.toml"] * bool(context.deny)
+    frozen = [os.path.realpath(path) for path in (*found.frozen, *git.frozen, *rules)]
     if context.isolated and os.path.basename(data) == ".git":
         frozen.append(os.path.dirname(data))
     frozen = [p for p in sorted(frozen) if mounts.over(p) == "--bind" and os.path.exists(p)]

@@ -6,8 +6,14 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tools.secrets import SECRET_FILES, secrets_in
+
 GIT_SECONDS = 5
 MAX_POINTER_BYTES = 4096
+
+_HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
+# Git takes a file without `diff` for a binary one, and shows none of its versions' lines.
+_UNSHOWN = [f"{name[1:]} !diff" if name[0] == "!" else f"{name} -diff" for name in SECRET_FILES]
 
 
 @dataclass
@@ -25,6 +31,29 @@ def data_folder(folder: str) -> str:
     return common if _is_git_folder(own) and os.path.isdir(f"{common}/objects") else ""
 
 
+def hooks_folder(folder: str) -> str:
+    """The folder of the project that the repository's `core.hooksPath` names, if there is one."""
+    if not (named := _HOOKS_PATH.findall(_config(folder))):
+        return ""
+    # Husky names `.husky/_`, whose scripts start those of `.husky`.
+    hooks = os.path.realpath(os.path.join(folder, named[-1].strip())).removesuffix("/_")
+    return hooks if hooks.startswith(folder + "/") else ""
+
+
+def credentials(folder: str, env: dict[str, str]) -> tuple[str, ...]:
+    """The tokens in git's settings, which `git remote -v` would show."""
+    return secrets_in(_config(folder) + _text(f"{env.get('HOME')}/.gitconfig"))
+
+
+def _config(folder: str) -> str:
+    return _text(f"{data}/config") if (data := data_folder(folder)) else ""
+
+
+def _text(path: str) -> str:
+    readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    return os.fsdecode(Path(path).read_bytes()) if readable else ""
+
+
 def guards(folder: str, repositories: list[str]) -> Guards:
     """What says which programs git runs, in the project's repository and those inside it."""
     result, roots = Guards(), [data_folder(folder)]
@@ -33,6 +62,8 @@ def guards(folder: str, repositories: list[str]) -> Guards:
             roots.append(entry)
         else:
             _guard(entry, result)
+    if hooks := hooks_folder(folder):
+        _guard(hooks, result)
     if not os.path.lexists(f"{folder}/.git"):
         roots.append(f"{folder}/.git")
     own = _follow(f"{folder}/.git", "gitdir:")
@@ -52,22 +83,22 @@ def guards(folder: str, repositories: list[str]) -> Guards:
 def settings(
     folder: str, hidden: list[str], env: dict[str, str], git: str, scratch: Path
 ) -> dict[str, str]:
-    """Git settings under which hidden files look unchanged, so that no stand-in is committed."""
+    """Git settings under which hidden files look unchanged, and their past versions stay unseen."""
     chosen = {"commit.gpgSign": "false", "tag.gpgSign": "false"}  # the keys are out of reach
     chosen |= {"gc.auto": "0", "maintenance.auto": "false"}  # it would be ended half-way
     inside = [path for path in hidden if path.startswith(folder + "/") and "\n" not in path]
-    if not inside or not git:
+    if not git:
         return chosen
     # A submodule matches patterns from its own root.
     names = [re.sub(r"[][*?\\ ]", r"\\\g<0>", _from_repository(path, folder)) for path in inside]
     quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in names)
-    additions = {"ignore": names, "attributes": [f'"{name}" filter=orq' for name in quoted]}
+    marked = [f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in quoted]
+    additions = {"ignore": names, "attributes": _UNSHOWN + marked}
     own = _users_files(folder, env, git)
     for key, kind in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
         base = env.get("XDG_CONFIG_HOME") or f"{env.get('HOME')}/.config"
-        users = Path(folder, own.get(key) or f"{base}/git/{kind}")
-        before = users.read_bytes() if users.is_file() and os.access(users, os.R_OK) else b""
-        (scratch / kind).write_bytes(before + os.fsencode("\n".join(["", *additions[kind], ""])))
+        before = _text(own.get(key) or f"{base}/git/{kind}")
+        (scratch / kind).write_bytes(os.fsencode("\n".join([before, *additions[kind], ""])))
         chosen[key] = f"/run/orq/{kind}"
     as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
     return chosen | {f"filter.orq.{key}": value for key, value in as_staged.items()}

@@ -6,6 +6,7 @@ A folder is listed again only when it has changed, so a scan costs one `stat` a 
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -17,6 +18,10 @@ from tools.secrets import is_secret_file
 DEPENDENCIES = {"node_modules", "site-packages", "__pycache__"}
 SETTLED_NS = 2_000_000_000  # a folder changed more recently may change again in the same tick
 MAX_CACHED_PROJECTS = 64
+# Commands have their own of these, or what passes for a secret there is a public certificate.
+SYSTEM = {"/dev", "/etc", "/nix", "/proc", "/run", "/snap", "/sys", "/tmp", "/usr"}
+MAX_OUTSIDE_ENTRIES = 20_000
+MAX_OUTSIDE_SECRETS = 500
 
 _ANY_NAME = "\x01"
 
@@ -34,6 +39,23 @@ class Found:
 def scan(folder: str, deny: tuple[str, ...], skip: str) -> Found:
     """Blocking."""
     return _scanner(folder, deny, skip).scan()
+
+
+def secrets_under(paths: list[str], project: str) -> list[str]:
+    """Blocking. The secret files at or below paths outside the project, the nearest first."""
+    pending = [path for path in paths if "/".join(path.split("/")[:2]) not in SYSTEM]
+    found = [path for path in pending if is_secret_file(path) and os.path.isfile(path)]
+    skipped, room = {project, *SYSTEM}, MAX_OUTSIDE_ENTRIES
+    for folder in pending:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (room := room - 1) < 0 or len(found) >= MAX_OUTSIDE_SECRETS:
+                    return found
+                if not entry.is_dir(follow_symlinks=False):
+                    found += [entry.path] * is_secret_file(entry.path)
+                elif entry.name not in (".git", *DEPENDENCIES) and entry.path not in skipped:
+                    pending.append(entry.path)
+    return found
 
 
 class _Scanner:

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
 MASK = "[secret hidden by orq]"
@@ -18,7 +18,7 @@ SECRET_FILES = (
     *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
     *("credentials.json", "client_secret*.json", "service-account*.json"),
     *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "*.tfstate", "*.tfstate.*"),
-    *("**/.aws/credentials", "**/.docker/config.json", "**/.kube/config"),
+    *("**/.aws/credentials", "**/.docker/config.json", "**/.kube/config", "**/.git/config"),
     *("!*.example", "!*.sample", "!*.template", "!*.dist", "!*.pub"),
     *("!example.env", "!sample.env", "!template.env", "!cacert.pem"),
     *("!id_*.py", "!id_*.go", "!id_*.rs"),
@@ -32,7 +32,7 @@ _SECRET_NAME = re.compile(
 # AUTH_URL and API_KEY_NAME are about a credential, and hold none.
 _ABOUT = re.compile(r"(AUTH|TOKEN)_(URL|URI|ENDPOINT)$|(_HOST|_DOMAIN|NAME|_TYPE|_METHOD|_MODE)$")
 _URL_PASSWORD = re.compile(r"://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
-_BEARER = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,]+)")
+_BEARER = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,\"]+)", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"([-_ ]|sk|api|key|token|secret|password|dummy|test|fake|local|no|not|needed|required)+"
 )
@@ -63,17 +63,31 @@ def is_secret_name(name: str) -> bool:
 
 
 def secret_values(env: Mapping[str, str]) -> tuple[str, ...]:
-    """The values to mask, longest first so that none leaves a part of another showing."""
+    """The values to mask."""
     found: set[str] = set()
     for name, value in env.items():
-        for password, token in _URL_PASSWORD.findall(value):
-            found |= {password, unquote(password), token}
+        found |= _url_passwords(value)
         if is_secret_name(name) and not _ABOUT.search(name.upper()) and not _is_path(name, value):
             # A search shows a key of many lines one line at a time.
             lines = (line for line in value.splitlines() if not line.startswith("-----"))
             found |= set(_BEARER.findall(value))
             found |= {value.strip(), *(s for line in lines if len(s := line.strip()) >= 32)}
-    return tuple(sorted(filter(_is_distinctive, found), key=lambda value: (-len(value), value)))
+    return ordered(filter(_is_distinctive, found))
+
+
+def secrets_in(settings: str) -> tuple[str, ...]:
+    """The values to mask for the addresses and headers in a file of settings."""
+    return ordered(filter(_is_distinctive, {*_url_passwords(settings), *_BEARER.findall(settings)}))
+
+
+def ordered(secrets: Iterable[str]) -> tuple[str, ...]:
+    """Longest first, so that masking one leaves no part of another showing."""
+    return tuple(sorted(secrets, key=lambda value: (-len(value), value)))
+
+
+def _url_passwords(text: str) -> set[str]:
+    found = _URL_PASSWORD.findall(text)
+    return {value for password, token in found for value in (password, unquote(password), token)}
 
 
 def _is_path(name: str, value: str) -> bool:

@@ -39,7 +39,7 @@ _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|(?<![ \t])\\\n|\\[ \t]\\\n|\}[<
 _BETWEEN_WORDS = re.compile(rb"(?:[ \t]++(?:\\\n)?)++")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[{]")
-_PLAIN_TEST = re.compile(r"\[ (?!.*-v)[\w ./=!-]* \]")
+_PLAIN_TEST = re.compile(r'\[ ((?!.*-v)[\w ./=!-]*|(! )?-[defnsz] "\$\w+[\w./-]*") \]')
 _REDIRECTION = re.compile(r"\d?(>>?\|?|<+)&?[ \t]*([^\s;&|()`<>]*)")
 
 

@@ -1,7 +1,10 @@
 """What a shell line must be permitted: each command, each file that it writes, the network."""
 
+import glob
 import os
 import re
+from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -9,29 +12,66 @@ from events.values import Need
 from tools import shell, shell_words
 from tools.secrets import is_secret_file
 from tools.shell import Line, Part
-from tools.tool import ToolError
+from tools.tool import Context, ToolError
 
 MAX_NESTED_LINES = 32
 MAX_FOLDERS = 16
+MAX_GLOB_CHARS = 512  # a longer word is a script or a message
+MAX_GLOB_MATCHES = 1000
+
+_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
+
+
+@dataclass
+class Reach:
+    """What a line's words tell the sandbox."""
+
+    outside: list[str] = field(default_factory=list)  # real paths that it names
+    git: bool = True  # it may have reason to write in `.git`
+
+
+def reach_of(command: str, context: Context) -> Reach:
+    """Blocking."""
+    line, guessed = _read(command)
+    parts, home = line.parts + guessed.parts, context.env.get("HOME", "~")
+    folders = _folders(parts, context.folder)
+    readers = [p.words for p in parts if p.words and p.words[0] not in shell_words.LISTING - {"cd"}]
+    words = {_HOME.sub(lambda _: home, word) for words in readers for word in words[1:]}
+    leaving = (word for word in words if word.startswith("/") or ".." in word or folders[1:])
+    named = {path for word in leaving for path in _paths(word, folders)}
+    outside = sorted(path for path in named if not f"{path}/".startswith(context.folder + "/"))
+    only_files = all(
+        shell_words.is_read_only(part) or shell_words.FILE_COMMANDS.intersection(part.words[:1])
+        for part in parts
+    )
+    git = any(re.search(r"^git$|\.git\b.*\.lock$|\.git/info/", word) for word in words)
+    return Reach(outside, git or line.unclear or bool(line.targets) or not only_files)
+
+
+def _paths(word: str, folders: list[str]) -> list[str]:
+    """The real paths that a word may name."""
+    if len(word) > MAX_GLOB_CHARS:
+        return []
+    found = (os.path.join(f, path) for f in folders for path in glob.iglob(word, root_dir=f))
+    return [os.path.realpath(path) for path in islice(found, MAX_GLOB_MATCHES)]
 
 
 def needs_of(command: str, folder: str, network: bool, confined: bool) -> tuple[Need, ...]:
     """Blocking: it resolves links. Outside the sandbox, showing a file is never free."""
     line, guessed = _read(command)
-    needs = [_to_run(part, confined) for part in line.parts]
+    folders = _folders(line.parts + guessed.parts, folder)
+    needs = [_to_run(part, folders, confined) for part in line.parts]
     if line.unclear or not needs:
         # No pattern allows an empty subject, and a deny rule still sees whatever was guessed.
-        found = [_to_run(part, confined) for part in guessed.parts]
+        found = [_to_run(part, folders, confined) for part in guessed.parts]
         aliases = (text for need in found for text in (need.subject, *need.aliases))
         needs.append(Need("ejecutar", "run", aliases=tuple(dict.fromkeys(aliases))))
         needs += (need for need in found if need.guard)
     if network:
         users = [need for need in needs if not need.free] or needs
         needs += [_to_connect(need) for need in users]
-    folders = _folders(line.parts + guessed.parts, folder)
     needs += (_to_write(target, folders) for target in line.targets)
-    if not confined:
-        needs += _to_read(line.parts + guessed.parts, folders)
+    needs += _to_read(line.parts + guessed.parts, folders, confined)
     needs += (_to_write(target, folders) for target in guessed.targets if _is_file(target))
     return tuple(dict.fromkeys(needs))
 
@@ -52,10 +92,13 @@ def _read(command: str) -> tuple[Line, Line]:
     return whole, guessed
 
 
-def _to_run(part: Part, confined: bool) -> Need:
+def _to_run(part: Part, folders: list[str], confined: bool) -> Need:
     # The permission rules take the last spelling for the one that discards.
     spellings = sorted(shell_words.spellings(part.words), key=shell_words.discards)
     discards = bool(spellings) and shell_words.discards(spellings[-1])
+    discards = discards and not _switches_branch(part, folders)
+    if doomed := _removed_repository(spellings, folders):
+        discards, spellings = True, [*spellings, ("rm", doomed)]
     free = shell_words.is_read_only(part)
     return Need(
         "ejecutar",
@@ -64,8 +107,25 @@ def _to_run(part: Part, confined: bool) -> Need:
         tuple(" ".join(words) for words in (part.words, *spellings)),
         free=free and (confined or _only_lists(part)),
         guard="discard" if discards else "",
-        rule=f"ejecutar({shell_words.pattern(part)})",
+        rule="" if doomed else f"ejecutar({shell_words.pattern(part)})",
     )
+
+
+def _switches_branch(part: Part, folders: list[str]) -> bool:
+    """`git checkout NAME` loses nothing unless NAME is a file."""
+    if not re.fullmatch(r"git checkout( -q)? \w[\w./-]*", " ".join(part.typed)):
+        return False
+    return all(os.path.isdir(f) and not os.path.lexists(f"{f}/{part.words[-1]}") for f in folders)
+
+
+def _removed_repository(spellings: list[shell_words.Words], folders: list[str]) -> str:
+    """The word by which `rm` or `mv` would take away the project's history, if there is one."""
+    objects = f"{folders[0]}/.git/objects/"
+    sources = (w[1:] if w[0] == "rm" else w[1:-1] for w in spellings if w[0] in ("rm", "mv"))
+    for word in (word for words in sources for word in words):
+        if any(objects.startswith(path.rstrip("/") + "/") for path in _paths(word, folders)):
+            return word
+    return ""
 
 
 def _only_lists(part: Part) -> bool:
@@ -90,10 +150,11 @@ def _is_file(guessed: Part) -> bool:
     return not re.fullmatch(r"\d+|-|/dev/null", guessed.words[0])
 
 
-def _to_read(parts: list[Part], folders: list[str]) -> list[Need]:
-    """With no sandbox to hide them, the files that a line names count as read."""
-    words = dict.fromkeys(word for part in parts for word in part.words[1:])
-    named = (w for w in words if any(os.path.lexists(os.path.join(f, w)) for f in folders))
+def _to_read(parts: list[Part], folders: list[str], confined: bool) -> list[Need]:
+    """A named file counts as read where no mount hides it: in git's history, or with no sandbox."""
+    words = dict.fromkeys(word for part in parts for word in part.words[1:] if not confined)
+    named = [w for w in words if any(os.path.lexists(os.path.join(f, w)) for f in folders)]
+    named += (path for part in parts for path in shell_words.shown_from_history(part.words))
     needs = (_to_write(Part((word,), (word,)), folders) for word in named if word)
     return [
         replace(n, tool="leer", kind="read", free=not n.guard, rule=_rule_for("leer", n))

@@ -14,23 +14,30 @@ LISTING = {"[", "basename", "cd", "dirname", "echo", "false", "ls", "pwd", "true
 READ_ONLY = LISTING | {
     *("cat", "cmp", "comm", "cut", "df", "diff", "du", "grep", "head", "nl", "readlink"),
     *("realpath", "sha256sum", "stat", "tac", "tail", "tr", "wc", "whoami"),
+    *("column", "date", "id", "jq", "md5sum", "od", "seq"),
 }
 # Read-only, unless a word matches: those write a file or start a program.
 READ_ONLY_UNLESS = {
+    "file": r"-\w*C|--co",
     "find": r"-(exec|ok|delete|fprint|fls)",
+    "printf": r"-v",
     "rg": r"--(pre|hostname-bin)",
     "sort": r"-\w*[oT]|--(o|co|t)",
+    "test": r"-v",
     "tree": r"-\w*[oR]",
     "uniq": r"[^-]|--?$",
 }
 GIT_READ_ONLY = {
     *("blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree"),
     *("merge-base", "rev-list", "rev-parse", "shortlog", "show", "status"),
+    *("check-ignore", "for-each-ref", "show-ref"),
 }
 # Read-only when all the arguments, joined, match.
 GIT_READ_ONLY_WITH = {
     "branch": r"((-[arv]+|--all|--list|--show-current)( |$))*",
-    "remote": r"(-v)?",
+    "config": r"-l|--list|(--get )?\w+\.[\w.-]+",
+    "reflog": r"(-\d+|-n \d+)?",
+    "remote": r"(-v|get-url \w+)?",
     "stash": r"list",
     "tag": r"(-l|--list)?",
     "worktree": r"list",
@@ -38,7 +45,7 @@ GIT_READ_ONLY_WITH = {
 # They discard work when this is found in the arguments, each with a space before it.
 GIT_DISCARDS = {
     "branch": r" (-\w*[DMCf]|--force)",
-    "checkout": r"^(?! -b [^ ]+( [^- ][^ ]*)?$)",  # a branch's name cannot be told from a file's
+    "checkout": r"^(?!( -q)? (-|(-qb|-b) [^ ]+( [^- ][^ ]*)?)$)",
     "checkout-index": r" (-\w*f|--force)",
     "clean": r"^(?!( -\w+)* (-[dxX]*n|--dry-run))",
     "push": r" (-\w*[fd]|--force|--delete|--mirror|--prune|[+:])",
@@ -52,7 +59,10 @@ GIT_DISCARDS = {
     "update-ref": r" -d",
     "worktree": r"^ remove.* (-f|--force)",
 }
+# They change files in bulk, and have no business in `.git`.
+FILE_COMMANDS = {"chmod", "cp", "find", "mkdir", "mv", "perl", "rm", "sed", "touch", "xargs"}
 
+_SED_PRINTS = re.compile(r"-n (\d+|/[^/\\\[\n]*/)(,(\+?\d+|\$|/[^/\\\[\n]*/))?p")
 _GIT_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 _SHELLS = {"bash", "dash", "ksh", "sh", "zsh"}
 # Their later words are another command. Keywords are here for lines that were only guessed at.
@@ -85,7 +95,10 @@ def is_read_only(part: Part) -> bool:
     if name in READ_ONLY_UNLESS:
         return not any(re.match(READ_ONLY_UNLESS[name], word) for word in arguments)
     if name == "sed":
-        return bool(re.fullmatch(r"-n \d+(,(\d+|\$))?p( [^- ][^ ]*)*", " ".join(arguments)))
+        options = any(word.startswith("-") for word in arguments[2:])
+        return bool(_SED_PRINTS.fullmatch(" ".join(arguments[:2]))) and not options
+    if name == "xargs":
+        return next((word for word in arguments if word not in ("-0", "-r")), "") in READ_ONLY
     return name == "git" and _git_only_reads(arguments)
 
 
@@ -105,6 +118,18 @@ def discards(words: Words) -> bool:
         return False
     arguments = "".join(" " + re.sub(r"\s", "_", word) for word in words[2:])
     return bool(re.search(GIT_DISCARDS[words[1]], arguments))
+
+
+def shown_from_history(words: Words) -> list[str]:
+    """The files whose committed text `git show REV:FILE`, `cat-file` or `blame` would print."""
+    found: list[str] = []
+    for plain in spellings(words):
+        named = [word for word in plain[2:] if not word.startswith("-")]
+        if plain[:2] in (("git", "show"), ("git", "cat-file")):
+            found += (word.rpartition(":")[2] for word in named if ":" in word)
+        elif plain[:2] == ("git", "blame"):
+            found += named
+    return found
 
 
 def spellings(words: Words) -> list[Words]:

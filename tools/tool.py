@@ -33,6 +33,7 @@ class Context(Struct):
     isolated: bool = False  # the folder is this agent's own worktree
     resumed: bool = False  # the call was logged by an earlier daemon
     max_output_bytes: int = 30_000  # less for a model with a small window
+    agent: str = ""  # `SESSION-NAME`, whose /tmp a command has. Empty: one that ends with it
 
 
 class Outcome(Struct):

@@ -133,3 +133,16 @@ def test_the_rule_offered_covers_the_files_folder_and_no_more(agent, path, cover
     rule = agent.plan("escribir", ruta=path, contenido="").needs[0].rule
     spec = GitIgnoreSpec.from_lines([rule.removeprefix("escribir(").removesuffix(")").strip()])
     assert [spec.match_file(p) for p in (path, covers, leaves)] == [True, True, False]
+
+
+def test_a_hook_kept_in_the_project_is_guarded_and_deny_rules_cannot_be_edited_away(agent):
+    agent.put(".git/HEAD", "")
+    agent.put(".git/objects/x", "")
+    agent.put(".git/config", "[core]\n\thooksPath = .githooks\n")
+    names = (".githooks/pre-commit", "orq.toml")
+    guards = [agent.plan("escribir", ruta=name, contenido="x").needs[0].guard for name in names]
+    assert guards == ["outside", ""]
+    assert agent.plan("leer", ruta=".git/config").needs[0].guard == "secret"
+    agent.context.deny = ("leer(SRC/**)",)
+    assert "only the user changes" in agent.call("escribir", ruta="orq.toml", contenido="").text
+    assert "No matches" in agent.call("buscar", patron="inside").text

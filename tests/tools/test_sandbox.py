@@ -10,7 +10,7 @@ from commands import Shop
 from harness import needs
 
 from events.values import Plan
-from tools import sandbox, sandbox_scan
+from tools import jobs, sandbox, sandbox_scan
 from tools.ejecutar import TOOL, Ejecutar
 
 SECRET = "TOKEN=only-the-user-may-see-this-value"
@@ -150,6 +150,72 @@ def test_deny_rules_on_files_hold_for_commands(shop):
     assert succeeding(shop, *lines, deny=("editar(app/db/**)",)) == list(lines[:2])
     lines = ("grep a a.txt", "grep -x x docs/a", "grep -x x notes.md", "mv docs x")
     assert succeeding(shop, *lines, deny=("leer(docs/**)", "leer(*.md)")) == [lines[0]]
+
+
+def test_an_agents_tmp_lasts_between_its_commands_and_is_its_own(shop):
+    shop.ok("mv a.txt /tmp/a.bak", agent="s-Ana")
+    assert "/tmp is your own" in shop.run("cat /tmp/a.bak", agent="s-Bruno").text
+    assert shop.ok("mv /tmp/a.bak a.txt && cat a.txt", agent="s-Ana") == "a"
+    os.utime(shop.state / "tmp/s-Bruno", (0, 0))
+    jobs.tmp_of(str(shop.state), "s-Carla")
+    assert sorted(os.listdir(shop.state / "tmp")) == ["s-Ana", "s-Carla"]
+
+
+def test_a_link_left_in_tmp_leads_no_mount_astray():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        shop = Shop(Path(folder))
+        left = Path(jobs.tmp_of(str(shop.state), "s-Ana"), os.path.basename(folder))
+        left.symlink_to("elsewhere")
+        assert shop.ok("cat a.txt", agent="s-Ana") == "a"
+        assert not left.is_symlink()
+
+
+def test_secret_files_outside_the_project_are_hidden_from_a_line_that_leads_to_them(shop):
+    shop.host(f"mkdir -p ../api/app ~/b; echo {SECRET} | tee ../api/app/.env ../api/x > ~/b/.env")
+    lines = ("cat ../api/app/.env", "cd ../api && cat app/.e*", "cat $HOME/b/.env", "cat ~/*/.env")
+    assert [line for line in lines if "TOKEN" in shop.ok(line)] == []
+    assert shop.ok("grep -rl TOKEN ..") == "../api/x"
+
+
+def test_git_shows_no_secret_from_its_history_or_its_settings(shop):
+    shop.host(f"mkdir docs; echo {SECRET} | tee .env old.pem docs/a > .env.example; git add .")
+    shop.host("git commit -qm keys; git rm -q old.pem; git commit -qm gone")
+    shown = shop.ok("git log -p; git grep TOKEN HEAD~", deny=("leer(docs/**)",))
+    assert shown.count(SECRET) == 2  # both are the example's
+    for line in ("git show HEAD~:old.pem", "git -C . cat-file -p :.env", "git blame .env"):
+        assert shop.verdict(line, yes=True).why == "it touches a file that holds secrets"
+    assert shop.verdict("git show HEAD:docs/a", deny=("leer(docs/**)",)).decision == "deny"
+    assert shop.verdict("git show HEAD:docs/a").decision == "allow"
+    shop.host("git remote add origin https://me:made-up-1234@example.invalid/a")
+    shop.host("git config http.extraheader 'AUTHORIZATION: basic made-up-5678'")
+    assert "made-up" not in shop.ok("git remote -v; cat .git/config")
+
+
+def test_the_folder_of_hooks_path_and_the_file_of_deny_rules_cannot_be_written(shop):
+    shop.host("mkdir -p .husky/_; git config core.hooksPath .husky/_; touch orq.toml")
+    lines = ("echo > orq.toml", "touch .husky/_/x", "touch .husky/pre-commit", "mv .husky x")
+    assert succeeding(shop, *lines) == [lines[0]]
+    assert succeeding(shop, *lines, deny=("red",)) == []
+
+
+def test_a_bulk_change_of_files_leaves_the_repository_whole(shop):
+    shop.ok("find . -type f | xargs sed -i 's/[am]/b/' || true")
+    assert "leave .git to git" in shop.run("find . -mindepth 1 -delete").text
+    assert shop.host("git show HEAD:a.txt; touch .git/index.lock") == "a\n"
+    shop.ok("rm .git/index.lock")
+    lines = ("rm -rf .git && git init", "rm -r .[!.]*", f"rm -rf {shop.project}", "mv .git x")
+    assert {shop.verdict(x, yes=True).why for x in lines} == {"it can discard work"}
+    assert shop.verdict(lines[0], allow=("ejecutar(rm -rf *)", "run")).decision == "ask"
+    assert shop.verdict("rm -rf * .cache; mv a .", yes=True).decision == "allow"
+
+
+def test_a_failure_that_the_sandbox_caused_says_so(shop):
+    shop.host("echo DB_URL=x > .env")
+    env = shop.env | {"SECRET_KEY": "made-up-1234"}
+    assert "`writable` setting" in shop.ok("touch ~/b 2>&1 | tail -1")
+    assert "`pass_env` setting" in shop.run("set -u; echo $SECRET_KEY", env=env).text
+    assert "cannot read .env" in shop.run("set -u; . .env; echo $DB_URL").text
+    assert "sandbox" not in shop.ok("echo DB_URL: connection refused | cat")
 
 
 def test_bwrap_is_never_taken_from_the_senders_path(shop):

@@ -31,6 +31,8 @@ def test_read_only_commands_run_unasked():
         *('for f in *.py; do wc -l "$f"; done', "find . -name '*.py'", "sed -n 1,5p a"),
         *("[ -f a ] && cat a", "cat <<'E'\n$(rm a) `rm b`\nE", "ls \\\n  -l", 'echo "${HOME}"'),
         *("git diff HEAD~1 -- a", "echo $(pwd) # rm a", "git branch -a", "cat < a", "ls\nls\n"),
+        *('[ -f "$f" ] && date', "test -d a", "sed -n '/^def a/,/^def/p' a", "ls | xargs wc -l"),
+        *("git config --get user.name", "git reflog -5", "printf '%s' a | jq ."),
     ]
     assert wrong(lines, "allow") == []
 
@@ -42,6 +44,8 @@ def test_a_read_only_name_that_writes_or_starts_something_asks():
         *("rg --pre x a", "sed -n '1w f' a", "./ls", "PATH=. ls", "PATH=.; ls", "find . $X"),
         *("for PATH in .; do ls; done", "find . 2>/dev/null -delete", "find . -{delete,}"),
         *("[ a > f ]", "ls() { :; }", "echo $((x))", "echo ${x@P}", "cat < /dev/tcp/a/1", "# a"),
+        *("ls | xargs rm", "xargs -I cat rm", "git config a.b c", "printf -v PATH .; ls"),
+        *("sed -n '/a/w f' a", "sed -n 1p -i a", "git reflog expire", '[ "$a" "$b" ]'),
     ]
     assert wrong(lines, "ask") == []
 
@@ -96,6 +100,21 @@ def test_git_commands_that_discard_work_need_a_rule_that_names_them():
     assert wrong(harmless, "allow", yes=True) == []
     named = ("ejecutar(git stash *)", "ejecutar(git reset --hard *)")
     assert wrong(["git stash", "git reset --hard HEAD"], "allow", allow=named) == []
+
+
+def test_git_checkout_asks_only_where_it_may_name_a_file(shop):
+    shop.host("mkdir -p sub; touch sub/b")
+    rules = {"yes": True, "folder": str(shop.project)}
+    branches = [
+        "git checkout main",
+        "git checkout -q fix/a",
+        "git checkout -qb x",
+        "git checkout -",
+    ]
+    assert wrong(branches, "allow", **rules) == []
+    files = ["git checkout a.txt", "cd sub; git checkout b", "git -C sub checkout b"]
+    files += ["cd $X; git checkout b", "git checkout '*.txt'", "git checkout main a.txt"]
+    assert wrong(files, "ask", **rules) == []
 
 
 @pytest.mark.parametrize(
