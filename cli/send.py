@@ -1,5 +1,6 @@
 """`orq send`, `wait` and `talk`: a request, its progress on stderr, and its result on stdout."""
 
+import math
 import os
 import sys
 from contextlib import suppress
@@ -49,6 +50,9 @@ SETTING_OF_FLAG = {"model": "model.name", "effort": "model.effort"} | {
 def settings_of(context: typer.Context) -> dict[str, Any]:
     """The flags that were given, by the names of their settings."""
     flags = {key: context.params.get(name) for name, key in SETTING_OF_FLAG.items()}
+    for key, value in flags.items():
+        if isinstance(value, float) and not math.isfinite(value):  # JSON would drop it
+            raise Failure(f"--{key} should be a finite number.", USAGE)
     return {key: v for key, v in flags.items() if v not in (None, (), []) and v is not False}
 
 

@@ -29,6 +29,7 @@ def test_stdout_is_the_result_alone_and_comes_after_the_wake(orq, model):
         (error(401, "bad key"), [], 1, "bad key"),
         (call("escribir", ruta="x", contenido="new"), [], 3, "+new"),
         ("unused", ["--budget", -1], 2, "budget"),
+        ("unused", ["--budget", "nan"], 2, "--budget should be a finite number"),
     ],
 )
 def test_a_request_that_is_not_done_has_its_own_exit_status(orq, model, reply, flags, status, told):
