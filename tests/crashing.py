@@ -32,6 +32,9 @@ FAULTS = (
     "wakes missed",
     "wakes doubled",
     "line messages missed or doubled",
+    "compactions missed or doubled",
+    "questions missed or doubled",
+    "stray files",
     "calls that failed",
     "sessions that fail verify",
 )
@@ -87,8 +90,8 @@ def patiently(action, *arguments, **fields):
 # The team run. No edit or command of it is harmless to repeat.
 
 
-def appends(word, program="echo"):
-    return call("ejecutar", comando=f"{program} {word} >> ran.txt; sleep 0.05; echo ok")
+def appends(printing):
+    return call("ejecutar", comando=f"{printing} >> ran.txt; sleep 0.05; echo ok")
 
 
 def inserts(word, path="list.txt"):
@@ -121,10 +124,11 @@ def script_the_team(model):
     model.on(
         "build the package",
         call("leer", ruta="long.txt"),
-        [call("leer", ruta="list.txt"), inserts("one"), appends("build"), inserts("two")],
+        [call("leer", ruta="list.txt"), inserts("one"), appends("echo build"), inserts("two")],
         "built",
     )
-    model.on("polish the package", [appends(r"'polish\n'", "printf"), inserts("three")], "polished")
+    asked_about = appends("""awk 'BEGIN { print "polish" }'""")
+    model.on("polish the package", [asked_about, inserts("three")], "polished")
     model.on(
         "write the notes",
         [call("leer", ruta="notes.txt"), inserts("note", "notes.txt")],
@@ -200,9 +204,10 @@ class TeamRun:
         found["runs unfinished or wrong"] = int(
             (self.result.get("status"), self.result.get("text")) != ("done", "shipped")
             or not all(word in woken for word in ("built", "written", "port 8080", "polished"))
-            or (kinds["memory_compacted"], kinds["question_asked"]) != (1, 2)
-            or self.files() != {".git", "long.txt", *self.COMMANDS, *self.EDITS}
         )
+        found["compactions missed or doubled"] = abs(kinds["memory_compacted"] - 1)
+        found["questions missed or doubled"] = abs(kinds["question_asked"] - 2)
+        found["stray files"] = len(self.files() - {".git", "long.txt", *self.COMMANDS, *self.EDITS})
         with self.user.daemon.read() as reader:
             self.differences = [verify(reader, sent["session"]) for sent, _ in self.acknowledged]
         found["sessions that fail verify"] = sum(map(bool, self.differences))
