@@ -3,7 +3,9 @@
 from tools.edits import Edit, edit_tool
 from tools.paths import Place
 from tools.text import plain, splice
-from tools.tool import Context, Tool
+from tools.tool import Context, Tool, ToolError
+
+END_CHARS = 200
 
 
 class Escribir(Edit):
@@ -11,7 +13,17 @@ class Escribir(Edit):
 
 
 def rewrite(call: Escribir, text: str | None, place: Place, context: Context) -> str:
-    return splice(text, 0, len(plain(text)), call.contenido) if text else call.contenido
+    if not text:
+        return call.contenido
+    old, new = plain(text), plain(call.contenido)
+    # What a model writes back after it has read only the first page.
+    paged = len(old) > context.max_output_bytes
+    if paged and len(new) < len(old) and old[-END_CHARS:].strip() not in new:
+        raise ToolError(
+            f"{place.path} is longer than a page, and this would drop its end. Use editar. "
+            "To replace it whole, remove it with a command first."
+        )
+    return splice(text, 0, len(old), call.contenido)
 
 
 TOOL: Tool[Escribir, Context] = edit_tool(

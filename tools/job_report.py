@@ -89,13 +89,13 @@ def _withheld(text: str, context: Context) -> list[str]:
         names = ", ".join(keys[:MAX_NAMED])
         found.append(f"commands do not get {names}. The user can add it to the `pass_env` setting.")
     if variables or "PEM" in text:
-        secret = scan(context.folder, context.deny, context.home).secret
+        secret = scan(context.folder, context).secret
         missed = (
             p for p in secret if _sets(p, variables) or ("PEM" in text and p.endswith(".pem"))
         )
         if files := [os.path.relpath(path, context.folder) for path in missed][:MAX_NAMED]:
             names = ", ".join(files)
-            found.append(f"commands cannot read {names}. Use stand-in values, or tell the user.")
+            found.append(f"commands cannot read {names}. The user can add it to `pass_files`.")
     return found
 
 

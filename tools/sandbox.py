@@ -100,7 +100,7 @@ def build(
 ) -> Sandbox:
     """Blocking. `scratch` is a folder of the job's own, for the stand-ins of hidden files."""
     folder, mounts, reach = context.folder, _Mounts(scratch), reach or Reach()
-    found, data = scan(folder, context.deny, context.home), sandbox_git.data_folder(folder)
+    found, data = scan(folder, context), sandbox_git.data_folder(folder)
     for private in (*PRIVATE_FOLDERS, context.env.get("XDG_RUNTIME_DIR", "")):
         if os.path.isdir(private):
             mounts.add(os.path.realpath(private), "--tmpfs")
@@ -252,7 +252,7 @@ def _secrets_beside(data: str, context: Context) -> list[str]:
     main = os.path.dirname(data)
     if os.path.basename(data) != ".git" or main == context.folder:
         return []
-    found = scan(main, context.deny, context.home)
+    found = scan(main, context)
     return found.secret + found.hidden
 
 

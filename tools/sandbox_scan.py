@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathspec import GitIgnoreSpec
 
 from tools.secrets import is_secret_file
+from tools.tool import Context
 
 # Other people's code: large, and its keys are test data that its own programs need.
 DEPENDENCIES = {"node_modules", "site-packages", "__pycache__"}
@@ -36,9 +37,12 @@ class Found:
     repositories: list[str] = field(default_factory=list)  # every `.git`
 
 
-def scan(folder: str, deny: tuple[str, ...], skip: str) -> Found:
+def scan(folder: str, context: Context) -> Found:
     """Blocking."""
-    return _scanner(folder, deny, skip).scan()
+    found = _scanner(folder, context.deny, context.home).scan()
+    passed = GitIgnoreSpec.from_lines(context.pass_files)
+    found.secret = [path for path in found.secret if not passed.match_file(path[len(folder) :])]
+    return found
 
 
 def secrets_under(paths: list[str], project: str) -> list[str]:

@@ -24,6 +24,7 @@ class Context(Struct):
     job: str  # names this call, the same after a restart; safe as a file name
     env: dict[str, str] = {}  # the sender's, keys and tokens included
     pass_env: tuple[str, ...] = ()  # keys and tokens that commands may have
+    pass_files: tuple[str, ...] = ()  # patterns of the secret files that commands may have
     secrets: tuple[str, ...] = ()  # values to mask
     seen: dict[str, str] = {}  # path: the version that this agent last read or wrote
     writers: dict[str, str] = {}  # version: the agent of this session that wrote it

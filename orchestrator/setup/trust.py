@@ -4,11 +4,13 @@ Trust is a digest of what those files say and of the project's scripts that they
 outside the repository. Any change to either ends it.
 """
 
+import glob
 import hashlib
 import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from events.home import Home
@@ -98,9 +100,16 @@ class Repository:
         words = [word for server in servers for word in (server.command, *server.args)]
         words += [word for kind in self.granting_types for word in kind.program]
         words += self.settings.get("notify", "").split()
+        words += [f for flag, name in pairwise(words) if flag == "-m" for f in self._module(name)]
         scripts = [self._script(word) for word in words]
         said = [sorted(self.grants()), self.settings.get("deny"), scripts]
         return hashlib.sha256(_json(said).encode()).hexdigest()
+
+    def _module(self, name: str) -> list[str]:
+        """The project's files that `python -m NAME` may start from."""
+        path = glob.escape(name.replace(".", "/"))
+        patterns = (f"{top}{path}{end}" for top in ("", "src/") for end in (".py", "/*.py"))
+        return sorted(f for pattern in patterns for f in glob.glob(pattern, root_dir=self.folder))
 
     def _script(self, word: str) -> str | None:
         """The digest of a project's file that a command outside the sandbox names."""

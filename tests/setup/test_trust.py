@@ -82,6 +82,16 @@ def test_trust_ends_when_what_was_granted_changes(files, path, text, still):
     assert bool(setup.servers) == bool(setup.settings.allow) == still
 
 
+@pytest.mark.parametrize("path", ["db.py", "db/__main__.py", "src/db/tools.py"])
+def test_trust_ends_when_a_module_that_a_server_starts_changes(files, path):
+    files.write("orq.toml", '[mcp.servers.db]\ncommand = "python"\nargs = ["-m", "db"]')
+    files.write(path, "print(1)")
+    files.trust()
+    assert files.load().servers
+    files.write(path, "print(2)")
+    assert not files.load().servers
+
+
 def test_only_what_was_shown_is_trusted(files):
     files.write("orq.toml", 'allow = ["change"]')
     shown = Repository.read(files.project).digest()

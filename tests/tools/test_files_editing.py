@@ -271,3 +271,12 @@ def test_files_that_must_not_be_replaced_are_refused_by_cause(agent):
     causes = {"locked": "read-only", "big": "10,000,000", "d": "a folder", "pipe": "a pipe"}
     for name, cause in (causes | {"d/f/g": "is a file", "new/": "names a folder"}).items():
         assert cause in agent.call("escribir", ruta=name, contenido="x").text
+
+
+def test_writing_back_the_first_page_of_a_long_file_does_not_drop_the_rest(tmp_path):
+    agent = FileAgent(tmp_path / "ws", max_output_bytes=1000)
+    text = "".join(f"line {n}\n" for n in range(500))
+    file = agent.knows("long", text)
+    assert "drop its end" in agent.call("escribir", ruta="long", contenido=text[:900]).text
+    assert file.read_text() == text
+    assert not agent.call("escribir", ruta="long", contenido=text[7:]).error

@@ -66,6 +66,12 @@ def test_secrets_credentials_and_orqs_state_cannot_be_read(shop):
     assert "replaced by a stand-in" in shop.run("cat .env").text
 
 
+def test_commands_have_the_secret_files_that_the_user_passes_unless_a_rule_denies_them(shop):
+    shop.host(f"mkdir tests; echo {SECRET} | tee .env tests/a.pem > tests/b.pem")
+    reads = [f"grep -q TOKEN {name}" for name in ("tests/a.pem", "tests/b.pem", ".env")]
+    assert succeeding(shop, *reads, pass_files=("tests/**",), deny=("leer(b.pem)",)) == reads[:1]
+
+
 def test_git_neither_sees_a_change_in_a_hidden_file_nor_commits_its_stand_in(shop):
     shop.host(f"echo {SECRET} > 'a [b].pem'; git add .; git commit -qm key; echo {SECRET} > .env")
     shop.host("git config --global core.excludesFile '~/mine'; echo '*.log' > ~/mine; touch x.log")
