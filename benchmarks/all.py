@@ -24,7 +24,7 @@ from rig import HERE, Figure
 ROWS = {
     row.__name__: row
     for row in (
-        *(turns.peers, turns.growth, turns.size, turns.tokens),
+        *(turns.peers, turns.growth, turns.fanout, turns.size, turns.tokens),
         *(clients.commands, clients.cold, clients.calls),
         *(large_log.large_log, large_log.long_session),
         *(crowds.wake, crowds.tree, crowds.rest, crowds.streaming),

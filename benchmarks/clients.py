@@ -5,10 +5,19 @@ import statistics
 import time
 from itertools import count, pairwise
 
+from history import make_tree
 from mcp import Client, StdioServerParameters
 from rig import BIN, Figure, call, command, finish, medians, ratio, require, scripted, timed
 
-CALLS = 40
+CALLS = 20
+LARGE_TREE_FILES = 50_000
+TURNS = {
+    "`leer`": lambda n: call("leer", ruta="a.py", lineas=n + 1),
+    "`buscar`": lambda n: call("buscar", patron=f"n = {n}"),
+    "`editar`": lambda n: call("editar", ruta="a.py", viejo=f"= {n}", nuevo=f"= {n + 1}"),
+    "a sandboxed command that reads": lambda n: call("ejecutar", comando=f"echo {n}"),
+    "a sandboxed command that writes": lambda n: call("ejecutar", comando=f"touch f{n}"),
+}
 
 
 def commands():
@@ -42,23 +51,24 @@ def calls():
         names = (f"Api{n}" for n in count())
         [seconds] = medians(lambda: finish(orq, "hello", next(names)), rounds=CALLS)
         yield Figure("A one-turn request to a new agent, over the API", seconds * 1000, "ms")
-        orq.write("a.py", "n = 0\n" + "# a line of the file\n" * 500)
-        turns = {
-            "`leer`": lambda n: call("leer", ruta="a.py", lineas=n + 1),
-            "`buscar`": lambda n: call("buscar", patron=f"n = {n}"),
-            "`editar`": lambda n: call("editar", ruta="a.py", viejo=f"= {n}", nuevo=f"= {n + 1}"),
-            "a sandboxed command that reads": lambda n: call("ejecutar", comando=f"echo {n}"),
-            "a sandboxed command that writes": lambda n: call("ejecutar", comando=f"touch f{n}"),
-        }
-        for name, turn in turns.items():
-            model.on(name, call("leer", ruta="a.py", lineas=1), *map(turn, range(CALLS)), "done")
-            returned = orq.events(finish(orq, name, next(names), yes=True), "tool_returned")
-            require(not any(result.get("error") for result in returned), f"{name} to work")
-            replies = orq.events(orq.agents()[returned[0]["agent"]], "model_turn")
-            gaps = [b["at"] - b.get("seconds", 0) - a["at"] for a, b in pairwise(replies[1:])]
-            measure = f"From a reply to the next model request, with {name}"
-            yield Figure(measure, statistics.median(gaps) * 1000, "ms")
         yield from asyncio.run(over_mcp(orq))
+        large = orq.other()
+        make_tree(large.project, LARGE_TREE_FILES)
+        for where in (orq, large):
+            where.write("a.py", "n = 0\n" + "# a line of the file\n" * 500)
+        for name, turn in TURNS.items():
+            model.on(name, call("leer", ruta="a.py", lineas=1), *map(turn, range(CALLS)), "done")
+            few, many = (between_turns(where, name, next(names)) for where in (orq, large))
+            measure = f"From a reply to the next model request, with {name}"
+            yield Figure(measure, few, "ms", "", f"{many:.0f} ms in {LARGE_TREE_FILES:,} files")
+
+
+def between_turns(orq, task, agent):
+    """The median milliseconds, by the log's own times."""
+    result = finish(orq, task, agent, yes=True)
+    require(not any("error" in e for e in orq.events(result, "tool_returned")), f"{task} to work")
+    replies = pairwise(orq.events(result, "model_turn")[1:])
+    return statistics.median(b["at"] - b.get("seconds", 0) - a["at"] for a, b in replies) * 1000
 
 
 async def over_mcp(orq):

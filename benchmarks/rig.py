@@ -14,10 +14,12 @@ from types import SimpleNamespace
 HERE = Path(__file__).parent.absolute()
 sys.path.append(str(HERE.parent / "tests"))
 
+import harness  # noqa: E402
 from harness import BIN, TOOLS, Daemon, ModelServer, Orq, call, held, scrubbed, until  # noqa: E402
 
 __all__ = ["BIN", "TOOLS", "call", "held", "scrubbed", "until"]
 
+harness.PATIENCE_SECONDS = 600  # some requests here take thousands of turns
 RELATIONS = {"≤": operator.le, "≥": operator.ge}
 UNLIMITED = {
     "max_turns": 10**6,

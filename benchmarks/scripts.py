@@ -14,7 +14,9 @@ def output_of(script, *words):
     with tempfile.TemporaryDirectory() as home:
         env = scrubbed(home) | {"ORQ_TEST_TOOLS": str(TOOLS)}
         line = [sys.executable, "-P", HERE / script, *words]
-        return subprocess.check_output(line, env=env, text=True)
+        done = subprocess.run(line, env=env, text=True, stdout=subprocess.PIPE)
+    require(done.returncode == 0, f"{script} to succeed:\n{done.stdout}")
+    return done.stdout
 
 
 def found(pattern, output):
@@ -55,7 +57,7 @@ def canvas():
     output = output_of("canvas.py")
     [[median, slow]] = found("median # ms, 95th percentile #", output)
     yield Figure("Canvas: event to screen", median, "ms", "≤ 100", f"95th percentile {slow:g} ms")
-    for scene, *rates in found("^@: dragging a panel # fps, the canvas #", output):
+    for scene, *rates in found("^@: dragging a panel # fps.*, the canvas #", output):
         yield Figure(f"Canvas: dragging, {scene}", min(rates), "fps", "≥ 50")
     for state, whole, page in found("daemon @: # s from .*, # s of it", output):
         measure = f"Canvas: opening a session of 100,000 events, daemon {state}"
@@ -80,4 +82,20 @@ def prompts():
         yield Figure(f"Tokens of {name}", count, "", f"≤ {most - 1:g}")
 
 
-ROWS = (files, history, canvas, workers, prompts)
+def floods():
+    for case, megabytes in found("^@: # MB on", output_of("floods.py")):
+        yield Figure(f"Memory added when {case}", megabytes, "MB", "≤ 50")
+
+
+def faults():
+    """Each script fails on any lost or repeated work. `make soak` is the long form."""
+    for trial, *words in (
+        ("200 kills of the daemon", "soak.py", "--kills=200"),
+        ("30% of model calls failing", "outages.py", "--runs=50"),
+    ):
+        [[done, runs]] = found("runs finished: # of #", output_of(*words))
+        measure = f"Team runs that finish, with {trial}"
+        yield Figure(measure, 100 * done / runs, "%", "≥ 100", f"{done:g} of {runs:g}")
+
+
+ROWS = (files, history, canvas, workers, prompts, floods, faults)

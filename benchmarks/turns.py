@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from peers.run import WORKLOADS, standin, stats, write_files
@@ -23,6 +24,7 @@ from rig import (
     ratio,
     require,
     scripted,
+    timed,
     until,
     user,
 )
@@ -67,6 +69,10 @@ def peers():
         yield less(workload, min(cpu[workload].keys() & DURABLE, key=cpu[workload].get), times)
     for workload, times in LESS_THAN_BARE.items():
         yield less(workload, "sdk-aiohttp", times)
+    floor, on_sdk, whole = (cpu["chain200"][p] for p in ("floor-full", "floor-sdk-full", "orq"))
+    detail = f"{floor:.2f} ms is a bare socket and synced commits"
+    measure = "CPU a turn on `chain200`, against the least that a durable loop on the SDK can do"
+    yield Figure(measure, whole / on_sdk, "x", "", f"{whole:.3g} against {on_sdk:.3g} ms; {detail}")
 
 
 def growth():
@@ -119,6 +125,18 @@ def copy_seconds(messages):
         return (time.thread_time() - began) / WINDOW_TURNS
 
 
+def fanout():
+    with standin() as url, user(url) as orq:
+        write_files(orq.project)
+        finish(orq, "FANOUT 50 5", "Warm")
+        clock, spent = partial(cpu_seconds, orq.daemon.pid), {500: [], 50: []}
+        for number, width in enumerate([*spent] * 3):
+            seconds = timed(partial(finish, orq, f"FANOUT {width} 5", f"Lead{number}"), clock)
+            spent[width].append(seconds / (6 * width + 2))
+    measure = "CPU a turn with 500 subagents at once, against 50"
+    yield ratio(measure, *map(statistics.median, spent.values()), "≤ 1.5")
+
+
 def size():
     sizes = {turns: log_and_conversation(write_files, turns) for turns in (200, 2000)}
     for turns, (log, said) in sizes.items():
@@ -159,7 +177,6 @@ def tokens():
         model.on("go", *reads[:10], cut, *reads[11:20], team, "waiting", *reads[20:37], "done")
         model.on("quick", *reads[37:41], "found it")
         model.on("slow", *reads[41:], slow)
-        del model.requests[:]
         sent = orq.submit("go", "Ana", **UNLIMITED)
         cut.reached()
         orq.kill()
@@ -174,11 +191,10 @@ def tokens():
         require(len(orq.events(sent, "model_turn")) == 50, "50 turns")
     read = usage["cache_read_tokens"]
     total = read + usage["cache_write_tokens"] + usage["input_tokens"]
-    fresh = sum({request.agent: request.tokens for request in model.requests}.values())
     yield Figure(
         "Input tokens read from the cache: a team's 50 turns, a crash and a 10-minute wait",
         100 * read / total,
         "%",
         "≥ 95",
-        f"{read:,} of {total:,}; {fresh:,} were new to their agent",
+        f"{read:,} of {total:,}",
     )
