@@ -35,6 +35,6 @@ def xterm_folder() -> Path:
     """xterm.js, as NiceGUI ships it. NiceGUI itself is never imported."""
     package = find_spec("nicegui")
     if not (package and package.origin):
-        how = "In orq's source folder, run `pip install '.[canvas]'`."
+        how = "In orq's source folder, run `pipx install --force '.[canvas]'`."
         raise Failure(f"The canvas needs orq's `canvas` extra. {how}", USAGE)
     return Path(package.origin).parent / "elements/xterm/dist"

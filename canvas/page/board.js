@@ -8,7 +8,7 @@ import { beside, bounds, contains, freeCell, isFree, overlap, pack, slideClear }
 import { tell } from "./server.js";
 
 const AGENT_SIZE_PX = { w: 500, h: 352 };
-const ROOMY_AGENT_SIZE_PX = { w: 820, h: 560 };
+const ROOMY_AGENT_SIZE_PX = { w: 700, h: 520 };
 const ACTIVITY_SIZE_PX = { w: 340, h: 230 };
 const SAVE_AFTER_MS = 300;
 

@@ -70,10 +70,10 @@ export function beside(parent, { w, h }, taken, fixed) {
   const [right, left] = [parent.x + parent.w + GAP_PX, parent.x - w - GAP_PX];
   const spots = [
     [right, parent.y],
-    [parent.x, parent.y + parent.h + GAP_PX],
     [right, parent.y + h + GAP_PX / 2],
     [left, parent.y],
     [left, parent.y + h + GAP_PX / 2],
+    [parent.x, parent.y + parent.h + GAP_PX],
     [parent.x, parent.y - h - GAP_PX],
   ].map(([x, y]) => ({ x, y, w, h }));
   const clearOf = (rects) => spots.find((spot) => isFree(spot, rects));

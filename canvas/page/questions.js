@@ -50,7 +50,7 @@ function card(question) {
       named(visit, t("goTo", agent)),
       h("div.title", {}, h("h3", {}, title), chain.length > 1 && h("p.about", {}, chain.join(" › "))),
     ),
-    line ? terms(question) : h("p", {}, question.text),
+    line ? terms(question) : h("p", {}, question.text.replace(`${agent} wants to use `, "").replace(/\.$/, "")),
     question.preview && preview(question),
     rules.length && h("p.rules", {}, t("alwaysSaves"), rules.flatMap((rule) => [" ", h("code", {}, rule)])),
     note,

@@ -19,8 +19,9 @@ def hire(orq, model, *names):
 def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, visit):
     orq.write("a.txt", "old\n")
     edit = call("editar", ruta="a.txt", viejo="old", nuevo="new")
+    writes = [call("escribir", ruta="d.txt", contenido=text) for text in ("first", "second")]
     touch = [call("ejecutar", comando=f"touch {name}") for name in "bc"]
-    model.on("work", call("leer", ruta="a.txt"), edit, *touch, "Done.")
+    model.on("work", call("leer", ruta="a.txt"), edit, *writes, *touch, "Done.")
     canvas = visit(orq)
     sent = orq.submit("work", "Ana")
     expect(canvas.cards.locator(".removed")).to_have_text("-old")
@@ -30,8 +31,10 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     expect(canvas.order).to_contain_text("never answers a question")
     assert orq.read("a.txt") == "old\n"
     canvas.button("Allow").click()
+    expect(canvas.cards.locator(".rules")).to_contain_text("d.txt")
+    canvas.button("Always").click()
     expect(canvas.cards.locator("pre")).to_have_text("touch b")
-    assert orq.read("a.txt") == "new\n"
+    assert (orq.read("a.txt"), orq.read("d.txt")) == ("new\n", "second")
     orq.run("answer", orq.questions()[0]["id"], "no")
     expect(canvas.cards.locator("pre")).to_have_text("touch c")
     canvas.page.get_by_label("Add a note for the agent").fill("not today")
@@ -135,6 +138,14 @@ def test_a_spoken_order_is_shown_and_then_reaches_its_agent(
     assert len(model.requests) == before
     canvas.page.locator("#order .primary").click()
     expect(canvas.terminal("Bruno")).to_contain_text(f"Did: {task}")
+    if language == "en":
+        before = hire(orq, model, "Brunno")
+        canvas.button("Speak an order").click()
+        choices = canvas.order.locator(".item b")
+        expect(choices).to_have_text(["Bruno", "Brunno"], timeout=120_000)
+        canvas.page.evaluate("elapse()")
+        expect(choices).to_have_count(2)
+        assert len(model.requests) == before
 
 
 def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit):
