@@ -161,6 +161,7 @@ class Cluster(contextlib.ExitStack):
     def spawn(self, *words, log=os.devnull, env=None, **options):
         with open(log, "w") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file} | options
+            options["start_new_session"] = True
             process = subprocess.Popen(
                 list(map(str, words)), env=self.env | (env or {}), cwd=self.folder, **options
             )

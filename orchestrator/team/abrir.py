@@ -62,11 +62,9 @@ async def inspect(call: Abrir, seat: Seat) -> Plan:
 async def run(call: Abrir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
     project, parent = await seat.engine.roster.of(seat.session.project), seat.agent.name
     with project.promising([(colega.nombre or "").strip() for colega in call.colegas]) as names:
-        rendered: dict[str, Profile] = {}
-        opened = [
-            (name, colega.task, await _profile(seat, name, colega, rendered))
-            for name, colega in zip(names, call.colegas, strict=True)
-        ]
+        rendered, wanted = await _rendered(call, seat), zip(names, call.colegas, strict=True)
+        made = await asyncio.gather(*(_profile(seat, n, colega, rendered) for n, colega in wanted))
+        opened = list(zip(names, (colega.task for colega in call.colegas), made, strict=True))
         _check(call, seat)  # others may have opened theirs meanwhile
         for name, task, profile in opened:
             seat.submit(DelegationSpawned(parent, seat.call.id, profile, agent=name))
@@ -103,12 +101,19 @@ def _check(call: Abrir, seat: Seat) -> None:
         raise Refused(problem)
 
 
+async def _rendered(call: Abrir, seat: Seat) -> dict[str, Profile]:
+    """Each type once."""
+    own, rendered = seat.agent.profile, {}
+    within = own.prompt.tools if seat.agent.native else None
+    for colega in call.colegas:
+        if (kind := profiles.type_named(seat.sender, colega.tipo or "")).name not in rendered:
+            profile = await profiles.profile(seat.engine, seat.sender, kind, own.folder, within)
+            rendered[kind.name] = profile
+    return rendered
+
+
 async def _profile(seat: Seat, name: str, colega: Colega, rendered: dict[str, Profile]) -> Profile:
     parent, kind = seat.agent, profiles.type_named(seat.sender, colega.tipo or "")
-    if kind.name not in rendered:
-        within = parent.profile.prompt.tools if parent.native else None
-        folder = parent.profile.folder
-        rendered[kind.name] = await profiles.profile(seat.engine, seat.sender, kind, folder, within)
     remote = _asks_for_worker(seat, colega, kind)
     isolated = remote or bool(colega.aislado) or kind.isolated or kind.remote
     intro = prompts.intro(name, PurePath(seat.session.project).name, parent.name, isolated)

@@ -29,11 +29,12 @@ class Clone:
         """Whatever an earlier seat left unrecorded here is overwritten."""
         with self._lock:
             if not self.commit:
+                tree = self.store.git.line("rev-parse", f"{version.commit}^{{tree}}")
+                self._tree = self._scanned = tree
                 if not is_new:
                     left = files.tree_of(self.store, self.folder)
-                    files.land(self.store, self.folder, left, version.commit)
-                self._scanned = files.tree_of(self.store, self.folder)
-                self._tree = self.store.git.line("rev-parse", f"{version.commit}^{{tree}}")
+                    files.land(self.store, self.folder, left, tree)
+                    self._scanned = files.tree_of(self.store, self.folder)
                 self.commit = version.commit
                 os.utime(self.folder)
 
