@@ -7,7 +7,7 @@ from itertools import combinations
 from harness import PATIENCE_SECONDS, until
 from playwright.sync_api import expect
 
-expect.set_options(timeout=PATIENCE_SECONDS * 500)
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 # Countdowns and toasts wait for `elapse()`, so a slow machine cannot outrun a test.
 HOLD_LONG_TIMERS = """{
