@@ -15,6 +15,7 @@ from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
 MAX_SECONDS = 86_400
+SANDBOX_ATTEMPTS = 3  # a socket that is to be hidden may go away just before it is
 MAX_COMMAND_BYTES = 100_000  # the kernel takes 128 kB in one argument
 
 
@@ -37,7 +38,9 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     await job.wait(stop)  # for a wrapper that an earlier daemon started
     if not stop.is_set() and not await asyncio.to_thread(lambda: job.started):
         before = "" if plan.read_only else await history.snapshot(context)
-        if not stop.is_set():
+        for attempt in range(SANDBOX_ATTEMPTS):
+            if stop.is_set() or (attempt and not await asyncio.to_thread(job.clear_if_unready)):
+                break
             await asyncio.to_thread(_start, job, call, plan, context, before)
             await job.wait(stop)
     outcome, before = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())

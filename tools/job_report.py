@@ -20,6 +20,7 @@ ENDINGS = {
     "needs longer.",
     "interrupted": "interrupted: it was ended before it finished, with no exit status.",
     "stopped": "interrupted: the daemon's stop ended it before it finished, with no exit status.",
+    "unready": "not run: the sandbox could not be set up.",
     "unknown": "outcome unknown: it started but left no exit status (a reboot, a kill or a full "
     "disk). It was not run again. Check what it did before you repeat it.",
 }
@@ -77,8 +78,6 @@ def hints(result: Result, context: Context, failed: bool, network: bool, writes:
         found.append("/tmp is your own: it holds nothing of the user's or another agent's.")
     if failed:
         found += _withheld(text, context)
-    if failed and text.startswith("bwrap: "):
-        found.append("it could not be set up, so the command did not run.")
     return [f"sandbox: {hint}" for hint in found]
 
 

@@ -221,11 +221,16 @@ def main() -> None:
     claim(order["writes"])
     pipe, written = os.pipe()
     output = Output(pipe)
-    child = spawn(order["argv"], order["env"], order["options"], written)
+    if options := order["options"]:  # bwrap reads this byte last of all before the command
+        os.pwrite(gate := os.memfd_create("gate", 0), b"1", 0)
+        options += ["--block-fd", str(gate)]
+    child = spawn(order["argv"], order["env"], options, written)
     os.close(written)
     ending, code = watch(child, output, order["seconds"], stop, woken)
     if ending != "exited":
-        ask_to_end(child, output, bool(order["options"]))
+        ask_to_end(child, output, bool(options))
+    elif options and not os.lseek(gate, 0, os.SEEK_CUR):
+        ending = "unready"
     end_descendants(child)
     deadline = time.monotonic() + GRACE_SECONDS
     while output.wait(0) and time.monotonic() < deadline:

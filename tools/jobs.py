@@ -41,7 +41,7 @@ class Order(Struct):
 
 
 class Result(Struct):
-    ending: str  # exited, timeout, interrupted, stopped (with the daemon) or unknown
+    ending: str  # exited, timeout, interrupted, stopped (with the daemon), unready or unknown
     exit: int
     head: bytes
     tail: bytes
@@ -125,6 +125,12 @@ class Job:
         status, *moved = os.fsdecode(self.read("status")).split("\n")
         ending, code, size = status.split() or ("unknown", "0", str(len(head) + len(tail)))
         return Result(ending, int(code), head, tail, int(size), moved)
+
+    def clear_if_unready(self) -> bool:
+        """A command whose sandbox could not be set up never ran, so it may be started again."""
+        if unready := self.read("status").startswith(b"unready "):
+            shutil.rmtree(self.folder)
+        return unready
 
     async def _end_on(self, stop: asyncio.Event) -> None:
         await stop.wait()

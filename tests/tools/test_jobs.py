@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import uvloop
 from commands import Shop
-from harness import until
+from harness import needs, until
 
-from tools import jobs
+from tools import jobs, sandbox
 
 WAITS = "echo 1 >> n; echo begun; until [ -e go ]; do sleep 0.02; done; echo end; exit 3"
 # The descendant ignores TERM, leaves the session, and holds a lock for as long as it lives.
@@ -125,3 +125,18 @@ def test_a_sweep_ends_and_removes_all_but_the_jobs_named(shop):
     jobs.sweep(str(shop.state), {"kept"})
     assert not is_locked(shop)
     assert os.listdir(shop.state / "jobs") == ["kept"]
+
+
+def test_a_command_starts_again_only_if_its_sandbox_never_came_up(shop, monkeypatch):
+    needs("bwrap")
+    build, vanished = sandbox.build, [["--ro-bind", "/dev/null", "/usr/a-socket-that-is-gone"]]
+
+    def racing(*arguments):
+        box = build(*arguments)
+        box.options.extend(vanished.pop() if vanished else [])
+        return box
+
+    monkeypatch.setattr(sandbox, "build", racing)
+    outcome = shop.run("echo 1 >> n; echo 'bwrap: its own words'; exit 1")
+    assert (outcome.text, vanished) == ("bwrap: its own words\n[exit 1]", [])
+    assert (shop.project / "n").read_text() == "1\n"
