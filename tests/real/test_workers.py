@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,6 +11,9 @@ from cluster import Cluster, free_port
 from harness import BIN, call, held, needs, until
 from PIL import Image
 
+from orchestrator.errors import Refused
+from orchestrator.settings import WorkerSettings
+from orchestrator.workers.doctor import check
 from tools.secrets import MASK
 
 WORKERS_OWN = "the-workers-own-token-123"
@@ -227,18 +231,32 @@ def test_an_outage_or_a_wrong_setting_is_a_visible_wait_that_a_cancel_ends(
     assert "hunter2" not in str(orq.events(sent))
 
 
-def test_the_doctor_checks_the_git_remote_temporal_and_the_workers(orq):
-    def findings(**env):
-        found = orq.json("doctor", status=None, env=env)
-        return [(one["state"], one["text"]) for one in found if one["check"] == "workers"]
+def test_a_worker_that_is_interrupted_ends_its_command_and_the_colleague_moves(orq, model, cluster):
+    (machine,), alive = cluster.machines, cluster.shared / "alive"
+    model.on("go", opens(), "waiting", "done")
+    model.on("work", sh(f"touch lost; flock {alive} sleep 600"), sh("ls; echo on"), "finished")
+    sent = orq.submit("go", yes=True)
+    until(alive.exists)
+    machine.process.send_signal(signal.SIGINT)
+    assert machine.process.wait(60) == 0
+    subprocess.run(["flock", "-n", alive, "true"], check=True)
+    machine.start()
+    assert orq.wait(sent)["status"] == "done"
+    unknown, listed = results(model)
+    assert "outcome unknown" in unknown
+    assert listed == "on\n[exit 0]"
 
-    git, workers = findings()
-    assert git[0] == workers[0] == "ok"
-    assert workers[1].startswith("1 worker at")
-    git, temporal = findings(ORQ_WORKERS_GIT_REMOTE="nowhere", ORQ_WORKERS_NAMESPACE="other")
-    assert git[0] == temporal[0] == "error"
-    assert "workers.git_remote" in git[1]
-    assert "workers.namespace" in temporal[1]
+
+def test_the_doctor_checks_the_git_remote_temporal_and_the_workers(orq, cluster):
+    git, workers = (one for one in orq.json("doctor", status=None) if one["check"] == "workers")
+    assert git["state"] == workers["state"] == "ok"
+    assert workers["text"].startswith("1 worker at")
+    wrong = WorkerSettings(address=cluster.address, git_remote="nowhere", namespace="other")
+    findings = check(wrong, str(orq.project), orq.env)
+    state, text = next(findings)
+    assert state == "error" and "workers.git_remote" in text
+    with pytest.raises(Refused, match="lacks the namespace"):
+        next(findings)
 
 
 def test_tls_a_client_certificate_and_an_api_key_are_used(orq, cluster, tmp_path):
