@@ -1,6 +1,7 @@
 """Looking back and going back: diff, undo, fork, and copies of the log."""
 
 import fcntl
+import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import closing
@@ -52,20 +53,21 @@ def diff(agent: Agent, request: Number = None) -> None:
 
 def undo(agent: Agent, request: Number = None, yes: Yes = False) -> None:
     """Take back what an agent's latest request changed. Run it again to bring that back."""
-    client, unsure = Client(options.folder), []
-    if not yes:
-        found = _diff(client, agent, request)
-        request = found.request
-        unsure = [f for f in found.files if f.observed and not (f.worktree or found.undone)]
-        if unsure:
-            _confirm(f"{UNSURE}\n{_listed(unsure)}", "Undo these too?")
+    from tools.secrets import is_secret_file
+
+    found = _diff(client := Client(options.folder), agent, request)
+    own = [file for file in found.files if not (file.worktree or found.undone)]
+    if (unsure := [file for file in own if file.observed]) and not yes:
+        _confirm(f"{UNSURE}\n{_listed(unsure)}", "Undo these too?")
     paths = [file.path for file in unsure]
-    order = Undo(agent=agent, request=request or 0, yes=yes, confirmed=paths, **client.caller())
+    order = Undo(agent=agent, request=found.request, yes=yes, confirmed=paths, **client.caller())
     done = client.post("/agents/undo", order, Undone)
     which = f"request {done.request} of {done.agent}"
     did, again = ("Brought back", "undo it") if done.redone else ("Undid", "bring it back")
     text = f"{did} {which}:\n{_listed(done.files)}\nRun the same command again to {again}."
     report(done, text if done.files else f"There is nothing to undo for {which}.")
+    if left := [file for file in own if is_secret_file(file.path)]:
+        say(f"Not undone, since orq keeps no copy of a secret file:\n{_listed(left)}", "yellow")
 
 
 def fork(
@@ -126,6 +128,8 @@ def forget(session: Session, yes: Yes = False) -> None:
         named = portable.forget(home.log, state.id)
         with closing(Reader(home.log)) as reader:
             prune(home.folder, named, reader)
+        for scratch in home.folder.glob(f"tmp/{state.id}-*"):  # each agent's /tmp
+            shutil.rmtree(scratch, ignore_errors=True)
     kept = [agent.profile.folder for agent in team if agent.profile.branch]
     text = "".join(f"\nIts worktree {folder} stays." for folder in kept)
     report({"session": state.id, "worktrees": kept}, f"Forgot session {state.id}.{text}")

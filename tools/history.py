@@ -117,8 +117,8 @@ def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
     store = Store(home)
     (at, old_tree, old_id), (_, new_tree, new_id) = Snapshot.parse(before), Snapshot.parse(after)
     changes = {change.path: change for change in differences(store.git, old_tree, new_tree)}
-    old = _extras(store, old_id)
-    new = old if new_id == old_id else _extras(store, new_id)
+    old = extras_of(store, old_id)
+    new = old if new_id == old_id else extras_of(store, new_id)
     paths = {path for path, _ in old.modes.items() ^ new.modes.items()} - changes.keys()
     for path, id in _ids(store, new_tree, paths).items():
         mode = git_mode(old.modes.get(path) or new.modes[path])
@@ -145,7 +145,7 @@ def _compare(home: str, folder: str, before: str, after: str) -> list[Change]:
     ]
 
 
-def _extras(store: Store, id: str) -> Extras:
+def extras_of(store: Store, id: str) -> Extras:
     return msgspec.msgpack.decode(store.git("cat-file", "blob", id), type=Extras)
 
 

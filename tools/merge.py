@@ -6,10 +6,9 @@ All of it blocks, and every version that it names must be in the store.
 """
 
 import os
-import secrets
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -79,8 +78,16 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     return result
 
 
-def apply(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:
-    """Does what `plan` says, and returns it. Applying that result again finishes a broken run."""
+def apply(
+    store: Store,
+    folder: str,
+    changes: Sequence[Change],
+    announce: Callable[[tuple[Change, ...]], None] | None = None,
+) -> tuple[Change, ...]:
+    """Does what `plan` says, and returns it. Applying that result again finishes a broken run.
+
+    `announce` gets the result before the first write, once nothing can be refused any more.
+    """
     with store.locked(folder, "merge"), store.scratch() as versions:
         stamps = {c.path: stamp(Path(folder, as_path(c.path))) for c in changes}
         result = plan(store, folder, changes)
@@ -90,6 +97,8 @@ def apply(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change,
         moved = [c.path for c in result if stamp(Path(folder, as_path(c.path))) != stamps[c.path]]
         if moved:
             raise Conflict(moved, "Something is writing right now to")
+        if announce and result:
+            announce(result)
         for change in sorted(result, key=lambda c: bool(c.after)):
             path = PurePosixPath(as_path(change.path))
             if change.after:
@@ -211,8 +220,10 @@ def _parent(folder: str, path: PurePosixPath) -> Iterator[int]:
 
 
 def _write(folder: str, path: PurePosixPath, content: Path, mode: int) -> None:
-    temporary = TEMPORARY + secrets.token_hex(8)
+    temporary = TEMPORARY + blob_id(os.fsencode(path.name))[:16]
     with _parent(folder, path) as parent:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=parent)  # what a crash left
         try:
             if mode == LINK:
                 os.symlink(content.read_bytes(), temporary, dir_fd=parent)

@@ -97,7 +97,8 @@ class Scan:
         state.recent = {n: s for n, s in state.recent.items() if s and int(s.split()[-1]) > old}
         dirty.update(unseen, self._restamp(state.forced))
         stored, stand_ins = self._sort(dirty, indexed, gone)
-        if gone or stored or stand_ins or not state.tree:
+        # Someone else's object folder may have lost the last tree, or be another one by now.
+        if gone or stored or stand_ins or not (state.tree and self.bounded):
             state.tree = ""
             if any(os.path.basename(path) == ".gitignore" for path in (*gone, *stored)):
                 state.rules = ""

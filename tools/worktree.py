@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -23,6 +23,8 @@ from tools.scan import Scan, git_folders
 from tools.secrets import is_secret_file
 from tools.store import Store, differences, listing, replace
 from tools.tool import ToolError
+
+_FILTER = re.compile(rb"^(?!\s*#).*\sfilter=", re.MULTILINE)
 
 
 class Worktree(msgspec.Struct, frozen=True):
@@ -82,6 +84,16 @@ async def commit_files(home: str, folder: str, message: str) -> tuple[str, str]:
         return repository, _commit(Store(home), folder, repository, head, message)
 
     return await off_loop(work)
+
+
+def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
+    """The files that a worktree began with, copied to the store. It need not exist any more."""
+    if not _is_worktree(str(store.home), folder):
+        raise ToolError(f"The files of {folder} cannot be read, so nothing was changed.")
+    record = _read(folder)
+    files = [file for file in listing(record.git, record.start) if not is_secret_file(file[2])]
+    _fetch(store, record, (id for _, id, _ in files))
+    return files
 
 
 async def save(folder: str, message: str) -> str:
@@ -149,9 +161,13 @@ def _news(store: Store, record: Record, into: str, commit: str) -> list[Change]:
     changes = [
         c for c in differences(record.git, last.commit, commit) if not is_secret_file(c.path)
     ]
-    if ids := store.missing(id for change in changes for id in (change.before, change.after)):
-        _copy(record.git, store.git, "\n".join(ids), store)
+    _fetch(store, record, (id for change in changes for id in (change.before, change.after)))
     return [*last.changes, *changes] if last.previous else changes
+
+
+def _fetch(store: Store, record: Record, ids: Iterable[str]) -> None:
+    if absent := store.missing(ids):
+        _copy(record.git, store.git, "\n".join(absent), store)
 
 
 def _create(home: str, source: str, name: str, tree: str = "", at: float = 0.0) -> Worktree:
@@ -181,9 +197,10 @@ def _repository_of(home: str, folder: str) -> tuple[str, str]:
     """Where the folder's commits go, and its present commit if it has one."""
     if _is_worktree(home, folder):
         record = _read(folder)
-        return record.repository, record.git.line("rev-parse", "--verify", record.ref)
+        head = record.git.line("rev-parse", "--quiet", "--verify", record.ref, ok=(0, 1))
+        return record.repository, head or record.start  # the user may have deleted the branch
     own, common = git_folders(Path(folder, ".git"))
-    if not (own / "HEAD").exists():
+    if not (own / "HEAD").exists() or _has_filters(folder, own, common):
         private = Home(home).of_project(folder) / "repository.git"
         with Store(home).locked(private, "repository"):
             Git(folder)("init", "--quiet", "--bare", "--template=", private)
@@ -192,6 +209,14 @@ def _repository_of(home: str, folder: str) -> tuple[str, str]:
     if git.line("rev-parse", "--show-object-format") != "sha1":
         raise ToolError(f"{folder} is a SHA-256 repository, where orq cannot make a worktree.")
     return str(common), git.line("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1))
+
+
+def _has_filters(folder: str, own: Path, common: Path) -> bool:
+    """No filter runs here, so a branch of that repository would hold what git-crypt hides."""
+    users = Git(folder, GIT_DIR=own, GIT_WORK_TREE=folder)
+    names = users.fields("ls-files", "-z", "--", ":(glob)**/.gitattributes", ok=(0, 128))
+    files = [common / "info/attributes", *(Path(folder, n) for n in {".gitattributes", *names})]
+    return any(_FILTER.search(file.read_bytes()) for file in files if file.is_file())
 
 
 def _free_branch(repository: str, label: str) -> str:

@@ -14,7 +14,7 @@ from orchestrator import intake, profiles
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.copy import copy_into
-from orchestrator.history.files import tree_at
+from orchestrator.history.files import check_out, files_at
 from orchestrator.history.past import Past
 from orchestrator.roster import Project
 from orchestrator.setup.types import AgentType
@@ -22,7 +22,7 @@ from projections import names
 from projections.changes import Fork, Forked
 from projections.fold import fold
 from projections.session import Agent, Session
-from tools import history, worktree
+from tools import history
 from tools.git import off_loop
 
 MAX_SUFFIX_CHARS = 6
@@ -63,7 +63,7 @@ def _until(past: Past, seq: int) -> list[e.Event]:
     if not events or events[-1].seq != seq:
         raise BadInput(
             f"Session {past.session.id} has no event {seq}. "
-            f"`orq replay {past.session.id} --json` shows the `seq` of each."
+            f"`orq replay {past.session.id} --seq` shows their numbers."
         )
     return events
 
@@ -96,16 +96,16 @@ async def _move(
     """Each agent's new profile. Agents that shared a folder share its new worktree."""
     home = str(past.store.home)
     folders = {agent.name: past.session.agents[agent.name].profile.folder for agent in team}
-    trees = {}
+    files = {}
     for folder in set(folders.values()):  # all of them first: a missing version changes nothing
         await history.mark(home, folder)
-        trees[folder] = await off_loop(tree_at, past, folder, event)
+        files[folder] = await off_loop(files_at, past, folder, event)
     made: dict[str, str] = {}
     moved = {}
     for agent in team:
         folder, branch = folders[agent.name], ""
         if folder not in made:
-            own = await worktree.fork(home, folder, labels[agent.name], trees[folder], event.at)
+            own = await check_out(past.store, folder, labels[agent.name], files[folder], event.at)
             made[folder], branch = own.folder, own.branch
         moved[agent.name] = replace(agent.profile, folder=made[folder], branch=branch, remote=False)
     return moved

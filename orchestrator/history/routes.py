@@ -1,6 +1,8 @@
 """The routes of diff, undo and fork."""
 
+import asyncio
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from tools.git import off_loop
 from tools.secrets import mask, secret_values
 
 routes = web.RouteTableDef()
+_undoing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by session
 
 
 @routes.post("/agents/diff")
@@ -38,14 +41,19 @@ async def undo_request(request: web.Request) -> web.Response:
     target = undo.request_of(agent, session.requests, order.request)
     if agent.queue:
         raise Refused(f"{agent.name} is busy. Wait for it, or `orq cancel {agent.name}`.")
-    past = await _past(engine, session)
-    changes, redo = await off_loop(undo.undo, past, agent.name, target.id, order)
-    if changes:
-        engine.submit(session, FilesChanged("undo", changes, target.id, agent=agent.name))
-        with suppress(Refused):  # it has all the notes that it can hold
-            engine.submit(session, NoteAdded(undo.note(target, changes, redo), agent=agent.name))
+    async with _undoing.setdefault(session.id, asyncio.Lock()):
+        past = await _past(engine, session)
+        changes, redo = await off_loop(undo.undo, past, agent.name, target.id, order)
+        if changes:
+            engine.submit(session, FilesChanged("undo", changes, target.id, agent=agent.name))
+            with suppress(Refused):  # it has all the notes that it can hold
+                told = NoteAdded(undo.note(target, changes, redo), agent=agent.name)
+                engine.submit(session, told)
     done = Undone(session.id, agent.name, target.id, file_views(changes), redo)
-    return await committed(request, done)
+    response = await committed(request, done)
+    if changes:
+        await off_loop(lambda: undo.intent_file(past, target.id).unlink(missing_ok=True))
+    return response
 
 
 @routes.post("/forks")

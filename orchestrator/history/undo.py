@@ -1,7 +1,12 @@
 """`orq diff` and `orq undo`: what a request changed, and taking it back.
 
 Undo works on the agent's own folder. Work that is still in a colleague's worktree stays there.
+Secret files stay as they are: no version of one is ever kept.
 """
+
+from pathlib import Path
+
+import msgspec
 
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
@@ -9,6 +14,8 @@ from orchestrator.history.past import Past
 from projections.changes import Diff, Entry, Undo, brought_by, file_views, net
 from projections.session import Agent, Request
 from tools import merge
+from tools.secrets import is_secret_file
+from tools.store import replace
 
 MAX_PATCH_CHARS = 8_000_000
 MAX_NAMES_TOLD = 50
@@ -53,7 +60,9 @@ def undo(past: Past, name: str, number: int, order: Undo) -> tuple[tuple[Change,
     if redo:
         changes = [entry.change for entry in undos if entry.seq == undos[-1].seq]
     else:
-        changes = net(_work(past, request).get(folder, []))
+        changes = [
+            c for c in net(_work(past, request).get(folder, [])) if not is_secret_file(c.path)
+        ]
     unsure = {change.path for change in changes if change.observed}.difference(order.confirmed)
     if unsure and not order.yes:
         raise Refused(
@@ -61,7 +70,22 @@ def undo(past: Past, name: str, number: int, order: Undo) -> tuple[tuple[Change,
             f"{_names(sorted(unsure))}. Nothing was changed. To undo them too, pass --yes."
         )
     past.gather(changes)
-    return merge.apply(past.store, folder, merge.inverse(changes)), redo
+    intent = intent_file(past, number)
+    if intent.exists():
+        planned = msgspec.json.decode(intent.read_bytes(), type=tuple[Change, ...])
+        merge.apply(past.store, folder, planned)
+        return planned, redo
+
+    def write_down(planned: tuple[Change, ...]) -> None:
+        replace(intent, msgspec.json.encode(planned), sync=True)
+
+    return merge.apply(past.store, folder, merge.inverse(changes), write_down), redo
+
+
+def intent_file(past: Past, number: int) -> Path:
+    """Stands from an undo's first write until its event is logged, so a repeat finishes it."""
+    earlier = len(_undos(past, past.session.requests[number]))
+    return past.store.path / "tmp" / f"undo-{past.session.id}-{number}-{earlier}"
 
 
 def note(request: Request, changes: tuple[Change, ...], redo: bool) -> str:

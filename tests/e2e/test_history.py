@@ -2,13 +2,20 @@
 
 import os
 import pty
+from contextlib import closing
 
 import pytest
 from folders import files, sh
 from harness import ApiError, call, held, needs
 
+from events.codec import blob_id
+from events.reader import Reader
 from events.values import Change
-from projections.changes import Entry, net
+from orchestrator.history import undo as undoing
+from orchestrator.history.past import Past
+from projections.changes import Entry, Undo, net
+from tools import merge
+from tools.store import Store
 
 
 def edit(path, old, new):
@@ -114,6 +121,36 @@ def test_a_version_that_holds_a_secret_is_undone_but_never_logged_or_shown(orq, 
     assert orq.read("cfg") == f"key={model.key}\nport=1\n"
     logged = b"".join(path.read_bytes() for path in orq.home.folder.glob("events.db*"))
     assert model.key.encode() not in logged
+
+
+def test_a_secret_file_is_left_as_it_is_and_the_rest_is_undone(orq, model):
+    orq.write(".env", "B=1\n")
+    model.on("go", edit(".env", "B=1", "B=2"), write("a", "1"), "done")
+    sent = orq.submit("go", "Ana", yes=True)
+    while orq.wait(sent)["status"] != "done":
+        orq.answer("yes")
+    assert "changed .env" in orq.run("undo", "Ana", "--yes").stderr
+    assert list(files(orq.project)) == [".env"]
+    assert Store(orq.home.folder).missing([blob_id(orq.read(".env").encode())])
+
+
+@pytest.mark.parametrize("landed", [1, 2])
+def test_an_undo_that_died_before_its_event_is_finished_whole(orq, model, monkeypatch, landed):
+    model.on("go", [write("a", "1"), write("b", "2")], "done")
+    sent = orq.send("go", "Ana", yes=True)
+    done, remove = files(orq.project), merge._remove
+
+    def remove_and_die(folder, path):
+        remove(folder, path)
+        if len(files(folder)) == len(done) - landed:
+            raise SystemExit
+
+    monkeypatch.setattr(merge, "_remove", remove_and_die)
+    with closing(Reader(orq.home.log)) as reader, pytest.raises(SystemExit):
+        past = Past(reader, str(orq.home.folder), sent["session"])
+        undoing.undo(past, "Ana", 1, Undo(agent="Ana", folder=str(orq.project), env={}))
+    assert len(undo(orq)["files"]) == 2 and files(orq.project) == {}
+    assert undo(orq)["redone"] and files(orq.project) == done
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def test_forget_removes_one_session_everywhere_and_a_backup_brings_it_back(own_o
     orq.run("backup", "copy.db")
     assert "Ana is busy" in orq.run("forget", "Ana", "--yes", status=1).stderr
     assert "pass --yes" in orq.run("forget", dropped["session"], status=2).stderr
+    (scratch := orq.home.folder / "tmp" / f"{dropped['session']}-Zoe").mkdir(0o700, True, True)
     orq.run("forget", dropped["session"], "--yes")
+    assert not scratch.exists()
     state = b"".join(p.read_bytes() for p in orq.home.folder.glob("events.db*"))
     assert b"dropped words" not in state and store.missing([version])
     last.release()

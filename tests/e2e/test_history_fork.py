@@ -98,3 +98,60 @@ def test_a_wrong_fork_is_refused_and_changes_nothing(orq, model):
         with pytest.raises(ApiError, match=cause):
             orq.post("/forks", **fields)
     assert len(orq.agents()) == 1 and "orq/" not in sh(orq.project, "git branch")
+
+
+def test_a_fork_has_what_the_user_changed_between_two_requests(orq, model):
+    model.on("one", [write("a", "agent"), write("gone", "1")], "done")
+    model.on("two", call("leer", ruta="a"), write("a", "again"), "done")
+    orq.send("one", "Ana", yes=True)
+    sh(orq.project, "printf user > a; rm gone; echo k > private; chmod 600 private")
+    start = files(orq.project)
+    sent = orq.send("two", "Ana", yes=True)
+    orq.post("/agents/undo", agent="Ana")
+    for type in ("request_received", "request_started", "tool_called", "files_changed"):
+        fork = orq.post("/forks", session="Ana", at=orq.events(sent, type)[-1]["seq"])
+        assert files(fork["folder"]) == start, type
+
+
+def test_a_fork_rebuilds_a_worktree_that_the_user_has_removed(orq, model):
+    orq.write("a", "0")
+    opens = call("abrir", colegas=[{"nombre": "Bruno", "tarea": "help", "aislado": True}])
+    model.on("go", opens, "waiting", "done")
+    model.on("help", write("b", "1"), "helped")
+    sent = orq.send("go", "Ana", yes=True)
+    profile = orq.events(sent, "delegation_spawned")[0]["profile"]
+    orq.git("worktree", "remove", "--force", profile["folder"])
+    orq.git("branch", "-D", profile["branch"])
+    fork = orq.post("/forks", session="Ana", at=orq.events(sent)[-1]["seq"])
+    orq.act("integrate", "Bruno-2")
+    assert {p: f[1] for p, f in files(fork["folder"]).items()} == {"a": b"0", "b": b"1"}
+
+
+def test_a_fork_in_the_middle_of_a_compaction_can_go_on(orq, model):
+    orq.write("big", "word " * 1500)
+    model.summaries(*["S"] * 20)
+    model.on("go", *[call("leer", ruta="big")] * 6, "done")
+    model.on("carry on", "going on", forever=True)
+    sent = orq.send("go", "Ana", model__window=8000)
+    for type in ("compaction_started", "memory_compacted"):
+        fork = orq.post("/forks", session="Ana", at=orq.events(sent, type)[0]["seq"])
+        assert orq.send("carry on", fork["agent"])["text"] == "going on"
+
+
+def test_a_fork_of_either_end_of_a_line_has_no_line_and_leaves_it_alone(orq, model):
+    shop = orq.other()
+    model.on("hello", "hi")
+    model.on("carry on", "going on")
+    model.on("which port?", reply := held("8080"))
+    asks = call("conversar", agente="Luis", proyecto=shop.name, tema="API", mensaje="which port?")
+    model.on("go", asks, lambda request: request.results[0])
+    luis = shop.send("hello", "Luis")
+    ana = orq.submit("go", "Ana")
+    orq.answer("yes")
+    reply.reached()
+    for user, sent in ((orq, ana), (shop, luis)):
+        fork = user.post("/forks", session=sent["session"], at=user.events(sent)[-1]["seq"])
+        assert user.send("carry on", fork["agent"])["text"] == "going on"
+        assert not user.agents()[fork["agent"]].get("lines")
+    reply.release()
+    assert orq.wait(ana)["text"] == "8080"

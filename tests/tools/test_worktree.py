@@ -137,3 +137,25 @@ def test_an_integration_cut_short_is_finished_and_reported_whole(project, bruno,
     assert run(worktree.integrate(bruno, project, "job")) == planned
     assert run(worktree.integrate(bruno, project, "job")) == planned
     assert sh(project, "cat f g").split() == ["one", *"2345678", "nine", "b"]
+
+
+@pytest.mark.parametrize("rules", [".gitattributes", "d/.gitattributes", ".git/info/attributes"])
+def test_a_repository_with_a_filter_never_gets_a_file_unfiltered(home, project, rules):
+    sh(project, "git config filter.crypt.clean 'tr a-z n-za-m'; mkdir -p d .git/info")
+    sh(project, f"echo 'plans filter=crypt' > {rules}; echo words > d/plans")
+    sh(project, "git add -A; git commit -qm more")
+    repository_before = files(f"{project}/.git", git=True)
+    folder = run(worktree.create(home, project, "B")).folder
+    sh(folder, "echo more >> d/plans")
+    run(worktree.integrate(folder, project))
+    assert sh(project, "cat d/plans") == "words\nmore\n"
+    assert files(f"{project}/.git", git=True) == repository_before
+
+
+def test_a_folder_that_becomes_a_repository_still_gets_worktrees(home, tmp_path, monkeypatch):
+    monkeypatch.setattr("tools.scan.RECENT_SECONDS", 0)
+    sh(tmp_path, "mkdir plain; echo 1 > plain/a; touch -t 200001010000 plain/a")
+    source = str(tmp_path / "plain")
+    run(worktree.create(home, source, "A"))
+    sh(source, "git init -q")
+    assert files(run(worktree.create(home, source, "B")).folder) == files(source)
