@@ -1,5 +1,6 @@
 """`orq replay --html`: one page with no script and nothing to fetch. Outside text stays text."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
@@ -7,19 +8,25 @@ from pathlib import Path
 
 from cli.output import diff_style
 from cli.plot import plot, text, time_ticks
-from events.kinds import AgentOpened, Event, RequestReceived
+from events.home import Home
+from events.kinds import AgentOpened, Event, FilesChanged, RequestReceived, ToolReturned
+from events.reader import Reader
 from events.values import Change, Usage
 from projections.display import count, dollars, duration, first_line
 from projections.timeline import Lane, Step, lanes_of
 from tools.preview import unified_diff
+from tools.secrets import is_secret_file, mask, secret_values
+from tools.store import Store
 
 MAX_DIFFED_BYTES = 500_000
+MAX_STORED_DIFFS = 50  # of one call
 LEGEND = ("model", "tool", "error", "question")
 Bodies = Callable[[str], bytes | None]
 
 
-def page(session: str, recorded: Iterable[Event], body: Bodies) -> str:
+def page(session: str, recorded: Iterable[Event], reader: Reader) -> str:
     events = list(recorded)
+    body = versions_of(events, reader)
     lanes = lanes_of(events) or [Lane("?")]
     start = min((event.at for event in events), default=0)
     seconds = max((event.at for event in events), default=0) - start or 1
@@ -41,6 +48,23 @@ def page(session: str, recorded: Iterable[Event], body: Bodies) -> str:
 <h2>Turns</h2>{"".join(transcript(lane, start, body, lane is lanes[0]) for lane in lanes)}
 </html>
 """
+
+
+def versions_of(events: list[Event], reader: Reader) -> Bodies:
+    """What a command changed is in the store alone. An export never reads this machine's."""
+    home, secrets = Home(), secret_values(os.environ)
+    if reader.path != home.log:
+        return reader.body
+    wanted, edited = set[str](), set[str]()
+    for event in events:
+        if isinstance(event, FilesChanged | ToolReturned):
+            shown = (c for c in event.changes[:MAX_STORED_DIFFS] if not is_secret_file(c.path))
+            kind = edited if isinstance(event, ToolReturned) and event.seen else wanted
+            kind.update(id for change in shown for id in (change.before, change.after))
+    ids = wanted - edited  # the log lacks an edit's version only if it holds a secret
+    stored = Store(home.folder).read(ids, MAX_DIFFED_BYTES) if ids else {}
+    masked = {id: mask(os.fsdecode(version), secrets) for id, version in stored.items()}
+    return lambda id: os.fsencode(masked[id]) if id in masked else reader.body(id)
 
 
 def badge(status: str) -> str:
@@ -148,7 +172,7 @@ def diff(change: Change, body: Bodies) -> str:
     texts = [v.decode(errors="replace") for v in versions if v is not None and diffable(v)]
     how = "created" if not change.before else "deleted" if not change.after else "changed"
     how += " during this command, perhaps by someone else" * change.observed
-    lines = ["The log has no text of this change. `orq diff` shows it."]
+    lines = ["This change's text is not on the page. `orq diff` shows it."]
     if len(texts) == 2:
         lines = unified_diff("", *texts).split("\n")[2:-1]
     rows = "".join(f'<span class="{diff_style(x[:1])}">{text(x)}</span>' for x in lines)

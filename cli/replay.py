@@ -47,6 +47,8 @@ def replay(
     filtered = bool(request or tool or text)
     if messages + verify + bool(html) + filtered > 1 or (agent and (verify or html)):
         raise Failure("--messages, --verify, --html and the filters do not combine.", USAGE)
+    if verify and at is not None:
+        raise Failure("--verify checks the whole session, so it takes no --at.", USAGE)
     reader, id = open_session(session, options.folder)
     if verify:
         return run_verify(reader, id)
@@ -64,7 +66,7 @@ def replay(
     elif html:
         from cli.page import page
 
-        Path(options.folder, html).write_text(page(id, events, reader.body), encoding="utf-8")
+        Path(options.folder, html).write_text(page(id, events, reader), encoding="utf-8")
         report({"path": html}, f"Wrote {html}.")
     elif agent or filtered:
         print_selection(events, Selection(agent, request, tool, text, full), seq)

@@ -16,8 +16,10 @@ from events.reader import Reader
 
 # Found in the bytes, so that a damaged or newer event keeps its bodies too.
 _HASH = re.compile(rb'"([0-9a-f]{40})"')
-_LAST_SEQ = """SELECT max(seq) FROM (
-    SELECT max(seq) AS seq FROM events UNION SELECT data FROM bodies WHERE hash = 'last-seq')"""
+
+
+def hashes_in(event: bytes) -> set[str]:
+    return {hash.decode() for hash in _HASH.findall(event)}
 
 
 def export(log: Path, session: str, target: Path) -> None:
@@ -40,7 +42,7 @@ def forget(log: Path, session: str) -> set[str]:
         named = _copy(log, copy, "session != ?", session)
         with _connected(log) as old, _connected(copy) as new:
             # Followers resume after a `seq`, so the forgotten ones are never given out again.
-            [(last,)] = old.execute(_LAST_SEQ)
+            [(last,)] = old.execute(schema.LAST_SEQ)
             new.execute("INSERT INTO bodies VALUES ('last-seq', ?)", (last,))
             if old.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise schema.LogError(f"Another program is using {log}. Nothing was removed.")
@@ -62,7 +64,7 @@ def _copy(log: Path, copy: Path, where: str, session: str) -> set[str]:
         for table in ("events", "agents", "keys") if {"agents", "keys"} <= tables else ("events",):
             db.execute(f"INSERT INTO {table} SELECT * FROM old.{table} WHERE {where}", (session,))
         rows = db.execute("SELECT CAST(data AS BLOB) FROM events")
-        named = {hash.decode() for (data,) in rows for hash in _HASH.findall(data)}
+        named = {hash for (data,) in rows for hash in hashes_in(data)}
         db.executemany("INSERT INTO bodies SELECT * FROM old.bodies WHERE hash = ?", zip(named))
         db.execute("COMMIT")
     return named

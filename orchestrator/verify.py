@@ -5,6 +5,7 @@ from pathlib import Path
 
 from events.codec import blob_id, decode, encode, link
 from events.kinds import Event, ModelTurn, PermissionDecided, QuestionAsked
+from events.portable import hashes_in
 from events.reader import Reader
 from events.schema import LogError
 from orchestrator.errors import Refused
@@ -14,32 +15,47 @@ from projections.session import Session
 
 
 def verify(reader: Reader, id: str) -> str:
-    """The first thing that differs, or nothing."""
-    session, chain = Session(id), b""
-    expected: list[Event] = []
-    copied = True  # a fork begins with another session's events, under new names and with no input
+    """The first thing that differs, or nothing. An altered log is never blamed on the rules."""
+    return _altered(reader, id) or _decided_otherwise(reader, id)
+
+
+def _altered(reader: Reader, id: str) -> str:
+    chain, checked = b"", set[str]()
     for row in reader.rows(id):
         if (chain := link(chain, row.data)) != row.chain:
             return f"Event {row.seq} breaks the session's hash chain: the log was altered."
-        event = decode(row.data)
-        if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
-            return f"The model request that event {row.seq} answers differs from the M rebuilt."
-        if copied := copied and not event.outside:
-            evolve(session, event)
-            continue
-        if not expected:
-            try:
+        for hash in hashes_in(row.data) - checked:
+            checked.add(hash)
+            rows = reader.query("SELECT CAST(data AS BLOB) FROM bodies WHERE hash = ?", (hash,))
+            if any(blob_id(body) != hash for (body,) in rows):
+                return f"The prompt or file version {hash} of event {row.seq} was altered."
+    return ""
+
+
+def _decided_otherwise(reader: Reader, id: str) -> str:
+    session = Session(id)
+    expected: list[Event] = []
+    copied = True  # a fork begins with another session's events, under new names and with no input
+    for row in reader.rows(id):
+        try:
+            event = decode(row.data)
+            if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
+                return f"The model request that event {row.seq} answers differs from the M rebuilt."
+            if copied := copied and not event.outside:
+                evolve(session, event)
+                continue
+            if not expected:
                 expected = list(step(session, command_of(event), event.at, row.seq - 1))[::-1]
-            except (Refused, LookupError) as error:
-                return f"The rules now refuse event {row.seq}: {error}"
+        except (Refused, LookupError, ValueError, TypeError) as error:
+            return f"The rules now refuse event {row.seq}: {error}"
         if (decided := expected.pop() if expected else None) != event:
             logged = row.data.decode()
             return f"Event {row.seq} differs.\nlogged:  {logged:.500}\ndecided: {_json(decided)}"
     if expected:
         return f"The log ends where the rules go on with {_json(expected[-1])}"
     for hash in {agent.profile.prompt.body for agent in session.agents.values()}:
-        if blob_id(reader.body(hash) or b"") != hash:
-            return f"The stored prompt {hash} is missing or was altered."
+        if reader.body(hash) is None:
+            return f"The stored prompt {hash} is missing."
     return ""
 
 

@@ -87,6 +87,16 @@ class Store:
         lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
         return {line.split()[0] for line in lines if line.endswith(" missing")}
 
+    def read(self, ids: Iterable[str], max_bytes: int) -> dict[str, bytes]:
+        """Those of the versions that are here, and no larger than `max_bytes`."""
+        asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
+        lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
+        blobs = (line.split() for line in lines if " blob " in line)
+        small = [id for id, _, size in blobs if int(size) <= max_bytes]
+        with self.scratch() as files:
+            self.check_out(zip(small, small, strict=True), files)
+            return {id: (files / id).read_bytes() for id in small}
+
     def check_out(self, versions: Iterable[tuple[str, str]], folder: Path) -> None:
         """Writes each (id, path) as a plain file into a scratch folder."""
         with self.scratch() as scratch:

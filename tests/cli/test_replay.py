@@ -6,7 +6,12 @@ from contextlib import closing
 from html.parser import HTMLParser
 
 import pytest
-from harness import call
+from harness import call, needs
+
+from events.codec import blob_id
+from orchestrator.rules import loop
+from orchestrator.verify import verify
+from projections import requests
 
 MARKUP = '<b id="x">hi</b><script>alert(1)</script>'
 
@@ -69,6 +74,30 @@ def test_an_unreadable_event_is_named_the_rest_is_printed_and_verify_fails(orq, 
     assert str(seq) in orq.run("replay", "--verify", status=1).stdout
 
 
+def test_a_changed_byte_in_an_event_or_a_file_version_fails_verify(orq, log):
+    session = orq.agents()["Ana"]["session"]
+    log.executescript("DROP TRIGGER events_no_update; DROP TRIGGER bodies_no_update")
+    log.execute("UPDATE bodies SET data = 'odd\n' WHERE hash = ?", [blob_id(b"old\n")])
+    assert blob_id(b"old\n") in orq.run("replay", "--verify", status=1).stdout
+    seq = orq.events(session, "request_received")[0]["seq"]
+    log.execute("""UPDATE events SET data = replace(data, '"go"', '"no"') WHERE seq = ?""", [seq])
+    assert f"Event {seq} breaks" in orq.run("replay", "--verify", status=1).stdout
+
+
+def test_a_changed_rule_fails_verify_at_the_first_event_or_model_request(orq, log, monkeypatch):
+    session = orq.agents()["Ana"]["session"]
+    woken = orq.events(session, "parent_woken")[0]["seq"]
+    answer = orq.events(session, "model_turn", "Ana")[0]["seq"]
+    told = requests.told
+    with orq.daemon.read() as reader:
+        assert verify(reader, session) == ""
+        monkeypatch.setattr(requests, "told", lambda agent, *texts: told(agent, *texts, "More."))
+        assert f"model request that event {answer} answers" in verify(reader, session)
+        monkeypatch.undo()
+        monkeypatch.setattr(loop.words, "wake", lambda *_: "Other words.")
+        assert f"Event {woken} differs" in verify(reader, session)
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()
@@ -90,3 +119,13 @@ def test_the_page_stands_alone_shows_diffs_and_keeps_text_as_text(orq, log):
     targets = {f"#{tag['id']}" for tag in page.tags if "id" in tag}
     assert {tag["href"] for tag in page.tags if "href" in tag} <= targets - {"#x"}
     assert sum(tag.get("class") == "lane" for tag in page.tags) == 3
+
+
+def test_the_page_shows_what_a_command_changed_without_secrets(orq, model):
+    needs("bwrap")
+    orq.write("cfg", f"key={model.key}\nport=1\n")
+    model.on("go", call("ejecutar", comando="sed -i s/=1/=2/ cfg"), "done")
+    orq.send("go", "Ana", yes=True)
+    orq.run("replay", "--html", "run.html")
+    assert {"-port=1", "+port=2"} <= set(Page(orq.read("run.html")).texts)
+    assert model.key not in orq.read("run.html")
