@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from contextlib import suppress
 
 from msgspec import Struct
@@ -53,7 +54,7 @@ def write(place: Place, old: Version, data: bytes, job: str) -> bool:
     parent = open_parent(place, create=True)
     try:
         try:
-            _write_draft(parent, draft, data, old.status)
+            _write_draft(parent, draft, data, old.status, place)
             if _stamp(_status(parent, place.name)) != _stamp(old.status):
                 return False
             if old.status and old.status.st_nlink > 1:
@@ -91,7 +92,9 @@ def _draft_name(job: str) -> str:
     return f".orq-tmp-{blob_id(job.encode())[:16]}"
 
 
-def _write_draft(parent: int, name: str, data: bytes, like: os.stat_result | None) -> None:
+def _write_draft(
+    parent: int, name: str, data: bytes, like: os.stat_result | None, place: Place
+) -> None:
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     with open(os.open(name, flags, 0o600 if like else 0o666, dir_fd=parent), "wb") as file:
         file.write(data)
@@ -99,8 +102,18 @@ def _write_draft(parent: int, name: str, data: bytes, like: os.stat_result | Non
         if like:
             with suppress(PermissionError):  # only root may give a file away
                 os.fchown(file.fileno(), like.st_uid, like.st_gid)
+            _copy_attributes(place, file.fileno())
             os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
         os.fsync(file.fileno())
+
+
+def _copy_attributes(place: Place, draft: int) -> None:
+    """An ACL is one of them. Without it, its mask would become the whole group's rights."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # the file system has none
+            for name in os.listxattr(place.real, follow_symlinks=False):
+                with suppress(OSError):  # only root may set some
+                    os.setxattr(draft, name, os.getxattr(place.real, name, follow_symlinks=False))
 
 
 def _overwrite(parent: int, name: str, data: bytes, old: bytes) -> None:
