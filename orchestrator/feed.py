@@ -93,4 +93,4 @@ class Feed:
 
     def _of(self, session: Session) -> list[Follower]:
         scopes = (session.id, session.project, "")
-        return [follower for scope in scopes for follower in self._followers.get(scope, ())]
+        return [f for scope in scopes for f in self._followers.get(scope, ()) if not f.cut_off]
