@@ -47,7 +47,7 @@ class Figure:
 
     def cells(self):
         unit = self.unit if self.unit in "x%" else f" {self.unit}"
-        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:#.3g}"
         target = self.target and self.target + unit
         return [self.measure, value + unit, target, self.verdict, self.detail]
 

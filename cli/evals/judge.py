@@ -96,7 +96,7 @@ class Judge:
             "job": "check",
             "env": self.client.caller()["env"],
             "sandbox": self.settings["sandbox"] == "on",
-            **{name: self.settings[name] for name in ("pass_env", "writable")},
+            **{name: self.settings[name] for name in ("pass_env", "pass_files", "writable")},
         }
         command = [sys.executable, "-P", "-m", "tools.confine", str(stand_ins)]
         done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)

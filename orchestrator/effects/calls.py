@@ -79,6 +79,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         job=job_name(session, call),
         env=sender.env,
         pass_env=settings.pass_env,
+        pass_files=settings.pass_files,
         secrets=sender.secrets,
         seen=agent.seen,
         writers=session.writers,
@@ -88,6 +89,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         isolated=agent.profile.folder != session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
+        agent=f"{session.id}-{agent.name}",
     )
 
 

@@ -29,7 +29,11 @@ HARMLESS = {
     *("lines.balance", "canvas.subagents"),
 }
 LIMITS = {"max_turns", "budget", "max_tokens", "timeout", "team.depth", "team.colleagues"}
-STRICTEST = {"yes": False, "sandbox": "on", "allow": (), "writable": (), "pass_env": ()}
+STRICTEST = {
+    "yes": False,
+    "sandbox": "on",
+    **dict.fromkeys(("allow", "writable", "pass_env", "pass_files"), ()),
+}
 # What a limit of 0 stands for.
 UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": UNPRICED_MAX_TOKENS}
 SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")

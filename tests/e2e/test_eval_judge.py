@@ -55,7 +55,8 @@ def judged(worked, tmp_path):
     needs("bwrap")
     env = scrubbed(tmp_path / "home") | {"ANTHROPIC_API_KEY": "dummy-key-123456"}
     client = Client(tmp_path, Home(tmp_path / "state"), env)
-    judge = Judge(client, {"sandbox": "on", "pass_env": [], "writable": []}, tmp_path)
+    settings = {"sandbox": "on", "pass_env": [], "pass_files": [], "writable": []}
+    judge = Judge(client, settings, tmp_path)
     return lambda work, **fields: judge.verdict(*worked(work, **fields))
 
 

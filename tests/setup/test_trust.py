@@ -18,7 +18,7 @@ SERVER = {"mcpServers": {"db": {"command": "python", "args": ["server.py"]}}}
         *('pass_env = ["KEY"]', 'check = "x"', 'notify = "x"', 'team.setup = "x"'),
         *('model.url = "http://127.0.0.1:1"', 'workers.address = "x"', 'voice.model = "x"'),
         *("budget = 21", "max_turns = 201", "max_tokens = 1000000000", "team.colleagues = 51"),
-        'mcp.servers.a.command = "x"',
+        *('mcp.servers.a.command = "x"', 'pass_files = [".env"]'),
     ],
 )
 def test_a_grant_counts_only_once_it_is_shown_and_trusted(files, line):
