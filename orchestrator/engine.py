@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from events.codec import blob_id, decode, encode, link
@@ -28,6 +28,7 @@ from projections.session import Agent, Session
 
 IDLE_SECONDS = 30  # then a session with nothing to do leaves memory
 MAX_CACHED_PROMPTS = 256
+T = TypeVar("T")
 
 
 class Work(NamedTuple):
@@ -151,7 +152,7 @@ class Engine:
             self._releases[session.id] = later(IDLE_SECONDS, self._release, session)
         return session
 
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A task that ends when the engine does."""
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)

@@ -157,10 +157,10 @@ class Connection:
             open_telemetry=False,
             **login,
         )
-        self.messages: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
+        url: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
         # What `client.post` would build on every call, at a tenth of the cost of a turn.
         self.options = FinalRequestOptions.construct(
-            method="post", url=self.messages, max_retries=0, timeout=None
+            method="post", url=url, max_retries=0, timeout=None
         )
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
