@@ -8,7 +8,7 @@ import socket
 import ssl
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import anthropic
@@ -157,10 +157,10 @@ class Connection:
             open_telemetry=False,
             **login,
         )
-        url: Any = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
+        self.messages = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
         # What `client.post` would build on every call, at a tenth of the cost of a turn.
         self.options = FinalRequestOptions.construct(
-            method="post", url=url, max_retries=0, timeout=None
+            method="post", url=cast(str, self.messages), max_retries=0, timeout=None
         )
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
