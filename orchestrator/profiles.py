@@ -129,7 +129,7 @@ async def instructions(sender: Sender, folder: str) -> str:
 async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
     if not sender.setup.servers:
         return []
-    from orchestrator.mcp_tools import McpTools
+    from orchestrator.mcp.tools import McpTools
 
     servers: McpTools = engine.services.setdefault(McpTools, McpTools())
     tools, warnings = await servers.tools(sender.setup.servers, sender.project, sender.env)

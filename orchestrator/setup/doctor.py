@@ -163,7 +163,7 @@ def _disk(patient: Patient) -> Said:
 
 def _servers(patient: Patient) -> Said:
     async def connect() -> tuple[int, list[str]]:
-        from orchestrator.mcp_tools import McpTools
+        from orchestrator.mcp.tools import McpTools
 
         servers = McpTools()
         try:

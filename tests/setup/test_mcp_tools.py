@@ -14,7 +14,7 @@ from harness import until
 from mcp import types
 from PIL import Image
 
-from orchestrator.mcp_tools import McpTools, _outcome
+from orchestrator.mcp.tools import McpTools, _outcome
 from orchestrator.settings import McpServer
 from tools import pipeline
 from tools.tool import Context, Outcome

@@ -27,7 +27,7 @@ from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 if TYPE_CHECKING:
     from mcp import types
 
-    from orchestrator.mcp_connection import Connection
+    from orchestrator.mcp.connection import Connection
 
 MAX_NAME_CHARS = 64
 MAX_SERVER_NAME_CHARS = 28
@@ -58,7 +58,7 @@ class McpTools:
         """Every server's tools, and a warning for each server or tool that is left out."""
         try:
             if not self._servers:  # a slow import, kept off the event loop
-                await asyncio.to_thread(importlib.import_module, "orchestrator.mcp_connection")
+                await asyncio.to_thread(importlib.import_module, "orchestrator.mcp.connection")
         except ImportError:
             return [], ["MCP servers are left out: install orq with its `mcp` extra."]
         inherited = {name: env[name] for name in INHERITED if name in env}
@@ -94,7 +94,7 @@ class Server:
         self._listed: Connection | None = None
 
     async def connection(self) -> "Connection":
-        from orchestrator.mcp_connection import Connection
+        from orchestrator.mcp.connection import Connection
 
         if not self._connections or self._connections[-1].ended:
             self._connections = [old for old in self._connections if not old.task.done()]
@@ -150,7 +150,7 @@ class Server:
     async def _run(
         self, name: str, arguments: AnyArguments, _: Plan, context: Context, stop: asyncio.Event
     ) -> Outcome:
-        from orchestrator.mcp_connection import UNKNOWN
+        from orchestrator.mcp.connection import UNKNOWN
 
         if context.resumed:
             raise ToolError(f"orq restarted during this call. {UNKNOWN}")
