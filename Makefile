@@ -1,7 +1,10 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := dev,canvas,voice,acp,mcp,otel,workers
+# Speech needs onnxruntime, whose tested version has no build for Python 3.15.
+VOICE = $(shell $(BIN)/python -c 'import sys; print(",voice" * (sys.version_info < (3, 15)))')
+EXTRAS = dev,canvas,acp,mcp,otel,workers$(VOICE)
+TOO_OLD := orq needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13
 
 .PHONY: demo test lint soak bench
 
@@ -23,13 +26,15 @@ soak: .venv/.all
 bench: .venv/.all
 	$(BIN)/python benchmarks/all.py $(ARGS)
 
-$(BIN)/python:
+# pip comes last, so a .venv that a failure left half made is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'
 	$(PYTHON) -m venv .venv
 
-.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install -q -c constraints.txt -e .
 	touch $@
 
-.venv/.all: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@ .venv/.core
