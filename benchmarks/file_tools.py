@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import resource
+import re
 import statistics
 import subprocess
 import tempfile
@@ -47,7 +47,8 @@ async def far_page(folder):
         start = time.perf_counter()
         await call(leer.TOOL, folder, ruta="log", desde=megabytes * 10_000 - 100)
         seconds = time.perf_counter() - start
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        # Not ru_maxrss, which a process inherits from the one that started it.
+        peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
         print(f"leer at the end of {megabytes:,} MB: {seconds:.2f} s, peak memory {peak:.0f} MiB")
 
 

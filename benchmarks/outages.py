@@ -3,19 +3,16 @@
 Run: python -P benchmarks/outages.py [--runs 200] [--seed 0]
 """
 
-import argparse
 import math
 import random
 import sys
-import tempfile
-import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from crashing import Forked, TeamRun, conclude, script_the_team, tally
+from crashing import Forked, TeamRun, run_benchmark, script_the_team, tally
 from harness import ModelServer, error, reply_of
 
 SHARE_FAILING = 0.3
@@ -72,18 +69,5 @@ def weather(folder, count, seed, max_running=math.inf):
     return runs, model.served, tally(runs, daemon, model)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    options, began = parser.parse_args(), time.monotonic()
-    folder = Path(tempfile.mkdtemp(prefix="orq-outages-"))
-    runs, served, faults = weather(folder, options.runs, options.seed)
-    failed = 1 - served["sound"] / served.total()
-    print(f"{served.total()} model calls in {time.monotonic() - began:.0f} s, {failed:.1%} failed")
-    print(", ".join(f"{kind} {count}" for kind, count in served.most_common()))
-    conclude(runs, faults, folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_benchmark(weather, __doc__, "runs", 200)

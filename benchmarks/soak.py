@@ -7,11 +7,9 @@ work and not on an import. Most come after a random number of new events and a r
 ten comes while the daemon is starting and taking up what the last one left.
 """
 
-import argparse
 import itertools
 import random
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter, deque
@@ -20,7 +18,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from crashing import Forked, TeamRun, conclude, script_the_team, tally
+from crashing import Forked, TeamRun, run_benchmark, script_the_team, tally
 from harness import PATIENCE_SECONDS, ModelServer
 
 RUNS_AT_ONCE = 2
@@ -96,17 +94,5 @@ def soak(folder, kills, seed):
     return runs, in_flight, tally(runs, daemon, model) | {"daemons that stalled": stalls}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    options, began = parser.parse_args(), time.monotonic()
-    folder = Path(tempfile.mkdtemp(prefix="orq-soak-"))
-    runs, in_flight, faults = soak(folder, options.kills, options.seed)
-    print(f"{options.kills} kills in {time.monotonic() - began:.0f} s")
-    print("kills during:", ", ".join(f"{name} {count}" for name, count in in_flight.most_common()))
-    conclude(runs, faults, folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_benchmark(soak, __doc__, "kills", 1000)

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from crashing import Forked
 from harness import Daemon, ModelServer, Orq
 from hypothesis import HealthCheck, settings
 
@@ -58,7 +59,17 @@ def orq(shared_daemon, model, tmp_path):
 @pytest.fixture
 def own_orq(model, tmp_path):
     """For a test that kills, restarts or reconfigures the daemon. It starts on first use."""
-    user = Orq(Daemon(tmp_path / "own"), model, tmp_path)
+    yield from sole_user(Daemon(tmp_path / "own"), model, tmp_path)
+
+
+@pytest.fixture
+def mortal(model, tmp_path):
+    """Like `own_orq`, but its daemons are forked, so a restart costs next to nothing."""
+    yield from sole_user(Forked(tmp_path / "own"), model, tmp_path)
+
+
+def sole_user(daemon, model, folder):
+    user = Orq(daemon, model, folder)
     yield user
     try:
         user.leave()

@@ -1,5 +1,6 @@
 """A daemon that is cheap to kill, and a team run that shows whatever was lost or done twice."""
 
+import argparse
 import contextlib
 import http.client
 import os
@@ -9,6 +10,7 @@ import shutil
 import signal
 import sqlite3
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -237,7 +239,16 @@ def tally(runs, daemon, model):
     }
 
 
-def conclude(runs, faults, folder):
+def run_benchmark(play, about, counted, default):
+    """`play(folder, count, seed)` gives the runs, what happened to them, and each fault's count."""
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
+    parser.add_argument(f"--{counted}", dest="count", metavar="N", type=int, default=default)
+    parser.add_argument("--seed", type=int, default=0)
+    options, began = parser.parse_args(), time.monotonic()
+    folder = Path(tempfile.mkdtemp(prefix=f"orq-{play.__name__}-"))
+    runs, happened, faults = play(folder, options.count, options.seed)
+    print(f"{options.count} {counted} in {time.monotonic() - began:.0f} s")
+    print(", ".join(f"{name} {count}" for name, count in happened.most_common()))
     finished = sum(run.result.get("status") == "done" for run in runs)
     print(f"runs finished: {finished} of {len(runs)}")
     for name, count in faults.items():

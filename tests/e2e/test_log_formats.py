@@ -44,7 +44,12 @@ def test_every_event_is_read_whole_and_every_m_is_rebuilt_as_it_was_sent(kept):
     assert len(kinds) == kept.kinds
 
 
-def test_its_agents_are_listed_and_can_be_sent_to(kept, model):
+def test_its_agents_are_listed_and_can_be_sent_to(kept, model, tmp_path):
+    kept.daemon.sql("DROP TRIGGER events_no_update")
+    for table, column in (("events", "data"), ("agents", "project"), ("agents", "view")):
+        moved = f"replace({column}, '/tmp/orq-format-', ?)"  # its projects go to this test's folder
+        kind = "BLOB" if column == "view" else "TEXT"
+        kept.daemon.sql(f"UPDATE {table} SET {column} = CAST({moved} AS {kind})", f"{tmp_path}/")
     model.strict = False  # this server has not seen how their conversations began
     model.on("still there?", "yes")
     kept.start()
