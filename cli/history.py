@@ -20,6 +20,7 @@ from cli.recorded import find_session
 from events import portable
 from events.home import Home
 from events.reader import Reader
+from events.schema import LogError
 from projections.changes import Diff, FileView, Fork, Forked, Undo, Undone
 from projections.display import count
 from projections.fold import fold
@@ -43,7 +44,9 @@ def diff(agent: Agent, request: Number = None) -> None:
         print(paint_diff(found.patch), end="")
     else:  # line ends stay as they are, so that the patch applies
         print("\r\n".join(map(paint, found.patch.split("\r\n"))), end="")
-    if not found.files:
+    if found.unrecorded:
+        say(_incomplete(found), "yellow")
+    elif not found.files:
         say(f"Request {found.request} of {found.agent} changed no file.")
     if unsure := [file for file in found.files if file.observed]:
         say(f"{UNSURE}\n{_listed(unsure)}", "yellow")
@@ -57,6 +60,8 @@ def undo(agent: Agent, request: Number = None, yes: Yes = False) -> None:
 
     found = _diff(client := Client(options.folder), agent, request)
     own = [file for file in found.files if not (file.worktree or found.undone)]
+    if found.unrecorded and not (yes or found.undone):
+        _confirm(_incomplete(found), "Undo the rest?")
     if (unsure := [file for file in own if file.observed]) and not yes:
         _confirm(f"{UNSURE}\n{_listed(unsure)}", "Undo these too?")
     paths = [file.path for file in unsure]
@@ -66,6 +71,8 @@ def undo(agent: Agent, request: Number = None, yes: Yes = False) -> None:
     did, again = ("Brought back", "undo it") if done.redone else ("Undid", "bring it back")
     text = f"{did} {which}:\n{_listed(done.files)}\nRun the same command again to {again}."
     report(done, text if done.files else f"There is nothing to undo for {which}.")
+    if found.unrecorded and yes:
+        say(_incomplete(found), "yellow")
     if left := [file for file in own if is_secret_file(file.path)]:
         say(f"Not undone, since orq keeps no copy of a secret file:\n{_listed(left)}", "yellow")
 
@@ -140,10 +147,18 @@ def _diff(client: Client, agent: str, request: int | None) -> Diff:
     return client.post("/agents/diff", act, Diff, repeatable=True)
 
 
+def _incomplete(found: Diff) -> str:
+    commands = count(found.unrecorded, "command")
+    return f"The changes of {commands} were not recorded. `orq daemon logs` says why."
+
+
 def _at_rest(home: Home, session: str) -> State:
     with closing(Reader(home.log)) as reader:
         state = State(find_session(reader, session, options.folder))
-        fold(state, reader.events(state.id, state.damaged))
+        try:
+            fold(state, reader.events(state.id, state.damaged))
+        except LogError:  # a damaged page, which the copy without this session leaves behind
+            return state
     busy = [agent.name for agent in state.agents.values() if agent.queue]
     if busy and not state.damaged:
         raise Failure(f"{busy[0]} is busy. Wait for it, or `orq cancel {busy[0]}`.")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from events.kinds import Event, FilesChanged, ToolReturned
 from events.values import Change
 from projections.fold import fold
-from projections.session import Request, Session
+from projections.session import Agent, Request, Session
 from projections.wire import Act, Caller
 
 
@@ -38,6 +38,7 @@ class Diff(Struct):
     files: list[FileView]
     patch: str
     undone: bool
+    unrecorded: int = 0  # commands whose changes are missing, as after a full disk
 
 
 class Undo(Act, kw_only=True):
@@ -76,16 +77,29 @@ def entries(session: Session, events: Iterable[Event]) -> list[Entry]:
         if isinstance(event, ToolReturned) and agent and agent.request:
             began = call.seq if (call := agent.calls.get(event.call)) else event.seq
             when = began, event.seq, event.at
-            found += (Entry(c, agent.name, agent.request, *when) for c in event.changes)
+            changes = event.changes
+            if call and call.name == "ejecutar":
+                changes = _seen_by(agent, session, changes)
+            found += (Entry(c, agent.name, agent.request, *when) for c in changes)
         elif isinstance(event, FilesChanged) and (request := session.requests.get(event.request)):
             when, undo = (event.seq, event.seq, event.at), event.why == "undo"
-            found += (Entry(c, event.agent, request, *when, undo) for c in event.changes)
+            changes = event.changes
+            if agent and event.why == "program" and agent.profile.folder != session.project:
+                changes = _seen_by(agent, session, changes)
+            found += (Entry(c, event.agent, request, *when, undo) for c in changes)
         fold(session, [event])
     return found
 
 
-def brought_by(request: Request, entry: Entry) -> bool:
-    inner: Request | None = entry.request
+def _seen_by(agent: Agent, session: Session, changes: tuple[Change, ...]) -> tuple[Change, ...]:
+    """A worktree is a shared folder too, once a second agent works in it."""
+    team = (other for other in session.agents.values() if not other.subagent_of)
+    if changes and sum(other.profile.folder == agent.profile.folder for other in team) > 1:
+        return tuple(replace(change, observed=True) for change in changes)
+    return changes
+
+
+def brought_by(request: Request, inner: Request | None) -> bool:
     while inner and inner is not request:
         inner = inner.parent
     return inner is request

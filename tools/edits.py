@@ -11,6 +11,7 @@ from tools import atomic, history, paths
 from tools.pipeline import fit
 from tools.preview import unified_diff
 from tools.secrets import MASK, holds_secret, mask
+from tools.seen import Seen
 from tools.text import encoding_of, plain, readable
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
@@ -37,11 +38,7 @@ def edit_tool(
         return await asyncio.to_thread(_plan, name, call, rewrite, context)
 
     async def run(call: E, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
-        outcome = await asyncio.to_thread(_land, call, rewrite, plan, context)
-        # The log will not take these, and undo needs them.
-        if private := [body for body in outcome.bodies if holds_secret(body, context.secrets)]:
-            await history.keep(context.home, private)
-        return outcome
+        return await asyncio.to_thread(_land, call, rewrite, plan, context)
 
     return Tool(name, "change", description, arguments, inspect, run)
 
@@ -49,7 +46,7 @@ def edit_tool(
 def _plan(tool: str, call: E, rewrite: Rewrite[E], context: Context) -> Plan:
     place = paths.resolve_for_writing(call.ruta, context)
     old = atomic.read(place)
-    seen = context.seen.get(mask(place.path, context.secrets))
+    seen = Seen.of(place.path, context).version
     # This comes before any look at the text, so that no refusal tells of an unread file.
     if old.id and not seen:
         raise ToolError(f"{place.path} exists and you have not read it. Read it first.")
@@ -77,10 +74,13 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
             if old.id != change.before:
                 raise _changed(place, old, context)
             data = _rewritten(call, rewrite, old, place, context)[2]
+            bodies.append(data)
+            if not place.secret:
+                _keep_for_undo(old, data, context)
             if not atomic.write(place, old, data, context.job):
                 raise _changed(place, atomic.read(place), context)
-            bodies.append(data)
-    seen = {place.path: change.after}
+    known = Seen.of(place.path, context) if change.before else Seen("")
+    seen = {place.path: str(known.after_editing(change.after))}
     if change.before == change.after:
         return Outcome(f"{place.path} already had that content.", seen=seen)
     return Outcome(
@@ -89,6 +89,14 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
         changes=(change,),
         bodies=[] if place.secret else bodies,
     )
+
+
+def _keep_for_undo(old: atomic.Version, new: bytes, context: Context) -> None:
+    """The log takes no version that holds a secret, and a crash may come before it has the old."""
+    if holds_secret(new, context.secrets):
+        history.keep(context.home, new)
+    if old.id and old.id not in context.writers:
+        history.keep(context.home, old.data)
 
 
 def _rewritten(

@@ -10,7 +10,7 @@ from events.values import Plan
 from tools import history, job_report, sandbox, sandbox_git, shell_env
 from tools.jobs import Job, Order, Result
 from tools.secrets import ordered
-from tools.shell_needs import needs_of, reach_of
+from tools.shell_needs import may_show_secrets, needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -44,8 +44,10 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
             await asyncio.to_thread(_start, job, call, plan, context, before)
             await job.wait(stop)
     outcome, before = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
-    if before:
-        outcome.changes = await history.changes_since(context, before)
+    if before is not None and not plan.read_only:
+        changes = await history.known_changes(context, before)
+        outcome.changes = changes or ()
+        outcome.text = history.UNRECORDED * (changes is None) + outcome.text
     return outcome
 
 
@@ -62,7 +64,10 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     needs = needs_of(call.comando, context.folder, call.red, confined)
     if context.sandbox and not confined:
         needs = tuple(replace(need, free=False, guard="unsandboxed") for need in needs)
-    return Plan(needs, call.comando, read_only=confined and all(need.free for need in needs))
+    read_only = confined and all(need.free for need in needs)
+    if read_only and may_show_secrets(call.comando, context):
+        needs = tuple(replace(need, free=False) for need in needs)
+    return Plan(needs, call.comando, read_only=read_only)
 
 
 def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) -> None:
@@ -90,11 +95,11 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
 
 def _collect(
     job: Job, call: Ejecutar, plan: Plan, context: Context, stopped: bool
-) -> tuple[Outcome, str]:
-    """The observation, and the snapshot from before the command."""
+) -> tuple[Outcome, str | None]:
+    """The observation, and the snapshot from before the command if it started."""
     if not (result := job.result()):
         cause = "the request was interrupted first" if stopped else f"cannot write in {job.folder}"
-        return Outcome(f"not run: {cause}.", error=True), ""
+        return Outcome(f"not run: {cause}.", error=True), None
     code = result.exit if result.ending == "exited" else None
     outcome = Outcome(_report(result, call, plan, context), error=code != 0, exit=code)
     return outcome, job.read("before").decode()

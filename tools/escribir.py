@@ -2,10 +2,9 @@
 
 from tools.edits import Edit, edit_tool
 from tools.paths import Place
+from tools.seen import WHOLE, Seen
 from tools.text import plain, splice
 from tools.tool import Context, Tool, ToolError
-
-END_CHARS = 200
 
 
 class Escribir(Edit):
@@ -15,15 +14,12 @@ class Escribir(Edit):
 def rewrite(call: Escribir, text: str | None, place: Place, context: Context) -> str:
     if not text:
         return call.contenido
-    old, new = plain(text), plain(call.contenido)
-    # What a model writes back after it has read only the first page.
-    paged = len(old) > context.max_output_bytes
-    if paged and len(new) < len(old) and old[-END_CHARS:].strip() not in new:
+    if (lines := Seen.of(place.path, context).lines) != WHOLE:
         raise ToolError(
-            f"{place.path} is longer than a page, and this would drop its end. Use editar. "
-            "To replace it whole, remove it with a command first."
+            f"You have read only part of {place.path}, and this would drop the rest. "
+            f"Use editar, or first read it to its end from desde={lines + 1}."
         )
-    return splice(text, 0, len(old), call.contenido)
+    return splice(text, 0, len(plain(text)), call.contenido)
 
 
 TOOL: Tool[Escribir, Context] = edit_tool(

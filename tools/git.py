@@ -6,15 +6,18 @@ read or written through orq's own store (`tools.store`), whose config is orq's.
 
 import asyncio
 import os
+import re
+import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, ParamSpec, TypeVar
 
 from tools.tool import ToolError
 
+OLDEST_GIT = (2, 25)  # for `rev-parse --show-object-format`
 MAX_GIT_SECONDS = 600
 MAX_THREADS = 64  # most of them only wait for git or for a folder's lock
 
@@ -39,7 +42,7 @@ _SETTINGS = (
     "submodule.recurse=false",
     "safe.directory=*",  # who owns a repository matters only if its programs run
 )
-_COMMAND = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 # Its own, so that a long first snapshot holds up no file tool.
 _threads = ThreadPoolExecutor(MAX_THREADS, "git")
 
@@ -66,7 +69,7 @@ class Git:
     ) -> bytes:
         try:
             done = subprocess.run(
-                (*_COMMAND, *arguments),
+                (program(_search_path()), *_OPTIONS, *arguments),
                 cwd=self.folder,
                 env={"PATH": _search_path(), **_ENV, **self.env},
                 input=stdin if isinstance(stdin, bytes) else None,
@@ -92,6 +95,18 @@ class Git:
         """Sets (mode, id, path) entries in the index. An empty id removes the path."""
         if lines := [f"{mode if id else 0:o} {id or '0' * 40}\t{p}" for mode, id, p in entries]:
             self("update-index", "--replace", "-z", "--index-info", stdin=joined(lines))
+
+
+@cache
+def program(search_path: str) -> str:
+    """Blocking, until it has found a git that is new enough."""
+    needed = f"git {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or later"
+    if not (git := shutil.which("git", path=search_path)):
+        raise GitError(f"git is not on PATH. Undo, forks and worktrees need {needed}.")
+    said = subprocess.run([git, "version"], capture_output=True, text=True, env=_ENV).stdout
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
+        raise GitError(f"{git} says {said.strip()!r}. Undo, forks and worktrees need {needed}.")
+    return git
 
 
 async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -7,7 +7,6 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -22,6 +21,8 @@ from tools.store import Store, as_path, differences, git_mode, status, status_in
 from tools.tool import Context, ToolError
 
 CLOCK_SLACK_SECONDS = 5  # a file system's clock may be behind this machine's
+# Begins such a command's observation, so that diff and undo can say what they lack.
+UNRECORDED = "[orq could not record which files this changed]\n"
 
 _log = logging.getLogger(__name__)
 _latest: dict[Path, tuple[float, str]] = {}  # for each folder: when its last scan began, its result
@@ -61,14 +62,20 @@ async def mark(home: str, folder: str) -> str:
 
 
 async def changes_since(context: Context, before: str) -> tuple[Change, ...]:
-    after = await snapshot(context) if before else ""
-    if not after or after.split()[1:] == before.split()[1:]:
+    return await known_changes(context, before) or ()
+
+
+async def known_changes(context: Context, before: str) -> tuple[Change, ...] | None:
+    """None if they could not be recorded."""
+    if not (after := before and await snapshot(context)):
+        return None
+    if after.split()[1:] == before.split()[1:]:
         return ()
     try:
         changes = await off_loop(_compare, context.home, context.folder, before, after)
     except Exception as error:
         _log.warning("The changes in %s were not recorded: %s", context.folder, error)
-        return ()
+        return None
     return tuple(
         replace(change, observed=not context.isolated)
         for change in changes
@@ -76,11 +83,11 @@ async def changes_since(context: Context, before: str) -> tuple[Change, ...]:
     )
 
 
-async def keep(home: str, bodies: Iterable[bytes]) -> None:
-    """Stores file versions that must stay out of the log, so that undo still finds them."""
+def keep(home: str, version: bytes) -> None:
+    """Blocking. Stores a file's version for undo."""
     try:
-        await off_loop(lambda: Store(home).keep(bodies))
-    except ToolError as error:
+        Store(home).git("hash-object", "-w", "--stdin", stdin=version)
+    except (ToolError, OSError) as error:
         _log.warning("A file's version was not kept: %s", error)
 
 

@@ -12,7 +12,8 @@ from events.codec import blob_id
 from events.values import Plan
 from tools import paths
 from tools.images import is_image, show_image
-from tools.pages import page, page_of_chunks
+from tools.pages import Page, page, page_of_chunks
+from tools.seen import Seen
 from tools.text import MAX_FILE_BYTES, SNIFF_BYTES, encoding_of, readable
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
@@ -78,7 +79,7 @@ def _read(place: paths.Place, call: Leer, context: Context, stop: asyncio.Event)
         with open(descriptor, "rb", closefd=False) as file:
             if status.st_size > MAX_FILE_BYTES:
                 chunks = _chunks(file, place.path, stop)
-                text = page_of_chunks(chunks, call.first, call.lineas, context)
+                text = page_of_chunks(chunks, call.first, call.lineas, context).text
                 return Outcome(text, seen={place.path: UNHASHED})
             data = file.read(status.st_size)
     finally:
@@ -90,10 +91,11 @@ def _read(place: paths.Place, call: Leer, context: Context, stop: asyncio.Event)
 
 def _show_text(data: bytes, place: paths.Place, call: Leer, context: Context) -> Outcome:
     text = encoding_of(data, place.path).decode(data)
-    shown = page(text, call.first, call.lineas, context) if text else "(empty file)"
+    shown, last = page(text, call.first, call.lineas, context) if text else Page("(empty file)")
     if shown.isspace():
         shown += "(only blank space)"
-    return Outcome(shown, seen={place.path: blob_id(data)})
+    seen = Seen.of(place.path, context).after_reading(blob_id(data), call.first, last)
+    return Outcome(shown, seen={place.path: str(seen)})
 
 
 def _show_folder(descriptor: int, call: Leer, context: Context) -> Outcome:
@@ -101,7 +103,7 @@ def _show_folder(descriptor: int, call: Leer, context: Context) -> Outcome:
         names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
     if not names:
         return Outcome("(empty folder)")
-    return Outcome(page(readable("\n".join(names)), call.first, call.lineas, context))
+    return Outcome(page(readable("\n".join(names)), call.first, call.lineas, context).text)
 
 
 def _chunks(file: io.BufferedReader, path: str, stop: asyncio.Event) -> Iterator[str]:

@@ -3,27 +3,34 @@
 import io
 from collections.abc import Iterable
 from itertools import islice
+from typing import NamedTuple
 
 from tools.secrets import mask, mask_head
+from tools.seen import WHOLE
 from tools.text import plain, readable
 from tools.tool import Context, ToolError
 
 NOTE_BYTES = 250
 
 
-def page(text: str, first: int, count: int | None, context: Context) -> str:
+class Page(NamedTuple):
+    text: str
+    last: float = WHOLE  # the last line that it shows whole, unless it reaches the end
+
+
+def page(text: str, first: int, count: int | None, context: Context) -> Page:
     """A page of a text that is all in memory."""
     if first == 1 and count is None and len(text) <= context.max_output_bytes:
         whole = _show(text, context)
         if len(whole.encode()) <= context.max_output_bytes:
-            return whole
+            return Page(whole)
     total = text.count("\n") + (not text.endswith("\n"))
     return page_of_chunks((text,), first, count, context, f" of {total}")
 
 
 def page_of_chunks(
     chunks: Iterable[str], first: int, count: int | None, context: Context, of_total: str = ""
-) -> str:
+) -> Page:
     """Holds one chunk at a time, however far the page is."""
     room = max(1, context.max_output_bytes - NOTE_BYTES)
     window = _window(chunks, first, room)
@@ -36,16 +43,18 @@ def page_of_chunks(
         taken, lines = taken + len(line), lines + 1
     if not lines:
         head = mask_head(readable(window[:room].partition("\n")[0]), context.secrets)
-        return (
+        return Page(
             f"{head.encode()[:room].decode(errors='ignore')}\n[Line {first}{of_total} is too long "
-            f"and was cut here. The next line is desde={first + 1}.]"
+            f"and was cut here. The next line is desde={first + 1}.]",
+            first - 1,
         )
     shown = _show(window[:taken], context)
     if taken == len(window):
-        return shown
+        return Page(shown)
     last = first + lines - 1
     shown = shown.removesuffix("\n")
-    return f"{shown}\n[Cut: lines {first}-{last}{of_total}. Go on with desde={last + 1}.]"
+    note = f"[Cut: lines {first}-{last}{of_total}. Go on with desde={last + 1}.]"
+    return Page(f"{shown}\n{note}", last)
 
 
 def _window(chunks: Iterable[str], first: int, size: int) -> str:

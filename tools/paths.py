@@ -56,13 +56,17 @@ def resolve(given: str, context: Context) -> Place:
 
 def resolve_for_writing(given: str, context: Context) -> Place:
     place = resolve(given, context)
-    if _is_gits(place):
-        raise OutOfBounds(f"{given} belongs to git and cannot be written. Use git commands.")
-    if context.deny and place.real == os.path.realpath(f"{place.folder}/orq.toml"):
-        raise OutOfBounds(f"While deny rules apply, only the user changes {given}. Ask for it.")
+    check_writable(place, context)
     if given.endswith("/") or place.path == ".":
         raise ToolError(f"{given} names a folder. Give the path of a file.")
     return place
+
+
+def check_writable(place: Place, context: Context) -> None:
+    if _is_gits(place):
+        raise OutOfBounds(f"{place.path} belongs to git and cannot be written. Use git commands.")
+    if context.deny and place.real == os.path.realpath(f"{place.folder}/orq.toml"):
+        raise OutOfBounds(f"While deny rules apply, only the user changes {place.path}.")
 
 
 def confirm(place: Place, plan: Plan, context: Context) -> Place:

@@ -38,6 +38,10 @@ CREDENTIALS = (
     *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
     *(".bash_history", ".zsh_history", ".local/share/fish", ".Xauthority"),
 )
+CREDENTIAL_VARIABLES = (
+    *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
+    *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
+)
 STAND_IN = b"# Hidden by orq's sandbox."
 MAX_STAND_IN_BYTES = 262_144
 MAX_MOUNTS = 1500
@@ -66,8 +70,10 @@ def program(name: str) -> str:
 
 
 def problem() -> str:
-    """Why there is no OS sandbox and how to get one, or nothing. The first call blocks."""
-    return _probe()[1]
+    """Why there is no OS sandbox and how to get one, or nothing. Blocks until there is one."""
+    if why := _probe()[1]:
+        _probe.cache_clear()  # the user may mend it, or the machine was only busy
+    return why
 
 
 @cache
@@ -115,12 +121,16 @@ def build(
     mounts.bind([folder], writes)
     mounts.bind(filter(None, [data]), writes and reach.git and not context.isolated)
     hidden = [*_credentials(context.env), context.home, *found.hidden]
-    secret = found.secret + _secrets_beside(data, context) + secrets_under(reach.outside, folder)
+    secret = found.secret + _secrets_beside(data, context) + secrets_under(reach.outside, folder)[0]
     watched: dict[str, str] = {}
     if writes:
         watched = _protect(mounts, context, found, data, hidden)
     for path in (*hidden, *secret, *_host_sockets()):
         mounts.hide(os.path.realpath(path))
+    git = program("git") if data else ""
+    settings = sandbox_git.settings(folder, mounts.hidden, context.env, git, scratch)
+    if git:
+        _outrank_attributes(mounts, f"{data}/info", scratch / "info")
 
     options = [
         *_probe()[0],
@@ -129,8 +139,6 @@ def build(
         "--chdir",
         folder,
     ]
-    git = program("git") if data else ""
-    settings = sandbox_git.settings(folder, mounts.hidden, context.env, git, scratch)
     return Sandbox(options, watched, settings)
 
 
@@ -220,6 +228,17 @@ def _protect(
     return {p: link for p, link in git.watched.items() if mounts.over(p) == "--bind"}
 
 
+def _outrank_attributes(mounts: _Mounts, info: str, ours: Path) -> None:
+    """Only `info/attributes` beats a `.gitattributes` that has git decrypt or show a secret."""
+    if os.path.islink(info) or not os.path.isdir(info) or (how := mounts.over(info)) == "--tmpfs":
+        return
+    for file in Path(info).iterdir():
+        if file.name != "attributes" and file.is_file() and not file.is_symlink():
+            (ours / file.name).touch()
+            mounts.at.setdefault(str(file), (how, str(file)))
+    mounts.add(info, "--ro-bind", str(ours))
+
+
 def _still_needed(env: dict[str, str], network: bool) -> list[str]:
     """The sender's programs and settings that a private folder would take away."""
     programs = env.get("PATH", "").split(os.pathsep)
@@ -243,7 +262,7 @@ def _credentials(env: dict[str, str]) -> list[str]:
             paths += [e.path for e in entries if is_secret_file(e.name) and e.is_file()]
     if config := env.get("XDG_CONFIG_HOME"):
         paths += [config + name[7:] for name in CREDENTIALS if name.startswith(".config/")]
-    paths += [env.get(name, "") for name in ("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME")]
+    paths += [env.get(name, "") for name in CREDENTIAL_VARIABLES]
     return [path for path in paths if os.path.exists(path)]
 
 

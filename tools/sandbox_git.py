@@ -6,12 +6,14 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tools.git import Git
 from tools.secrets import SECRET_FILES, secrets_in
 
 GIT_SECONDS = 5
 MAX_POINTER_BYTES = 4096
 
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
+_OBJECT_ID = re.compile(r"[0-9a-fA-F]{4,64}(?=\^|$)")
 # Git takes a file without `diff` for a binary one, and shows none of its versions' lines.
 _UNSHOWN = [f"{name[1:]} !diff" if name[0] == "!" else f"{name} -diff" for name in SECRET_FILES]
 
@@ -43,6 +45,14 @@ def hooks_folder(folder: str) -> str:
 def credentials(folder: str, env: dict[str, str]) -> tuple[str, ...]:
     """The tokens in git's settings, which `git remote -v` would show."""
     return secrets_in(_config(folder) + _text(f"{env.get('HOME')}/.gitconfig"))
+
+
+def names_a_blob(words: list[str], folder: str) -> bool:
+    """A file's version that is named by its id has no name by which to hide it."""
+    ids = "".join(f"{found[0]}\n" for word in words if (found := _OBJECT_ID.match(word)))
+    if not (ids and (data := data_folder(folder))):
+        return False
+    return b" blob " in Git(data, GIT_DIR=data)("cat-file", "--batch-check", stdin=ids.encode())
 
 
 def _config(folder: str) -> str:
@@ -94,14 +104,22 @@ def settings(
     quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in names)
     marked = [f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in quoted]
     additions = {"ignore": names, "attributes": _UNSHOWN + marked}
+    (scratch / "info").mkdir(exist_ok=True)
+    local = f"{data_folder(folder)}/info/attributes"
+    first = _text(local) if os.path.realpath(local) == local else ""
+    _write_lines(scratch / "info/attributes", [first, *additions["attributes"]])
     own = _users_files(folder, env, git)
     for key, kind in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
         base = env.get("XDG_CONFIG_HOME") or f"{env.get('HOME')}/.config"
         before = _text(own.get(key) or f"{base}/git/{kind}")
-        (scratch / kind).write_bytes(os.fsencode("\n".join([before, *additions[kind], ""])))
+        _write_lines(scratch / kind, [before, *additions[kind]])
         chosen[key] = f"/run/orq/{kind}"
     as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
     return chosen | {f"filter.orq.{key}": value for key, value in as_staged.items()}
+
+
+def _write_lines(file: Path, lines: list[str]) -> None:
+    file.write_bytes(os.fsencode("\n".join([*lines, ""])))
 
 
 def _users_files(folder: str, env: dict[str, str], git: str) -> dict[str, str]:

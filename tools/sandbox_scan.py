@@ -45,8 +45,8 @@ def scan(folder: str, context: Context) -> Found:
     return found
 
 
-def secrets_under(paths: list[str], project: str) -> list[str]:
-    """Blocking. The secret files at or below paths outside the project, the nearest first."""
+def secrets_under(paths: list[str], project: str) -> tuple[list[str], bool]:
+    """Blocking. The nearest secret files under paths outside the project, and if that is all."""
     pending = [path for path in paths if "/".join(path.split("/")[:2]) not in SYSTEM]
     found = [path for path in pending if is_secret_file(path) and os.path.isfile(path)]
     skipped, room = {project, *SYSTEM}, MAX_OUTSIDE_ENTRIES
@@ -54,12 +54,12 @@ def secrets_under(paths: list[str], project: str) -> list[str]:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if (room := room - 1) < 0 or len(found) >= MAX_OUTSIDE_SECRETS:
-                    return found
+                    return found, False
                 if not entry.is_dir(follow_symlinks=False):
                     found += [entry.path] * is_secret_file(entry.path)
                 elif entry.name not in (".git", *DEPENDENCIES) and entry.path not in skipped:
                     pending.append(entry.path)
-    return found
+    return found, True
 
 
 class _Scanner:

@@ -35,8 +35,7 @@ def sandboxed(context: Context, git_settings: dict[str, str]) -> dict[str, str]:
     for name, usual in CACHES.items():
         if not f"{env.get(name, f'{home}/{usual}')}/".startswith((*writable, context.folder + "/")):
             env[name] = f"/tmp/{usual}"
-    count = env.get("GIT_CONFIG_COUNT", "")
-    for number, (key, value) in enumerate(git_settings.items(), int(count.isdecimal() and count)):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        env["GIT_CONFIG_COUNT"] = str(number + 1)
+    # As `git -c` passes them on. Before 2.31, git would silently ignore GIT_CONFIG_COUNT.
+    settings = " ".join(f"'{key}={value}'" for key, value in git_settings.items())
+    env["GIT_CONFIG_PARAMETERS"] = f"{env.get('GIT_CONFIG_PARAMETERS', '')} {settings}".strip()
     return env

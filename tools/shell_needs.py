@@ -9,7 +9,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from events.values import Need
-from tools import shell, shell_words
+from tools import sandbox_git, shell, shell_words
+from tools.sandbox_scan import secrets_under
 from tools.secrets import is_secret_file
 from tools.shell import Line, Part
 from tools.tool import Context, ToolError
@@ -19,6 +20,7 @@ MAX_FOLDERS = 16
 MAX_GLOB_CHARS = 512  # a longer word is a script or a message
 MAX_GLOB_MATCHES = 1000
 
+_LISTINGS = {(name,) for name in shell_words.LISTING}
 _HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 
 
@@ -46,6 +48,18 @@ def reach_of(command: str, context: Context) -> Reach:
     )
     git = any(re.search(r"^git$|\.git\b.*\.lock$|\.git/info/", word) for word in words)
     return Reach(outside, git or line.unclear or bool(line.targets) or not only_files)
+
+
+def may_show_secrets(command: str, context: Context) -> bool:
+    """Blocking. Whether a line that only reads could reach a secret file that no mount hides."""
+    parts = [part for part in _read(command)[0].parts if part.words[:1] not in _LISTINGS]
+    computed = (word for part in parts for word in part.words if "$" in word and not part.literal)
+    of_git = [word for part in parts if part.words[:1] == ("git",) for word in part.words]
+    return (
+        any(is_secret_file(word) for word in computed)
+        or sandbox_git.names_a_blob(of_git, context.folder)
+        or not secrets_under(reach_of(command, context).outside, context.folder)[1]
+    )
 
 
 def _paths(word: str, folders: list[str]) -> list[str]:

@@ -28,7 +28,7 @@ READ_ONLY_UNLESS = {
     "uniq": r"[^-]|--?$",
 }
 GIT_READ_ONLY = {
-    *("blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree"),
+    *("blame", "describe", "diff", "grep", "log", "ls-files", "ls-tree"),
     *("merge-base", "rev-list", "rev-parse", "shortlog", "show", "status"),
     *("check-ignore", "for-each-ref", "show-ref"),
 }
@@ -63,6 +63,8 @@ GIT_DISCARDS = {
 FILE_COMMANDS = {"chmod", "cp", "find", "mkdir", "mv", "perl", "rm", "sed", "touch", "xargs"}
 
 _SED_PRINTS = re.compile(r"-n (\d+|/[^/\\\[\n]*/)(,(\+?\d+|\$|/[^/\\\[\n]*/))?p")
+# They write a file, start a program, or show the binary files that secret ones pass for.
+_GIT_DOES_MORE = re.compile(r"--(ou|op|ext|te|bi)|-\w*O|-(?![SGLe])\w*a")
 _GIT_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 _SHELLS = {"bash", "dash", "ksh", "sh", "zsh"}
 # Their later words are another command. Keywords are here for lines that were only guessed at.
@@ -109,7 +111,7 @@ def _git_only_reads(arguments: list[str]) -> bool:
     verb, *rest = arguments[at:] or [""]
     if verb in GIT_READ_ONLY_WITH:
         return bool(re.fullmatch(GIT_READ_ONLY_WITH[verb], " ".join(rest)))
-    return verb in GIT_READ_ONLY and not any(re.match(r"--(ou|op|ext)|-\w*O", w) for w in rest)
+    return verb in GIT_READ_ONLY and not any(map(_GIT_DOES_MORE.match, rest))
 
 
 def discards(words: Words) -> bool:
@@ -121,12 +123,14 @@ def discards(words: Words) -> bool:
 
 
 def shown_from_history(words: Words) -> list[str]:
-    """The files whose committed text `git show REV:FILE`, `cat-file` or `blame` would print."""
+    """The files whose committed text `git show REV:FILE`, `log -L` or the like would print."""
     found: list[str] = []
     for plain in spellings(words):
         named = [word for word in plain[2:] if not word.startswith("-")]
-        if plain[:2] in (("git", "show"), ("git", "cat-file")):
-            found += (word.rpartition(":")[2] for word in named if ":" in word)
+        if plain[:2] in (("git", "show"), ("git", "cat-file"), ("git", "diff"), ("git", "log")):
+            named += (word for word in plain[2:] if word.startswith("-L"))
+            paths = (word for word in named if ":" in word and not word.startswith((":!", ":^")))
+            found += (word.rpartition(":")[2] for word in paths if not word.startswith(":("))
         elif plain[:2] == ("git", "blame"):
             found += named
     return found

@@ -45,8 +45,8 @@ def _copied(event: e.Event, names: dict[str, str]) -> e.Event:
         new[field] = _renamed(getattr(event, field), names)
     if isinstance(event, e.RequestReceived | e.NoteAdded):
         new["key"] = ""  # a repeated key must still find the original
-    if isinstance(event, e.ModelTurn | e.ResultReturned | e.ToolReturned) and event.usage:
-        new["usage"] = replace(event.usage, dollars=0.0)  # it was paid once
+    if usage := getattr(event, "usage", None):
+        new["usage"] = replace(usage, dollars=0.0)  # it was paid once
     if isinstance(event, e.ProgramReported) and event.kind == "prompted":
         new["text"] = ""  # the program's own conversation stays the original's
     return replace(event, **new)

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from events.kinds import RequestStarted, ToolReturned
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
 from projections.changes import Diff, Entry, Undo, brought_by, file_views, net
 from projections.session import Agent, Request
 from tools import merge
+from tools.history import UNRECORDED
 from tools.secrets import is_secret_file
 from tools.store import replace
 
@@ -47,7 +49,7 @@ def diff(past: Past, name: str, number: int) -> Diff:
     if len(patch) > MAX_PATCH_CHARS:
         patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
     undone = len({entry.seq for entry in _undos(past, request)}) % 2 == 1
-    return Diff(past.session.id, name, number, files, patch, undone)
+    return Diff(past.session.id, name, number, files, patch, undone, _unrecorded(past, request))
 
 
 def undo(past: Past, name: str, number: int, order: Undo) -> tuple[tuple[Change, ...], bool]:
@@ -100,9 +102,19 @@ def _work(past: Past, request: Request) -> dict[str, list[Entry]]:
     """By folder. A colleague's own undo counts, and the request's own does not."""
     work: dict[str, list[Entry]] = {}
     for entry in past.entries:
-        if brought_by(request, entry) and not (entry.undo and entry.request is request):
+        if brought_by(request, entry.request) and not (entry.undo and entry.request is request):
             work.setdefault(past.folder_of(entry), []).append(entry)
     return work
+
+
+def _unrecorded(past: Past, request: Request) -> int:
+    serving, count = {}, 0
+    for event in past.events:
+        if isinstance(event, RequestStarted):
+            serving[event.agent] = past.session.requests.get(event.request)
+        elif isinstance(event, ToolReturned) and event.text.startswith(UNRECORDED):
+            count += brought_by(request, serving.get(event.agent))
+    return count
 
 
 def _undos(past: Past, request: Request) -> list[Entry]:

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from events.values import Change, Need, Plan
 from orchestrator.errors import Refused
 from orchestrator.team.seat import Seat
 from projections.session import Agent
-from tools import worktree
-from tools.tool import Arguments, Outcome, Tool
+from tools import paths, worktree
+from tools.tool import Arguments, Context, Outcome, Tool
 
 
 class Integrar(Arguments):
@@ -34,8 +34,15 @@ def summary(name: str, changes: Sequence[Change]) -> str:
 async def inspect(call: Integrar, seat: Seat) -> Plan:
     folder = folder_of(seat.colleague(call.agente))
     changes, diff = astuple(await worktree.plan_integration(folder, seat.context.folder))
-    needs = [Need("integrar", "change", change.path, rule="integrar") for change in changes]
-    return Plan(needs=tuple(needs), preview=diff)
+    needs = await asyncio.to_thread(lambda: tuple(_need(c.path, seat.context) for c in changes))
+    return Plan(needs=needs, preview=diff)
+
+
+def _need(path: str, context: Context) -> Need:
+    """What an edit of that file would need."""
+    paths.check_writable(place := paths.Place(context.folder, path), context)
+    need = paths.need("integrar", "change", place)
+    return need if need.guard else replace(need, rule="integrar")
 
 
 async def run(call: Integrar, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:

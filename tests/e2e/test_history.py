@@ -98,6 +98,31 @@ def test_a_commands_changes_are_undone_byte_for_byte_only_once_confirmed(orq, mo
     os.close(keyboard), os.close(terminal)
 
 
+def test_a_commands_changes_in_a_worktree_are_observed_once_it_is_shared(orq, model):
+    needs("bwrap")
+    touches = call("ejecutar", comando="mktemp -p .")
+    model.on("go", call("abrir", colegas=[{"nombre": "Bruno", "aislado": True}]), "done")
+    model.on("alone", touches, "done")
+    model.on("share", call("abrir", colegas=[{}]), touches, "done")
+    orq.send("go", "Ana")
+    orq.send("alone", "Bruno", yes=True)
+    assert len(undo(orq, "Bruno")["files"]) == 1
+    orq.send("share", "Bruno", yes=True)
+    with pytest.raises(ApiError, match="may be someone else's"):
+        undo(orq, "Bruno")
+
+
+def test_a_command_whose_changes_were_not_recorded_is_named_before_an_undo(orq, model):
+    needs("bwrap")
+    broken = Store(orq.home.folder).about(orq.project, "scan")
+    broken.parent.mkdir(parents=True)
+    broken.touch()
+    model.on("go", [write("a", "1"), call("ejecutar", comando="touch b")], "done")
+    orq.send("go", "Ana", yes=True)
+    assert "1 command were not recorded" in orq.run("undo", "Ana", status=2).stderr
+    assert sorted(files(orq.project)) == ["a", "b"]
+
+
 def test_isolated_work_is_shown_apart_and_its_integration_can_be_undone(orq, model):
     opens = call("abrir", colegas=[{"nombre": "Bruno", "tarea": "help", "aislado": True}])
     model.on("go", opens, "waiting", "done")

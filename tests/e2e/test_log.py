@@ -122,6 +122,21 @@ def test_a_damaged_event_harms_only_its_own_session(used, model):
     assert used.send("hello")["agent"] == "Bruno"
 
 
+def test_forgetting_the_session_that_has_a_damaged_page_mends_the_log(used, model):
+    model.on("talk", "MARK " * 3000)
+    used.send("talk", "Bruno")
+    used.daemon.stop()
+    data = bytearray(used.home.log.read_bytes())
+    [(size,)] = used.daemon.sql("PRAGMA page_size")
+    page = data.index(b"MARK " * 400) // size * size
+    data[page : page + size] = b"\xff" * size
+    used.home.log.write_bytes(data)
+    assert used.daemon.sql("PRAGMA integrity_check") != [("ok",)]
+    used.run("forget", "Bruno", "--yes")
+    assert used.daemon.sql("PRAGMA integrity_check") == [("ok",)]
+    assert used.daemon.sql("SELECT DISTINCT session FROM events") == [(used.sent["session"],)]
+
+
 def test_an_asker_does_not_wait_for_a_peer_whose_session_is_damaged(mortal, model):
     mortal.verifies = False
     shop, reply = mortal.other(), held("never")

@@ -367,6 +367,20 @@ def test_integrating_cannot_change_a_path_that_is_denied(orq, model):
     assert "denied" in orq.send("merge", "Ana", yes=True, deny=["editar(db/**)"])["text"]
 
 
+def test_integrating_a_hook_or_the_deny_rules_is_guarded_as_an_edit_is(orq, model):
+    model.on("lead", opens("Eva", aislado=True), "…", "done")
+    model.on(
+        "Eva's job", [call("escribir", ruta=p, contenido="") for p in ("h/x", "orq.toml")], "ok"
+    )
+    model.on("merge", call("integrar", agente="Eva"), lambda request: request.results[0])
+    orq.send("lead", "Ana", yes=True)
+    assert "only the user changes orq.toml" in orq.send("merge", "Ana", deny=["red"])["text"]
+    orq.act("clear", "Ana")
+    orq.git("config", "core.hooksPath", "h")
+    [question] = orq.send("merge", "Ana", yes=True)["questions"]
+    assert question["rules"] == ["integrar(h/x)"] and not (orq.project / "h").exists()
+
+
 def test_an_isolated_colleague_starts_from_the_parents_files_and_is_integrated(orq, model):
     sent = isolated_edit(orq, model, call("leer", ruta="a.py"), call("integrar", agente="Eva"))
     start, _, outside = model.asked("Eva's job")[-1].results

@@ -209,6 +209,7 @@ def test_an_edit_lands_once_wherever_a_crash_falls(agent, monkeypatch, syncs, li
     agent.context.resumed = True
     assert agent.run("editar", plan, **edit).changes == (plan.change,)
     assert [f.read_text() for f in agent.folder.iterdir()] == ["aa\n"]
+    assert not Store(agent.context.home).missing([plan.change.before])  # for undo
 
 
 def test_a_torn_write_to_a_hard_linked_file_is_finished_after_a_crash(agent):
@@ -273,10 +274,20 @@ def test_files_that_must_not_be_replaced_are_refused_by_cause(agent):
         assert cause in agent.call("escribir", ruta=name, contenido="x").text
 
 
-def test_writing_back_the_first_page_of_a_long_file_does_not_drop_the_rest(tmp_path):
+@pytest.mark.parametrize("lines", [50, 500])
+def test_a_file_is_replaced_only_once_all_of_it_was_read(tmp_path, lines):
     agent = FileAgent(tmp_path / "ws", max_output_bytes=1000)
-    text = "".join(f"line {n}\n" for n in range(500))
-    file = agent.knows("long", text)
-    assert "drop its end" in agent.call("escribir", ruta="long", contenido=text[:900]).text
-    assert file.read_text() == text
-    assert not agent.call("escribir", ruta="long", contenido=text[7:]).error
+    file = agent.put("f", "".join(f"line {n}\n" for n in range(lines)))
+
+    def refusal():
+        return agent.call("escribir", ruta="f", contenido="short").text
+
+    agent.call("leer", ruta="f", lineas=10)
+    agent.call("leer", ruta="f", desde=lines - 5)
+    assert "read it to its end from desde=11" in refusal()
+    assert not agent.call("editar", ruta="f", viejo="line 0", nuevo="zero").error
+    assert "only part of f" in refusal() and file.read_text().count("\n") == lines
+    for first in range(1, lines, 50):
+        agent.call("leer", ruta="f", desde=first, lineas=50)
+    agent.call("leer", ruta="f", lineas=1)
+    assert (refusal(), file.read_text()) == ("Changed f.", "short")

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from events.codec import blob_id
 from events.values import Change
 from tools import history, merge, scan
+from tools.git import Git, GitError
 from tools.store import Store
 from tools.tool import Context
 
@@ -146,6 +147,16 @@ def test_recording_survives_what_a_crash_leaves_and_never_raises(context, monkey
     monkeypatch.setenv("PATH", "/nowhere")
     assert asyncio.run(history.snapshot(context)) == ""
     assert asyncio.run(history.changes_since(context, before)) == ()
+
+
+def test_a_git_that_is_too_old_or_missing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(GitError, match="git is not on PATH"):
+        Git(tmp_path)("status")
+    (tmp_path / "git").write_text("#!/bin/sh\necho git version 2.9.5")
+    (tmp_path / "git").chmod(0o755)
+    with pytest.raises(GitError, match=r"2\.9\.5.* need git 2\.\d+ or later"):
+        Git(tmp_path)("status")
 
 
 def test_a_state_folder_inside_the_project_is_not_recorded(context):

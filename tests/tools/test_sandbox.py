@@ -197,6 +197,32 @@ def test_git_shows_no_secret_from_its_history_or_its_settings(shop):
     assert "made-up" not in shop.ok("git remote -v; cat .git/config")
 
 
+def test_the_repositorys_attributes_cannot_show_or_replace_a_secret_file(shop):
+    shop.host("git config diff.crypt.textconv cat; git config filter.crypt.clean cat")
+    shop.host(f"echo '.env filter=crypt diff=crypt' > .gitattributes; echo {SECRET} > .env")
+    shop.host("git add .; git commit -qm key; echo 'a.txt -diff' > .git/info/attributes")
+    assert not {"+a", f"+{SECRET}"} & {*shop.ok("git log -p").split()}
+    shop.ok("echo x >> .git/info/exclude; touch x b; git add --renormalize .; git add .")
+    assert shop.host("git status --short") == "A  b\n"
+
+
+def test_a_read_only_line_that_could_reach_a_secret_asks(shop, monkeypatch):
+    monkeypatch.setattr(sandbox_scan, "MAX_OUTSIDE_ENTRIES", 3)
+    shop.host(f"echo {SECRET} > .env; git add .; git commit -qm key")
+    shop.host("mkdir ../few ../many; touch ../few/a ../many/{a,b,c,d}")
+    blob, commit = shop.host("git rev-parse HEAD:.env HEAD").split()
+    asking = [
+        *("git log -p --text", "git show -pa", "git diff --binary HEAD~", "git grep -ia x HEAD"),
+        *("git log -L1,1:.env", "git log -L 1,1:.env", "git diff HEAD:a.txt HEAD:.env"),
+        *(f"git show {blob[:7]}", "echo HEAD:.env | git cat-file --batch"),
+        *('cat "$(dirname "$PWD")/api/.env"', "grep -r TOKEN ../many"),
+    ]
+    free = ["git log -p -Sname", f"git show {commit[:7]}", "git diff -- . ':!.env'"]
+    free += ["git grep TOKEN HEAD:.env", "grep -r TOKEN ../few", "git log -L1,1:a.txt"]
+    assert [line for line in asking + free if shop.verdict(line).decision == "allow"] == free
+    assert "TOKEN" not in shop.run("; ".join(free)).text
+
+
 def test_the_folder_of_hooks_path_and_the_file_of_deny_rules_cannot_be_written(shop):
     shop.host("mkdir -p .husky/_; git config core.hooksPath .husky/_; touch orq.toml")
     lines = ("echo > orq.toml", "touch .husky/_/x", "touch .husky/pre-commit", "mv .husky x")
@@ -229,9 +255,13 @@ def test_bwrap_is_never_taken_from_the_senders_path(shop):
     assert shop.ok("echo fine", env={"PATH": str(shop.project)}) == "fine"
 
 
-def test_a_missing_sandbox_is_explained(monkeypatch):
+def test_a_missing_sandbox_is_explained_and_used_once_it_is_there(monkeypatch):
     monkeypatch.setattr(sandbox, "SYSTEM_FOLDERS", ("/nowhere",))
-    assert "install bubblewrap" in sandbox._probe.__wrapped__()[1]
+    sandbox._probe.cache_clear()
+    assert "install bubblewrap" in sandbox.problem()
+    monkeypatch.undo()
+    needs("bwrap")
+    assert sandbox.problem() == ""
 
 
 def test_pytest_with_a_loopback_server_and_git_commit_work_with_no_set_up(tmp_path):
