@@ -14,6 +14,7 @@ from pathlib import Path
 from platformdirs import user_config_path, user_state_path
 
 from cli import process
+from cli.errors import Failure
 from cli.output import report
 from events.home import Home
 
@@ -32,6 +33,9 @@ RestartSec=2
 SuccessExitStatus={another_runs}
 # Running commands outlive the daemon, which collects their output when it is back.
 KillMode=process
+# A command that runs out of memory must not stop the daemon.
+OOMPolicy=continue
+StandardOutput=append:{log}
 
 [Install]
 WantedBy=default.target
@@ -48,6 +52,7 @@ def systemd(name: str, home: Home) -> tuple[Path, bytes, str]:
     unit = UNIT.format(
         command=" ".join(map(quoted, COMMAND)),
         environment=" ".join(quoted(f"{n}={v}") for n, v in process.environment(home).items()),
+        log=str(home.daemon_log).replace("%", "%%"),
         another_runs=process.ANOTHER_RUNS,
     )
     path = user_config_path("systemd") / "user" / f"{name}.service"
@@ -76,6 +81,8 @@ def launchd(name: str, home: Home) -> tuple[Path, bytes, str]:
 
 
 def install(home: Home) -> None:
+    if not str(home.folder).isprintable():
+        raise Failure(f"A service cannot name {str(home.folder)!r}. Choose another ORQ_HOME.")
     name = "orq"
     if home.folder != user_state_path("orq").resolve():  # one service for each ORQ_HOME
         name += "-" + sha256(bytes(home.folder)).hexdigest()[:8]

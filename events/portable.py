@@ -28,8 +28,9 @@ def export(log: Path, session: str, target: Path) -> None:
 
 
 def backup(log: Path, target: Path) -> None:
-    with _new_file(target) as copy, closing(Reader(log)) as reader:
-        reader.query("VACUUM INTO ?", (str(copy),))
+    Reader(log).close()  # refuses a newer or damaged log
+    with _new_file(target) as copy, _connected(log, "ro") as db:
+        db.execute("VACUUM INTO ?", (str(copy),))
 
 
 def forget(log: Path, session: str) -> set[str]:
@@ -71,14 +72,14 @@ def _copy(log: Path, copy: Path, where: str, session: str) -> set[str]:
 
 
 @contextmanager
-def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+def _connected(path: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+    address = f"{path.as_uri()}?mode={mode}"
     try:
-        with closing(sqlite3.connect(path.as_uri(), uri=True, isolation_level=None)) as db:
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:
             yield db
     except sqlite3.Error as error:
-        raise schema.LogError(
-            f"The log was not copied ({error}). It was left untouched."
-        ) from error
+        advice = "It was left untouched. `orq doctor` checks it for damage."
+        raise schema.LogError(f"The log was not copied ({error}). {advice}") from error
 
 
 @contextmanager
@@ -87,6 +88,8 @@ def _new_file(target: Path) -> Iterator[Path]:
         raise FileExistsError(f"{target} already exists. Name a new file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent}.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"The folder {target.parent} cannot be written.")
     with tempfile.TemporaryDirectory(prefix=".orq-tmp-", dir=target.parent) as folder:
         (copy := Path(folder, "log").absolute()).touch(0o600)
         yield copy
