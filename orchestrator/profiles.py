@@ -17,13 +17,13 @@ from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.models.catalog import priced
 from orchestrator.senders import Sender
+from orchestrator.settings import UNPRICED_MAX_TOKENS
 from orchestrator.setup.instructions import project_file
 from orchestrator.setup.types import AgentType
 from projections.views import brief
 from tools import catalog, pipeline
 from tools.tool import Tool
 
-UNPRICED_MAX_TOKENS = 10_000_000
 SECRET_IN_COMMAND = "Write $NAME, and list NAME in pass_env."
 OWN_TYPE = AgentType(name="")
 SUBAGENT_TOOLS = [t for t in catalog.TOOLS.values() if t.kind == "read" and t.name != "delegar"]
