@@ -11,14 +11,14 @@ from cli import send as flags
 from cli.agents import agents
 from cli.client import Client
 from cli.errors import FAILED, Failure
-from cli.follow import OPEN, Follower
+from cli.follow import OPEN
 from cli.options import Agent, options
 from cli.output import say
 from cli.questions import can_ask
-from cli.send import EXIT, address_of, print_result, settings_of, submit
+from cli.send import EXIT, address_of, follow, print_result, settings_of, submit
 from cli.sessions import cost
 from projections.display import visible
-from projections.wire import RequestView
+from projections.wire import Accepted, RequestView
 
 COMMANDS = {
     "/agents": "the tree of agents",
@@ -48,7 +48,7 @@ class Chat:
         self.session = found.session
         requests = [r for r in self.client.report(found.session).requests if r.agent == found.name]
         if requests and requests[-1].status in OPEN:
-            self.follow(found.name, requests[-1].request, requests[-1].seq)
+            self.follow(Accepted(found.session, found.name, requests[-1].request, requests[-1].seq))
         elif requests and not options.json:
             say(f"{found.name} › {requests[-1].task}", "dim")
             print_result(requests[-1])
@@ -58,12 +58,10 @@ class Chat:
         accepted = submit(self.client, text, self.address, self.settings, **self.opening)
         self.address = address_of(accepted.agent, self.address)
         self.session, self.opening = accepted.session, {}
-        return self.follow(accepted.agent, accepted.request, accepted.seq)
+        return self.follow(accepted)
 
-    def follow(self, agent: str, request: int, seq: int) -> RequestView:
-        view = Follower(self.client, self.session, agent, request, seq, self.detail).run(
-            self.address
-        )
+    def follow(self, accepted: Accepted) -> RequestView:
+        view = follow(self.client, accepted, self.address, self.detail)
         print_result(view)
         sys.stdout.flush()
         return view

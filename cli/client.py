@@ -37,6 +37,11 @@ def is_unicode(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
 
 
+def new_key() -> str:
+    """Every send has a key, so that a lost acknowledgement can be asked for again."""
+    return os.urandom(12).hex()
+
+
 class Client:
     """Speaks for a user in `folder`, whose environment is `env` (default: this process's).
 
@@ -79,8 +84,9 @@ class Client:
         key: str = "",
         **more: Any,  # the other fields of `Send`
     ) -> wire.Accepted:
-        key = key or os.urandom(12).hex()  # so that a lost acknowledgement can be asked for again
-        body = wire.Send(text=text, agent=agent, key=key, **more, **self.caller(settings))
+        body = wire.Send(
+            text=text, agent=agent, key=key or new_key(), **more, **self.caller(settings)
+        )
         return self.post("/requests", body, wire.Accepted, repeatable=True)
 
     def request(self, session: str, request: int, wait: bool = False) -> wire.RequestView:

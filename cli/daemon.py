@@ -20,9 +20,11 @@ Action = Literal["start", "stop", "restart", "status", "logs", "install"]
 
 
 def daemon(
-    action: Annotated[Action, typer.Argument(show_default=False)] = "start",
+    action: Annotated[Action, typer.Argument(metavar="[ACTION]", hidden=True)] = "start",
     foreground: Annotated[bool, typer.Option("--foreground", help="start: stay attached.")] = False,
-    lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="logs: how many.")] = 50,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", metavar="N", min=0, help="logs: how many.")
+    ] = 50,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="logs: keep printing.")] = False,
 ) -> None:
     """Start, stop, inspect or install the daemon. Other commands start it when they need it.

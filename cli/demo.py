@@ -42,7 +42,8 @@ The model's replies in this demo are scripted. The daemon, the tools and the log
 They work on a temporary copy of a small repository, and nothing of yours is touched.
 """
 CLOSING = """
-The model's replies were scripted. To use a real one, in a repository of yours:
+The model's replies were scripted. To use a real one, install orq as its README says.
+Then, in a repository of yours:
   export ANTHROPIC_API_KEY=...        # or ANTHROPIC_BASE_URL, for a local server
   orq send "Explain how this project is tested\""""
 
@@ -155,8 +156,12 @@ def print_replay(home: Home, result: RequestView) -> None:
 
 def scripted(
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A TOML file of replies.")],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 for any free one.")] = 0,
-    pace: Annotated[float, typer.Option(min=0, help="Seconds between pieces of a reply.")] = 0,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 for any free one.")
+    ] = 0,
+    pace: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="Between pieces of a reply.")
+    ] = 0,
 ) -> None:
     """Serve a script's replies on 127.0.0.1, and print the address for ANTHROPIC_BASE_URL."""
     words = [os.path.join(options.folder, script), f"--port={port}", f"--pace={pace}"]

@@ -6,6 +6,7 @@ FAILED = 1
 USAGE = 2
 WAITING = 3
 LIMIT = 4
+CANCELLING = "Cancelling. Press Ctrl-C again to leave without waiting."
 
 
 class Failure(Exception):

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from cli.client import Client
+from cli.errors import CANCELLING
 from cli.output import STYLES, is_terminal, say
 from cli.questions import ask, can_ask
 from cli.stream import STOPPED, Heard, Logged, Stream
@@ -18,6 +19,7 @@ from projections.trace import Trace, TraceLine
 from projections.wire import Problem, RequestView
 
 QUEUED_SECONDS = 1.0  # a request that has not begun by then may be behind a question
+IDLE_SECONDS = 1.0  # a Ctrl-C that lands just before a wait does not interrupt it
 OPEN = ("accepted", "waiting")
 
 
@@ -28,7 +30,7 @@ def say_stopped() -> None:
 class Progress:
     """Plain progress: the trace, on stderr."""
 
-    tick_seconds: float | None = None  # how often to be called when nothing happens
+    tick_seconds = IDLE_SECONDS  # how often to be called when nothing happens
 
     def __init__(self, root: str = "", quiet: bool = False) -> None:
         self.root = root
@@ -76,7 +78,7 @@ class Feed:
         except Exception as error:
             self.queue.put(error)
 
-    def take(self, seconds: float | None) -> list[Heard]:
+    def take(self, seconds: float) -> list[Heard]:
         """All that has arrived, waiting at most `seconds` for the first."""
         batch: list[Heard] = []
         with suppress(Empty):
@@ -124,7 +126,7 @@ class Follower:
                 self._cancel(address)
 
     def _cancel(self, address: str) -> None:
-        say("Cancelling. Press Ctrl-C again to leave without waiting.", "yellow")
+        say(CANCELLING, "yellow")
         if self.client.request(self.session, self.request).status in OPEN:
             self.client.act("cancel", address, self.request)
         else:
@@ -132,7 +134,7 @@ class Follower:
 
     def _follow(self) -> RequestView:
         while not self.over:
-            self._listen(self.progress.tick_seconds or self._patience())
+            self._listen(min(self.progress.tick_seconds, self._patience()))
             self.progress.draw()
             if self.over or self.look_at is None or time.monotonic() < self.look_at:
                 continue
@@ -142,10 +144,10 @@ class Follower:
                 return view
         return self.client.request(self.session, self.request)
 
-    def _patience(self) -> float | None:
-        return None if self.look_at is None else max(0, self.look_at - time.monotonic())
+    def _patience(self) -> float:
+        return IDLE_SECONDS if self.look_at is None else max(0, self.look_at - time.monotonic())
 
-    def _listen(self, seconds: float | None) -> None:
+    def _listen(self, seconds: float) -> None:
         for heard in self.feed.take(seconds):
             if self.over:
                 return

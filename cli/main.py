@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Command, Context, HelpFormatter
+from typer._click.exceptions import UsageError
 from typer._click.shell_completion import CompletionItem
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
@@ -113,6 +114,14 @@ class Lazy(TyperGroup):
 
     def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
         return load(cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            if "--json" in sys.argv:  # parsing may have stopped before it reached the flag
+                show_json({"error": error.format_message(), "candidates": []})
+            raise
 
     def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         for title, section in SECTIONS.items():

@@ -43,7 +43,9 @@ def questions(everywhere: Everywhere = False) -> None:
 
 def answer(
     id: Annotated[str, typer.Argument(metavar="ID", help="As `orq questions` shows it.")],
-    answer: Annotated[Answer, typer.Argument(help="`always` also saves the rule shown.")],
+    answer: Annotated[
+        Answer, typer.Argument(metavar="yes|no|always", help="`always` saves its rule.")
+    ],
     why: Annotated[str, typer.Option(metavar="TEXT", help="A reason, for the agent.")] = "",
 ) -> None:
     """Answer a question."""

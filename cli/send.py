@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cli.client import Client
-from cli.errors import FAILED, LIMIT, USAGE, WAITING, Failure
+from cli.client import Client, new_key
+from cli.errors import CANCELLING, FAILED, LIMIT, USAGE, WAITING, Failure
 from cli.options import Agent, agent_names, options
 from cli.output import is_terminal, say, show, show_json
 from projections.names import MAX_NAME_CHARS
@@ -96,6 +96,8 @@ def send(
     client = Client(options.folder)
     if not agent and task.isalnum() and is_agent(client, task):
         raise Failure(f'The task is missing: orq send {task} "TASK", or - to read stdin.', USAGE)
+    if " " in agent and task.isalnum() and is_agent(client, task) and not is_agent(client, agent):
+        raise Failure(f'The agent comes first: orq send {task} "TASK".', USAGE)
     more = {"new": new, "steer": steer, "key": key, "type": type}
     accepted = submit(client, task, agent, settings_of(context), **more)
     conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
@@ -159,8 +161,14 @@ def submit(
     client: Client, task: str, agent: str, settings: dict[str, Any], **more: Any
 ) -> Accepted:
     """Sends the task. When the name is ambiguous, a terminal is asked which agent was meant."""
+    more["key"] = more.get("key") or new_key()
     try:
         accepted = client.send(task, agent, settings, **more)
+    except KeyboardInterrupt:  # it may have arrived, and only a repeat with its key finds it
+        say(CANCELLING, "yellow")
+        accepted = client.send(task, agent, settings, **more)
+        withdraw(client, accepted, address_of(accepted.agent, agent))
+        raise
     except Failure as failure:
         from cli.questions import can_ask, choose_agent
 
@@ -182,15 +190,30 @@ def submit(
     return accepted
 
 
+def withdraw(client: Client, accepted: Accepted, address: str) -> None:
+    """For a Ctrl-C that comes before the request is being followed."""
+    say(client.act("cancel", address, accepted.request), "yellow")
+
+
+def follow(client: Client, accepted: Accepted, address: str, detail: int) -> RequestView:
+    place = (accepted.session, accepted.agent, accepted.request, accepted.seq)
+    try:
+        from cli.follow import Follower
+
+        follower = Follower(client, *place, detail)
+    except KeyboardInterrupt:
+        withdraw(client, accepted, address)
+        raise
+    return follower.run(address)
+
+
 def conclude(
     client: Client, accepted: Accepted, address: str, task: str, detach: bool, detail: int = 0
 ) -> None:
-    place = (accepted.session, accepted.agent, accepted.request)
     if not detach:
-        from cli.follow import Follower
-
-        finish(Follower(client, *place, accepted.seq, detail).run(address))
+        finish(follow(client, accepted, address, detail))
     elif options.json:
+        place = (accepted.session, accepted.agent, accepted.request)
         show_json(
             RequestView(*place, "accepted", "", Spend(), task, None, accepted.seq, [], [], [])
         )

@@ -63,7 +63,7 @@ class Stream:
             with suppress(Absent, Outdated, *LOST), connect(self.home) as self.link:
                 if self.closed.is_set():
                     return
-                with exchange(self.link, "GET", target, build=build()) as response:
+                with exchange(self.home, self.link, "GET", target, None, build()) as response:
                     failures = 0
                     self.on_link(True)
                     yield from self._parse(response)

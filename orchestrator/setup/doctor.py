@@ -33,7 +33,13 @@ from tools.tool import ToolError
 PROBE_SECONDS = 8
 LOW_DISK_BYTES = 500_000_000
 MAX_CHECKED_LOG_BYTES = 500_000_000
-EXTRAS = {"mcp": "mcp", "acp": "acp", "voice": "faster_whisper", "workers": "temporalio"}
+EXTRAS = {
+    "canvas": "nicegui",
+    "mcp": "mcp",
+    "acp": "acp",
+    "voice": "faster_whisper",
+    "workers": "temporalio",
+}
 
 State = Literal["ok", "warning", "error"]
 Said = Iterator[tuple[State, str]]
@@ -128,7 +134,7 @@ def _git(patient: Patient) -> Said:
     if git := shutil.which("git", path=patient.env.get("PATH")):
         yield "ok", git
     else:
-        yield "warning", "git is not on PATH. Install it to use isolated colleagues."
+        yield "warning", "git is not on PATH. Diff, undo, fork and isolated colleagues need it."
 
 
 def _search(_: Patient) -> Said:

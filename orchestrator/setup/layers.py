@@ -44,7 +44,7 @@ def known_key(key: str, source: str) -> str:
     if (key := SHORT_FORMS.get(key, key)) in KEYS:
         return key
     same_end = (k for k in KEYS if k.rpartition(".")[2] == key.lower().rpartition(".")[2])
-    near = nearest(key.lower(), KEYS) or next(same_end, "")
+    near = nearest(key.lower(), (*KEYS, *SHORT_FORMS)) or next(same_end, "")
     hint = f"Did you mean {near}?" if near else "`orq config` lists them."
     raise BadInput(f"{source}: there is no setting {key[:100]!r}. {hint}")
 

@@ -40,7 +40,7 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
         (f"{project}/.mcp.json", {"mcp.servers": repository.servers} if repository.servers else {}),
         (f"{project}/orq.toml", repository.settings),
         *variable_layers(env, warnings),
-        ("flag", checked(flags, "flag")),
+        ("flag", checked(flags, "A flag is wrong")),
     )
     if "writable" in values:
         values["writable"] = [_absolute(folder, project, env) for folder in values["writable"]]

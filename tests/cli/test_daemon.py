@@ -1,14 +1,17 @@
 """Starting, stopping and outliving the daemon."""
 
 import configparser
+import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 from harness import call, held, until
 
-from cli import client, process
+from cli import client, process, transport
+from cli.errors import Failure
 from events.version import build
 
 
@@ -58,6 +61,21 @@ def test_a_client_of_a_newer_build_replaces_the_daemon_and_its_request_goes_on(
     assert own_orq.daemon.pid not in (old, None)
     slow.release()
     assert own_orq.wait(sent)["text"] == "finished"
+
+
+def test_a_frozen_daemon_is_reported_and_a_slow_answer_is_waited_for(orq, model, monkeypatch):
+    model.on("go", slow := held("late"))
+    sent, pid = orq.submit("go"), orq.daemon.pid
+    user = client.Client(orq.project, orq.home, orq.env)
+    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.02)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(Failure, match=f"does not answer. `kill -KILL {pid}`"):
+            user.agents()
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    monkeypatch.setattr(transport, "call", lambda *_: slow.release())  # the question "alive?"
+    assert user.request(sent["session"], sent["request"], wait=True).text == "late"
 
 
 def test_status_and_stop_never_start_a_daemon(own_orq):

@@ -6,6 +6,9 @@ import signal
 import pytest
 from harness import call, error, held, until
 
+from cli.client import Client
+from cli.send import submit
+
 NASTY = "a\x1b[2Jb\x1b]0;t\x07\r\x9b[/x] list[str]"
 OBEYED = set("\x1b\x07\r\x9b")
 
@@ -57,6 +60,7 @@ def test_a_near_name_or_a_name_alone_sends_nothing(orq, model):
     orq.send("hi", "Bruno")
     assert orq.json("send", "Brun", "hi", status=2)["candidates"] == ["Bruno"]
     assert "task is missing" in orq.run("send", "bruno", status=2).stderr
+    assert "agent comes first" in orq.run("send", "fix it", "Bruno", status=2).stderr
     assert [(name, view["request"]) for name, view in orq.agents().items()] == [("Bruno", 1)]
 
 
@@ -97,6 +101,27 @@ def test_ctrl_c_cancels_the_request_and_a_closed_terminal_does_not(orq, model, s
     assert sending.wait() != 0
     slow.release()
     assert orq.wait(orq.agents()["Ana"])["status"] == status
+
+
+def test_ctrl_c_before_the_acknowledgement_cancels_the_request_too(orq, model, monkeypatch):
+    model.on("go", held("late"))
+    user = Client(orq.project, orq.home, orq.env)
+
+    def interrupted(*words, **more):
+        monkeypatch.undo()
+        user.send(*words, **more)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(user, "send", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        submit(user, "go", "", {})
+    [agent] = orq.agents().values()
+    until(lambda: orq.agents()[agent["name"]]["status"] == "cancelled")
+    assert len(orq.events(agent, "request_received")) == 1
+
+
+def test_a_flag_that_does_not_parse_is_an_error_in_json_too(orq):
+    assert "--budget" in orq.json("send", "go", "--budget", "lots", status=2)["error"]
 
 
 def test_a_piped_chat_keeps_one_conversation(orq, model):
