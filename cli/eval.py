@@ -28,6 +28,7 @@ from projections.display import count, dollars
 
 MAX_RUNS = 1000
 MAX_JOBS = 64
+EXAMPLES = Path(__file__).with_name("evals") / "demo-files"
 
 Folder = Annotated[str, typer.Argument(metavar="FOLDER", help="A folder of tasks, or one task.")]
 Runs = Annotated[
@@ -64,6 +65,7 @@ def eval(
     timeout: Timeout = None,
     fresh: Annotated[bool, flag("--fresh", "Start anew, without earlier results.")] = False,
     keep: Annotated[bool, flag("--keep", "Keep the copies that agents worked in.")] = False,
+    init: Annotated[bool, flag("--init", "Only write five example tasks to FOLDER.")] = False,
 ) -> None:
     """Measure how often agents solve a set of tasks.
 
@@ -73,6 +75,9 @@ def eval(
     Exit status: 0 every run was scored, 1 not so or a task is broken, 2 wrong usage.
     """
     source = Path(options.folder, folder).resolve()
+    if init:
+        write_examples(source)
+        return
     found = tasks.find(source, task or [])
     named = [f"model={name}" for name in models or []]
     if named[2:]:
@@ -108,6 +113,16 @@ def eval(
         print_summary(summary)
     if broken or any(result.verdict == "unscored" for result in results):
         raise typer.Exit(FAILED)
+
+
+def write_examples(folder: Path) -> None:
+    if folder.exists():
+        raise Failure(f"{folder} exists. Name a new folder for the example tasks.", USAGE)
+    tasks.copy(EXAMPLES, folder)
+    if options.json:
+        show_json({"folder": str(folder)})
+    else:
+        say(f"Wrote the example tasks. To run them: orq eval {shlex.quote(str(folder))}")
 
 
 def measure(series: list[Series], runs: int, runner: Runner, pool: ThreadPool) -> list[Result]:

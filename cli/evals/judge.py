@@ -23,14 +23,18 @@ import msgspec
 from cli.client import Client
 from cli.errors import Failure
 from cli.evals import overlay
-from cli.evals.tasks import Task, files, fingerprint
+from cli.evals.control import doom_tests
+from cli.evals.tasks import Task, copy, fingerprint
 from projections.display import first_line
 
 MAX_OUTPUT_LINES = 1000
 MAX_LINE_BYTES = 4000
 KEPT_OUTPUT_CHARS = 2000
 DRAIN_SECONDS = 5
+RIGGED = "its code tampers with the test runner: tests that must fail pass too"
 MISSING_PROGRAM = re.compile(r"^\S*bash: .*: command not found$|^\S*python\S*: No module .*", re.M)
+
+Launch = tuple[list[str], dict[str, str]]  # the words before a shell line, and its environment
 
 
 class Verdict(NamedTuple):
@@ -49,7 +53,7 @@ class Judge:
     def flaw(self, task: Task) -> str:
         """Why the task cannot measure anything, or nothing."""
         with self._fresh(task) as tree:
-            verdict = self._check(task, tree)
+            verdict = _check(task, tree, self._launch(tree))
         if not verdict.fault or (verdict.exit == 0 and task.file.expect is None):
             return "its check passes before any work"
         if missing := MISSING_PROGRAM.search(verdict.output):
@@ -62,7 +66,14 @@ class Judge:
                 left_out = overlay.take_solution(task, work, tree)
             except overlay.TooLarge as error:
                 return Verdict(str(error))
-            return self._check(task, tree)._replace(left_out=tuple(left_out))
+            copy(tree, control := tree.parent.with_name("control"))
+            verdict = _check(task, tree, launch := self._launch(tree))
+            if not verdict.fault and doom_tests(task, control):
+                tree.parent.rename(control.with_name("checked"))
+                os.renames(control, tree)  # where `launch` expects it
+                if not _check(task, tree, launch).fault:
+                    verdict = verdict._replace(fault=RIGGED)
+            return verdict._replace(left_out=tuple(left_out))
 
     @contextmanager
     def _fresh(self, task: Task) -> Iterator[Path]:
@@ -70,25 +81,7 @@ class Judge:
             overlay.lay_task(task, tree := Path(folder, "check", task.name))
             yield tree
 
-    def _check(self, task: Task, tree: Path) -> Verdict:
-        tests = {*files(task.hidden), *overlay.GUARDED.match_files(files(tree))}
-        before = {name: fingerprint(tree / name) for name in sorted(tests)}
-        argv, env = self._launch(tree)
-        exit, output = _run([*argv, task.file.check], tree, env, task.file.check_seconds)
-        fault = ""
-        if exit is None:
-            fault = f"the check ran out of its {task.file.check_seconds:g} s"
-        elif exit and output.startswith("bwrap: "):
-            raise Failure(f"The check's sandbox did not start: {first_line(output)}")
-        elif exit:
-            fault = f"the check exited {exit}"
-        elif not re.search(task.expect, output, re.MULTILINE):
-            fault = "the check exited 0, but did not print that every test passed"
-        elif altered := [name for name, was in before.items() if fingerprint(tree / name) != was]:
-            fault = f"{altered[0]} was changed while the check ran"
-        return Verdict(fault, output[-KEPT_OUTPUT_CHARS:], exit)
-
-    def _launch(self, tree: Path) -> tuple[list[str], dict[str, str]]:
+    def _launch(self, tree: Path) -> Launch:
         (stand_ins := tree.parent.with_name("sandbox")).mkdir()
         context = {
             "folder": str(tree),
@@ -105,6 +98,24 @@ class Judge:
             raise Failure(f"The check cannot run: {cause}")
         argv, env = json.loads(done.stdout)
         return argv, env
+
+
+def _check(task: Task, tree: Path, launch: Launch) -> Verdict:
+    before = {name: fingerprint(tree / name) for name in sorted(overlay.tests(task, tree))}
+    argv, env = launch
+    exit, output = _run([*argv, task.file.check], tree, env, task.file.check_seconds)
+    fault = ""
+    if exit is None:
+        fault = f"the check ran out of its {task.file.check_seconds:g} s"
+    elif exit and output.startswith("bwrap: "):
+        raise Failure(f"The check's sandbox did not start: {first_line(output)}")
+    elif exit:
+        fault = f"the check exited {exit}"
+    elif not re.search(task.expect, output, re.MULTILINE):
+        fault = "the check exited 0, but did not print that every test passed"
+    elif altered := [name for name, was in before.items() if fingerprint(tree / name) != was]:
+        fault = f"{altered[0]} was changed while the check ran"
+    return Verdict(fault, output[-KEPT_OUTPUT_CHARS:], exit)
 
 
 def _run(

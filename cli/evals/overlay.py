@@ -45,6 +45,10 @@ def lay_task(task: Task, tree: Path) -> None:
             raise Failure(f"{task.name}: hidden/{name} collides with a path of repo/.", USAGE)
 
 
+def tests(task: Task, tree: Path) -> set[str]:
+    return {*files(task.hidden), *GUARDED.match_files(files(tree))}
+
+
 def take_solution(task: Task, work: Path, tree: Path) -> list[str]:
     """Brings the agent's changes into `tree`, and returns those that were left out."""
     present = set(files(work))

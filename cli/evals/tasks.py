@@ -49,7 +49,8 @@ class Task:
 def find(folder: Path, wanted: list[str]) -> list[Path]:
     """The tasks in `folder`, or `folder` if it is one. Half a task counts, so as to be reported."""
     if not folder.is_dir():
-        raise Failure(f"{folder} is not a folder. Name a folder of tasks, or a task's.", USAGE)
+        way = "Name a folder of tasks, or add --init to write examples there"
+        raise Failure(f"{folder} is not a folder. {way}.", USAGE)
     if (folder / TASK_FILE).exists():
         found = [folder]
     else:

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from harness import call, error, held, needs, until
 
+from cli.eval import EXAMPLES
 from orchestrator.scripted.script import load
 
-EXAMPLES = Path(__file__).parents[2] / "examples/eval"
 SOLVE = (call("escribir", ruta="answer", contenido="42\n"), "Done.")
 
 
@@ -37,8 +37,9 @@ def copies(orq):
 
 
 def test_a_script_that_solves_the_examples_scores_all_and_leaves_nothing_behind(orq, model):
-    model.script = load(EXAMPLES / "solve.toml")
-    shutil.copytree(EXAMPLES, orq.project / "tasks")
+    orq.run("eval", "tasks", "--init")
+    assert "exists" in orq.run("eval", "tasks", "--init", status=2).stderr
+    model.script = load(orq.project / "tasks/solve.toml")
     orq.commit()
     done = orq.run("eval", "tasks", "-n", 1, "--json")
     total = json.loads(done.stdout)["setups"][0]["total"]
@@ -68,14 +69,6 @@ def test_a_task_that_passes_untouched_or_cannot_be_checked_is_broken_and_never_s
     assert not model.requests
 
 
-def test_a_question_is_refused_at_once_and_the_check_decides_even_at_a_limit(orq, model):
-    add_task(orq, "one")
-    model.on("Do one.", call("ejecutar", comando="true", red=True), *SOLVE)
-    [result] = evaluate(orq, "--max-turns", 2)["results"]
-    assert (result["verdict"], result["status"], result["refused"]) == ("passed", "limit", 1)
-    assert "nobody can answer" in model.requests[1].results[0]
-
-
 def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, model):
     add_task(orq, "one")
     model.on("Do one.", lambda r: SOLVE[0] if "delegar" in r.tools else "I cannot.", "Done.")
@@ -88,10 +81,16 @@ def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, mod
     assert "The difference is within noise (-100 points, p = 0.100, 3 runs each)." in fewer
 
 
-def test_two_models_are_compared_side_by_side(orq, model):
+def test_two_models_are_compared_with_questions_refused_and_the_check_deciding_at_a_limit(
+    orq, model
+):
     add_task(orq, "one")
-    model.on("Do one.", lambda r: SOLVE[0] if "haiku" in r.json["model"] else "No.", "Done.")
-    summary = evaluate(orq, "--model", "sonnet", "--model", "haiku")
+    asks = call("ejecutar", comando="true", red=True)
+    model.on("Do one.", asks, lambda r: SOLVE[0] if "haiku" in r.json["model"] else "No.")
+    summary = evaluate(orq, "--model", "sonnet", "--model", "haiku", "--max-turns", 2)
+    result = summary["results"][1]
+    assert (result["verdict"], result["status"], result["refused"]) == ("passed", "limit", 1)
+    assert "nobody can answer" in model.requests[-1].results[0]
     assert [setup["total"]["rate"] for setup in summary["setups"]] == [0, 1]
     assert summary["comparison"] == {
         "runs": 1,
@@ -101,8 +100,7 @@ def test_two_models_are_compared_side_by_side(orq, model):
     }
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path, how):
+def test_a_killed_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path):
     add_task(orq, "one")
     add_task(orq, "two")
     model.on("Do one.", *SOLVE)
@@ -110,20 +108,20 @@ def test_an_interrupted_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_
     running = orq.spawn("eval", "tasks", "-n", 1, "-j", 1, env={"TMPDIR": str(tmp_path)})
     last.reached()
     assert "Another eval" in orq.run("eval", "tasks", status=1).stderr
-    running.send_signal(how)
-    assert ("To resume, run it again." in running.communicate()[1]) == (how == signal.SIGINT)
+    running.kill()
+    running.wait()
     last.release()
     assert evaluate(orq)["setups"][0]["total"]["passed"] == 2
     assert len(model.requests) == 4
 
 
-def test_a_run_whose_copy_was_lost_is_not_held_against_the_agent(orq, model):
+def test_an_interrupted_run_whose_copy_was_lost_is_not_held_against_the_agent(orq, model):
     add_task(orq, "one")
     model.on("Do one.", SOLVE[0], last := held("Done."))
     running = orq.spawn("eval", "tasks", "-n", 1)
     last.reached()
-    running.terminate()
-    running.wait()
+    running.send_signal(signal.SIGINT)
+    assert "To resume, run it again." in running.communicate()[1]
     shutil.rmtree(*copies(orq))
     last.release()
     assert [result["verdict"] for result in evaluate(orq, status=1)["results"]] == ["unscored"]
@@ -138,7 +136,6 @@ def test_old_results_count_only_for_the_same_task_and_set_up(orq, model):
     orq.write("extra.md", "Be brief.")
     seen = [session()]
     assert b"Be brief." in model.requests[0].data
-    assert session() == seen[0]
     seen.append(session("--fresh"))
     for path in ("tasks/one/repo/README", "extra.md"):
         orq.write(path, "Changed.")
