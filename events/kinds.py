@@ -141,6 +141,7 @@ class ModelFailed(Base, frozen=True, tag="model_failed"):
     message: str
     retry_at: float = 0.0
     window: int = 0  # tokens, when an overflow states it
+    usage: Usage | None = None  # of a reply that broke off, which the server may bill
 
 
 class CompactionStarted(Base, frozen=True, tag="compaction_started"):

@@ -83,6 +83,7 @@ class Log:
         self._synchronous = True
 
     async def open(self) -> None:
+        schema.check_sqlite()
         if not self.path.exists():
             await asyncio.to_thread(_create, self.path)
         # Refuses a newer or damaged log before anything can write to it.

@@ -6,6 +6,7 @@ from pathlib import Path
 from events.errors import Expected
 
 FORMAT = 1
+OLDEST_SQLITE = (3, 32)  # for `iif`, and over 999 values in a statement
 TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 # `orq forget` notes the last one that it saw, so that none is ever given out twice.
 LAST_SEQ = """SELECT max(
@@ -65,6 +66,14 @@ class LogError(Expected):
 
 def unreadable(path: Path, cause: sqlite3.Error | str) -> LogError:
     return LogError(f"The log {path} cannot be read ({cause}). It was left untouched.")
+
+
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise LogError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and orq needs 3.32 or later. "
+            "Install orq with another Python, as `uv tool install --managed-python` does."
+        )
 
 
 def check_format(path: Path, version: int) -> None:

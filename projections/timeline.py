@@ -74,6 +74,8 @@ def _add(lane: Lane, event: k.Event, lines: list[TraceLine]) -> None:
             lane.usage += event.usage
             start = event.at - event.seconds
             lane.spans.append(Span("model", start, event.at, lines[0].text, step.seq))
+        case k.ModelFailed() if event.usage:
+            lane.usage += event.usage
         case k.ToolCalled():
             lane.begun[f"!{event.call}"] = event.at, event.name
         case k.ToolReturned():

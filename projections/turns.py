@@ -60,6 +60,8 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
     request = agent.queue[0]
     request.attempts += 1
     request.failure, agent.in_flight = None, False
+    if event.usage:
+        charge(agent, event.usage)
     if event.window:
         session.windows[session.model(request).name] = event.window
     if event.kind == "passing":

@@ -40,7 +40,9 @@ async def ask(work: Work) -> None:
     if isinstance(reply, Failure):
         retry_at = _retry_at(reply, request.failures) if reply.kind == "passing" else 0.0
         message = sender.masked(reply.message)
-        failed = ModelFailed(reply.kind, message, retry_at, reply.window, agent=agent.name)
+        failed = ModelFailed(
+            reply.kind, message, retry_at, reply.window, reply.usage, agent=agent.name
+        )
         engine.submit(session, failed, sync=False)
         return
     answers = agent.subagent_of and reply.stop != "tool_use" and not summary

@@ -10,13 +10,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from events.values import Model
-from orchestrator.models.catalog import known, listed_limits, priced, usage_of
+from msgspec.structs import replace
+
+from events.values import Model, Usage
+from orchestrator.models.catalog import count, known, listed_limits, priced, usage_of
 from orchestrator.models.failures import RATE_LIMITED, failure_of, status_in
 from orchestrator.models.outcome import Failure, Reply
 from orchestrator.models.server import Server, server_of
 from orchestrator.models.slots import Slots
 from orchestrator.models.stream import Stream
+from projections.messages import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
     from orchestrator.models.sdk import Connection
@@ -92,20 +95,23 @@ class Models:
     ) -> Reply | Failure:
         if paused := self._paused(server):
             return paused
-        slots = self._slots[server.url]
+        slots, stream, status = self._slots[server.url], Stream(), 0
         await slots.take(session, settings.concurrency)
         try:
             connection = self._connections.get(server) or await self._connect(server)
             if paused := self._paused(server):
                 return paused
             began = time.monotonic()
-            stream = await _receive(connection, body(), settings, on_text)
-            if isinstance(stream, Failure):
-                return stream
-            if not stream.error:
-                return _reply(stream, model, used_ids, time.monotonic() - began)
-            status = status_in(stream.error)
-            failure = failure_of(status, stream.error, {})
+            if broke := await _receive(connection, body(), stream, settings, on_text):
+                failure = broke
+            elif stream.error:
+                status = status_in(stream.error)
+                failure = failure_of(status, stream.error, {})
+            else:
+                reply = _reply(stream, model, used_ids, time.monotonic() - began)
+                if isinstance(reply, Reply):
+                    return reply
+                failure = reply
         except Exception as error:
             from orchestrator.models.sdk import explain
 
@@ -116,7 +122,7 @@ class Models:
         if status == RATE_LIMITED and failure.wait_seconds:
             pause = (time.monotonic() + failure.wait_seconds, message)
             self._pauses[server] = max(pause, self._pauses.get(server, pause))
-        return Failure(failure.kind, message, failure.wait_seconds, failure.window)
+        return replace(failure, message=message, usage=_spent(stream, model))
 
     def _paused(self, server: Server) -> Failure | None:
         until, why = self._pauses.get(server, (0.0, ""))
@@ -155,10 +161,11 @@ class Models:
 async def _receive(
     connection: "Connection",
     body: bytes,
+    stream: Stream,
     settings: "ModelSettings",
     on_text: Callable[[str], None] | None,
-) -> Stream | Failure:
-    stream, size, response = Stream(), 0, None
+) -> Failure | None:
+    size, response = 0, None
     now = asyncio.get_running_loop().time
     try:
         async with asyncio.timeout(settings.first_byte_seconds) as timer:
@@ -178,7 +185,7 @@ async def _receive(
             stream.feed(b"\n")
     except Exception as error:
         if stream.over:
-            return stream
+            return None
         if timer.expired():
             name = "idle_seconds" if stream.blocks else "first_byte_seconds"
             silence = f"The model was silent for {getattr(settings, name):g} s."
@@ -192,7 +199,16 @@ async def _receive(
     kind = response.headers.get("content-type", "") if not stream.over else ""
     if kind and "event-stream" not in kind:
         return Failure("final", f"{connection.messages} sent {kind}, not a Messages API stream.")
-    return stream
+    return None
+
+
+def _spent(stream: Stream, model: Model) -> Usage | None:
+    """The server counts a reply's tokens only at its end, so a broken one's are estimated."""
+    if not stream.usage:
+        return None
+    size = sum(len(piece) for pieces in stream.pieces.values() for piece in pieces)
+    output = max(size // BYTES_PER_TOKEN, count(stream.usage, "output_tokens"))
+    return usage_of(model.name, stream.usage | {"output_tokens": output})
 
 
 def _postpone(timer: asyncio.Timeout, now: float, seconds: float) -> None:

@@ -18,3 +18,4 @@ class Failure(Struct, frozen=True, gc=False):
     message: str
     wait_seconds: float = 0.0  # the least to wait before the next attempt
     window: int = 0  # tokens, when an overflow states it
+    usage: Usage | None = None  # of a reply that broke off

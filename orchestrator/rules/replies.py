@@ -35,7 +35,9 @@ def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
 def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
     request, messages = agent.queue[0], agent.memory.messages
     yield failure
-    if failure.kind == "overflow":
+    if failure.usage and (why := limits.shared_limit(request.origin)):
+        yield from stop(session, request.origin, "limit", why)
+    elif failure.kind == "overflow":
         yield from _overflowed(session, agent, failure.message)
     elif failure.kind == "passing":
         if failure.at - request.failing_since >= request.terms.patience:
