@@ -222,7 +222,7 @@ def note_of(event: k.Event) -> str:
             return f"woken with {count(len(event.requests), 'result')}"
         case k.NoteAdded(steer=True):
             return f"steered: {event.text}"
-        case k.NoteAdded():
+        case k.NoteAdded() if event.outside or event.sender:  # else it repeats a failure's cause
             return f"note from {event.sender or 'orq'}: {event.text}"
         case k.AgentTold(text=text) if text:
             return f"told: {text}"

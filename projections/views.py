@@ -127,6 +127,9 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         rules=list(question.rules),
         line=question.plan.line,
         at=question.at,
+        subject=brief(subject(agent.calls[question.call])),
+        guards=list(dict.fromkeys(need.guard for need in question.plan.needs if need.guard)),
+        missing=brief(question.plan.missing, 500),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from events.values import Answer, Line, QuestionKind, Status
+from events.values import Answer, Guard, Line, QuestionKind, Status
 
 State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
 
@@ -76,6 +76,9 @@ class QuestionView(Struct):
     rules: list[str]  # what `always` saves; empty when it is not on offer
     line: Line | None
     at: float
+    subject: str = ""  # what the call is about, in brief
+    guards: list[Guard] = []  # what makes it more than an ordinary change or command
+    missing: str = ""  # why a line needs more balance
 
 
 class Command(Struct):

@@ -21,20 +21,24 @@ routes = web.RouteTableDef()
 
 
 async def session_named(engine: Engine, name: str, folder: str | None) -> Session:
+    return await engine.session(await _session_id(engine, name, folder))
+
+
+async def _session_id(engine: Engine, name: str, folder: str | None) -> str:
     """By its id, its unique start, or, in a folder's project, an agent's name or `last`."""
     if name in engine.loaded:
-        return await engine.session(name)
+        return name
     near: list[str] = []
     if folder:
         project, bare = await intake.locate(engine, folder, name)
         if bare == "last" and project.agents:
-            return await engine.session(max(project.views(), key=lambda v: v.updated_at).session)
+            return max(project.views(), key=lambda v: v.updated_at).session
         if view := project.agents.get(names.key(bare)):
-            return await engine.session(view.session)
+            return view.session
         near = project.near(bare)
     ids = await asyncio.to_thread(engine.reader.sessions, name)
     if len(ids) == 1:
-        return await engine.session(ids[0])
+        return ids[0]
     if ids:
         raise BadInput(f"{len(ids)} sessions start with {name}. Give more of the id.", ids[:20])
     raise BadInput(f"There is no session {name}. `orq sessions` lists them.", near)
@@ -85,7 +89,8 @@ async def result(request: web.Request) -> web.Response:
 
 @routes.get("/sessions/{session}/events")
 async def events(request: web.Request) -> web.Response:
-    session, latest = await session_of(request), engine_of(request).reader.latest
-    count = min(number(request.query.get("last", "200")), MAX_EVENTS)
-    rows = await asyncio.to_thread(latest, session.id, request.query.get("agent"), count)
+    engine, query = engine_of(request), request.query
+    id = await _session_id(engine, request.match_info["session"], query.get("folder"))
+    count = min(number(query.get("last", "200")), MAX_EVENTS)
+    rows = await asyncio.to_thread(engine.reader.latest, id, query.get("agent"), count)
     return await shown(request, [Raw(row) for row in rows])
