@@ -271,7 +271,9 @@ def _check_out(store: Store, folder: Path, record: Record) -> None:
         git(*add, folder, record.branch)
     record.own = str(git_folders(folder / ".git")[0])
     index = _reset_index(store, str(folder), record, record.start)
-    index("checkout-index", "--all", "--index")
+    # By name: before git 2.36, `--all` would write the secret files that the index skips.
+    wanted = (path for path in index.fields("ls-files", "-z") if not is_secret_file(path))
+    index("checkout-index", "--index", "-z", "--stdin", stdin=joined(wanted))
 
 
 def _reset_index(store: Store, folder: str, record: Record, commit: str) -> Git:
