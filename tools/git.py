@@ -17,7 +17,7 @@ from typing import IO, ParamSpec, TypeVar
 
 from tools.tool import ToolError
 
-OLDEST_GIT = (2, 25)  # for `rev-parse --show-object-format`
+OLDEST_GIT = (2, 29)  # for `fetch --no-write-fetch-head`
 MAX_GIT_SECONDS = 600
 MAX_THREADS = 64  # most of them only wait for git or for a folder's lock
 

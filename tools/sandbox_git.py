@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tools.git import Git
+from tools.git import Git, GitError
 from tools.secrets import SECRET_FILES, secrets_in
 
 GIT_SECONDS = 5
@@ -52,7 +52,10 @@ def names_a_blob(words: list[str], folder: str) -> bool:
     ids = "".join(f"{found[0]}\n" for word in words if (found := _OBJECT_ID.match(word)))
     if not (ids and (data := data_folder(folder))):
         return False
-    return b" blob " in Git(data, GIT_DIR=data)("cat-file", "--batch-check", stdin=ids.encode())
+    try:
+        return b" blob " in Git(data, GIT_DIR=data)("cat-file", "--batch-check", stdin=ids.encode())
+    except GitError:
+        return True
 
 
 def _config(folder: str) -> str:
