@@ -1,6 +1,6 @@
 """What a page can ask for. Nearly all are one call to the daemon, with this process's environment.
 
-Reading an order sends nothing: the page shows it, and then asks for `send`, `recall` or `talk`.
+Reading an order sends nothing: the page shows it, and then asks for `send`, `talk` or a verb.
 """
 
 import asyncio

@@ -6,15 +6,16 @@ matches nobody is never passed to somebody else unasked.
 
 import re
 import unicodedata
+from functools import partial
 
 from canvas import orders_words as words
-from canvas.orders_kinds import Order, Reason, Recall, Talk, Task, Unclear, Which, ask
-from canvas.orders_names import match
+from canvas.orders_kinds import Act, Order, Reason, Talk, Task, Unclear, Which, ask
+from canvas.orders_names import match, named_in
 from canvas.orders_team import MAX_NAME_WORDS, Name, Team, content, is_answer
 from canvas.orders_words import Said
 from projections.wire import AgentView
 
-__all__ = ["Order", "Reason", "Recall", "Talk", "Task", "Unclear", "Which", "interpret"]
+__all__ = ["Act", "Order", "Reason", "Talk", "Task", "Unclear", "Which", "interpret"]
 
 MAX_ORDER_CHARS = 20_000
 MAX_FILLERS = 4
@@ -47,7 +48,8 @@ class _Reader(Team):
                 said = said.skip(words.FILLER).skip(words.PAUSE)
         if self.whole.text.startswith("¿") and "¿" not in said.text and said.text.endswith("?"):
             said = said[:-1]  # it closes the "¿puedes" that was skipped
-        for form in (self.new, self.line, self.recall, self.anyone, self.told, self.called):
+        forms = (self.new, self.line, self.recall, self.halt, self.anyone, self.told, self.called)
+        for form in forms:
             if order := form(said):
                 return order
         return self.called_last(said) or self.unaddressed(said)
@@ -88,9 +90,17 @@ class _Reader(Team):
             return None  # "get started"
         after = after.skip(words.BACK)
         if after.after(words.END):
-            return self.resolve(name, Recall)
+            return self.resolve(name, partial(Act, "recall"))
         if after.after(words.THAT) and (name.match.same or name.heard.istitle()):
             return self.address(name._replace(rest=after), self.for_anyone)
+        return None
+
+    def halt(self, said: Said) -> Order | None:
+        """Stop Ana; despide a Bruno"""
+        for verb, wording in words.HALT.items():
+            name = (rest := said.after(wording)) and self.name(rest, self.here)
+            if name and name.match.names and name.rest.after(words.END):
+                return self.resolve(name, partial(Act, verb), self.for_anyone)
         return None
 
     def anyone(self, said: Said) -> Order | None:
@@ -103,7 +113,7 @@ class _Reader(Team):
     def told(self, said: Said) -> Order | None:
         """Tell Ana to…; que Ana…"""
         if (rest := said.after(words.TELL)) and rest.after(words.UNNAMED):
-            return Unclear("unknown_agent")
+            return ask("", self.whole_for(named_in(rest.text, self.here)))
         for lead, others in ((words.TELL, []), (words.MAYBE_TELL, [self.for_anyone])):
             if (rest := said.after(lead)) and (
                 name := self.name(rest.skip(words.COMMA), self.here)
@@ -122,6 +132,8 @@ class _Reader(Team):
         if name.rest.after(words.PAUSE) or (name.match.same and name.rest.after(words.END)):
             return self.address(name, *([] if name.match.same else [self.unaddressed(said)]))
         is_verb = said.after(words.TASK_START)
+        if (duty := name.rest.after(words.SHOULD)) and (name.match.names or name.heard.istitle()):
+            return self.address(name._replace(rest=duty), self.for_anyone)
         if name.rest.after(words.TASK_START) and not is_verb:
             return self.address(name, self.for_anyone)
         if name.match.same or (self.is_known(said) and not is_verb):
@@ -129,12 +141,12 @@ class _Reader(Team):
         return None
 
     def called_last(self, said: Said) -> Order | None:
-        """Check the logs, Ana."""
+        """Check the logs, Ana; check the logs @Ana"""
         last = words.LAST_WORD.search(said.text)
         if not last or said[last.start() :].after(words.END):
             return None
         task, found = said[: last.start()], match(last[1], self.here, self.spoken)
-        if not (found.same or last[1].istitle()):
+        if not (found.same or last[1].istitle() or "@" in last[0]):
             return None
         if "," in task.text or task.text.rpartition(" ")[2] in self.everyone:  # perhaps a list
             found = found._replace(sure=False)
@@ -144,19 +156,20 @@ class _Reader(Team):
         return self.address(name, self.for_anyone)
 
     def unaddressed(self, said: Said) -> Order:
-        """For any free agent, unless its first words may be a name that went unrecognised."""
+        """For any free agent, unless it names one, or its first words may be a misheard name."""
         handed = words.HAND_TO.search(said.folded)
         if handed and (name := self.name(said[handed.end() :], self.here)):
             return ask(name.heard, [*self.whole_for(name.match.names), self.for_anyone])
+        if (named := named_in(said.text, self.here)) or said.after(words.HAND):
+            return ask(", ".join(named), [*self.whole_for(named), self.for_anyone])
         if said.after(words.TASK_START):
             return self.for_anyone
         opening = said.text.split()[: MAX_NAME_WORDS + 1]
         called = any(word.istitle() and word.endswith((",", ":")) for word in opening)
-        found = [match(word, self.here, self.spoken) for word in opening if len(word) > 2]
-        found.sort(key=lambda each: not each.same)
-        likely = [name for each in found if each.same or self.spoken for name in each.names]
-        if not (likely or called or self.spoken):
+        if not (called or self.spoken):
             return self.for_anyone
+        found = [match(word, self.here, self.spoken) for word in opening if len(word) > 2]
+        likely = [name for each in found for name in each.names]
         return ask(" ".join(opening), [*self.whole_for(likely), self.for_anyone])
 
     def whole_for(self, agents: list[str]) -> list[Order]:

@@ -13,7 +13,9 @@ Reason = Literal[
     "unknown_agent",
     "unknown_project",
     "other_project",  # the agent addressed works in another project
+    "same_project",  # a line joins two projects
 ]
+Verb = Literal["recall", "cancel", "dismiss"]
 
 
 class Task(Struct, frozen=True, tag=True):
@@ -22,7 +24,8 @@ class Task(Struct, frozen=True, tag=True):
     new: bool = False
 
 
-class Recall(Struct, frozen=True, tag=True):
+class Act(Struct, frozen=True, tag=True):
+    verb: Verb
     agent: str
 
 
@@ -41,16 +44,17 @@ class Unclear(Struct, frozen=True, tag=True):
     reason: Reason
 
 
-Order = Task | Recall | Talk | Which | Unclear
+Order = Task | Act | Talk | Which | Unclear
 
 
 def ask(heard: str, orders: list[Order]) -> Order:
     """A choice among those orders that can be carried out, or the reason why none can."""
-    options: list[Order] = []
+    options: dict[object, Order] = {}  # an agent's first task stands for its other wordings
     for order in orders:
         for option in order.options if isinstance(order, Which) else [order]:
-            if not isinstance(option, Unclear) and option not in options:
-                options.append(option)
+            if not isinstance(option, Unclear):
+                key = (option.agent, option.new) if isinstance(option, Task) else option
+                options.setdefault(key, option)
     if options:
-        return Which(heard, options)
+        return Which(heard, list(options.values()))
     return orders[0] if orders else Unclear("unknown_agent")

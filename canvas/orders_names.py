@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from jellyfish import soundex
@@ -11,6 +13,7 @@ from rapidfuzz.distance import OSA
 
 NEAR_PERCENT = 70
 MAX_CANDIDATES = 5
+MAX_CACHED_WORDS = 4096
 
 _DIGITS = {
     word: str(digit)
@@ -49,10 +52,12 @@ def fold(text: str) -> str:
     return "".join(unicodedata.normalize("NFD", letter)[0].lower()[0] for letter in text)
 
 
+@lru_cache(MAX_CACHED_WORDS)
 def _spelling(name: str) -> str:
     return "".join(_DIGITS.get(word, word) for word in re.findall(r"[^\W_]+", fold(name)))
 
 
+@lru_cache(MAX_CACHED_WORDS)
 def _sound(name: str) -> str:
     key = _spelling(name)
     for spelling, sound in _SOUNDS:
@@ -69,6 +74,13 @@ def _near(heard: str, name: str) -> bool:
     )
 
 
+def named_in(text: str, names: Iterable[str]) -> list[str]:
+    """The names that sound like a word of `text`, or like two in a row."""
+    said = re.findall(r"[^\W_]+", text)
+    sounds = set(map(_sound, {*said, *map(" ".join, pairwise(said))}))
+    return [name for name in names if _sound(name) in sounds]
+
+
 def match(heard: str, names: Iterable[str], spoken: bool) -> Match:
     """Typed, a name is its spelling. Spoken, it is its sound: the spelling is only a guess."""
     names = list(dict.fromkeys(names))
@@ -79,5 +91,5 @@ def match(heard: str, names: Iterable[str], spoken: bool) -> Match:
     if same := [name for name in names if key(name) == wanted]:
         return Match(same, sure=len(same) == 1, same=True)
     near = [name for name in names if sound and _near(sound, _sound(name))]
-    near.sort(key=lambda name: -fuzz.ratio(sound, _sound(name)))
+    near.sort(key=lambda name: OSA.distance(sound, _sound(name)))
     return Match(near[:MAX_CANDIDATES], sure=False)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from canvas import orders_words as words
-from canvas.orders_kinds import Order, Recall, Talk, Task, Unclear, ask
-from canvas.orders_names import Match, match
+from canvas.orders_kinds import Act, Order, Talk, Task, Unclear, ask
+from canvas.orders_names import Match, match, named_in
 from canvas.orders_words import Said
 from projections.wire import AgentView
 
@@ -99,26 +99,33 @@ class Team:
 
     def command(self, agent: str, rest: Said) -> Order:
         said = content(rest)
-        if (after := said.after(words.COME_BACK)) and after.after(words.END):
-            return Recall(agent)
+        for verb, wording in words.TOLD_TO.items():
+            if (after := said.after(wording)) and after.after(words.END):
+                return Act(verb, agent)
         other = said.skip(words.FILLER).after(words.TALK_TO)
-        return (other and self.talk(agent, other)) or self.task(agent, said)
+        talk = other and self.talk(agent, other)
+        return talk if talk and talk != Unclear("same_project") else self.task(agent, said)
 
     def task(self, agent: str, said: Said) -> Order:
         if said.after(words.END):
             return Unclear("no_task")
-        return Unclear("answer") if self.spoken and is_answer(said) else Task(agent, said.text)
+        if self.spoken and is_answer(said):
+            return Unclear("answer")
+        # "Ana, fix it. Bruno, test it" is two orders, and Bruno's must not reach Ana unasked.
+        called = named_in(" ".join(words.CALLED_NEXT.findall(said.folded)), self.here)
+        if others := [name for name in called if name != agent]:
+            return ask(others[0], [Task(agent, said.text)])
+        return Task(agent, said.text)
 
     def talk(self, agent: str, said: Said) -> Order | None:
         """Luis of project tienda about…"""
-        about = words.ABOUT.search(said.folded)
+        about = words.ABOUT.search(said.folded) or words.OF_TOPIC.search(said.folded)
         who = said[: about.start()] if about else said
         if not (name := self.name(who, self.everyone)):
             return None
         if not about or said[about.end() :].after(words.END):
             return Unclear("no_topic")
-        peers = [a for a in self.agents if (a.name, a.path) != (agent, self.project)]
-        sure = True
+        peers, sure = self.agents, True
         if not name.rest.after(words.END):
             where = name.rest.skip(words.OF_PROJECT).skip(words.PROJECT)
             project = self.name(where, [peer.project for peer in self.agents])
@@ -126,13 +133,18 @@ class Team:
                 return Unclear("unknown_project")
             peers = [peer for peer in peers if peer.project in project.match.names]
             sure = project.match.sure
+        near = match(name.heard, [a.name for a in peers if a.path == self.project], self.spoken)
+        peers = [peer for peer in peers if peer.path != self.project]
         found = match(name.heard, [peer.name for peer in peers], self.spoken)
+        if near.same and not found.same:
+            return Unclear("same_project")
         talks: list[Order] = [
             Talk(agent, f"{peer.name}@{peer.project}", said.text[about.end() :])
             for peer in peers
             if peer.name in found.names
         ]
-        return talks[0] if sure and found.sure and len(talks) == 1 else ask(name.heard, talks)
+        sure = sure and found.sure and len(talks) == 1 and not near.same
+        return talks[0] if sure else ask(name.heard, talks)
 
 
 def content(rest: Said) -> Said:

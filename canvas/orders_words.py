@@ -7,6 +7,7 @@ begins with a fixed word, and none nests repetitions, so reading takes linear ti
 import re
 from dataclasses import dataclass
 
+from canvas.orders_kinds import Verb
 from canvas.orders_names import fold
 
 MAX_NAME_CHARS = 64
@@ -48,11 +49,17 @@ WORD = re.compile(rf"[\s¿¡]*+@?(\w(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS 
 COMMA = re.compile(r"\s*+,")
 PAUSE = re.compile(r"\s*+(?:[,:;]|[.!—-](?!\S))\s*+")
 END = re.compile(r"[\s,.!?]*+(?:please|por favor|gracias|thanks|now|ahora)?[\s.!?]*+\Z")
-LAST_WORD = re.compile(rf",\s*+(\w[\w-]{{0,{MAX_NAME_CHARS - 1}}}+)[\s.!?]*+\Z")
+_NAME = rf"(\w[\w-]{{0,{MAX_NAME_CHARS - 1}}}+)"
+LAST_WORD = re.compile(rf"(?:,\s*+@?|\s@){_NAME}[\s.!?]*+\Z")
+CALLED_NEXT = re.compile(
+    r"(?:[.,;!?\n]|\b(?:and|or|then|while|y|e|o|luego|mientras)\b)"
+    rf"(?=[ ]*+(?:(?:a|que|tell|ask|have|let|dile a|pidele a) )?@?{_NAME})"
+)
 
 FILLER = _words(
     "please|por favor|porfa|hey|hi|hello|oye|hola|ok|okay|vale|bueno|venga|a ver|so|well|now|ahora"
     "|and|y|then|also|first|next|luego|despues|primero|tambien|yes|si(?=,)|no(?=,)"
+    "|pls|thanks|thank you|gracias|che|great|good|perfecto|alright"
     "|(?:can|could|would|will) you|puedes|podrias|podes"
 )
 ANSWERS = frozenset(
@@ -79,7 +86,7 @@ TASK_START = _words(
         "add build change check clean commit create debug delete deploy document explain find fix "
         "finish implement improve install investigate list look merge move open push read refactor "
         "remove rename review run search show stop summarize test translate update upgrade write "
-        "please why what how where which talk speak "
+        "please pls porfa why what how where which talk speak "
         "abre actualiza agrega analiza anade arregla borra busca cambia comprueba corre corrige "
         "crea despliega documenta ejecuta elimina escribe explica habla haz implementa instala "
         "investiga lee limpia mejora mira mueve prueba quita refactoriza renombra resume revisa "
@@ -90,17 +97,19 @@ TASK_START = _words(
 
 _TELL = (
     "d[ie]le|di|decile|decirle|digale|(?:pide|pedi|pedir|encarga|encargar|pregunta|preguntar"
-    "|manda|mandar|ordena|avisa|asigna)(?:le)?"
+    "|manda|mandar|ordena|avisa|asigna)(?:le)?|comentale|recuerdale|pasale"
 )
 TELL = _words(f"(?:{_TELL})(?: al?)?|dilea|tell|ask|remind|instruct")
 # These also open sentences that address nobody: "get tests to pass".
 MAYBE_TELL = _words(
     "(?:(?:quiero|necesito|haz|hace|deja|me gustaria) )?que|pon a|have|let|get|can|could"
     f"|i (?:want|need|would like)|i['’]d like|al?(?= [\\w-]+ (?:{_TELL}))"
-    "|(?:give|assign|send)(?: this| it)?(?: to)?|dale a"
+    "|(?:give|assign|send)(?: this| it)?(?: to)?|dale a|(?:for|para)(?= [\\w-]+:)"
 )
 UNNAMED = _words("him|her|them|que|a el|ella")
 HAND_TO = re.compile(r"\b(?:(?:give|assign|send|hand) (?:it|this) to|(?:da|pasa|asigna)selo a) ")
+HAND = _words("assign|hand|delegate|(?:asigna|delega|encarga|pasa)(?:le|selo)?")
+SHOULD = _words("should(?! not)|must(?! not)|needs to|has to|tiene que|debe|deberia")
 CORRECTION = _words("(?:no|sorry|i mean|perdon|digo|mejor)(?: i mean| mejor)?(?: a)?")
 THE_AGENT = _words("(?:(?:the|el|la) )?agente?|the|el|la")
 THAT = _words(
@@ -119,12 +128,20 @@ NEW = _words(
 )
 RECALL = _words(
     "(?:(?:trae|traer|traeme|llama|llamar)(?: de (?:vuelta|nuevo))?|recupera|recuperar|despierta"
-    "|vuelve a (?:llamar|traer)|haz volver|que (?:vuelva|regrese))(?: al?)?"
+    "|vuelve a (?:llamar|traer)|(?:quiero|necesito)(?= a )|haz volver"
+    "|que (?:vuelva|regrese))(?: al?)?"
     "|(?:bring|call|get)(?: back)?|recall|wake(?: up)?"
 )
 BRING = _words("bring|recall|trae|llama a|recupera a")
 BACK = _words("back|again|up|de (?:vuelta|nuevo)|otra vez")
-COME_BACK = _words("come back|vuelv[ae]|regres[ae]")
+HALT: dict[Verb, re.Pattern[str]] = {
+    "cancel": _words("stop|cancel|interrupt|(?:para|deten|frena|cancela|interrumpe) al?"),
+    "dismiss": _words("dismiss|(?:despide|despedi|despedir)(?: al?)?"),
+}
+TOLD_TO: dict[Verb, re.Pattern[str]] = {
+    "recall": _words("(?:come )?back|vuelv[ae]|regres[ae]"),
+    "cancel": _words("stop(?: working)?|par[ae]|detente|se detenga"),
+}
 
 LINE = _words(
     "(?:open|start) a (?:line|conversation) between"
@@ -139,5 +156,6 @@ ABOUT = re.compile(
     r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca de"
     r"|para (?:hablar|que hablen) (?:de|sobre)|para)\b[\s,:]*+".replace(" ", r"\s++")
 )
+OF_TOPIC = re.compile(r"\bde\s++(?=l[oa]s?\b)")  # a project may follow too, so ABOUT goes first
 OF_PROJECT = re.compile(r"@|[\s,]++(?:del?|en|from|in|of|on|at)\b(?:\s++(?:the|el)\b)?\s*+")
 PROJECT = _words("project|proyecto")

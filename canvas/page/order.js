@@ -17,7 +17,7 @@ const KINDS = {
       toast([t(sent.created ? "created" : "sent", sent.agent), ...sent.warnings].join(" "));
     },
   }),
-  Recall: ({ agent }) => ({ who: agent, what: t("callBack"), go: () => ask("recall", { agent }) }),
+  Act: ({ verb, agent }) => ({ who: agent, what: t(`act.${verb}`), go: () => ask(verb, { agent }) }),
   Talk: ({ agent, other, topic }) => ({
     who: `${agent} ↔ ${other}`,
     what: topic,
@@ -79,7 +79,7 @@ export function propose(order, text, source, giveBack) {
     show([heard, h("p.flag", {}, icon("alert"), t(`unclear.${order.reason}`)), choices()]);
   } else if (order.type === "Which") {
     const options = order.options.map((option) => button(".item", () => go(option), addressee(option)));
-    show([heard, h("h3", {}, t("which")), h("div.options", {}, options), choices()]);
+    show([heard, h("h3", {}, t(options.length > 1 ? "which" : "confirm")), h("div.options", {}, options), choices()]);
     $("order").querySelector(".options").tabIndex = -1;
     $("order").querySelector(".options").focus();
   } else {

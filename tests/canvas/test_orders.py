@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canvas.orders import MAX_ORDER_CHARS, Order, Recall, Talk, Task, Unclear, Which, interpret
+from canvas.orders import MAX_ORDER_CHARS, Act, Order, Talk, Task, Unclear, Which, interpret
 from projections.wire import AgentView
 
 HERE = "/code/web"
@@ -36,8 +36,8 @@ def label(order):
             return f"any: {text}"
         case Task(name, text, new):
             return f"{'new' if new else 'task'} {name}: {text}"
-        case Recall(name):
-            return f"recall {name}"
+        case Act(verb, name):
+            return f"{verb} {name}"
         case Talk(name, other, topic):
             return f"talk {name} {other}: {topic}"
         case Which(_, options):
@@ -63,16 +63,13 @@ def read(text, spoken=False, team=TEAM):
     return interpret(text, team, HERE, spoken=spoken)
 
 
-@pytest.mark.parametrize(("how", "text", "expected"), phrases("building"))
-def test_a_phrase_gives_the_order_expected(how, text, expected):
-    order = read(text, spoken=how == "spoken")
-    assert verdict(order, expected) == "right", order
-
-
-@pytest.mark.parametrize(("how", "text", "expected"), phrases("held_out"))
-def test_a_held_out_phrase_is_right_or_asked_about(how, text, expected):
-    order = read(text, spoken=how == "spoken")
-    assert verdict(order, expected) != "wrong", order
+@pytest.mark.parametrize(
+    ("half", "allowed"), [("building", {"right"}), ("held_out", {"right", "asked"})]
+)
+def test_a_phrase_gives_the_order_expected_or_if_held_out_is_asked_about(half, allowed):
+    orders = [(read(text, how == "spoken"), text, wanted) for how, text, wanted in phrases(half)]
+    assert len(orders) > 40
+    assert not [each for each in orders if verdict(each[0], each[2]) not in allowed]
 
 
 def test_homophones_ask_when_spoken_and_not_when_typed():
@@ -95,6 +92,18 @@ def test_homophones_ask_when_spoken_and_not_when_typed():
         "fix the build, Gregory",
         "fix the build and give it to Ana",
         "Ana broke the build",
+        "fix the build @gregory",
+        "assign the build to Gregory",
+        "add the index, but it has to be Anna who does it",
+        "arregla el login con el agente dos",
+        "los tests de pagos que los haga María",
+        "Ana, fix the build. María, update the docs",
+        "que Ana arregle el login y María que escriba los tests",
+        "tell Ana to lint and María to test",
+        "dile a Ana que compile y a María que pruebe",
+        "ask Ana, or María if she is busy, to lint",
+        "Gregory should look at the build",
+        "stop Mario",
         "Ana, no, María, fix the build",
         "dile a Ana, perdón, a María que lo arregle",
     ],
@@ -104,10 +113,15 @@ def test_a_doubt_about_who_is_meant_sends_nothing(text, spoken):
     assert isinstance(read(text, spoken, team), Which)
 
 
+def test_each_likely_agent_is_offered_once():
+    assert label(read("Carl, sweep")) == "which Carla Carlos +Carl"
+
+
 def test_a_misheard_opening_is_not_given_to_any_free_agent_unasked():
     assert isinstance(read("Tela Rono to fix the tests.", spoken=True), Which)
     assert isinstance(read("La mamá, Diego.", spoken=True), Which)
     assert isinstance(read("Tell me how to check the forms.", spoken=True), Which)
+    assert label(read("Dile que a Carlos que actualice todo.", spoken=True)) == "which Carlos"
     assert "Diego" in label(read("Yama, Diego.", spoken=True))
     assert read("Fix the tests.", spoken=True) == Task("", "Fix the tests.")
 
@@ -148,15 +162,20 @@ def test_an_agent_named_like_a_common_word_is_neither_skipped_nor_assumed():
 
 
 def test_a_name_in_two_projects_asks_which_one_to_talk_to():
-    assert read("have Bruno talk to Ana about stock").options == [
-        Talk("Bruno", "Ana@web", "stock"),
-        Talk("Bruno", "Ana@tienda", "stock"),
-    ]
+    assert read("have Bruno talk to Luis about stock", team=[*TEAM, agent("Luis", "app")]) == Which(
+        "Luis", [Talk("Bruno", "Luis@tienda", "stock"), Talk("Bruno", "Luis@app", "stock")]
+    )
+
+
+def test_no_line_is_offered_within_one_project():
+    assert read("Bruno, talk to Carla about stock") == Task("Bruno", "talk to Carla about stock")
+    assert read("connect Bruno with Carla about stock") == Unclear("same_project")
+    assert read("have Bruno talk to Ana about it").options == [Talk("Bruno", "Ana@tienda", "it")]
 
 
 def test_a_subagent_takes_no_orders():
-    order = read("tell scout to stop", team=[agent("scout", subagent=True)])
-    assert order == Which("scout", [Task("scout", "stop", new=True)])
+    order = read("tell scout to rest", team=[agent("scout", subagent=True)])
+    assert order == Which("scout", [Task("scout", "rest", new=True)])
 
 
 PIECES = (
@@ -176,6 +195,6 @@ def test_any_text_gives_complete_orders_for_agents_of_this_project(pieces, spoke
         return
     here = {"", *(each.name for each in TEAM if each.path == HERE)}
     for option in order.options if isinstance(order, Which) else [order]:
-        assert isinstance(option, Task | Recall | Talk)
+        assert isinstance(option, Task | Act | Talk)
         assert option.agent in here or option.new
         assert not isinstance(option, Task) or option.text.strip()
