@@ -185,7 +185,13 @@ class Project:
         changed = [agent for agent in agents if agent != self.agents.get(agent.name)]
         self.agents = {agent.name: agent for agent in agents}
         self.questions = [
-            replace(q, text=visible(q.text), preview=visible(q.preview)) for q in questions
+            replace(
+                q,
+                subject=visible(q.subject),
+                preview=visible(q.preview),
+                missing=visible(q.missing),
+            )
+            for q in questions
         ]
         self.tell("team", self._team(changed))
 

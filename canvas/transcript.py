@@ -1,4 +1,4 @@
-"""An agent's events as its terminal shows them: words whole, calls and observations on one row.
+"""An agent's events as its terminal shows them: words whole, calls and observations in brief.
 
 It is pure, and its text holds no control character.
 """
@@ -9,19 +9,21 @@ from contextlib import suppress
 from msgspec import Struct
 
 from events import kinds as k
-from projections.calls import subject
+from events.values import Status
+from projections.calls import subject_of
 from projections.display import dollars, first_line, visible
 from projections.messages import blocks
-from projections.session import Call
 from projections.trace import Kind, Trace
 
 MAX_TEXT_CHARS = 50_000
+COMMAND_ROWS = 4
+MAX_ROW_CHARS = 160
 # After these, what was streamed is either in the log or void.
 ENDS_DRAFT = (k.ModelTurn, k.ModelFailed, k.ProgramReported, k.ResultReturned)
 
 
 class Entry(Struct, array_like=True):
-    kind: Kind
+    kind: Kind | Status
     text: str
 
 
@@ -43,7 +45,7 @@ def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
         if block.type == "tool_use":
             about = ""
             with suppress(ValueError, RecursionError):  # arguments may be of any shape
-                about = subject(Call("", "", bytes(block.input), "read"))
+                about = subject_of(bytes(block.input))
             yield Use(str(block.id), first_line(str(block.name)), first_line(about))
 
 
@@ -66,22 +68,28 @@ class Transcript:
             match line.kind, event:
                 case "turn", _:
                     pass
+                case _, k.DelegationSpawned() | k.NoteAdded(sender="", steer=False):
+                    pass  # the header says who opened it, and orq's notes are for the model
                 case "request", k.RequestReceived(sender=sender, line=carrier):
                     sender = carrier.asker.agent if carrier else sender
                     yield Entry("request", shown(f"{sender} › {event.text}"))
                 case "done", k.ResultReturned():
-                    yield Entry("done", f"done · {dollars(event.usage.dollars)}")
+                    yield Entry("done", dollars(event.usage.dollars))
                 case "stopped", k.ResultReturned():
-                    yield Entry("stopped", shown(f"{event.status} · {event.text}"))
+                    yield Entry(event.status, shown(event.text))
                 case "text", _:
                     yield Entry("text", shown(line.text.removeprefix("← text ")))
                 case "call", k.ModelTurn():
                     use = next(uses)
                     yield Entry("call", f"← {use.name} {use.subject}")
-                case "observation" | "error", k.ToolReturned():
-                    status = f"exit {event.exit}: " if event.exit else ""
-                    kind: Kind = "error" if event.exit else line.kind
-                    yield Entry(kind, f"→ {status}{first_line(event.text)}")
+                case _, k.ToolReturned(exit=None):
+                    yield Entry(line.kind, f"→ {first_line(event.text)}")
+                case _, k.ToolReturned():  # how a command went is at the end of its output
+                    rows = [row for row in event.text.split("\n") if row.strip()]
+                    mark = "→ …" if len(rows) > COMMAND_ROWS else "→ "
+                    for row in rows[-COMMAND_ROWS:]:
+                        yield Entry(line.kind, mark + visible(row.rstrip()[:MAX_ROW_CHARS]))
+                        mark = "  "
                 case "call" | "note", _:
                     yield Entry(line.kind, first_line(line.text))
                 case _:

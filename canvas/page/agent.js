@@ -52,9 +52,10 @@ export class AgentPanel extends Panel {
       badges: part("div.badges"),
       detail: part("span.detail"),
       farChip: part("span.chip"),
+      farDetail: part("span.detail"),
       task: part("p"),
     };
-    const { chip, about, cost, badges, detail, farChip, task } = this.parts;
+    const { chip, about, cost, badges, detail, farChip, farDetail, task } = this.parts;
     this.stopButton = iconButton("stop", t("stop", name), () => this.stop());
     this.shellButton = iconButton("shell", t("shell", name), () => this.showShell(!this.inShell));
     this.shellButton.ariaPressed = false;
@@ -66,6 +67,7 @@ export class AgentPanel extends Panel {
       h("div", {}, avatar(name), h("strong", {}, name)),
       h("div", {}, farChip, parent && h("span.about", {}, t("broughtBy", parent))),
       task,
+      farDetail,
     );
 
     this.prompt = new Prompt(t("message", name), {
@@ -79,7 +81,7 @@ export class AgentPanel extends Panel {
   }
 
   update(agent) {
-    const { chip, about, cost, badges, detail, farChip, task } = this.parts;
+    const { chip, about, cost, badges, detail, farChip, farDetail, task } = this.parts;
     this.element.dataset.state = agent.state;
     for (const each of [chip, farChip]) showState(each, stateOf(agent));
     const origin = agent.parent && t("broughtBy", agent.parent);
@@ -88,7 +90,7 @@ export class AgentPanel extends Panel {
     setText(cost, money(agent.usage.dollars));
     const doing = PHASES.includes(agent.detail) ? t(agent.detail) : agent.detail;
     setText(detail, [doing, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
-    detail.title = detail.textContent;
+    setText(farDetail, (detail.title = detail.textContent));
     setText(task, agent.task || t("noTask"));
     this.stopButton.hidden = !isBusy(agent);
     const lines = JSON.stringify(agent.lines);

@@ -12,7 +12,7 @@ const input = h("input", { "aria-label": t("order"), placeholder: t("orderHint")
 const microphone = iconButton("mic", t("speak"), speak);
 const switchSubagents = () => change("canvas.subagents", !settings["canvas.subagents"]);
 const subagents = named(button(".quiet", switchSubagents, icon("subagent"), t("subagents")), t("showSubagents"));
-let dictation; // the one in hand: {recording, label, cancelled}
+let dictation; // the one in hand: {recording, label, heard, downloaded, cancelled}
 let typed = Promise.resolve();
 
 export const focusBar = () => input.focus();
@@ -35,6 +35,11 @@ async function submit(text) {
   }
 }
 
+/** While it listens it says so, though the model is on its way. */
+function showProgress({ label, heard, downloaded = 1 }) {
+  if (heard) setText(label, downloaded < 1 ? t("downloading", Math.floor(downloaded * 100)) : t("transcribing"));
+}
+
 async function takeDown(mine) {
   const cancel = () => {
     mine.cancelled = true;
@@ -49,7 +54,8 @@ async function takeDown(mine) {
   loaded.catch(mine.recording.stop);
   const audio = await mine.recording.audio;
   microphone.ariaPressed = false;
-  setText(mine.label, t("transcribing"));
+  mine.heard = true;
+  showProgress(mine);
   await loaded;
   const text = mine.cancelled ? "" : await transcribe(audio);
   const order = text && (await read(text, true));
@@ -80,6 +86,4 @@ $("bar").addEventListener("submit", (event) => {
   else sendNow();
 });
 on("settings", (saved) => (subagents.ariaPressed = saved["canvas.subagents"]));
-on("download", (done) => {
-  if (dictation?.label) setText(dictation.label, done < 1 ? t("downloading", Math.floor(done * 100)) : t("transcribing"));
-});
+on("download", (downloaded) => dictation && showProgress(Object.assign(dictation, { downloaded })));

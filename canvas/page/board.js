@@ -8,7 +8,7 @@ import { beside, bounds, contains, freeCell, isFree, overlap, pack, slideClear }
 import { tell } from "./server.js";
 
 const AGENT_SIZE_PX = { w: 500, h: 352 };
-const ROOMY_AGENT_SIZE_PX = { w: 700, h: 520 };
+const ROOMY_AGENT_SIZE_PX = { w: 860, h: 660 };
 const ACTIVITY_SIZE_PX = { w: 340, h: 230 };
 const SAVE_AFTER_MS = 300;
 
@@ -84,7 +84,7 @@ function placeActivities() {
     const parent = agents.get(panel.parentName).rect;
     const others = homes(activities.values());
     const taken = [...others, ...[...agents.values()].map((agent) => agent.rect)];
-    panel.show((panel.home = beside(parent, ACTIVITY_SIZE_PX, taken, others)));
+    panel.show((panel.home = beside(parent, ACTIVITY_SIZE_PX, taken, others, clearArea())));
     makeWay();
   }
 }

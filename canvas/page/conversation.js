@@ -2,6 +2,7 @@
 // The only escape sequences are those written here; the server has made all others visible text.
 
 import { h } from "./dom.js";
+import { markdownRows } from "./markdown.js";
 import { on, tell } from "./server.js";
 import { openTerminal } from "./terminal.js";
 import { t } from "./words.js";
@@ -11,7 +12,8 @@ const MAX_ENTRIES = 1000;
 const SCROLLBACK_ROWS = 5000;
 const STILL_AFTER_MS = 150;
 const MOVING_REST_MS = 400;
-const STYLES = { request: "1", call: "36", observation: "90", error: "31", question: "33", note: "34", warning: "33", done: "32", stopped: "31" };
+const RESULTS = { done: "32", failed: "31", limit: "33", cancelled: "90" };
+const STYLES = { request: "1", call: "36", observation: "90", error: "31", question: "33", note: "34", warning: "33", ...RESULTS };
 const ONE_ROW = ["call", "observation", "note"];
 
 const conversations = new Map();
@@ -32,8 +34,10 @@ function paintNext(now) {
 }
 
 function rowsOf([kind, text], columns) {
+  if (kind === "text") return markdownRows(text, columns);
+  if (kind in RESULTS) text = `${t(`state.${kind}`)} · ${text}`;
   const rows = ONE_ROW.includes(kind) ? [clip(text, columns)] : wrap(text, columns);
-  const styled = rows.map((row) => (STYLES[kind] ? `\x1b[${STYLES[kind]}m${row}\x1b[m` : row));
+  const styled = rows.map((row) => `\x1b[${STYLES[kind]}m${row}\x1b[m`);
   return kind === "request" ? ["", ...styled] : styled;
 }
 
@@ -98,7 +102,7 @@ export class Conversation {
     if (!this.readable) return;
     if (!this.terminal) this.open();
     const { cols, rows: height } = this.terminal;
-    const draftRows = this.draft.trim() ? wrap(this.draft.trim(), cols) : [];
+    const draftRows = this.draft.trim() ? markdownRows(this.draft.trim(), cols) : [];
     const rowsFrom = (first) => [...this.entries.slice(first).flatMap((entry) => rowsOf(entry, cols)), ...draftRows];
     const rows = rowsFrom(Math.max(0, this.entries.length - this.unpainted));
     let same = 0;

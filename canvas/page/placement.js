@@ -65,8 +65,8 @@ export function pack(sizes, area, least, most) {
   return best.cells.map(({ x, y }) => ({ x: x * (w + GAP_PX), y: y * (h + GAP_PX), w, h }));
 }
 
-/** A place that touches `parent`: a free one if there is one, else one clear of `fixed`. */
-export function beside(parent, { w, h }, taken, fixed) {
+/** A place that touches `parent`: free if one is, else clear of `fixed`; and needing the least zoom out of `area`. */
+export function beside(parent, { w, h }, taken, fixed, area) {
   const [right, left] = [parent.x + parent.w + GAP_PX, parent.x - w - GAP_PX];
   const spots = [
     [right, parent.y],
@@ -76,6 +76,11 @@ export function beside(parent, { w, h }, taken, fixed) {
     [parent.x, parent.y + parent.h + GAP_PX],
     [parent.x, parent.y - h - GAP_PX],
   ].map(([x, y]) => ({ x, y, w, h }));
+  const excess = (spot) => {
+    const whole = bounds([spot, ...taken]);
+    return Math.max(1, whole.w / area.w, whole.h / area.h);
+  };
+  spots.sort((a, b) => excess(a) - excess(b));
   const clearOf = (rects) => spots.find((spot) => isFree(spot, rects));
   return clearOf(taken) ?? clearOf(fixed) ?? freeCell(parent, { w, h }, taken);
 }

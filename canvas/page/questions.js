@@ -1,7 +1,7 @@
 // Questions as cards. The daemon's list decides which there are, so an answer from anywhere removes one.
 
 import { agents, approach, reframe } from "./board.js";
-import { $, avatar, button, h, named } from "./dom.js";
+import { $, avatar, button, h, icon, named } from "./dom.js";
 import { ask } from "./server.js";
 import { complain } from "./toasts.js";
 import { t } from "./words.js";
@@ -11,6 +11,7 @@ const DIFF_CLASSES = [
   [/^\+/, "added"],
   [/^-/, "removed"],
 ];
+const SETTLE_MS = 400;
 const cards = new Map();
 
 function preview({ preview, tool }) {
@@ -20,9 +21,14 @@ function preview({ preview, tool }) {
   return h("pre", { tabindex: 0 }, isDiff ? lines() : preview);
 }
 
-/** What a yes to a line would allow. Only the daemon's sentence says what is still missing. */
-function terms({ kind, line, text }) {
-  const missing = kind === "balance" && (text.match(/\. Still missing: (.*)/s)?.[1] ?? text);
+/** The call, unless its preview says it all, and what makes it more than an ordinary one. */
+const call = ({ tool, subject, preview, guards }) => [
+  h("p", {}, h("b", {}, tool), subject !== preview && ` ${subject}`),
+  ...guards.map((guard) => h("p.flag", {}, icon("alert"), t(`guard.${guard}`))),
+];
+
+/** What a yes to a line would allow. */
+function terms({ line, missing }) {
   const facts = { topic: line.topic, balance: t("messages", line.granted), missing };
   const rows = Object.entries(facts).filter(([, fact]) => fact);
   return h("dl", {}, rows.flatMap(([key, fact]) => [h("dt", {}, t(key)), " ", h("dd", {}, fact), " "]));
@@ -34,7 +40,6 @@ function card(question) {
   const choice = (answer, classes, label) =>
     button(
       classes,
-      // The second half of a double click would land on the card that takes this one's place.
       (event) => event.detail < 2 && ask("answer", { id, answer, why: note.value }).catch(complain),
       label,
     );
@@ -50,7 +55,7 @@ function card(question) {
       named(visit, t("goTo", agent)),
       h("div.title", {}, h("h3", {}, title), chain.length > 1 && h("p.about", {}, chain.join(" › "))),
     ),
-    line ? terms(question) : h("p", {}, question.text.replace(`${agent} wants to use `, "").replace(/\.$/, "")),
+    line ? terms(question) : call(question),
     question.preview && preview(question),
     rules.length && h("p.rules", {}, t("alwaysSaves"), rules.flatMap((rule) => [" ", h("code", {}, rule)])),
     note,
@@ -64,8 +69,13 @@ function card(question) {
   );
 }
 
+/** A card that comes or moves takes no click at first: the pointer was there for something else. */
+function settle(element) {
+  element.querySelector(".choices").animate({ pointerEvents: ["none", "none"], opacity: [0.3, 1] }, SETTLE_MS);
+}
+
 export function showQuestions(questions) {
-  const had = cards.size > 0;
+  const before = [...cards.keys()];
   const open = new Set(questions.map((question) => question.id));
   for (const [id, element] of cards) {
     if (open.has(id)) continue;
@@ -76,7 +86,8 @@ export function showQuestions(questions) {
   for (const question of questions) {
     if (!cards.has(question.id)) cards.set(question.id, $("questions").appendChild(card(question)));
   }
-  if (had !== cards.size > 0) reframe();
+  [...cards].forEach(([id, element], place) => id !== before[place] && settle(element));
+  if (!before.length !== !cards.size) reframe();
 }
 
 export const focusQuestion = () => $("questions").firstChild?.focus();

@@ -9,7 +9,7 @@ export function t(key, ...values) {
   return words.replace(/\{(\d)\}/g, (_, index) => values[index]);
 }
 
-export const money = (dollars) => `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 3 : 2)}`;
+export const money = (dollars) => `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}`;
 
 const WORDS = {
   canvas: ["Canvas", "Canvas"],
@@ -77,6 +77,12 @@ const WORDS = {
   "ask.permission": ["{0} asks for permission", "{0} pide permiso"],
   "ask.line": ["{0} wants to talk to {1}", "{0} quiere hablar con {1}"],
   "ask.balance": ["{0} needs more messages with {1}", "{0} necesita más mensajes con {1}"],
+  "guard.secret": ["It touches a file that holds secrets.", "Toca un archivo con secretos."],
+  "guard.network": ["It needs the network.", "Necesita la red."],
+  "guard.program": ["It starts an outside program.", "Inicia un programa externo."],
+  "guard.discard": ["It can discard work.", "Puede descartar trabajo."],
+  "guard.unsandboxed": ["There is no OS sandbox here.", "Aquí no hay sandbox del sistema."],
+  "guard.outside": ["It runs outside the sandbox.", "Se ejecuta fuera del sandbox."],
   "yes.permission": ["Allow", "Permitir"],
   "no.permission": ["Deny", "Denegar"],
   "yes.line": ["Let them talk", "Dejar hablar"],
@@ -101,10 +107,13 @@ const WORDS = {
   heard: ["Heard", "He oído"],
   typed: ["Order", "Orden"],
   which: ["Which one do you mean?", "¿A quién te refieres?"],
+  confirm: ["Is this what you mean?", "¿Es esto lo que quieres?"],
   anyFree: ["Any free agent", "Cualquier agente libre"],
   newAgent: ["New agent", "Agente nuevo"],
   newNamed: ["{0} (new)", "{0} (nuevo)"],
-  callBack: ["comes back, with its conversation", "vuelve, con su conversación"],
+  "act.recall": ["comes back, with its conversation", "vuelve, con su conversación"],
+  "act.cancel": ["stops its request", "detiene su pedido"],
+  "act.dismiss": ["is dismissed, with all that it brought", "se va, con todos los que trajo"],
   sent: ["Sent to {0}.", "Enviado a {0}."],
   created: ["{0} was created, and has the task.", "Se ha creado a {0}, que ya tiene la tarea."],
   "unclear.empty": ["There is no order in that.", "Eso no contiene ninguna orden."],
@@ -120,6 +129,7 @@ const WORDS = {
   "unclear.no_topic": ["Say what they should talk about.", "Di de qué deben hablar."],
   "unclear.unknown_agent": ["No agent has that name.", "Ningún agente se llama así."],
   "unclear.unknown_project": ["No project has that name.", "Ningún proyecto se llama así."],
+  "unclear.same_project": ["A line joins agents of two projects.", "Una línea une agentes de dos proyectos."],
   "unclear.other_project": [
     "That agent works in another project. Switch to it first.",
     "Ese agente trabaja en otro proyecto. Cambia primero a ese proyecto.",

@@ -7,7 +7,7 @@ function rowEnd(line, start, columns) {
   let end = start;
   for (let cells = 0; end < line.length; ) {
     const code = line.codePointAt(end);
-    cells += code >= 0x1100 && WIDE.test(String.fromCodePoint(code)) ? 2 : 1;
+    if (code >= 0x20) cells += code >= 0x1100 && WIDE.test(String.fromCodePoint(code)) ? 2 : 1;
     if (cells > columns && end > start) break;
     end += code > 0xffff ? 2 : 1;
   }

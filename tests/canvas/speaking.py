@@ -1,7 +1,13 @@
-"""A synthetic voice for Chromium's fake microphone."""
+"""A synthetic voice for Chromium's fake microphone, and a hub for the speech model."""
 
+import hashlib
+import json
 import subprocess
+from http.server import BaseHTTPRequestHandler
 
+from harness import TOOLS
+
+MODEL = TOOLS / "whisper-base"
 VOICES = {"en": "en-us", "es": "es-419"}
 
 
@@ -12,3 +18,42 @@ def say(text, language, path):
     convert = ["sox", "-R", "-v", "0.8", "-t", "wav", "-", "-r", "48000", "-c", "1", str(path)]
     subprocess.run([*convert, "pad", "0.5", "0.5"], input=voice, capture_output=True, check=True)
     return path
+
+
+class Hub(BaseHTTPRequestHandler):
+    """As much of a model hub as one download needs. It serves the test model as `small`."""
+
+    COMMIT = "c" * 40
+
+    def do_HEAD(self):
+        self.server.asked.append(self.path)
+        if "Systran/faster-whisper-small/" not in f"{self.path}/":
+            self.send_error(404)
+            return b""
+        if "/resolve/" in self.path:
+            body = (MODEL / self.path.rpartition("/")[2]).read_bytes()
+        elif "/tree/" in self.path:
+            body = json.dumps([self.entry(file) for file in MODEL.iterdir()]).encode()
+        else:
+            files = [{"rfilename": file.name} for file in MODEL.iterdir()]
+            body = json.dumps({"id": "small", "sha": self.COMMIT, "siblings": files}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("X-Repo-Commit", self.COMMIT)
+        self.send_header("ETag", hashlib.sha1(self.path.encode()).hexdigest())
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        body = self.do_HEAD()
+        self.wfile.write(body[: len(body) // 2])
+        if self.path.endswith("model.bin"):
+            self.server.second_half.wait()
+        self.wfile.write(body[len(body) // 2 :])
+
+    def log_message(self, *_):
+        pass
+
+    def entry(self, file):
+        oid = hashlib.sha1(file.name.encode()).hexdigest()
+        return {"type": "file", "path": file.name, "size": file.stat().st_size, "oid": oid}

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import call, held, reply_of, until
+from harness import broken, call, held, reply_of, until
 from playwright.sync_api import expect
 
 from .browsing import gap
@@ -22,8 +22,8 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_ter
     expect(canvas.page.get_by_text("No agents here yet")).to_be_visible()
     orq.write("a.txt", "hello\nworld\n")
     answer = held(reply_of("It greets.", usage={"output_tokens": 100_000}))
-    model.on("read it", call("leer", ruta="a.txt"), answer)
-    orq.submit("read it", "Ana")
+    model.on("read it", call("leer", ruta="a.txt"), call("ejecutar", comando="seq 9"), answer)
+    orq.submit("read it", "Ana", yes=True)
     header = canvas.panel("Ana").locator("header")
     expect(header).to_contain_text(re.compile("Ana.*working.*orq · claude"))
     expect(canvas.terminal("Ana")).to_contain_text("hello")
@@ -31,7 +31,8 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_ter
     expect(header).to_contain_text(re.compile(r"idle.*\$1\.0\d"))
     expect(canvas.terminal("Ana")).to_contain_text("done")
     rows = canvas.rows("Ana")
-    assert rows[:4] == ["› read it", "← leer a.txt", "→ hello…", "It greets."]
+    assert rows[:4] == ["› read it", "← leer a.txt", "→ hello…", "← ejecutar seq 9"]
+    assert rows[4:7] == ["→ …7", "  8", "  9"] and "exit" in rows[7] and rows[8] == "It greets."
     expect(canvas.agents).to_have_count(1)
     canvas.open()
     until(lambda: canvas.rows("Ana") == rows)
@@ -61,18 +62,17 @@ def test_typing_in_a_terminal_sends_to_its_agent_and_ctrl_c_stops_it(orq, model,
 def test_a_reply_shows_while_it_streams_and_once_when_it_is_logged(orq, model, visit):
     words = [f"word{number}" for number in range(300)]
     model.on("hi", "Hello.")
+    model.on("stall", broken("stall", " ".join(words)))
     model.on("count", " ".join(words))
     orq.send("hi", "Ana")
-    canvas = visit(orq)
+    canvas = visit(orq, viewport={"width": 700, "height": 600})
     expect(canvas.terminal("Ana")).to_contain_text("Hello.")
-    model.pace = 0.005
-    watching = """async () => {
-        const rows = document.querySelector(".xterm-rows");
-        while (!rows.textContent.includes("word5")) await new Promise(requestAnimationFrame);
-        return rows.textContent;
-    }"""
-    orq.submit("count", "Ana")
-    assert "word299" not in canvas.page.evaluate(watching)
+    orq.submit("stall", "Ana")
+    expect(canvas.terminal("Ana")).to_contain_text("word280")
+    orq.act("cancel", "Ana")
+    expect(canvas.terminal("Ana")).to_contain_text(re.compile(r"› stall\s*cancelled"))
+    model.pace = 0.002
+    orq.send("count", "Ana")
     until(lambda: canvas.rows("Ana")[-1].startswith("done"))
     seen = " ".join(canvas.rows("Ana")[:-1]).split()
     assert len(seen) > 50 and seen == words[-len(seen) :]
@@ -127,10 +127,17 @@ def test_panels_never_overlap_and_their_places_outlast_the_canvas(orq, model, vi
     assert not again.overlaps()
 
 
-def test_text_is_selected_where_the_pointer_is_at_any_zoom(orq, model, visit):
-    model.on("say", "one two three four five six seven eight nine ten")
+def test_markdown_is_styled_and_text_is_selected_at_the_pointer_at_any_zoom(orq, model, visit):
+    long, count = " ".join(["very"] * 30), "one two three four five six seven eight nine ten"
+    marked = f"# Title\n**{long} bold** `a**b**` 2**3**4 src/**/a/**\n```py\n# **x**\n```"
+    model.on("say", f"{marked}\n{count}")
     orq.send("say", "Ana")
     canvas = visit(orq)
+    expect(canvas.terminal("Ana")).to_contain_text("done")
+    shown = " ".join(canvas.rows("Ana")[1:-2])
+    assert shown == f"Title {long} bold a**b** 2**3**4 src/**/a/** # **x**"
+    bold = " ".join(canvas.terminal("Ana").locator(".xterm-bold").all_text_contents())
+    assert bold.split() == f"› say Title {long} bold".split()
     canvas.button("Zoom out").click()
     row = canvas.terminal("Ana").locator("span", has_text="nine").bounding_box()
     canvas.page.mouse.dblclick(row["x"] + row["width"] * 42 / 48, row["y"] + row["height"] / 2)

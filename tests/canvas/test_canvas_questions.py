@@ -1,12 +1,14 @@
 """Questions, lines and orders, in Chromium against a real daemon."""
 
+import re
+import threading
+from http.server import ThreadingHTTPServer
+
 import pytest
-from harness import TOOLS, call, needs, until
+from harness import call, needs, until
 from playwright.sync_api import expect
 
-from .speaking import say
-
-WHISPER = TOOLS / "whisper-base"
+from .speaking import MODEL, Hub, say
 
 
 def hire(orq, model, *names):
@@ -20,7 +22,7 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     orq.write("a.txt", "old\n")
     edit = call("editar", ruta="a.txt", viejo="old", nuevo="new")
     writes = [call("escribir", ruta="d.txt", contenido=text) for text in ("first", "second")]
-    touch = [call("ejecutar", comando=f"touch {name}") for name in "bc"]
+    touch = [call("ejecutar", comando=f"touch {name}", red=name == "c") for name in "bc"]
     model.on("work", call("leer", ruta="a.txt"), edit, *writes, *touch, "Done.")
     canvas = visit(orq)
     sent = orq.submit("work", "Ana")
@@ -35,8 +37,13 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     canvas.button("Always").click()
     expect(canvas.cards.locator("pre")).to_have_text("touch b")
     assert (orq.read("a.txt"), orq.read("d.txt")) == ("new\n", "second")
+    time = canvas.context.new_cdp_session(canvas.page)
+    time.send("Animation.setPlaybackRate", {"playbackRate": 0})
     orq.run("answer", orq.questions()[0]["id"], "no")
     expect(canvas.cards.locator("pre")).to_have_text("touch c")
+    expect(canvas.cards.locator(".flag")).to_have_text("It needs the network.")
+    canvas.button("Allow").click(force=True)  # meant for the card that was here a moment ago
+    time.send("Animation.setPlaybackRate", {"playbackRate": 1})
     canvas.page.get_by_label("Add a note for the agent").fill("not today")
     canvas.button("Deny").click()
     expect(canvas.cards).to_have_count(0)
@@ -97,7 +104,7 @@ def test_an_order_is_shown_and_can_be_cancelled_and_a_close_name_is_asked_about(
 
 def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(orq, model, visit):
     hire(orq, model, "Ana", "Marta")
-    other = orq.other("almacen")
+    other = orq.other()
     other.send("hello", "Luis")
     orq.act("dismiss", "Marta")
     canvas = visit(orq)
@@ -114,43 +121,58 @@ def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(or
     expect(canvas.agents).to_have_count(1)
     order("Marta, add the index")
     expect(canvas.terminal("Marta")).to_contain_text("Did: add the index")
-    order("have Ana talk to Luis about the stock field")
-    expect(canvas.panel("Ana").locator(".badge")).to_have_text("Luis · almacen 0/4")
+    order("dismiss Marta")
+    expect(canvas.agents).to_have_count(1)
+    # Other tests' projects on this daemon have a Luis too, and a bare name would ask which.
+    order(f"have Ana talk to Luis from {other.name} about the stock field")
+    expect(canvas.panel("Ana").locator(".badge")).to_have_text(f"Luis · {other.name} 0/4")
 
 
-@pytest.mark.parametrize(
-    ("language", "words", "task"),
-    [
-        ("en", "Ask Bruno to write the report.", "write the report"),
-        ("es", "Dile a Bruno que revise el código.", "revise el código"),
-    ],
-)
-def test_a_spoken_order_is_shown_and_then_reaches_its_agent(
-    orq, model, visit, microphone, language, words, task
+@pytest.fixture
+def hub():
+    """It holds back the second half of the weights until `second_half` is set."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        hub.asked, hub.second_half = [], threading.Event()
+        hub.env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        yield hub
+        hub.second_half.set()
+        hub.shutdown()
+
+
+def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_an_agent(
+    orq, model, visit, microphone, hub
 ):
-    needs("espeak-ng", "sox", WHISPER)
+    needs("espeak-ng", "sox", MODEL)
     before = hire(orq, model, "Ana", "Bruno")
-    say(words, language, microphone)
-    canvas = visit(orq, env={"ORQ_VOICE_MODEL": str(WHISPER)}, locale=language)
+    say("Ask Bruno to write the report.", "en", microphone)
+    canvas = visit(orq, env=hub.env)
     canvas.page.keyboard.press("m")
-    expect(canvas.order.locator(".heard")).to_contain_text(task, timeout=120_000)
+    expect(canvas.order).to_contain_text(re.compile(r"Downloading the speech model… [1-5]\d%"))
+    hub.second_half.set()
+    expect(canvas.order.locator(".heard")).to_contain_text("write the report", timeout=120_000)
     expect(canvas.order.locator(".title b")).to_have_text("Bruno")
     assert len(model.requests) == before
-    canvas.page.locator("#order .primary").click()
-    expect(canvas.terminal("Bruno")).to_contain_text(f"Did: {task}")
-    if language == "en":
-        before = hire(orq, model, "Brunno")
-        canvas.button("Speak an order").click()
-        choices = canvas.order.locator(".item b")
-        expect(choices).to_have_text(["Bruno", "Brunno"], timeout=120_000)
-        canvas.page.evaluate("elapse()")
-        expect(choices).to_have_count(2)
-        assert len(model.requests) == before
+    canvas.button("Send now").click()
+    expect(canvas.terminal("Bruno")).to_contain_text("Did: write the report")
+
+    hub.asked.clear()
+    say("Dile a Bruno que revise el código.", "es", microphone)
+    before = hire(orq, model, "Brunno")
+    canvas = visit(orq, env=hub.env, locale="es")
+    canvas.button("Dictar una orden").click()
+    choices = canvas.order.locator(".item b")
+    expect(choices).to_have_text(["Bruno", "Brunno"], timeout=120_000)
+    canvas.page.evaluate("elapse()")
+    expect(choices).to_have_count(2)
+    assert len(model.requests) == before and not hub.asked
+    choices.last.click()
+    expect(canvas.terminal("Brunno")).to_contain_text("Did: revise el código")
 
 
-def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit):
+def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit, hub):
     hire(orq, model, "Ana")
-    canvas = visit(orq, env={"ORQ_VOICE_MODEL": str(orq.project / "missing")})
+    canvas = visit(orq, env=hub.env | {"ORQ_VOICE_MODEL": "nobody/nothing"})
     alerts = canvas.page.locator("#toasts").get_by_role("alert")
     canvas.button("Speak an order").click()
     expect(alerts).to_contain_text("The speech model is missing")

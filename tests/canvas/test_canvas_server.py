@@ -14,13 +14,14 @@ from urllib.parse import urlsplit
 import pytest
 from harness import until
 
-from canvas import orders, speech
+from canvas import orders, orders_kinds, speech
 from canvas.activities import Activities
 from canvas.command import xterm_folder
 from canvas.remembered import Layout, load
 from canvas.server import PAGE
 from cli.errors import Failure
 from events import kinds as k
+from events.values import Guard, Status
 from projections.wire import State
 
 from .browsing import serve
@@ -142,7 +143,8 @@ def test_everything_that_the_page_says_has_words_in_both_languages():
         assert sorted(re.findall(r"\{\d}", english)) == sorted(re.findall(r"\{\d}", spanish)), key
     code = "".join(file.read_text() for file in PAGE.glob("*.js"))
     needed = set(re.findall(r'\bt\("([\w.]+)"', code))
-    for group, keys in ("unclear", orders.Reason), ("speech", speech.Reason), ("state", State):
-        needed |= {f"{group}.{key}" for key in get_args(keys)}
+    groups = [("unclear", orders.Reason), ("speech", speech.Reason), ("act", orders_kinds.Verb)]
+    for group, keys in *groups, ("state", State), ("state", Status), ("guard", Guard):
+        needed |= {f"{group}.{key}" for key in get_args(keys) if key}
     assert needed <= {key for key, _, _ in entries}
     assert not re.search("innerHTML|insertAdjacentHTML", code)
