@@ -151,7 +151,6 @@ def print_replay(home: Home, result: RequestView) -> None:
     show("\n$ orq replay last    # rebuilt from the log alone", "cyan")
     with closing(Reader(home.log)) as reader:
         print_selection(reader.events(result.session, []), Trace(), False)
-    sys.stdout.flush()
 
 
 def scripted(

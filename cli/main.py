@@ -153,6 +153,8 @@ def orq(
 
 def main() -> None:
     gc.freeze()  # nothing imported so far is garbage: looking for some would slow every command
+    if sys.stdin is None:  # closed, as by some job runners
+        sys.stdin = open(os.devnull)  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -46,6 +46,7 @@ def show(text: str = "", style: str = "") -> None:
 
 def say(text: str = "", style: str = "") -> None:
     """A line of progress or advice."""
+    sys.stdout.flush()  # so that a file with both streams has them in order
     print(paint(text, style, sys.stderr), file=sys.stderr, flush=True)
 
 

@@ -74,7 +74,7 @@ def describe(question: QuestionView, file: TextIO, hint: bool = False) -> str:
 
 
 def can_ask() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def read_line(prompt: str, wanted: Callable[[], bool] = lambda: True) -> str | None:

@@ -73,7 +73,6 @@ def replay(
     else:
         print_selection(events, Trace(full=full), seq)
     if damaged := [number for number in damaged if at is None or number <= at]:
-        sys.stdout.flush()
         say(f"orq: left out unreadable events: {', '.join(map(str, sorted(damaged)))}.", "yellow")
     return None
 

@@ -36,7 +36,7 @@ Turns = Annotated[int | None, flag("--max-turns", "Stop after this many turns.",
 Budget = Annotated[float | None, flag("--budget", "Stop at this cost.", "DOLLARS")]
 Tokens = Annotated[int | None, flag("--max-tokens", "Stop at this many tokens.", "N")]
 Timeout = Annotated[float | None, flag("--timeout", "Stop after this long.", "SECONDS")]
-New = Annotated[bool, flag("--new", "Create an agent, even if its name is close to another's.")]
+New = Annotated[bool, flag("--new", "Take no free agent, and no similar name.")]
 Type = Annotated[str, flag("--type", "The agent type of a new agent.", "TYPE")]
 Detach = Annotated[bool, flag("--detach", "Return once the request is on disk.", None, "-d")]
 Quiet = Annotated[bool, flag("--quiet", "Show no progress but warnings.", None, "-q")]
@@ -240,6 +240,10 @@ def print_result(view: RequestView) -> None:
     elif view.status != "done":
         outcome = "stopped at a limit" if view.status == "limit" else view.status
         say(f"orq: request {view.request} of {view.agent} {outcome}: {view.text}", "red")
+        from cli.sessions import doubt
+
+        if failed_command := doubt(view):
+            say(f"orq: {failed_command}", "red")
     elif options.json:
         return
     elif is_terminal(sys.stdout):

@@ -77,6 +77,8 @@ def print_report(report: Report, most: int | None) -> None:
     table([[tree.state_cell(summary.state, summary.status), (" · ".join(facts), "dim")]])
     if summary.damaged:
         show(damage(summary), "red")
+    for agent in [agent for agent in report.agents if agent.state == "retrying"][:1]:
+        show(f"{agent.name}: {tree.activity(agent)}", "yellow")
     if report.questions:
         show(f"\nWaiting for you ({len(report.questions)})", "magenta")
         for question in report.questions[:most]:

@@ -25,7 +25,7 @@ from orchestrator.models.server import Server, server_of
 from orchestrator.setup.instructions import project_file
 from orchestrator.setup.load import Setup, load
 from orchestrator.setup.saved import saved_rules
-from tools import sandbox
+from tools import git, sandbox
 from tools.buscar import ripgrep
 from tools.secrets import mask, secret_values
 from tools.tool import ToolError
@@ -131,10 +131,7 @@ def _sandbox(patient: Patient) -> Said:
 
 
 def _git(patient: Patient) -> Said:
-    if git := shutil.which("git", path=patient.env.get("PATH")):
-        yield "ok", git
-    else:
-        yield "warning", "git is not on PATH. Diff, undo, fork and isolated colleagues need it."
+    yield "ok", git.program(patient.env.get("PATH", os.defpath))
 
 
 def _search(_: Patient) -> Said:

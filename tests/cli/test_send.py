@@ -1,7 +1,9 @@
 """The installed command, from a script: pipes on every side."""
 
 import json
+import os
 import signal
+import subprocess
 
 import pytest
 from harness import call, error, held, until
@@ -31,6 +33,7 @@ def test_stdout_is_the_result_alone_and_comes_after_the_wake(orq, model):
         (call("leer", ruta="."), ["--max-turns", 1], 4, "limit"),
         (error(401, "bad key"), [], 1, "bad key"),
         (call("escribir", ruta="x", contenido="new"), [], 3, "+new"),
+        ("fine", ["--check", "exit 7", "--max-turns", 1], 4, "last command exited 7: exit 7"),
         ("unused", ["--budget", -1], 2, "budget"),
         ("unused", ["--budget", "nan"], 2, "--budget should be a finite number"),
     ],
@@ -77,6 +80,18 @@ def test_a_task_on_stdin_loses_its_bom_and_a_piped_result_is_exact(orq, model, t
 def test_bad_usage_gets_one_line_and_starts_no_daemon(own_orq, words):
     assert own_orq.run("send", *words, status=2).stderr.count("\n") == 1
     assert not own_orq.home.folder.exists()
+
+
+def test_a_closed_stdin_is_an_empty_one(orq):
+    assert "empty" in orq.run("send", "-", status=2, preexec_fn=lambda: os.close(0)).stderr
+
+
+def test_a_report_says_why_work_is_held_up_and_keeps_its_order_in_one_file(orq, model):
+    model.on("go", error(429, "Overloaded", retry_after=3600))
+    orq.submit("go", "Ana")
+    until(lambda: orq.agents()["Ana"]["state"] == "retrying")
+    lines = orq.run("sessions", "Ana", stderr=subprocess.STDOUT).stdout.splitlines()
+    assert "Overloaded" in lines[2] and "The whole trace" in lines[-1]
 
 
 def test_control_characters_are_shown_and_never_obeyed(orq, model):
