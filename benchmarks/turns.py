@@ -79,30 +79,34 @@ def growth():
     with standin() as url, user(url) as orq:
         write_files(orq.project)
         finish(orq, "CHAIN 20", "Warm")
-        early, late = cpu_of_turns(orq, url, "Ana", 20, 2000)
+        (early, _), (late, pace) = cpu_of_turns(orq, url, "Ana", 20, 2000)
         messages = json.loads(orq.run("replay", "Ana", "--messages").stdout)
     messages = [json.dumps(message, separators=(",", ":")).encode() for message in messages]
     copying = [copy_seconds(messages[: 2 * turn + WINDOW_TURNS]) for turn in (20, 2000)]
-    yield ratio(
-        "CPU that turn 2,000 adds to turn 20, against joining and sending its added bytes",
-        late - early,
-        copying[1] - copying[0],
-        "≤ 1",
-    )
+    copied = copying[1] - copying[0]
+    measure = "CPU that turn 2,000 adds to turn 20, against joining and sending its added bytes"
+    yield ratio(measure, late - early, copied, "≤ 1")
+    # The stand-in is slow to check a long request, and a daemon that waited runs on cold caches.
+    with standin(pace) as url, user(url) as orq:
+        write_files(orq.project)
+        finish(orq, "CHAIN 20", "Warm")
+        [(paced, _)] = cpu_of_turns(orq, url, "Ana", 20)
+    measure = f"The same, when turn 20 also waits {pace * 1000:.0f} ms for its reply"
+    yield ratio(measure, late - paced, copied, "≤ 1")
 
 
 def cpu_of_turns(orq, url, agent, *starts):
-    """The daemon's seconds a turn, over a window from each start."""
+    """The daemon's CPU seconds a turn, and the clock's, over a window from each start."""
     pid, samples = orq.daemon.pid, []
     stats(url, reset=True)
     orq.submit(f"CHAIN {starts[-1] + 2 * WINDOW_TURNS}", agent, new=True, **UNLIMITED)
     for turn in (edge for start in starts for edge in (start, start + WINDOW_TURNS)):
         while (reached := stats(url)["requests"]) < turn:
             time.sleep(0.002 if turn - reached < 50 else 0.03)
-        samples.append((reached, cpu_seconds(pid)))
+        samples.append((reached, cpu_seconds(pid), time.perf_counter()))
     until(lambda: orq.agents()[agent]["status"] == "done")
     windows = zip(samples[::2], samples[1::2], strict=True)
-    return [(spent - before) / (last - first) for (first, before), (last, spent) in windows]
+    return [[(b[i] - a[i]) / (b[0] - a[0]) for i in (1, 2)] for a, b in windows]
 
 
 def copy_seconds(messages):

@@ -9,12 +9,13 @@ from events.kinds import Event
 encode = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 decode = _decoder.decode
+UNREADABLE = (ValueError, RecursionError)
 
 
 def readable(data: bytes) -> Event | None:
     try:
         return decode(data)
-    except (ValueError, RecursionError):
+    except UNREADABLE:
         return None
 
 

@@ -4,12 +4,13 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from events.codec import readable
+from events.codec import UNREADABLE, decode, readable
 from events.kinds import Event
 from events.schema import TABLES, LogError, check_format, unreadable
 
@@ -63,8 +64,8 @@ class Reader:
         )
         rows, size = [], 0
         with self._cursor(sql, (*values, after)) as cursor:
-            for found in cursor:
-                rows.append(row := Row(*found))
+            for row in starmap(Row, cursor):
+                rows.append(row)
                 if (size := size + len(row.data)) > PAGE_BYTES:
                     break
         return rows
@@ -77,9 +78,9 @@ class Reader:
     def events(self, session: str, damaged: list[int]) -> Iterator[Event]:
         """The events that can be read. The `seq` of each other one is added to `damaged`."""
         for row in self.rows(session):
-            if event := readable(row.data):
-                yield event
-            else:
+            try:
+                yield decode(row.data)
+            except UNREADABLE:
                 damaged.append(row.seq)
 
     def latest(self, session: str, agent: str | None, count: int) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -32,6 +33,7 @@ ANOTHER_RUNS = 3
 LOCK_TRIES = 20
 MAX_OPEN_FILES = 65_536
 MAX_OWN_LOG_BYTES = 10_000_000
+YOUNG_OBJECTS = 5000  # between collections; with fewer, those of turns in flight are walked again
 logger = structlog.get_logger()
 
 
@@ -132,6 +134,7 @@ def main() -> int:
         with suppress(ValueError, OSError):  # each streaming agent holds a socket
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, MAX_OPEN_FILES), most))
         _keep_own_log()
+        gc.set_threshold(YOUNG_OBJECTS)
         if uvloop.run(serve(home)):  # its threads have ended too, so none is starting a command
             uvloop.run(jobs.end_all(str(home.folder)))
         logger.info("stopped")

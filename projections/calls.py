@@ -73,13 +73,17 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
         del agent.calls[call.id]
         if call.by == "check":
             request.phase, request.checked = "ended", event.exit == 0 and not event.error
-            _count_repeats(request, [(call, str(event.exit))])  # its output may hold timings
+            _count_repeats(request, _checksum(call, str(event.exit)))  # output may hold timings
         elif call.by == "setup":
             request.phase, agent.prepared = "thinking", not request.stop
     elif not agent.open_calls:
-        calls = list(agent.calls.values())
-        agent.memory.add_results([call.result for call in calls if call.result])
-        _count_repeats(request, [(call, call.result.text) for call in calls if call.result])
+        results, checksum = [], 0
+        for done in agent.calls.values():
+            if done.result:
+                results.append(done.result)
+                checksum = _checksum(done, done.result.text, checksum)
+        agent.memory.add_results(results)
+        _count_repeats(request, checksum)
         agent.calls, request.phase = {}, "thinking"
 
 
@@ -101,7 +105,8 @@ def _changed(session: Session, request: Request, changes: tuple[Change, ...]) ->
 def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturned) -> None:
     request = agent.queue[0]
     agent.seen.update(event.seen)
-    _changed(session, request, event.changes)
+    if event.changes:
+        _changed(session, request, event.changes)
     if call.name == "ejecutar":
         request.commands.append((subject(call), event.exit))
     if event.usage:
@@ -110,9 +115,10 @@ def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturne
         lines.spend(session, call.plan.line)
 
 
-def _count_repeats(request: Request, turn: list[tuple[Call, str]]) -> None:
-    checksum = 0
-    for call, result in turn:
-        checksum = crc32((call.name + result).encode(), crc32(call.input, checksum))
+def _checksum(call: Call, result: str, before: int = 0) -> int:
+    return crc32((call.name + result).encode(), crc32(call.input, before))
+
+
+def _count_repeats(request: Request, checksum: int) -> None:
     request.repeats = request.repeats + 1 if checksum == request.last_calls else 1
     request.last_calls = checksum

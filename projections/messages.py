@@ -63,8 +63,8 @@ def without_thinking(messages: Iterable[bytes]) -> list[bytes]:
 
 
 def _result_block(result: ToolReturned) -> dict[str, Any]:
-    block: dict[str, Any] = {"type": "tool_result", "tool_use_id": result.call}
-    block["content"] = result.text
+    block: dict[str, Any]
+    block = {"type": "tool_result", "tool_use_id": result.call, "content": result.text}
     if image := result.image:
         source = {"type": "base64", "media_type": image.media_type, "data": image.data}
         text = {"type": "text", "text": result.text}
@@ -99,7 +99,7 @@ class Memory(Struct):
         self.counted, self.counted_weight = tokens, self.weight
 
     def add_results(self, results: list[ToolReturned]) -> None:
-        self.add(encode({"role": "user", "content": [_result_block(r) for r in results]}))
+        self.add(encode({"role": "user", "content": [*map(_result_block, results)]}))
         for result in results:
             if result.image:
                 self.weight += IMAGE_TOKENS * BYTES_PER_TOKEN - len(result.image.data)

@@ -160,7 +160,11 @@ class Connection:
         self.messages = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
         # What `client.post` would build on every call, at a tenth of the cost of a turn.
         self.options = FinalRequestOptions.construct(
-            method="post", url=cast(str, self.messages), max_retries=0, timeout=None
+            method="post",
+            url=cast(str, self.messages),
+            max_retries=0,
+            timeout=None,
+            idempotency_key="",
         )
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
