@@ -86,14 +86,19 @@ def prepare_process(shares_network: bool) -> None:
             libc.syscall(LANDLOCK_RESTRICT_SELF, rules, 0)
 
 
+def memory_file() -> int:
+    """Portable builds of Python, such as conda's, lack `os.memfd_create` and spawn's `setsid`."""
+    return int(ctypes.CDLL(None).memfd_create(b"orq", 0))
+
+
 def spawn(argv: list[str], env: dict[str, str], options: list[str], output: int) -> int:
     if options:  # through memory, since they hold the environment and `ps` shows arguments
-        memory = os.memfd_create("options", 0)
+        memory = memory_file()
         os.pwrite(memory, os.fsencode("\0".join(options) + "\0"), 0)
         argv = [argv[0], "--args", str(memory), *argv[1:]]
     streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
-    return os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=defaults)
+    return os.posix_spawn(argv[0], argv, env, file_actions=streams, setpgroup=0, setsigdef=defaults)
 
 
 def descendants() -> list[int]:
@@ -222,7 +227,7 @@ def main() -> None:
     pipe, written = os.pipe()
     output = Output(pipe)
     if options := order["options"]:  # bwrap reads this byte last of all before the command
-        os.pwrite(gate := os.memfd_create("gate", 0), b"1", 0)
+        os.pwrite(gate := memory_file(), b"1", 0)
         options += ["--block-fd", str(gate)]
     child = spawn(order["argv"], order["env"], options, written)
     os.close(written)
