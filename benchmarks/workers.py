@@ -80,7 +80,10 @@ def team(orq, cluster):
 
 def main(*parts):
     print(f"{os.cpu_count()} processors, load {os.getloadavg()[0]:.1f}")
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder, "cluster")) as cluster:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(Path(folder, "cluster"), options=()) as cluster,
+    ):
         cluster.callback((model := ModelServer()).close)
         cluster.callback((daemon := Daemon(Path(folder))).stop)
         orq = Orq(daemon, model, Path(folder))

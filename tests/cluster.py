@@ -15,6 +15,8 @@ import sys
 from pathlib import Path
 
 PORT_INSIDE = 7233
+# Less work, and it still survives a kill. A benchmark goes without, as the manual does.
+QUICK = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF")
 
 
 def free_port():
@@ -70,13 +72,13 @@ class Machine:
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, folder, apart=False):
+    def __init__(self, folder, apart=False, options=QUICK):
         from harness import TOOLS, needs, scrubbed
 
         super().__init__()
         self.program = TOOLS / "temporal/bin/temporal"
         needs(str(self.program), "bwrap", *["unshare", "nsenter", "ip"] * apart)
-        self.folder, self.apart = folder.resolve(), apart
+        self.folder, self.apart, self.options = folder.resolve(), apart, options
         self.env, self.machines, self.hub = scrubbed(self.folder / "home"), [], []
         self.remote, self.shared = self.folder / "remote.git", self.folder / "shared"
         self.shared.mkdir()  # commands may write here, so it shows what ran, whatever was lost
@@ -117,7 +119,7 @@ class Cluster(contextlib.ExitStack):
         where = ["--ip", "0.0.0.0" if self.apart else "127.0.0.1", "--port", self.port]
         server = ["server", "start-dev", "--headless", "--db-filename", self.folder / "temporal.db"]
         log = self.folder / "temporal.log"
-        self.temporal = self.spawn(*self.hub, self.program, *server, *where, log=log)
+        self.temporal = self.spawn(*self.hub, self.program, *server, *where, *self.options, log=log)
         until(lambda: "Temporal Server:" in log.read_text() or self.temporal.poll() is not None)
         assert self.temporal.poll() is None, log.read_text()
 

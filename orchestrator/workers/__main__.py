@@ -37,18 +37,29 @@ async def serve(home: Home, slots: int, settings: Settings) -> None:
             client = await connect(settings.workers, name)
             with suppress(StopAsyncIteration):  # tries the namespace, the key and the version
                 await anext(client.list_activities("ActivityId='orq'", limit=1))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, leaving.set)
+        if problem := sandbox.problem():
+            structlog.get_logger().warning("no_sandbox", why=problem)
+        host = Host(name, Store(home.folder), slots, settings, _environment(settings))
+        await host.serve(client, leaving)  # the SDK gives up on a key that is revoked
     except OUTAGES as error:
         raise Refused(explained(settings.workers, error)) from error
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, leaving.set)
-    if problem := sandbox.problem():
-        structlog.get_logger().warning("no_sandbox", why=problem)
-    await Host(name, Store(home.folder), slots, settings, os.environ).serve(client, leaving)
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    """It names what this machine's settings hold, for the sandbox to hide and results to mask."""
+    own = {"ORQ_HOME": str(Home().folder), "ORQ_WORKERS_API_KEY": settings.workers.api_key}
+    if key := settings.workers.tls_key:
+        own["ORQ_WORKERS_TLS_KEY"] = os.path.abspath(os.path.expanduser(key))
+    return {**os.environ, **own}
 
 
 def _claim(home: Home) -> None:
     """Holds the folder until the process ends, and ends what an earlier worker left running."""
     mark = home.folder / "worker.lock"
+    if home.folder.is_file():
+        raise BadInput(f"{home.folder} is a file. Give the worker a folder of its own.")
     if home.folder.is_dir() and not mark.exists() and any(home.folder.iterdir()):
         raise BadInput(f"{home.folder} holds other files. Give the worker a folder of its own.")
     home.create()

@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+from events.home import Home
 from orchestrator.workers import files
 from orchestrator.workers.courier import Courier
 from orchestrator.workers.wire import Reply, Seat, Version
@@ -67,6 +68,11 @@ class Clone:
         return self.store.tree(((c.mode_after, c.after, as_path(c.path)) for c in changes), tree)
 
 
+def source_of(store: Store, clone: str) -> Path:
+    """An empty folder to fork from. It gives the clone a repository that can go with it."""
+    return store.home / "sources" / clone
+
+
 def sweep(store: Store, in_use: set[str]) -> None:
     """Removes the clones that no seat has used for a long time."""
     for record in store.home.glob("worktrees/*.json"):
@@ -74,4 +80,6 @@ def sweep(store: Store, in_use: set[str]) -> None:
         unused = folder.name not in in_use and folder.is_dir()
         if unused and folder.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
             record.unlink()
-            shutil.rmtree(folder, ignore_errors=True)
+            source = source_of(store, folder.name)
+            for part in (folder, source, Home(store.home).of_project(str(source))):
+                shutil.rmtree(part, ignore_errors=True)

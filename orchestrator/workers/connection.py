@@ -17,7 +17,8 @@ _CAUSES = {
     RPCStatusCode.UNAUTHENTICATED: _REFUSED,
     RPCStatusCode.PERMISSION_DENIED: _REFUSED,
     RPCStatusCode.NOT_FOUND: "lacks the namespace in workers.namespace",
-    RPCStatusCode.UNIMPLEMENTED: "must be 1.31 or later, with standalone activities enabled",
+    RPCStatusCode.RESOURCE_EXHAUSTED: "is at one of its limits, and turns calls away",
+    RPCStatusCode.UNIMPLEMENTED: "must be 1.31 or later, with activity.enableStandalone set",
 }
 # What the SDK raises when Temporal cannot be reached or says no.
 OUTAGES = (RPCError, RuntimeError, TimeoutError)

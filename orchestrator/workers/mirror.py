@@ -33,7 +33,7 @@ class Record(msgspec.Struct):
     number: int = 0
     landing: str = ""  # the commit before, until the folder has all of `commit`
     withheld: list[str] = []  # files that hold a secret
-    stays: int = 0  # seats that have had a clone
+    last: str = ""  # the latest worker to have had a clone
 
 
 def project_key(home: str, project: str) -> str:
@@ -51,16 +51,16 @@ class Mirror:
             self.record = msgspec.json.decode(self._file.read_bytes(), type=Record)
         commits = self.record.commit, self.record.landing
         if any(commits) and self.store.missing(commits):  # `orq forget` pruned the store
-            self.record = Record(stays=self.record.stays)
+            self.record = Record(last=self.record.last)
         with suppress(files.Blocked):
             self._finish_landing()
 
     def move(self, old: Seat | None, new: Seat | None, worker: str = "") -> bool:
         """Makes `new` the current seat, if `old` still is."""
         with self._lock:
-            if (last := self.record).seat != old:
+            if (was := self.record).seat != old:
                 return False
-            self.record = Record(new, worker, withheld=last.withheld, stays=last.stays)
+            self.record = Record(new, worker, withheld=was.withheld, last=was.last)
             self._write()
             return True
 
@@ -84,8 +84,7 @@ class Mirror:
             if reply.commit != before:
                 courier.fetch(Version(f"{seat.refs}/files", reply.commit))
                 record.landing = record.landing or before
-            record.stays += not record.commit
-            record.commit, record.number = reply.commit, reply.number
+            record.commit, record.number, record.last = reply.commit, reply.number, record.worker
             self._write()
             self._finish_landing()
 

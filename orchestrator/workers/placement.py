@@ -81,6 +81,10 @@ class Placement:
             work.cancel()
             stopped.cancel()
 
+    async def stop_all(self) -> None:
+        if (record := self.mirror.record).seat and record.worker:
+            await self.pool.order(record.worker, "stop", Stop(record.seat.id))
+
     async def vacate(self, needed: Callable[[], bool]) -> None:
         async with self._seating:
             if (seat := self.mirror.record.seat) and not needed():
@@ -132,7 +136,7 @@ class Placement:
 
     async def _take(self, seat: Seat, secrets: tuple[str, ...]) -> None:
         self.stale = True
-        files, first = await self._publish(secrets), not self.mirror.record.stays
+        files, last = await self._publish(secrets), self.mirror.record.last
         await off_loop(self.mirror.move, None, seat)
         try:
             worker = await self.pool.seat(seat, self.listener.waiting)
@@ -141,8 +145,8 @@ class Placement:
             raise
         await off_loop(self.mirror.move, seat, seat, worker)
         reply = await self._sync(seat, files)
-        withheld = self.mirror.record.withheld if first else []
-        self.listener.seated(worker, reply.new_clone and not first, withheld)
+        moved = bool(last) and (reply.new_clone or worker != last)
+        self.listener.seated(worker, moved, [] if last else self.mirror.record.withheld)
 
     async def _publish(self, secrets: tuple[str, ...]) -> Sync:
         if not self.stale:

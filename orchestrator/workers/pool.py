@@ -37,7 +37,7 @@ REJOIN_SECONDS = 12  # the SDK's longest pause between a worker's polls in an ou
 LONGEST = timedelta(days=30)
 ORDER_KEEPS = timedelta(hours=1)  # for a worker that is cut off, and comes back
 _ONCE = RetryPolicy(maximum_attempts=1)
-_SOON = RetryPolicy(timedelta(seconds=RETRY_SECONDS), maximum_interval=timedelta(seconds=10))
+_SOON = RetryPolicy(timedelta(seconds=RETRY_SECONDS), backoff_coefficient=1)
 _QUEUED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 
 T = TypeVar("T")
@@ -74,8 +74,9 @@ class Pool:
 
     async def ask(self, worker: str, data: bytes, id: str, tell: Tell) -> bytes:
         """The worker's answer. The same `id` joins the message that is already on its way."""
-        half = timedelta(seconds=self.settings.silence_seconds / 2)
-        limits = {"heartbeat_timeout": half, "schedule_to_start_timeout": half}
+        # Each poll that a vanished worker left open swallows a retry, for one more heartbeat.
+        beat = timedelta(seconds=self.settings.silence_seconds / 4)
+        limits = {"heartbeat_timeout": beat, "schedule_to_start_timeout": 3 * beat}
 
         async def answered(id: str) -> bytes:
             queue = wire.queue_of(worker)
@@ -124,7 +125,7 @@ class Pool:
         return ""
 
     async def roll(self) -> list[Status]:
-        """Each worker that Temporal has heard from in the last minutes. Raises in an outage."""
+        """Each worker heard from in the last minutes, the silent last. Raises in an outage."""
         client = await self.client()
         request = api.DescribeTaskQueueRequest(
             namespace=client.namespace,
@@ -145,7 +146,8 @@ class Pool:
                 return msgpack.decode(data, type=Status)
             return Status(name)
 
-        return await asyncio.gather(*map(status, sorted({poller.identity for poller in pollers})))
+        found = await asyncio.gather(*map(status, {poller.identity for poller in pollers}))
+        return sorted(found, key=lambda worker: (worker.state != "ready", worker.name))
 
     async def _start(self, name: str, data: bytes, id: str, queue: str, **options: Any) -> None:
         options.setdefault("start_to_close_timeout", LONGEST)
@@ -206,7 +208,8 @@ class Pool:
 
     async def _obstacle(self, id: str, queued: str) -> str:
         try:
-            info = (await asyncio.wait_for(self._describe(id), PROBE_SECONDS)).info
+            async with asyncio.timeout(PROBE_SECONDS):  # `wait_for` can swallow a cancellation
+                info = (await self._describe(id)).info
         except OUTAGES as error:
             if _is_forgotten(error):
                 return ""

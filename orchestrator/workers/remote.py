@@ -61,7 +61,7 @@ def relayed(
             raise ToolError("The call holds one of the user's secrets, which no worker may get.")
         unsent: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
         if catalog.TOOLS[name].kind != "change":  # they grow with the session
-            unsent |= {"seen": {}, "writers": {}}
+            unsent |= {"seen": context.seen if name == "leer" else {}, "writers": {}}
         return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)
 
     async def inspect(_: object, context: Context) -> Plan:

@@ -16,16 +16,17 @@ from orchestrator.senders import Sender
 from orchestrator.settings import WorkerSettings
 from orchestrator.workers.courier import Courier, address
 from orchestrator.workers.mirror import Mirror, project_key
-from orchestrator.workers.placement import Placement
+from orchestrator.workers.placement import STOP_SECONDS, Placement
 from orchestrator.workers.pool import Pool
 from projections.session import Agent, Session
 from projections.views import brief
 from tools.git import off_loop
+from tools.tool import ToolError
 
 MAX_NAMES_CHARS = 1000
 MOVED = (
-    "[orq] You are on another worker now, with your files as last recorded. Ignored files, such as "
-    "dependencies and build output, did not come along."
+    "[orq] You are on another worker now, with your files as last recorded. Your /tmp and ignored "
+    "files, such as dependencies and build output, may be missing."
 )
 WITHHELD = "[orq] These files hold one of the user's secrets, so your worker does not have them: "
 
@@ -73,7 +74,11 @@ class Placements:
         engine.feed.listeners.append(self._committed)
 
     async def close(self) -> None:
-        """Seats stay taken, and commands go on, for the next daemon."""
+        """Seats stay taken for the next daemon. Commands go on, unless the user stopped it."""
+        if (self.engine.home.folder / "stopped").exists():
+            orders = [p.stop_all() for placed in self._placed.values() for p in placed.values()]
+            with suppress(TimeoutError, ToolError):
+                await asyncio.wait_for(asyncio.gather(*orders), STOP_SECONDS)
 
     async def of(self, session: Session, folder: str, sender: Sender) -> Placement:
         if not (placement := self._placed.get(session.id, {}).get(folder)):

@@ -8,13 +8,12 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from events.values import Plan
 from orchestrator.settings import Settings
-from orchestrator.workers.clone import Clone
+from orchestrator.workers.clone import Clone, source_of
 from orchestrator.workers.courier import Courier, Unreachable
 from orchestrator.workers.wire import Call, Reply, Seat, Sync, Version
 from tools import catalog, jobs, pipeline, worktree
@@ -49,6 +48,13 @@ class Stay:
         found = await pipeline.inspect(tool, message.arguments, context, context.secrets)
         return Reply(plan=found) if isinstance(found, Plan) else Reply(outcome=found)
 
+    def stop(self, job: str) -> None:
+        if job:
+            self.stops[f"{self.seat.id}-{job}"].set()
+            return
+        for running in self._outcomes:
+            jobs.Job(str(self.home), running).end("stopped")
+
     async def end(self) -> None:
         """Ends its commands. What they leave is never recorded."""
         for stop in self.stops.values():
@@ -63,8 +69,8 @@ class Stay:
         if since:
             await off_loop(self.clone.receive, since, files)
             return
-        # An empty folder stands for the project: its clones share one repository.
-        (source := Path(self.home, "sources", self.seat.project)).mkdir(parents=True, exist_ok=True)
+        source = source_of(self.courier.store, self.seat.clone)
+        source.mkdir(parents=True, exist_ok=True)
         tree = await off_loop(self.courier.git.line, "rev-parse", f"{files.commit}^{{tree}}")
         await worktree.fork(str(self.home), str(source), self.seat.clone, tree, 0)
         await off_loop(self.clone.start, files, self._new_clone)
@@ -97,6 +103,7 @@ class Stay:
             folder=self.clone.folder,
             home=str(self.home),
             job=f"{self.seat.id}-{sent.job}",
+            agent=sent.agent and f"{self.seat.project}-{sent.agent}",
             env=self.env,
             pass_env=self.settings.pass_env,
             secrets=self.courier.secrets,

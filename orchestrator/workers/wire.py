@@ -71,7 +71,7 @@ class Envelope(Struct):
 
 class Stop(Struct):
     seat: str
-    job: str
+    job: str = ""  # absent: every command, since the user has stopped the daemon
 
 
 class Status(Struct):

@@ -10,6 +10,7 @@ import socket
 import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
 from secrets import token_hex
 from typing import Any
 
@@ -34,6 +35,7 @@ from tools.store import Store
 IDLE_SECONDS = 600  # then a seat is given up: its daemon is gone, or its colleague is asking
 ARRIVAL_SECONDS = 3  # a seat's first message can overtake the seat
 BEAT_SECONDS = 0.5  # the SDK sends fewer
+GIT_RETRY = timedelta(seconds=5)
 MAX_MESSAGES = 1000  # being answered at once
 POLLERS = 2  # each poll that a vanished worker leaves open can swallow one retry
 logger = structlog.get_logger()
@@ -112,7 +114,7 @@ class Host:
             return b"" if stay.left.is_set() else task.result()
         except Unreachable as error:
             logger.warning("git_failed", error=str(error))
-            raise ApplicationError(str(error), type="git") from None
+            raise ApplicationError(str(error), type="git", next_retry_delay=GIT_RETRY) from None
         except Exception as error:
             if not isinstance(error, Expected):
                 logger.exception("message_crashed")
@@ -122,7 +124,7 @@ class Host:
     async def stop(self, data: bytes) -> None:
         order = msgpack.decode(data, type=Stop)
         if stay := self.stays.get(order.seat):
-            stay.stops[f"{order.seat}-{order.job}"].set()
+            stay.stop(order.job)
 
     @activity.defn
     async def leave(self, data: bytes) -> None:

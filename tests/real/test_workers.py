@@ -13,6 +13,7 @@ from PIL import Image
 
 from orchestrator.errors import Refused
 from orchestrator.settings import WorkerSettings
+from orchestrator.workers.courier import MAX_INLINE_BYTES
 from orchestrator.workers.doctor import check
 from tools.secrets import MASK
 
@@ -23,7 +24,9 @@ WORKERS_OWN = "the-workers-own-token-123"
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("workers") / "cluster") as made:
         made.url = made.serve_git()
-        made.add(WHERE="worker", OWN_TOKEN=WORKERS_OWN)
+        (state := made.folder / "home/state/orq").mkdir(parents=True)
+        (state / "orq.toml").write_text("# the worker's own settings\n")
+        made.add(WHERE="worker", OWN_TOKEN=WORKERS_OWN, XDG_STATE_HOME=str(state.parent))
         yield made
 
 
@@ -128,34 +131,35 @@ def test_no_secret_of_the_sender_leaves_its_machine(orq, model, cluster):
 def test_the_daemon_decides_and_the_workers_sandbox_holds(orq, model, cluster):
     outside = cluster.folder / "home/escaped"
     model.on("go", opens(), "waiting", "done")
-    model.on("work", sh("touch no"), sh(f"touch {outside}"), call("leer", ruta="../x"), "finished")
+    reaches = sh(f"touch {outside}; cat ~/state/orq/orq.toml")
+    model.on("work", sh("touch no"), reaches, call("leer", ruta="../x"), "finished")
     sent = orq.submit("go", sandbox="off")
     orq.answer("no")
     until(lambda: len(results(model)) == 1)
     orq.answer("yes")
     until(lambda: orq.wait(sent)["status"] == "done")
     _, escape, above = results(model)
-    assert "Read-only file system" in escape
+    assert "Read-only file system" in escape and "orq.toml: No such file" in escape
     assert above.startswith("Error (sandbox): ../x leads outside the project")
     assert not outside.exists()
     assert not list(cluster.folder.glob("worker-*/worktrees/*/no"))
 
 
 def test_what_is_too_large_for_temporal_still_arrives(orq, model):
-    text = os.urandom(1_200_000).hex()
+    text = os.urandom(MAX_INLINE_BYTES // 2 + 1).hex()
     orq.write("big", f"first\n{text}\n")
-    Image.frombytes("RGB", (900, 900), os.urandom(2_430_000)).save(image := io.BytesIO(), "PNG")
+    Image.frombytes("RGB", (840, 840), os.urandom(2_116_800)).save(image := io.BytesIO(), "PNG")
     orq.write("noise.png", image.getvalue())
     model.on("go", opens(), "waiting", call("integrar", agente="Bruno"), "done")
     model.on(
         "work",
         [call("leer", ruta="big", lineas=1), call("leer", ruta="noise.png")],
-        call("editar", ruta="big", viejo="first", nuevo=text[:300_000]),
+        call("editar", ruta="big", viejo="first", nuevo=text[::-1]),
         "finished",
     )
     sent = orq.submit("go", yes=True)
     assert orq.wait(sent)["status"] == "done"
-    assert orq.read("big") == f"{text[:300_000]}\n{text}\n"
+    assert orq.read("big") == f"{text[::-1]}\n{text}\n"
     assert any("image" in event for event in orq.events(sent, "tool_returned", "Bruno"))
 
 
@@ -170,21 +174,22 @@ def test_a_remote_colleagues_own_team_works_with_one_slot(orq, model, cluster):
     model.on("go", opens(), "waiting", "done")
     model.on(
         "work",
-        sh("echo '*.log' > .gitignore; echo bruno > b; echo built > b.log"),
+        sh("echo '*.log' > .gitignore; echo bruno | tee b /tmp/own; echo built | tee b.log a.pem"),
         call("abrir", colegas=team),
         "waiting",
-        sh("cat c"),
+        sh("cat c /tmp/own a.pem"),
         [call("integrar", agente="Dario"), sh("cat d b.log; echo more >> d")],
         "finished",
     )
-    model.on("share", sh("cat b.log > c"), "shared")
+    model.on("share", sh("cat b.log /tmp/own > c"), "shared")
     model.on("apart", sh("echo $WHERE | cat b - > d"), "did")
     try:
-        assert orq.send("go", yes=True)["status"] == "done"
+        assert orq.send("go", yes=True, pass_files=["a.pem"])["status"] == "done"
     finally:
         kind.unlink()
     shared, _, integrated = results(model)[-3:]
-    assert (shared, integrated) == ("built\n[exit 0]", "bruno\nworker\nbuilt\n[exit 0]")
+    assert shared == "built\nbruno\nbuilt\n[exit 0]"  # Carla has Bruno's files, but not his /tmp
+    assert integrated == "bruno\nworker\nbuilt\n[exit 0]"
     assert orq.git("show", orq.agents()["Bruno"]["branch"] + ":d") == "bruno\nworker\nmore\n"
 
 
@@ -211,40 +216,39 @@ def test_load_and_waiting_are_visible_and_a_cancel_ends_both(orq, model, cluster
     until(lambda: orq.json("workers")[0]["colleagues"] == [])
 
 
-@pytest.mark.parametrize(
-    ("key", "value", "says"),
-    [
-        ("address", "127.0.0.1:{port}", "cannot be reached"),
-        ("namespace", "other", "lacks the namespace"),
-        ("git_remote", "http://me:hunter2-456@127.0.0.1:{port}/r", "the git remote http://127"),
-    ],
-)
-def test_an_outage_or_a_wrong_setting_is_a_visible_wait_that_a_cancel_ends(
-    orq, model, key, value, says
-):
+def test_an_outage_or_a_wrong_setting_is_a_visible_wait_that_a_cancel_ends(orq, model):
+    closed = f"127.0.0.1:{free_port()}"
+    cases = {
+        "cannot be reached": {"workers__address": closed},
+        "lacks the namespace": {"workers__namespace": "other"},
+        "the git remote http://127": {"workers__git_remote": f"http://me:hunter2-456@{closed}/r"},
+    }
     model.on("go", opens(), "waiting")
     model.on("work", sh("true"))
-    sent = orq.submit("go", "Ana", yes=True, **{f"workers__{key}": value.format(port=free_port())})
-    until(lambda: says in detail(orq, "Bruno"))
-    orq.act("cancel", "Ana")
-    assert orq.wait(sent)["status"] == "cancelled"
-    assert "hunter2" not in str(orq.events(sent))
+    users = {says: orq.other() for says in cases}
+    for user in users.values():
+        user.env = orq.env
+    sent = {says: users[says].submit("go", "Ana", yes=True, **cases[says]) for says in cases}
+    for says, user in users.items():
+        until(lambda: says in detail(user, "Bruno"))  # noqa: B023
+        user.act("cancel", "Ana")
+        assert user.wait(sent[says])["status"] == "cancelled"
+        assert "hunter2" not in str(user.events(sent[says]))
 
 
-def test_a_worker_that_is_interrupted_ends_its_command_and_the_colleague_moves(orq, model, cluster):
-    (machine,), alive = cluster.machines, cluster.shared / "alive"
+def test_stopping_the_daemon_ends_a_remote_command_and_the_next_one_goes_on(
+    own_orq, model, cluster
+):
+    alive = cluster.shared / "until-stopped"
     model.on("go", opens(), "waiting", "done")
-    model.on("work", sh(f"touch lost; flock {alive} sleep 600"), sh("ls; echo on"), "finished")
-    sent = orq.submit("go", yes=True)
+    model.on("work", sh(f"flock {alive} sleep 600"), "finished")
+    sent = own_orq.submit("go", yes=True, **cluster.settings)
     until(alive.exists)
-    machine.process.send_signal(signal.SIGINT)
-    assert machine.process.wait(60) == 0
-    subprocess.run(["flock", "-n", alive, "true"], check=True)
-    machine.start()
-    assert orq.wait(sent)["status"] == "done"
-    unknown, listed = results(model)
-    assert "outcome unknown" in unknown
-    assert listed == "on\n[exit 0]"
+    own_orq.run("daemon", "stop")
+    until(lambda: subprocess.run(["flock", "-n", alive, "true"]).returncode == 0)
+    own_orq.start()
+    assert own_orq.wait(sent)["status"] == "done"
+    assert "the daemon's stop ended it" in results(model)[0]
 
 
 def test_the_doctor_checks_the_git_remote_temporal_and_the_workers(orq, cluster):
@@ -279,6 +283,7 @@ def test_a_worker_that_cannot_start_says_why(orq, cluster, tmp_path):
     cases = {
         "Another worker uses": ("--dir", cluster.machines[0].folder),
         "holds other files": ("--dir", orq.project),
+        "is a file": ("--dir", orq.project / "mine"),
         "cannot be reached": ("--dir", tmp_path / "w", "--address", f"127.0.0.1:{free_port()}"),
     }
     started = {says: orq.spawn("worker", *words) for says, words in cases.items()}
@@ -298,3 +303,20 @@ def test_with_no_workers_set_up_nothing_is_offered_or_imported(orq, model):
     assert "No workers are set up" in results(model, "without")[0]
     code = "import sys, orchestrator.daemon; print([m for m in sys.modules if 'workers' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=BIN, text=True) == "[]\n"
+
+
+# Last: the worker that leaves stays listed, and each later list would wait for its answer.
+def test_a_worker_that_is_interrupted_ends_its_command_and_the_colleague_moves(orq, model, cluster):
+    (machine,), alive = cluster.machines, cluster.shared / "alive"
+    model.on("go", opens(), "waiting", "done")
+    model.on("work", sh(f"touch lost; flock {alive} sleep 600"), sh("ls; echo on"), "finished")
+    sent = orq.submit("go", yes=True)
+    until(alive.exists)
+    machine.process.send_signal(signal.SIGINT)
+    assert machine.process.wait(60) == 0
+    subprocess.run(["flock", "-n", alive, "true"], check=True)
+    machine.start()
+    assert orq.wait(sent)["status"] == "done"
+    unknown, listed = results(model)
+    assert "outcome unknown" in unknown
+    assert listed == "on\n[exit 0]"

@@ -6,7 +6,7 @@ import pytest
 from cluster import Cluster
 from harness import IN_CI, call, held, until
 
-SILENCE_SECONDS = 8
+SILENCE_SECONDS = 6
 TEAM = ("Bruno", "Carla")
 
 
@@ -57,6 +57,7 @@ def test_a_team_finishes_with_one_wake_whatever_breaks(cluster, own_orq, model):
         "be Bruno",
         call("escribir", ruta="notes", contenido="recorded\n"),
         *(step("Bruno", number) for number in (1, 2, 3)),
+        call("leer", ruta="notes"),  # once it is answered, silence is no longer Temporal's fault
         step("Bruno", "late", file="verdict"),
         call("escribir", ruta="verdict", contenido="newer\n"),
         last,
@@ -69,6 +70,8 @@ def test_a_team_finishes_with_one_wake_whatever_breaks(cluster, own_orq, model):
     both_run(1)
     killed = machine_of("Bruno")
     killed.kill()
+    listed = orq.json("workers", env=cluster.variables)
+    assert [worker["state"] for worker in listed] == ["ready", "silent"]
     shows("Bruno", "no worker is free")
     killed.start()
     until(lambda: "Bruno-2" in ran())
@@ -102,7 +105,7 @@ def test_a_team_finishes_with_one_wake_whatever_breaks(cluster, own_orq, model):
     assert sorted(ran()) == sorted([*steps, "Bruno-late"])
     seen = {name: [r.results[0] for r in model.asked(f"be {name}") if r.results] for name in TEAM}
     assert seen["Carla"] == [f"Carla-{number}\n[exit 0]" for number in (1, 2, 3)]
-    _, first, second, third, late, _, files = seen["Bruno"]
+    _, first, second, third, _, late, _, files = seen["Bruno"]
     assert "outcome unknown" in first and "outcome unknown" in late
     assert (second, third) == ("Bruno-2\n[exit 0]", "Bruno-3\n[exit 0]")
     assert files == "recorded\nnewer\n[exit 0]"

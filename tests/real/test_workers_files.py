@@ -1,5 +1,6 @@
 """What lands in a remote colleague's local worktree, with real clones and a real git remote."""
 
+import asyncio
 import os
 
 import pytest
@@ -11,6 +12,7 @@ from orchestrator.workers.clone import Clone
 from orchestrator.workers.courier import Courier, address, without_login
 from orchestrator.workers.mirror import Mirror
 from orchestrator.workers.wire import Lost, Reply, Seat
+from tools import worktree
 from tools.store import Store
 from tools.tool import ToolError
 
@@ -111,11 +113,15 @@ def test_a_withheld_file_is_never_replaced_and_what_it_blocks_is_named(pair):
     assert pair.texts() == {"a": "1", "b": "", "k": KEY}
 
 
-def test_only_clones_that_are_old_and_unused_are_removed(tmp_path):
-    line = "mkdir old used recent; touch old.json used.json recent.json; touch -d -8days old used"
-    sh(tmp_path, f"mkdir worktrees; cd worktrees; {line}")
-    clones.sweep(Store(tmp_path), {"used"})
+def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories(tmp_path):
+    store = Store(tmp_path)
+    for name in ("old", "used", "recent"):
+        (source := clones.source_of(store, name)).mkdir(parents=True)
+        asyncio.run(worktree.fork(str(tmp_path), str(source), name, store.tree([]), 0))
+    sh(tmp_path, "cd worktrees; touch -d -8days old used")
+    clones.sweep(store, {"used"})
     assert sh(tmp_path, "ls worktrees").split() == ["recent", "recent.json", "used", "used.json"]
+    assert sh(tmp_path, "ls projects | cut -d- -f1").split() == ["recent", "used"]
 
 
 def test_the_git_remote_is_a_url_a_path_or_a_remotes_name(tmp_path):
