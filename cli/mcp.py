@@ -117,7 +117,9 @@ def mcp(
     `esperar`. The flags bind all that it brings. For Claude Code: claude mcp add orq -- orq mcp
     """
     if not 0 < call_seconds <= wire.MAX_CALL_SECONDS:
-        raise Failure(f"--call-seconds takes from 1 to {wire.MAX_CALL_SECONDS}.", USAGE)
+        raise Failure(
+            f"--call-seconds takes more than 0, and at most {wire.MAX_CALL_SECONDS}.", USAGE
+        )
     seat = Seat(name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings_of(context), call_seconds)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(seat))
@@ -129,7 +131,8 @@ async def _serve(seat: Seat) -> None:
         from mcp.server import Server
         from mcp.server.stdio import stdio_server
     except ImportError:
-        raise Failure("`orq mcp` needs orq's `mcp` extra. Install orq[mcp].", USAGE) from None
+        how = "In orq's source folder, run `pipx install --force '.[mcp]'`."
+        raise Failure(f"`orq mcp` needs orq's `mcp` extra. {how}", USAGE) from None
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         try:

@@ -1,11 +1,12 @@
 """A small agent program over ACP. A prompt whose last line is a JSON list is its script.
 
-Flags: `forgetful` cannot load, `login` needs one, `mute` never answers. It notes what it is sent
-in $HOME/heard.jsonl.
+Flags: `forgetful` cannot load, `login` needs one, `mute` never answers, `newer` has its mode
+among its options. It notes what it is sent in $HOME/heard.jsonl.
 """
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ OPTIONS = [
     {"optionId": f"id-{kind}", "kind": kind, "name": kind}
     for kind in ("allow_always", "reject_once", "allow_once")
 ]
-state = {"calls": 0, "dollars": 0}
+state = {"calls": 0}
 
 
 def send(**message):
@@ -44,7 +45,8 @@ def use(ask, work, **call):
     if ask:
         asked = {"sessionId": state["id"], "toolCall": {"toolCallId": id}, "options": OPTIONS}
         send(id="ask", method="session/request_permission", params=asked)
-        choice = json.loads(input())["result"]["outcome"].get("optionId")
+        outcome = next(m for m in map(json.loads, sys.stdin) if "result" in m)["result"]["outcome"]
+        choice = outcome.get("optionId", outcome["outcome"])
         note(choice=choice)
         if choice != "id-allow_once":
             return update("tool_call_update", toolCallId=id, status="failed")
@@ -93,19 +95,21 @@ def mcp(method, **params):
     return json.loads(state["mcp"].stdout.readline())["result"]
 
 
-def spend(dollars):
-    state["dollars"] += dollars
-    update("usage_update", cost={"amount": state["dollars"], "currency": "USD"})
+def spent(total):
+    update("usage_update", cost={"amount": total, "currency": "USD"})
 
 
-def hang():
-    """With a child in a session of its own, and both deaf to TERM."""
-    child = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 600"], start_new_session=True)
+def stop(reason):
+    state["stop"] = reason
+
+
+def hang(deaf=False):
+    """With a child in a session of its own. If `deaf`, to a cancel and, both of them, to TERM."""
+    if deaf:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     note(hanging=child.pid, token=os.environ["ORQ_AGENT_TOKEN"])
-    import signal
-
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    time.sleep(600)
+    time.sleep(600) if deaf else sys.stdin.readline()
 
 
 def die():
@@ -134,11 +138,13 @@ def nonsense():
 
 def prompt(params):
     text = params["prompt"][0]["text"]
-    note(prompt=text, conversation=state["id"], mode=state.get("mode"), who=os.environ.get("WHO"))
+    given = {"who": os.environ.get("WHO"), "rules": os.environ.get("OPENCODE_PERMISSION")}
+    note(prompt=text, conversation=state["id"], mode=state.get("mode"), **given)
     last = text.splitlines()[-1]
     for step, *arguments in json.loads(last) if last.startswith("[[") else [["say", "Noted."]]:
         globals()[step](*arguments)
-    return {"stopReason": "end_turn", "usage": {"inputTokens": 10, "outputTokens": 2}}
+    usage = {"inputTokens": 10, "outputTokens": 2, "cachedReadTokens": 4, "totalTokens": 12}
+    return {"stopReason": state.pop("stop", "end_turn"), "usage": usage}
 
 
 def answer(method, params):
@@ -147,8 +153,8 @@ def answer(method, params):
             "protocolVersion": 1,
             "agentCapabilities": {"loadSession": "forgetful" not in FLAGS},
         }
-    if method == "session/set_mode":
-        state["mode"] = params["modeId"]
+    if method in ("session/set_mode", "session/set_config_option"):
+        state["mode"] = params.get("modeId") or f"{params['configId']}={params['value']}"
         return {}
     if method == "session/prompt":
         return prompt(params)
@@ -156,11 +162,17 @@ def answer(method, params):
     state["servers"] = params["mcpServers"]
     if method == "session/load":
         say("An old answer, told again.")
+    if "newer" in FLAGS:
+        options = [{"value": "auto"}, {"value": "default"}]
+        mode = {"id": "m", "category": "mode", "currentValue": "auto", "options": options}
+        return {"sessionId": state["id"], "configOptions": [mode]}
     modes = {"currentModeId": "auto", "availableModes": [{"id": "auto"}, {"id": "default"}]}
     return {"sessionId": state["id"], "modes": modes}
 
 
 if __name__ == "__main__":
+    if "debug" in FLAGS:  # as OpenCode does
+        sys.exit(print(os.environ["SETTINGS"]))
     for line in sys.stdin:
         message = json.loads(line)
         if "mute" in FLAGS:

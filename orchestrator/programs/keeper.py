@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+from functools import cache
 
 from tools.job_wrapper import descendants, end_descendants, prepare_process, send
 
@@ -17,9 +18,15 @@ GRACE_SECONDS = 1.0  # between TERM and KILL: enough to save a conversation
 CANNOT_RUN = 126
 
 
+@cache
+def end_of_grace() -> float:
+    """Counted from the first time that it is asked for."""
+    return time.monotonic() + GRACE_SECONDS
+
+
 def ask_to_end(child: int) -> None:
     send(signal.SIGTERM, descendants() or [-child])
-    deadline = time.monotonic() + GRACE_SECONDS
+    deadline = end_of_grace()
     while descendants() and time.monotonic() < deadline:
         time.sleep(0.02)
 
@@ -35,7 +42,7 @@ def main(lifeline: int, command: list[str]) -> int:
     prepare_process(shares_network=False)
     defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
     try:
-        child = os.posix_spawn(command[0], command, os.environ, setsid=True, setsigdef=defaults)
+        child = os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigdef=defaults)
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         return CANNOT_RUN

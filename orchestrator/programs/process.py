@@ -3,10 +3,12 @@
 import asyncio
 import json
 import os
+import signal
 import sys
 import time
-from asyncio.subprocess import PIPE
+from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
+from tempfile import TemporaryFile
 from typing import Any, cast
 
 MAX_LINE_BYTES = 32_000_000
@@ -15,6 +17,26 @@ MIN_MESSAGE_BYTES = 500  # what a short one counts as
 MAX_NONSENSE_LINES = 1000
 MAX_STDERR_BYTES = 100_000
 EXIT_SECONDS = 15
+
+
+async def printed_by(command: list[str], folder: str, env: dict[str, str]) -> bytes:
+    """What a short command prints. In a file, since some programs exit before a pipe is read."""
+    with TemporaryFile() as output:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            stdin=DEVNULL,
+            stdout=output,
+            stderr=DEVNULL,
+            cwd=folder,
+            env=env,
+            start_new_session=True,
+        )
+        try:
+            await process.wait()
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        return os.pread(output.fileno(), MAX_LINE_BYTES, 0)
 
 
 class Process:

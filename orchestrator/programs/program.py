@@ -1,7 +1,9 @@
 """One running program, and orq's side of the Agent Client Protocol with it."""
 
 import asyncio
+import json
 import os
+import shlex
 import shutil
 import sys
 import time
@@ -14,9 +16,11 @@ from acp.connection import Connection
 
 from events.errors import Expected
 from events.version import VERSION
+from orchestrator.programs import asking
 from orchestrator.programs.passes import Pass
-from orchestrator.programs.process import Process
+from orchestrator.programs.process import Process, printed_by
 from orchestrator.programs.reports import at
+from orchestrator.programs.spending import Bill
 from orchestrator.senders import Sender
 from projections.wire import TOKEN_VARIABLE
 
@@ -31,10 +35,6 @@ LOGIN = {
     "gemini": "gemini",
     "opencode": "opencode auth login",
 }
-# Left alone, these programs decide for themselves, and no rule or question of orq's would apply.
-ASKING_MODES = ("default", "read-only")
-STRICTER_MODES = ("plan", "dontAsk")
-ASKING_VARIABLES = {"OPENCODE_PERMISSION": '{"bash":"ask","edit":"ask","webfetch":"ask"}'}
 
 
 class ProgramFailed(Expected):
@@ -49,7 +49,7 @@ class Listener(Protocol):
 class Program:
     def __init__(self, process: Process, held: Pass, sender: Sender, home: str) -> None:
         self.held, self.env, self.conversation = held, sender.env, ""
-        self.dollars = 0.0  # the conversation's cost so far, as last charged
+        self.bill = Bill()
         self._process, self._home = process, home
         self._profile = held.agent.profile
         self._listener: Listener | None = None
@@ -66,9 +66,12 @@ class Program:
             how = f" with `{kind.install}`" if kind and kind.install else ""
             raise ProgramFailed(f"{name} was not found. Install it{how}, then send the task again.")
         # With the token here too, an `orq mcp` in the program's own settings is the same agent.
-        env = ASKING_VARIABLES | sender.env | {TOKEN_VARIABLE: held.token, "PWD": profile.folder}
-        process = await Process.start([os.path.abspath(path), *words], profile.folder, env)
-        return cls(process, held, sender, home)
+        env = sender.env | {TOKEN_VARIABLE: held.token, "PWD": profile.folder}
+        command = [os.path.abspath(path), *words]
+        if shows_settings := asking.opencode_settings_command(command):
+            settings = await _settings(shows_settings, profile.folder, env)
+            env[asking.OPENCODE_VARIABLE] = json.dumps(asking.opencode_permissions(settings))
+        return cls(await Process.start(command, profile.folder, env), held, sender, home)
 
     @property
     def alive(self) -> bool:
@@ -133,7 +136,8 @@ class Program:
             self.conversation = at(opened, str, "sessionId") or ""
         if not (0 < len(self.conversation) < 1000 and self.conversation.isprintable()):
             raise await self._failure("gave no id for its conversation")
-        await self._make_it_ask(at(opened, dict, "modes"))
+        if change := asking.mode_change(opened):
+            await self._request(change[0], change[1] | {"sessionId": self.conversation})
         return loaded
 
     async def _load(self, conversation: str, where: dict[str, Any], hello: Any) -> Any:
@@ -152,13 +156,6 @@ class Program:
         while not resumes and time.monotonic() - self._process.heard_at < REPLAY_PAUSE_SECONDS:
             await asyncio.sleep(REPLAY_PAUSE_SECONDS / 3)
         return opened or {}
-
-    async def _make_it_ask(self, modes: Any) -> None:
-        offered = [at(mode, str, "id") for mode in at(modes, list, "availableModes") or ()]
-        asking = next((mode for mode in ASKING_MODES if mode in offered), None)
-        if asking and at(modes, str, "currentModeId") not in (asking, *STRICTER_MODES):
-            mode = {"sessionId": self.conversation, "modeId": asking}
-            await self._request("session/set_mode", mode)
 
     def _team_tools(self) -> dict[str, Any]:
         env = {TOKEN_VARIABLE: self.held.token, "ORQ_HOME": self._home}
@@ -181,7 +178,8 @@ class Program:
                 return None
             if method == "session/request_permission":
                 allowed = await ours.permit(at(params, dict, "toolCall")) if ours else False
-                return {"outcome": _choice(at(params, list, "options") or [], allowed)}
+                options = at(params, list, "options") if self._listener else None  # else cancelled
+                return {"outcome": _choice(options or [], allowed)}
         except ProgramFailed as error:
             self._process.fail(str(error))
             return None
@@ -196,7 +194,7 @@ class Program:
                 return ProgramFailed(f"{name} failed: {said}")
             return ProgramFailed(
                 f"{name} needs a login ({said}). Run `{LOGIN.get(kind, name)}` in a terminal and "
-                "log in, or set its API key. Then send the task again."
+                "log in. Then send the task again."
             )
         await self.end()
         ended = f"ended with status {self._process.status}"
@@ -205,6 +203,17 @@ class Program:
         lines = self._process.stderr.decode(errors="replace").strip().splitlines()[-5:]
         stderr = "\n".join(["\nIts last error output:", *lines]) if lines else ""
         return ProgramFailed(f"{name} {what}.{lost}{stderr}")
+
+
+async def _settings(command: list[str], folder: str, env: dict[str, str]) -> Any:
+    try:
+        async with asyncio.timeout(START_SECONDS):
+            return json.loads(await printed_by(command, folder, env))
+    except (OSError, ValueError, RecursionError):  # a timeout is an OSError
+        raise ProgramFailed(
+            f"`{shlex.join(command)}` printed no settings, so orq cannot tell what they deny. "
+            "Run it to see why, then send the task again."
+        ) from None
 
 
 def _choice(options: list[Any], allowed: bool) -> dict[str, Any]:

@@ -3,13 +3,11 @@
 import asyncio
 import time
 from functools import partial
-from typing import Any
 
 from msgspec import Raw
 
 from events import kinds as e
 from events.codec import encode
-from events.values import Usage
 from orchestrator.engine import Work
 from orchestrator.programs import briefing
 from orchestrator.programs.changes import Changes
@@ -17,6 +15,7 @@ from orchestrator.programs.passes import Passes
 from orchestrator.programs.pool import Pool
 from orchestrator.programs.program import Program, ProgramFailed
 from orchestrator.programs.reports import at
+from orchestrator.programs.spending import Bill
 from orchestrator.programs.witness import Witness
 from orchestrator.senders import Sender
 from projections.session import Agent
@@ -24,12 +23,12 @@ from tools.pipeline import fit
 from tools.tool import Context
 
 MAX_FAILURE_BYTES = 2000
-MAX_TOKENS = 10**12
 INTERRUPTED = (
     "The task was interrupted: the daemon stopped while the program worked on it. It is not sent "
     "again, and may be partly done. The program keeps its conversation: tell it to go on."
 )
 FORGOT = "(The program could not load its conversation. It is given the tasks and answers so far.)"
+DENIED = "Your turn ended at a call that was denied. Go on without it, or say so."
 
 
 async def ask(work: Work) -> None:
@@ -77,12 +76,15 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
         raise
     pool.rest(program)
     words, stop = witness.last_words(), at(reply, str, "stopReason")
+    if witness.denied and not words and stop in ("end_turn", "cancelled"):
+        engine.submit(session, e.NoteAdded(DENIED, agent=agent.name))  # some take a no as a stop
+        stop = "pause_turn"
+    elif stop not in ("end_turn", "refusal"):
+        stop = fit(f"the program's {stop}", context.secrets, 80)
     turn = e.ModelTurn(
         Raw(encode([{"type": "text", "text": words}] if words else [])),
-        stop
-        if stop in ("end_turn", "refusal")
-        else fit(f"the program's {stop}", context.secrets, 80),
-        _usage(reply, program, witness.dollars),
+        stop,
+        program.bill.charge(reply, witness.dollars),
         round(time.monotonic() - began, 3),
         agent=agent.name,
     )
@@ -100,26 +102,14 @@ async def _start(work: Work, sender: Sender) -> Program:
 
 
 async def _open(work: Work, program: Program) -> bool:
-    agent = work.agent
+    engine, session, agent = work.engine, work.session, work.agent
     if loaded := await program.open(agent.conversation):
-        program.dollars = agent.usage.dollars
+        past = (one for one in engine.reader.events(session.id, []) if one.agent == agent.name)
+        program.bill = await asyncio.to_thread(Bill, past)
     elif agent.prompted:
-        work.engine.submit(work.session, e.ProgramReported("said", FORGOT, agent=agent.name))
+        engine.submit(session, e.ProgramReported("said", FORGOT, agent=agent.name))
     return loaded
 
 
 def _waits_on_orq(agent: Agent) -> bool:
     return any(call.by == "program" or call.stage == "asking" for call in agent.calls.values())
-
-
-def _usage(reply: Any, program: Program, total: float | None) -> Usage:
-    """Cost comes as a running total, which some programs begin again in a new process."""
-    dollars = 0.0
-    if total is not None:
-        dollars = total - program.dollars if total >= program.dollars else total
-        program.dollars = total
-    names = ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens")
-    read, written, cached, caching = (
-        min(max(int(at(reply, int, "usage", name) or 0), 0), MAX_TOKENS) for name in names
-    )
-    return Usage(read, written, cached, caching, dollars)

@@ -32,6 +32,7 @@ UNFINISHED = "The program did not report how this call ended."
 class Witness:
     def __init__(self, work: Work, context: Context, changes: Changes) -> None:
         self.dollars: float | None = None  # what the conversation has cost, if the program says
+        self.denied = False  # the last thing that it asked for
         self._work, self._context, self._name = work, context, work.agent.name
         self._request, self._changes = work.agent.queue[0], changes
         self._words: list[str] = []
@@ -159,9 +160,10 @@ class Witness:
             why = "Error: the program withdrew its question."
             self._submit(e.ToolReturned(call.id, why, True, agent=self._name))
             raise
+        self.denied = call.stage != "running"
         if call.result and "They say: " in call.result.text:  # ACP's "no" carries no words
             self._submit(e.NoteAdded(call.result.text, steer=True, agent=self._name))
-        return call.stage == "running"
+        return not self.denied
 
     def _call_to_decide(self, id: str, report: Report) -> Call | None:
         """A program may ask twice about one call, or for other than it first announced."""

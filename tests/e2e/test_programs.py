@@ -12,25 +12,27 @@ from types import SimpleNamespace
 import pytest
 from harness import ApiError, call, held, until
 
-from events.values import Profile
+from events.values import Profile, Usage
 from orchestrator.programs.briefing import UNSENT, next_text
 from orchestrator.programs.passes import Pass
+from orchestrator.programs.spending import Bill
 from projections.fold import fold
 from projections.session import Agent, Session
 
 FAKE = Path(__file__).parents[1] / "fake_program.py"
+KINDS = ("fake", "forgetful", "login", "mute", "newer", "opencode2")
 TEAM = ["abrir", "decir", "mirar", "despedir", "integrar", "conversar"]
 
 
 @pytest.fixture(autouse=True)
 def types(request):
-    """The types `fake`, `forgetful`, `login` and `mute`, in the user's own folder."""
+    """A type for each of the program's flags, in the user's own folder."""
     name = "own_orq" if "own_orq" in request.fixturenames else "orq"
     folder = request.getfixturevalue(name).home.folder / "agents"
     folder.mkdir(parents=True, exist_ok=True)
-    files = [folder / f"{kind}.md" for kind in ("fake", "forgetful", "login", "mute")]
+    files = [folder / f"{kind}.md" for kind in KINDS]
     for file in files:
-        program = json.dumps([sys.executable, "-IS", str(FAKE), file.stem])
+        program = json.dumps([sys.executable, "-IS", str(FAKE), file.stem, "acp"])
         file.write_text(f"---\nname: {file.stem}\nprogram: {program}\n---\nBe brief.\n")
     yield
     for file in files:
@@ -95,9 +97,8 @@ def test_yes_covers_edits_in_the_project_and_a_deny_rule_beats_it(orq):
     assert not (orq.project / "b.lock").exists()
 
 
-@pytest.mark.parametrize(
-    "asked",
-    [
+def test_what_is_not_plainly_a_project_file_needs_the_user(orq):
+    calls = [
         {"kind": "edit", "locations": [{"path": "../outside.txt"}]},
         {"kind": "edit", "locations": [{"path": ".git/config"}]},
         {"kind": "read", "locations": [{"path": ".env"}]},
@@ -106,28 +107,41 @@ def test_yes_covers_edits_in_the_project_and_a_deny_rule_beats_it(orq):
         {"kind": "execute", "title": "echo a title is not the command"},
         {"kind": "execute", "title": "orq_abrir"},
         {"kind": "other", "name": "mcp__other__abrir"},
-    ],
-    ids=lambda asked: " ".join(map(str, asked.values())),
-)
-def test_what_is_not_plainly_a_project_file_needs_the_user(orq, asked):
+    ]
     rules = ["change", "run", "editar(*.txt)", "ejecutar(echo *)"]
-    view = orq.send(do(["ask", asked]), "Ana", type="fake", yes=True, allow=rules)
-    assert view["status"] == "waiting"
+    task = do(*(["ask", asked] for asked in calls), ["say", "ok"])
+    sent = orq.submit(task, "Ana", type="fake", yes=True, allow=rules)
+    while orq.wait(sent)["status"] == "waiting":
+        orq.answer("no")
+    assert decisions(orq, sent) == [(False, "the user")] * len(calls)
 
 
-@pytest.mark.parametrize(
-    "asked",
-    [
-        {"kind": "other", "name": "mcp__orq__abrir", "title": "orq: abrir"},
-        {"kind": "other", "title": "orq_abrir"},
-        {"title": "Tool: orq/abrir"},
+def test_nobody_is_asked_before_a_team_tool_however_the_program_names_it(orq):
+    calls = [
+        {"kind": "other", "name": "mcp__orq__abrir", "title": "orq: abrir"},  # Claude Code
+        {"kind": "other", "title": "orq_abrir"},  # OpenCode
+        {"title": "Tool: orq/abrir"},  # Codex
         {"_meta": {"gemini-cli": {"mcp": {"server_name": "orq", "tool_name": "abrir"}}}},
-    ],
-    ids=["claude", "opencode", "codex", "gemini"],
-)
-def test_nobody_is_asked_before_a_team_tool_however_the_program_names_it(orq, asked):
-    assert orq.send(do(["ask", asked], ["say", "ok"]), "Ana", type="fake")["status"] == "done"
-    assert heard(orq, "choice")[0]["choice"] == "id-allow_once"
+    ]
+    task = do(*(["ask", asked] for asked in calls), ["say", "ok"])
+    assert orq.send(task, "Ana", type="fake")["status"] == "done"
+    assert [note["choice"] for note in heard(orq, "choice")] == ["id-allow_once"] * len(calls)
+
+
+def test_a_mode_among_the_options_is_set_too(orq):
+    orq.send("hi", "Ana", type="newer")
+    assert heard(orq, "prompt")[0]["mode"] == "m=default"
+
+
+def test_opencode_is_made_to_ask_for_all_that_its_user_has_not_denied(orq):
+    own = {"bash": {"rm *": "deny", "rm -i *": "allow"}, "web*": "deny"}
+    orq.env["SETTINGS"] = json.dumps({"permission": own, "default_agent": "plan"})
+    orq.send("hi", "Ana", type="opencode2")
+    bash = {"*": "ask", "rm *": "deny", "rm -i *": "ask"}
+    added = {"bash *": bash, "webfetch *": {"*": "deny"}, "task *": "deny"}
+    assert heard(orq, "prompt")[0]["rules"] == json.dumps(own | added)  # the order counts
+    orq.env["SETTINGS"] = "Segmentation fault"
+    assert "cannot tell what they deny" in orq.send("hi", "Ana")["text"]
 
 
 @pytest.mark.parametrize(
@@ -154,6 +168,20 @@ def test_the_reason_for_a_no_reaches_the_program(orq):
     assert orq.wait(sent)["text"] == "Noted."
     assert heard(orq, "choice")[0]["choice"] == "id-reject_once"
     assert "use make instead" in heard(orq, "prompt")[1]["prompt"]
+
+
+def test_a_program_that_takes_a_no_as_a_stop_goes_on(orq):
+    task = do(["run", "rm a.txt"], ["stop", "cancelled"])
+    view = orq.send(task, "Ana", type="fake", deny=["ejecutar(rm *)"])
+    assert (view["status"], view["text"]) == ("done", "Noted.")
+    assert heard(orq, "prompt")[1]["prompt"].startswith("Your turn ended at a call that was denied")
+    assert orq.send(do(["stop", "cancelled"]), "Ana")["status"] == "failed"
+
+
+def test_a_cancel_answers_the_programs_open_question(orq):
+    orq.send(do(["run", "touch one"]), "Ana", type="fake")
+    orq.act("cancel", "Ana")
+    assert until(lambda: heard(orq, "choice"))[0]["choice"] == "cancelled"
 
 
 def test_a_mixed_team_wakes_its_parent_once_even_when_a_program_dies(orq, model):
@@ -217,9 +245,9 @@ def test_a_token_is_one_agents_and_only_while_its_program_runs(orq):
             mirar(bad)
 
 
-@pytest.mark.parametrize("verb", ["cancel", "dismiss"])
-def test_cancel_and_dismiss_end_all_that_the_program_began(orq, verb):
-    sent = orq.submit(do(["run", "touch half", False], "hang"), "Ana", type="fake")
+@pytest.mark.parametrize(("verb", "deaf"), [("cancel", True), ("dismiss", False)])
+def test_cancel_and_dismiss_end_all_that_the_program_began(orq, verb, deaf):
+    sent = orq.submit(do(["run", "touch half", False], ["hang", deaf]), "Ana", type="fake")
     pids = hanging(orq)
     orq.act(verb, "Ana")
     assert orq.wait(sent)["status"] == "cancelled"
@@ -315,7 +343,7 @@ def test_a_program_that_hangs_is_ended(orq, monkeypatch, flag, cause):
     from orchestrator.programs import program
 
     async def drive():
-        profile = Profile(None, str(orq.project), program=(sys.executable, str(FAKE), flag))
+        profile = Profile(None, str(orq.project), program=(sys.executable, "-IS", str(FAKE), flag))
         held = Pass(Session("s"), Agent("Ana", profile, 0))
         running = await program.Program.start(held, SimpleNamespace(env=orq.env, project="/"), "")
         with pytest.raises(program.ProgramFailed, match=cause):
@@ -354,10 +382,29 @@ def test_a_missing_program_or_login_says_what_to_do(orq, tmp_path):
 
 
 def test_its_cost_counts_once_and_toward_the_budget(orq):
-    first, second = (orq.send(do(["spend", 2], ["say", "ok"]), "Ana", type="fake") for _ in "12")
-    assert first["usage"] == second["usage"]
-    assert (second["usage"]["dollars"], second["usage"]["input_tokens"]) == (2, 10)
-    assert orq.send(do(["spend", 2]), "Ana", budget=1)["status"] == "limit"
+    def cost(total, after=""):
+        if after:
+            orq.act(after, "Ana")
+        return orq.send(do(["spent", total], ["say", "ok"]), "Ana", type="fake")["usage"]["dollars"]
+
+    assert [cost(2), cost(5), cost(1, after="clear"), cost(4)] == [2, 3, 1, 3]
+    assert cost(10, after="dismiss") == 6
+    assert cost(6, after="dismiss") == 2  # it lost count of its last turn
+    assert orq.send(do(["spent", 8]), "Ana", budget=1)["status"] == "limit"
+
+
+@pytest.mark.parametrize(
+    ("counts", "usage"),
+    [
+        ({"total": 17, "input": 10, "output": 7, "thought": 2, "cachedRead": 4}, Usage(6, 7, 4)),
+        ({"total": 17, "input": 6, "output": 5, "thought": 2, "cachedRead": 4}, Usage(6, 7, 4)),
+        ({"total": 17}, Usage(17)),
+    ],
+    ids=["as ACP says", "as OpenCode does", "only a total"],
+)
+def test_each_token_counts_once(counts, usage):
+    reply = {"usage": {f"{name}Tokens": count for name, count in counts.items()}}
+    assert Bill().charge(reply, None) == usage
 
 
 def test_an_isolated_program_works_in_its_own_worktree(orq, model):

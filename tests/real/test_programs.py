@@ -42,6 +42,7 @@ def test_claude_code_and_opencode_work_in_one_team(tmp_path):
 def environment(model):
     server = {"options": {"baseURL": f"{model.url}/v1"}, "models": {"scripted": {}}}
     opencode = {"model": "anthropic/scripted", "provider": {"anthropic": server}}
+    opencode["permission"] = {"bash": {"touch denied*": "deny"}}
     off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
     return {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {
         "OPENCODE_CONFIG_CONTENT": json.dumps(opencode),
@@ -84,13 +85,13 @@ def offline_team(loopback, own_orq, model):
         "Claude's answer.",
     )
     never = held("Too late.")
-    touch = call("bash", command="touch opencode.txt", description="Touch")
+    touches = [call("bash", command=f"touch {name}.txt") for name in ("denied", "opencode")]
 
     def recollect(request):
         known = [word for word in ("PELICAN", "WALRUS") if word.encode() in request.data]
         return known if "Which word?" in request.text else never
 
-    model.on(team[1]["tarea"], touch, call("orq_mirar", agente="Nadia"), recollect)
+    model.on(team[1]["tarea"], *touches, call("orq_mirar", agente="Nadia"), recollect)
     model.on("Which word?", recollect)
 
     sent = orq.submit("Lead the team.", "Ana", allow=["abrir(claude)", "abrir(opencode)"])
@@ -113,7 +114,10 @@ def offline_team(loopback, own_orq, model):
     assert oscar.startswith("Oscar: failed") and "interrupted" in oscar
     assert "`touch opencode.txt` (exit 0)" in oscar
     assert nadia.startswith("Nadia: done")
-    assert [e["name"] for e in orq.events(sent, "call_relayed", "Oscar")] == ["ejecutar", "mirar"]
+    called = [e["name"] for e in orq.events(sent, "call_relayed", "Oscar")]
+    assert called == ["ejecutar", "ejecutar", "mirar"]
+    assert not (orq.project / "denied.txt").exists()  # by OpenCode's own settings
+    assert "task" not in model.asked(team[1]["tarea"])[-1].tools
 
     assert orq.agents()["Hugo"]["parent"] == "Clara"
     assert len(orq.events(sent, "parent_woken", "Clara")) == 1
