@@ -9,9 +9,10 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, types
+from mcp import Client, MCPError, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
 from events.version import VERSION
@@ -27,17 +28,27 @@ CHATTER_PAUSE_SECONDS = 0.001
 UNKNOWN = "Whether the call took effect is unknown: check before you repeat it."
 
 
-class Connection:
-    """`ready` is set once `tools` is known, or `ended` says why it never will be."""
+class SessionLost(ToolError):
+    """The server has forgotten this connection, so it refused the call without running it."""
 
-    def __init__(self, server: McpServer, folder: str, env: Mapping[str, str]) -> None:
-        self.server, self.folder, self.env = server, folder, env
+
+class Connection:
+    """`ready` is set once `tools` is known, or `ended` says why it never will be.
+
+    It opens with `initialize`, unless it is to `discover`: older servers die of anything else.
+    """
+
+    def __init__(
+        self, server: McpServer, folder: str, env: Mapping[str, str], discover: bool
+    ) -> None:
+        self.server, self.folder, self.env, self.discover = server, folder, env, discover
+        self.refused = False  # it answered the handshake with an error
         self.tools: list[types.Tool] = []
         self.ready = asyncio.Event()
         self.ended = ""
         self._closing = asyncio.Event()
         self._client: Client | None = None
-        self._stderr = b""
+        self._stderr = b""  # or the last HTTP error
         self._calls = 0
         self._suspect = False
         self._timer = asyncio.get_running_loop().call_later(
@@ -56,9 +67,7 @@ class Connection:
         self.end(why)
 
     def end(self, why: str) -> None:
-        if not self.ended:
-            said = self._stderr.decode(errors="replace").strip()
-            self.ended = f"{why}. It said: {said}" if said else why
+        self.ended = self.ended or self._explained(why)
         self._timer.cancel()
         self._closing.set()
         self.ready.set()
@@ -73,17 +82,23 @@ class Connection:
         except TimeoutError as error:
             self._suspect = True
             raise ToolError(f"No answer in {self.server.call_seconds:g} s. {UNKNOWN}") from error
+        except SessionNotFoundError as error:
+            self.end("it lost the session")
+            raise SessionLost(f"The call did not run: {self.ended}.") from error
         except Exception as error:
             if getattr(error, "code", 0) == types.INVALID_PARAMS:
                 raise ToolError(_cause(error)) from error
             self._suspect |= bool(self.server.url)  # it may have restarted, and lost this session
-            raise ToolError(
-                f"The server failed: {self.ended or _cause(error)}. {UNKNOWN}"
-            ) from error
+            why = self.ended or self._explained(_cause(error))
+            raise ToolError(f"The server failed: {why}. {UNKNOWN}") from error
         finally:
             self._calls -= 1
             if self._suspect and not self._calls:  # other agents' calls finish first
                 self.end("it stopped answering")
+
+    def _explained(self, why: str) -> str:
+        said = self._stderr.decode(errors="replace").strip()
+        return f"{why}. It said: {said}" if said else why
 
     async def _own(self) -> None:
         try:
@@ -94,38 +109,59 @@ class Connection:
                 self.ready.set()
                 await self._closing.wait()
         except Exception as error:
+            self.refused = not self._client and _is_refusal(_first(error))
             self.end(_cause(error))
         finally:
             self.end("it was closed")
-            self._timer.cancel()
 
     async def _client_in(self, stack: AsyncExitStack) -> Client:
         server = self.server
         if server.command:
             transport = self._stdio()
         elif server.type == "sse":
-            transport = sse_client(server.url, server.headers, sse_read_timeout=IDLE_SECONDS)
+            transport = sse_client(
+                server.url,
+                server.headers,
+                timeout=server.start_seconds,
+                sse_read_timeout=IDLE_SECONDS,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
+            )
         else:
             http = await asyncio.to_thread(  # it reads the system's certificates
                 httpx2.AsyncClient,
                 headers=server.headers,
                 timeout=httpx2.Timeout(server.start_seconds, read=None),
-                event_hooks={"response": [_bound_body]},
+                event_hooks={"response": [self._watch]},
             )
             await stack.enter_async_context(http)
-            transport = streamable_http_client(server.url, http_client=http)
+            transport = streamable_http_client(
+                server.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
+            )
         about = types.Implementation(name="orq", version=VERSION)
-        return Client(transport, client_info=about, validate_tool_results=False, cache=None)
+        mode = "auto" if self.discover else "legacy"
+        return Client(
+            transport, mode=mode, client_info=about, validate_tool_results=False, cache=None
+        )
+
+    async def _watch(self, response: httpx2.Response) -> None:
+        """The SDK neither bounds a reply nor tells its status."""
+        if response.request.method == "POST":
+            status = f"HTTP {response.status_code} {response.reason_phrase}"
+            self._stderr = status.encode() if response.is_error else b""
+            response.stream = _BoundedBody(response.stream)
 
     async def _list(self, client: Client) -> None:
         cursor = None
+        if client.server_capabilities.tools is None:
+            return
         for _ in range(MAX_TOOLS):
             page = await client.list_tools(cursor=cursor)
             self.tools += page.tools
             if len(self.tools) > MAX_TOOLS:
                 break
-            if not (cursor := page.next_cursor):
+            if page.next_cursor in (None, cursor):  # an empty one is a cursor too
                 return
+            cursor = page.next_cursor
         self.end(f"it lists more than {MAX_TOOLS} tools or pages")
 
     @asynccontextmanager
@@ -153,8 +189,10 @@ class Connection:
         try:
             yield received, to_send
         finally:
+            for task in (reader, writer):  # so its input closes, and its exit is no news
+                task.cancel()
             with anyio.CancelScope(shield=True):
-                await _stop(process, writer, reader, errors)
+                await _stop(process, errors)
 
     async def _receive(self, stdout: Any, to_client: Any, errors: asyncio.Task[None]) -> None:
         with to_client, suppress(anyio.BrokenResourceError):
@@ -189,9 +227,8 @@ async def _send(from_client: Any, stdin: Any) -> None:
             await stdin.drain()
 
 
-async def _stop(process: asyncio.subprocess.Process, *pipes: asyncio.Task[None]) -> None:
-    """Closes its input, gives it a moment, then ends its whole process group."""
-    pipes[0].cancel()
+async def _stop(process: asyncio.subprocess.Process, errors: asyncio.Task[None]) -> None:
+    """Gives it a moment, then ends its whole process group."""
     try:
         for ending in (signal.SIGTERM, signal.SIGKILL):
             with suppress(TimeoutError):
@@ -199,8 +236,7 @@ async def _stop(process: asyncio.subprocess.Process, *pipes: asyncio.Task[None])
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, ending)
     finally:
-        for task in pipes:
-            task.cancel()
+        errors.cancel()
         process._transport.close()  # type: ignore[attr-defined]  # frees its unread pipes
 
 
@@ -219,12 +255,13 @@ class _BoundedBody(httpx2.AsyncByteStream):
         await self.body.aclose()
 
 
-async def _bound_body(response: httpx2.Response) -> None:
-    if response.request.method == "POST":
-        response.stream = _BoundedBody(response.stream)
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return str(error)[:MAX_STDERR_BYTES] or type(error).__name__
+    return str(_first(error))[:MAX_STDERR_BYTES] or type(_first(error)).__name__

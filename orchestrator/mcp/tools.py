@@ -1,7 +1,7 @@
 """MCP servers' tools as orq's own. They run outside the sandbox, so each call asks by default.
 
 A server that hangs, floods or dies fails only its own call, and the next call starts it again.
-No call is ever sent twice.
+No call that may have run is ever sent again.
 """
 
 import asyncio
@@ -93,14 +93,16 @@ class Server:
         self._retry_at = 0.0
         self._listed: Connection | None = None
 
-    async def connection(self) -> "Connection":
+    async def connection(self, discover: bool = False) -> "Connection":
         from orchestrator.mcp.connection import Connection
 
         if not self._connections or self._connections[-1].ended:
             self._connections = [old for old in self._connections if not old.task.done()]
-            self._connections.append(Connection(self.config, self.folder, self.env))
+            self._connections.append(Connection(self.config, self.folder, self.env, discover))
         connection = self._connections[-1]
         await connection.ready.wait()
+        if connection.refused and not connection.discover:  # it may know only the newer handshake
+            return await self.connection(discover=True)
         if connection.ended:
             why = mask(connection.ended, self._secrets)
             raise ToolError(f"MCP server {self.name!r} is not available: {why}")
@@ -168,9 +170,14 @@ class Server:
             stopped.cancel()
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> Outcome:
-        connection = await self.connection()
+        from orchestrator.mcp.connection import SessionLost
+
         try:
-            outcome = await asyncio.to_thread(_outcome, await connection.call(name, arguments))
+            try:
+                result = await (await self.connection()).call(name, arguments)
+            except SessionLost:
+                result = await (await self.connection()).call(name, arguments)
+            outcome = await asyncio.to_thread(_outcome, result)
         except ToolError as error:
             outcome = Outcome(f"Error ({error.step}): {error}", error=True)
         outcome.text = mask(outcome.text, self._secrets)

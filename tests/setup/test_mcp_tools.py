@@ -8,8 +8,11 @@ import os
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from harness import until
 from mcp import types
 from PIL import Image
@@ -138,27 +141,64 @@ def test_a_server_that_cannot_start_is_a_warning_that_blocks_no_other(agent):
     assert not agent.call("echo").error
 
 
-def test_a_server_over_http_gets_its_headers(agent):
-    from aiohttp import web
-    from aiohttp.test_utils import TestServer
+def test_a_server_that_knows_only_the_newer_handshake_is_used_too(agent):
+    agent.connect(db=UNRULY.model_copy(update={"args": (*UNRULY.args, "new")}))
+    assert agent.call("echo").text.startswith("echo ")
+
+
+@pytest.fixture
+def site(agent):
+    """A server over streamable HTTP. Its tool gives the caller's token, and `n` more bytes."""
+    site = SimpleNamespace(session="first", calls=0, offers={"tools": {}})
 
     async def answer(request):
-        asked = await request.json()
-        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "web", "version": "1"}}
-        result = {
-            "initialize": {"protocolVersion": "2025-06-18", **about},
-            "tools/list": {"tools": [{"name": "who", "inputSchema": {"type": "object"}}]},
-            "tools/call": {"content": [{"type": "text", "text": request.headers["Authorization"]}]},
-        }.get(asked["method"])
-        if result is None:
+        asked, token = await request.json(), request.headers.get("Authorization")
+        if not token:
+            return web.Response(status=401)
+        if request.headers.get("Mcp-Session-Id", site.session) != site.session:
+            return web.Response(status=404)
+        if asked["method"] == "initialize":
+            about = {"name": "web", "version": "1"}
+            result = {"protocolVersion": "2025-06-18", "serverInfo": about}
+            result["capabilities"] = site.offers
+        elif asked["method"] == "tools/list" and site.offers:
+            result = {"tools": [{"name": "who", "inputSchema": {"type": "object"}}]}
+        elif asked["method"] == "tools/call":
+            site.calls += 1
+            text = token + "." * asked["params"]["arguments"].get("n", 0)
+            result = {"content": [{"type": "text", "text": text}]}
+        else:
             return web.Response(status=400 if "id" in asked else 202)
-        return web.json_response({"jsonrpc": "2.0", "id": asked["id"], "result": result})
+        event = json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result})
+        headers = {"Mcp-Session-Id": site.session, "Content-Type": "text/event-stream"}
+        return web.Response(body=f"data: {event}\n\n".encode(), headers=headers)
 
     app = web.Application()
     app.router.add_post("/", answer)
-    agent.run((server := TestServer(app)).start_server())
-    headers = {"Authorization": f"Bearer {TOKEN}"}
-    agent.connect(db=McpServer(url=str(server.make_url("/")), headers=headers))
+    site.server = TestServer(app)
+    agent.run(site.server.start_server())
+    url = str(site.server.make_url("/"))
+    site.entry = McpServer(url=url, headers={"Authorization": f"Bearer {TOKEN}"})
+    yield site
+    agent.run(site.server.close())
+
+
+def test_a_server_over_http_gets_its_headers_and_may_send_a_long_event(agent, site):
+    agent.connect(db=site.entry)
     assert agent.call("who").text == "Bearer [secret hidden by orq]"
-    agent.run(server.close())
+    assert not agent.call("who", n=1_100_000).error
+    agent.run(site.server.close())
     assert agent.call("who").error
+
+
+def test_a_call_that_meets_a_lost_session_runs_once_in_a_new_one(agent, site):
+    agent.connect(db=site.entry)
+    site.session = "second"
+    assert not agent.call("who").error and site.calls == 1
+
+
+def test_a_refusal_names_its_http_status_and_a_server_with_no_tools_is_no_fault(agent, site):
+    site.offers = {}
+    agent.connect(anonymous=McpServer(url=site.entry.url), empty=site.entry)
+    [warning] = agent.warnings
+    assert "'anonymous'" in warning and warning.endswith("HTTP 401 Unauthorized")

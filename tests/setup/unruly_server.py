@@ -1,4 +1,8 @@
-"""A stdio MCP server whose tools misbehave on request. It lists one tool a page."""
+"""A stdio MCP server whose tools misbehave on request. It lists one tool a page.
+
+As older servers do, it dies of a method that it does not know. With the flag `new`, it knows only
+the handshake of 2026.
+"""
 
 import json
 import os
@@ -7,6 +11,8 @@ import time
 
 OBJECT = {"type": "object", "properties": {"n": {"type": "integer"}}}
 NAMES = ("echo", "a.b", "a_b", "long" * 30, "hang", "die", "huge", "chatter", "env")
+NEW = "new" in sys.argv
+FRESH = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} if NEW else {}
 TOOLS = [{"name": name, "inputSchema": OBJECT} for name in NAMES]
 TOOLS.append({"name": "bad", "inputSchema": {"type": "object", "properties": {"n": {"type": 3}}}})
 
@@ -26,16 +32,21 @@ def called(name):
 for line in sys.stdin:
     asked = json.loads(line)
     params = asked.get("params") or {}
-    if asked["method"] == "initialize":
+    if NEW and asked["method"] == "server/discover":
+        answer = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    elif NEW and asked["method"] == "initialize":
+        answer = {"error": {"code": -32022, "message": "Unsupported protocol version"}}
+    elif asked["method"] == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "unruly", "version": "1"}}
         answer = {"result": {"protocolVersion": "2025-06-18", **about}}
     elif asked["method"] == "tools/list":
-        page = int(params.get("cursor", 0))
-        more = {"nextCursor": str(page + 1)} if TOOLS[page + 1 :] else {}
+        page = len(params["cursor"]) + 1 if "cursor" in params else 0  # the first cursor is empty
+        more = {"nextCursor": "x" * page} if TOOLS[page + 1 :] else {}
         answer = {"result": {"tools": [TOOLS[page]], **more}}
     elif asked["method"] == "tools/call":
         answer = {"result": {"content": [{"type": "text", "text": called(params["name"])}]}}
-    else:
-        answer = {"error": {"code": -32601, "message": "no such method"}}
+    elif "id" in asked:
+        sys.exit("no such method")
     if "id" in asked:
+        answer.get("result", {}).update(FRESH)
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
