@@ -10,10 +10,12 @@ import msgspec
 from msgspec import Struct
 
 from events import kinds as e
-from events.values import Terms, Usage
+from events.values import Profile, Terms, Usage
 
 MAX_NAME_CHARS = 64
 MAX_CONTENT_CHARS = 8_000
+PROVIDERS = {"claude": "anthropic", "codex": "openai", "gemini": "gcp.gemini"}
+FINISH_REASONS = {"done": "stop", "limit": "length", "failed": "error"}
 
 
 class Span(Struct):
@@ -31,7 +33,8 @@ class Span(Struct):
 class _Request(Struct):
     span: Span
     terms: Terms
-    model: str
+    model: str  # none for an outside program, whose model calls orq does not see
+    usage: Usage = Usage()  # what that program reported
 
 
 class _Block(Struct):
@@ -50,9 +53,15 @@ class Spans:
         self.requests: dict[int, _Request] = {}  # those with no result yet
         self.serving: dict[str, _Request] = {}
         self.calls: dict[tuple[str, str], Span] = {}
+        self.copying = True  # a fork begins with the original's events, none of them an input
 
     def feed(self, event: e.Event) -> Span | None:
         """The span that this event ends, if any."""
+        self.copying &= not event.outside
+        span = self._fold(event)
+        return None if self.copying else span
+
+    def _fold(self, event: e.Event) -> Span | None:
         match event:
             case e.AgentOpened() | e.DelegationSpawned():
                 self.agents[event.agent] = event
@@ -84,7 +93,7 @@ class Spans:
         trace = parent.trace if parent else int.from_bytes(digest[8:24])
         attributes = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": "anthropic",
+            "gen_ai.provider.name": _provider(self.agents[event.agent].profile),
             "gen_ai.conversation.id": self.session,
             "gen_ai.agent.name": event.agent,
             "gen_ai.agent.id": f"{self.session}/{event.agent}",
@@ -100,22 +109,27 @@ class Spans:
         if above and isinstance(born, e.DelegationSpawned) and born.subagent:
             parent = self.calls.get((born.parent, born.call), parent)
             model = terms.subagent_model.name if terms.subagent_model else above.model
-        if born.profile.program:
-            model = born.profile.type
         span = self._span(event, "invoke_agent", event.agent, parent)
-        span.attributes["gen_ai.request.model"] = model
-        self._say(span, "gen_ai.input.messages", "user", event.text)
+        if born.profile.program or born.profile.attached:
+            model, span.client = "", bool(born.profile.program)
+        else:
+            span.attributes["gen_ai.request.model"] = model
+        self._say(span, "gen_ai.input.messages", event.text, role="user")
         self.requests[event.request] = _Request(span, terms, model)
 
-    def _chat(self, event: e.ModelTurn | e.ModelFailed) -> Span:
+    def _chat(self, event: e.ModelTurn | e.ModelFailed) -> Span | None:
         request = self.serving[event.agent]
+        if not request.model:
+            request.usage += event.usage or Usage()
+            return None
         span = self._span(event, "chat", request.model, request.span)
         span.client, span.attributes["gen_ai.request.model"] = True, request.model
+        span.attributes |= _usage(event.usage) if event.usage else {}
         if isinstance(event, e.ModelFailed):
             span.error = event.kind
             return span
         span.start = max(event.at - event.seconds, request.span.start)
-        span.attributes |= _usage(event.usage) | {"gen_ai.response.finish_reasons": [event.stop]}
+        span.attributes["gen_ai.response.finish_reasons"] = [event.stop]
         if event.stop == "tool_use" and not event.summary:
             for block in msgspec.json.decode(event.content, type=list[_Block]):
                 if block.type == "tool_use":
@@ -137,19 +151,29 @@ class Spans:
         span.end, span.error = event.at, "" if event.status == "done" else event.status
         # Not `gen_ai.usage.*`: backends add those up, and the chat spans already have them.
         span.attributes |= {"orq.tokens": event.usage.tokens, "orq.dollars": event.usage.dollars}
-        self._say(span, "gen_ai.output.messages", "assistant", event.text)
+        if request.usage.tokens:
+            span.attributes |= _usage(request.usage)
+        reason = FINISH_REASONS.get(event.status, event.status)
+        self._say(
+            span, "gen_ai.output.messages", event.text, role="assistant", finish_reason=reason
+        )
         return span
 
     def _hold(self, span: Span, attribute: str, text: str) -> None:
         if self.content:
             span.attributes[attribute] = text[:MAX_CONTENT_CHARS]
 
-    def _say(self, span: Span, attribute: str, role: str, text: str) -> None:
+    def _say(self, span: Span, attribute: str, text: str, **fields: str) -> None:
         if self.content:
             parts = [{"type": "text", "content": text[:MAX_CONTENT_CHARS]}]
-            span.attributes[attribute] = msgspec.json.encode(
-                [{"role": role, "parts": parts}]
-            ).decode()
+            span.attributes[attribute] = msgspec.json.encode([{**fields, "parts": parts}]).decode()
+
+
+def _provider(profile: Profile) -> str:
+    """orq's own agents speak Anthropic's API, whichever server answers."""
+    if profile.program or profile.attached:
+        return PROVIDERS.get(profile.type, profile.type)
+    return "anthropic"
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from harness import call, error, until
@@ -137,10 +138,32 @@ def test_a_request_is_one_trace_across_a_restart_and_holds_no_content(own_orq, m
     assert len({span.trace_id for span in collector.spans}) == 1
     assert "private" not in str(collector.spans)
 
-    with orq.daemon.read() as reader:
-        spans = Spans(sent["session"], content=True)
-        told = str([spans.feed(event) for event in reader.events(sent["session"], [])])
+    told = str(spans_of(orq, sent["session"], content=True))
     assert all(text in told for text in ("private task", "private words", "private answer"))
+
+
+def spans_of(orq, session, content=False):
+    with orq.daemon.read() as reader:
+        return [*filter(None, map(Spans(session, content).feed, reader.events(session, [])))]
+
+
+def test_a_program_is_one_span_with_its_own_provider_and_a_fork_repeats_none(orq):
+    program = json.dumps(
+        [sys.executable, "-IS", str(Path(__file__).parents[1] / "fake_program.py")]
+    )
+    orq.write(".orq/agents/codex.md", f"---\nprogram: {program}\n---\n")
+    orq.commit()
+    orq.run("trust", "--yes")
+    view = orq.send("hi", "Ana", type="codex")
+    [span] = spans_of(orq, view["session"], content=True)
+    told = {name.removeprefix("gen_ai."): value for name, value in span.attributes.items()}
+    assert (span.name, span.client, told["provider.name"]) == ("invoke_agent Ana", True, "openai")
+    assert told["usage.input_tokens"] == 10 and "request.model" not in told
+    assert json.loads(told["output.messages"])[0]["finish_reason"] == "stop"
+
+    orq.run("fork", "Ana", "--at", orq.events(view)[-1]["seq"])
+    [fork] = set(orq.agents()) - {"Ana"}
+    assert len(spans_of(orq, orq.send("again", fork)["session"])) == 1
 
 
 def test_telemetry_is_off_unless_the_standard_variables_ask():
