@@ -31,12 +31,14 @@ ADVICE = {
 }
 TOO_LONG = re.compile(
     r"(prompt|input|request) (is )?too (long|large)|exceed_context_size|context_length_exceeded"
-    r"|maximum (context|model|prompt) length|request_json_values_limit|too many (input )?tokens"
+    r"|maximum (context|model|prompt) length|too many (input )?tokens"
     r"|(exceed|longer than|greater than|overflow).{0,60}context[ _](size|length|window|limit)"
     r"|context (size|length|window).{0,30}(exceed|overflow|of only)"
     r"|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
+# Limits that are not in tokens: compaction cures them too, but their numbers are not the window.
+TOO_MUCH = re.compile(r"too much media|too many images|request_json_values_limit", re.IGNORECASE)
 WINDOW = re.compile(
     r"> ?(\d{3,9})"
     r"|(?:context (?:size|length|window)|model length)(?: is| of| of only)? \(?(\d{3,9})"
@@ -69,8 +71,10 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
     if 300 <= status < 400:
         target = headers.get("location", "another address")[:MAX_MESSAGE_CHARS]
         return Failure("final", f"The model's server redirects to {target}. Set that address.")
-    if status == 413 or (status != RATE_LIMITED and TOO_LONG.search(clues)):
-        stated = WINDOW.search(said) if status != 413 else None
+    if status == 413 or (status == 400 and TOO_MUCH.search(clues)):
+        return Failure("overflow", message)
+    if status != RATE_LIMITED and TOO_LONG.search(clues):
+        stated = WINDOW.search(said)
         window = count(error, "n_ctx") or (int(stated[1] or stated[2]) if stated else 0)
         return Failure("overflow", message, window=window)
     if status == 400 and SIGNATURE.search(clues):

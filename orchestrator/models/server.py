@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from orchestrator.errors import BadInput
 
 ANTHROPIC = "https://api.anthropic.com"
+FEDERATION = "oidc_federation"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~\t]*", re.ASCII)
 NO_CREDENTIALS = (
@@ -103,8 +105,8 @@ def _proxy(env: Mapping[str, str], address: SplitResult) -> str:
 def _profile(env: Mapping[str, str], implied: bool) -> dict[str, object]:
     """A named profile, else federation, else, if `implied`, the active profile on disk."""
     name = env.get("ANTHROPIC_PROFILE", "")
-    if not name and (federation := _federation(env)):
-        return federation
+    if not name and _federated(env):
+        return _filled({"authentication": {"type": FEDERATION}}, env)
     home = env.get("HOME") and f"{env['HOME']}/.config/anthropic"
     if not (place := env.get("ANTHROPIC_CONFIG_DIR") or home) or not (name or implied):
         return {}
@@ -117,23 +119,30 @@ def _profile(env: Mapping[str, str], implied: bool) -> dict[str, object]:
             return {}
         profile = msgspec.json.decode((folder / "configs" / file).read_bytes())
         profile["authentication"].setdefault("credentials_path", str(folder / "credentials" / file))
+        return _filled(profile, env)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise BadInput(f"The Anthropic profile in {folder} cannot be read: {error}") from error
-    return dict(profile)
 
 
-def _federation(env: Mapping[str, str]) -> dict[str, object]:
+def _federated(env: Mapping[str, str]) -> bool:
+    token = env.get("ANTHROPIC_IDENTITY_TOKEN_FILE") or env.get("ANTHROPIC_IDENTITY_TOKEN")
     rule, owner = env.get("ANTHROPIC_FEDERATION_RULE_ID"), env.get("ANTHROPIC_ORGANIZATION_ID")
-    file = env.get("ANTHROPIC_IDENTITY_TOKEN_FILE")
-    if not (rule and owner and (file or env.get("ANTHROPIC_IDENTITY_TOKEN"))):
-        return {}
-    return {
-        "organization_id": owner,
-        "workspace_id": env.get("ANTHROPIC_WORKSPACE_ID"),
-        "authentication": {
-            "type": "oidc_federation",
-            "federation_rule_id": rule,
-            "service_account_id": env.get("ANTHROPIC_SERVICE_ACCOUNT_ID"),
-            "identity_token": {"source": "file", "path": file} if file else None,
-        },
-    }
+    return bool(token and rule and owner)
+
+
+def _filled(profile: dict[str, Any], env: Mapping[str, str]) -> dict[str, object]:
+    """Variables fill what a profile leaves unset. The SDK does so only from its own process's."""
+
+    def fill(part: dict[str, Any], *fields: str) -> None:
+        for field in fields:
+            if not part.get(field) and (value := env.get(f"ANTHROPIC_{field.upper()}")):
+                part[field] = value
+
+    login = profile["authentication"]
+    fill(profile, "organization_id", "workspace_id")
+    fill(login, "scope")
+    if login.get("type") == FEDERATION:
+        fill(login, "federation_rule_id", "service_account_id")
+        if not login.get("identity_token") and (file := env.get("ANTHROPIC_IDENTITY_TOKEN_FILE")):
+            login["identity_token"] = {"source": "file", "path": file}
+    return profile

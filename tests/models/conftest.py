@@ -4,7 +4,8 @@ import json
 import pytest
 
 from events.values import Model
-from orchestrator.models.client import Models, server_of
+from orchestrator.models.client import Models
+from orchestrator.models.server import server_of
 from orchestrator.settings import ModelSettings
 
 

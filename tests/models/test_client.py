@@ -13,7 +13,8 @@ from harness import broken, call, error, held, needs, reply_of
 
 from events.values import Model
 from orchestrator.models import client
-from orchestrator.models.client import Reply, priced
+from orchestrator.models.catalog import priced
+from orchestrator.models.outcome import Reply
 from orchestrator.models.slots import Slots
 from orchestrator.scripted import script
 from orchestrator.scripted.wire import events_of, frame
@@ -122,6 +123,9 @@ def test_each_error_has_its_kind_and_is_sent_once(ask, model):
         (error(500, "image input is not supported"), "final", 0),
         (reply_of(error(500), headers={"x-should-retry": "false"}), "final", 0),
         (error(413), "overflow", 0),
+        (error(400, "Too much media: 0 document pages + 107 images > 100"), "overflow", 0),
+        (error(400, "too many images and documents: 120 + 0 > 100"), "overflow", 0),
+        (error(400, "900 > 800", error_code="request_json_values_limit_exceeded"), "overflow", 0),
         (error(400, "prompt is too long: 201000 tokens > 200000 maximum"), "overflow", 200_000),
         (error(400, "Nope", **llama), "overflow", 4096),
         (error(500, "Nope", **llama), "overflow", 4096),

@@ -1,6 +1,7 @@
 """The daemon, when the model's server fails."""
 
 from harness import broken, call, error, held, reply_of, until
+from PIL import Image
 
 
 def team(*names):
@@ -60,3 +61,11 @@ def test_replies_that_break_off_count_toward_the_limits(mortal, model):
     spent = [event["usage"]["output_tokens"] for event in mortal.events(result, "model_failed")]
     assert result["status"] == "limit" and len(spent) > 1 and min(spent) > 1000
     assert result["usage"]["output_tokens"] == sum(spent)
+
+
+def test_an_agent_that_has_seen_too_many_images_compacts_and_goes_on(orq, model):
+    Image.new("RGB", (8, 8)).save(orq.project / "a.png")
+    refusal = error(400, "Too much media: 0 document pages + 101 images > 100")
+    model.on("go", call("leer", ruta="a.png"), refusal, "done")
+    result = orq.send("go")
+    assert (result["text"], len(orq.events(result, "memory_compacted"))) == ("done", 1)

@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 from orchestrator.errors import BadInput
-from orchestrator.models.client import server_of
+from orchestrator.models.server import server_of
 
 KEY = {"ANTHROPIC_API_KEY": "dummy-key"}
 
@@ -54,3 +56,21 @@ def test_a_login_on_disk_goes_to_anthropic_and_not_to_another_address(tmp_path):
     assert not server_of(env, "https://api.anthropic.com.a.invalid").profile
     with pytest.raises(BadInput, match=r"absent\.json"):
         server_of(env | {"ANTHROPIC_PROFILE": "absent"})
+
+
+def test_variables_fill_what_a_profile_leaves_unset_and_can_stand_for_one(tmp_path):
+    (tmp_path / "configs").mkdir()
+    own = {"organization_id": "own", "authentication": {"type": "oidc_federation"}}
+    (tmp_path / "configs/ci.json").write_text(json.dumps(own))
+    env = {
+        "ANTHROPIC_CONFIG_DIR": str(tmp_path),
+        "ANTHROPIC_ORGANIZATION_ID": "org",
+        "ANTHROPIC_WORKSPACE_ID": "space",
+        "ANTHROPIC_FEDERATION_RULE_ID": "rule",
+        "ANTHROPIC_IDENTITY_TOKEN_FILE": "/token",
+    }
+    for name, owner in (("ci", "own"), ("", "org")):
+        profile = json.loads(server_of(env | {"ANTHROPIC_PROFILE": name}).profile)
+        assert (profile["organization_id"], profile["workspace_id"]) == (owner, "space")
+        assert profile["authentication"]["federation_rule_id"] == "rule"
+        assert profile["authentication"]["identity_token"] == {"source": "file", "path": "/token"}
