@@ -43,9 +43,9 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
                 break
             await asyncio.to_thread(_start, job, call, plan, context, before)
             await job.wait(stop)
-    outcome, before = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
-    if before is not None and not plan.read_only:
-        changes = await history.known_changes(context, before)
+    outcome, start = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
+    if start is not None and not plan.read_only:
+        changes = await history.known_changes(context, start)
         outcome.changes = changes or ()
         outcome.text = history.UNRECORDED * (changes is None) + outcome.text
     return outcome

@@ -5,6 +5,7 @@ A snapshot is three words: when it began, a tree in the private store, and what 
 
 import logging
 import os
+import shutil
 import stat
 import time
 from pathlib import Path, PurePosixPath
@@ -86,7 +87,10 @@ async def known_changes(context: Context, before: str) -> tuple[Change, ...] | N
 def keep(home: str, version: bytes) -> None:
     """Blocking. Stores a file's version for undo."""
     try:
-        Store(home).git("hash-object", "-w", "--stdin", stdin=version)
+        store = Store(home)
+        # What git could not finish would stay, and take the last room from the log.
+        if shutil.disk_usage(home).free > 2 * len(version):
+            store.git("hash-object", "-w", "--stdin", stdin=version)
     except (ToolError, OSError) as error:
         _log.warning("A file's version was not kept: %s", error)
 

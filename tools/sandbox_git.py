@@ -99,6 +99,7 @@ def settings(
     """Git settings under which hidden files look unchanged, and their past versions stay unseen."""
     chosen = {"commit.gpgSign": "false", "tag.gpgSign": "false"}  # the keys are out of reach
     chosen |= {"gc.auto": "0", "maintenance.auto": "false"}  # it would be ended half-way
+    chosen["repack.updateServerInfo"] = "false"  # it writes in `info`, which is read-only
     inside = [path for path in hidden if path.startswith(folder + "/") and "\n" not in path]
     if not git:
         return chosen

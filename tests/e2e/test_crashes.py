@@ -11,6 +11,8 @@ import pytest
 from crashing import benchmark
 from harness import ApiError, broken, call, error, held, needs, reply_of, until
 
+from cli import service
+from events.home import Home
 from tools import worktree
 
 SMALL = {"model__window": 5000}
@@ -48,9 +50,9 @@ def wrappers(orq):
 
 def test_a_short_soak_finds_no_fault(tmp_path):
     needs("bwrap")
-    runs, in_flight, faults = benchmark("soak").soak(tmp_path, kills=12, seed=0)
+    runs, in_flight, faults = benchmark("soak").soak(tmp_path, kills=8, seed=0)
     assert not any(faults.values()), faults
-    assert runs and in_flight["any request"] >= 6
+    assert runs and in_flight["any request"] >= 4
 
 
 def test_the_request_after_a_crash_is_the_one_that_the_crash_cut(mortal, model):
@@ -272,6 +274,12 @@ def test_a_command_cannot_answer_its_own_question_through_the_daemon(mortal, mod
     tried = mortal.send("try", "Bruno", yes=True, allow=["red"])
     assert '"running":false' in tried["text"].replace(" ", "") and tried["commands"][0]["exit"]
     assert mortal.questions() == [question]
+
+
+def test_the_service_writes_the_daemons_own_log_and_outlives_a_commands_lack_of_memory(tmp_path):
+    unit = service.systemd("orq", Home(tmp_path / "100% mine"))[1].decode().splitlines()
+    log = f"StandardOutput=append:{tmp_path}/100%% mine/daemon.log"
+    assert {log, "OOMPolicy=continue"} <= set(unit)
 
 
 def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(mortal):

@@ -30,8 +30,8 @@ def test_an_export_holds_one_session_and_replays_on_another_machine(orq, model, 
     assert reader.body(blob_id(b"exported words")) == b"exported words"
 
 
-def test_forget_removes_one_session_everywhere_and_a_backup_brings_it_back(own_orq, model):
-    orq = own_orq
+def test_forget_removes_one_session_everywhere_and_a_backup_brings_it_back(mortal, model):
+    orq = mortal
     model.on("keep", write("a", "kept words"), last := held("done"))
     model.on("drop", write("b", "dropped words"), "done")
     model.on("more", "ok", forever=True)

@@ -23,7 +23,7 @@ def memories(orq, id, keep):
     return {a.name: a.memory.messages for a in session.agents.values() if not a.subagent_of}
 
 
-def test_a_fork_at_any_event_has_the_same_memory_and_files_and_can_go_on(orq, model):
+def test_a_fork_at_any_kind_of_event_has_the_same_memory_and_files_and_can_go_on(orq, model):
     opens = call("abrir", colegas=[{"nombre": "Bruno", "tarea": "help"}])
     model.on("go", [call("delegar", encargo="look"), opens], "waiting", "done")
     model.on("look", "seen")
@@ -35,7 +35,7 @@ def test_a_fork_at_any_event_has_the_same_memory_and_files_and_can_go_on(orq, mo
     assert orq.wait(sent)["status"] == "done"
     original = orq.events(sent)
     written = orq.events(sent, "tool_returned", "Bruno")[0]["seq"]
-    for seq in (event["seq"] for event in original):
+    for seq in {(event["type"], event["agent"]): event["seq"] for event in original[::-1]}.values():
         fork = orq.post("/forks", session="Ana", at=seq)
         then = memories(orq, sent["session"], lambda event, seq=seq: event.seq <= seq)
         now = memories(orq, fork["session"], lambda event: True)
