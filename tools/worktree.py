@@ -76,16 +76,6 @@ async def fork(home: str, source_folder: str, name: str, tree: str, at: float) -
     return await off_loop(_create, home, source_folder, name, tree, at)
 
 
-async def commit_files(home: str, folder: str, message: str) -> tuple[str, str]:
-    """Commits any folder's files as they are, on no branch. Returns the repository and commit."""
-
-    def work() -> tuple[str, str]:
-        repository, head = _repository_of(home, folder)
-        return repository, _commit(Store(home), folder, repository, head, message)
-
-    return await off_loop(work)
-
-
 def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
     """The files that a worktree began with, copied to the store. It need not exist any more."""
     if not _is_worktree(str(store.home), folder):
