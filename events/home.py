@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 MAX_SOCKET_PATH_BYTES = 100
+ANOTHER_RUNS = 3  # a daemon's exit status when it finds the lock taken
 
 
 class Home:
@@ -20,6 +21,7 @@ class Home:
         self.log = self.folder / "events.db"
         self.socket = self.folder / "orq.sock"
         self.lock = self.folder / "daemon.pid"  # flocked for as long as a daemon lives
+        self.stopped = self.folder / "stopped"  # there while the user wants no daemon
         self.daemon_log = self.folder / "daemon.log"
         self.settings = self.folder / "orq.toml"
 

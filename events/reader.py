@@ -97,7 +97,7 @@ class Reader:
         return next((chain for (chain,) in self.query(sql, (session,))), None) or b""
 
     def body(self, hash: str) -> bytes | None:
-        found = self.query("SELECT data FROM bodies WHERE hash = ?", (hash,))
+        found = self.query("SELECT CAST(data AS BLOB) FROM bodies WHERE hash = ?", (hash,))
         return found[0][0] if found else None
 
     def sessions(self, start: str = "") -> list[str]:

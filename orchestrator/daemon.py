@@ -18,7 +18,7 @@ import uvloop
 from aiohttp import web
 from structlog.typing import Processor
 
-from events.home import Home
+from events.home import ANOTHER_RUNS, Home
 from events.schema import LogError
 from orchestrator import otel, workspaces
 from orchestrator.aftermath import follow_up
@@ -29,7 +29,6 @@ from orchestrator.engine import Engine
 from projections.session import Session
 from tools import jobs
 
-ANOTHER_RUNS = 3
 LOCK_TRIES = 20
 MAX_OPEN_FILES = 65_536
 MAX_OWN_LOG_BYTES = 10_000_000
@@ -48,7 +47,7 @@ async def serve(home: Home) -> bool:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, leave, False)
-    engine, stopped = Engine(home, perform), home.folder / "stopped"
+    engine = Engine(home, perform)
     busy, telemetry = await engine.open(), ExitStack()
     runner = web.AppRunner(
         application(engine, leave),
@@ -64,13 +63,13 @@ async def serve(home: Home) -> bool:
         workspaces.resume(engine, busy)
         logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
         del busy
-        stopped.unlink(missing_ok=True)
+        home.stopped.unlink(missing_ok=True)
         await runner.setup()
         await web.SockSite(runner, _listen(home), backlog=4096).start()
         engine.models.warm()
         if await leaving:
             with suppress(OSError):
-                stopped.touch()
+                home.stopped.touch()
     finally:
         home.socket.unlink(missing_ok=True)
         await runner.cleanup()

@@ -68,7 +68,7 @@ class Engine:
             session = await self._read(id)
             # Only the last rows say that the index is whole, in case this is cut short.
             self.index(session, self.log.seq if id == unsettled[-1] else 0)
-            if any(agent.busy for agent in session.agents.values()) and not session.damaged:
+            if session.busy:
                 busy.append(self.hold(session))
         return busy
 
@@ -178,7 +178,7 @@ class Engine:
 
     def _release(self, session: Session) -> None:
         del self._releases[session.id]
-        if session.damaged or not any(agent.busy for agent in session.agents.values()):
+        if not session.busy:
             del self._held[session.id]  # a batch that is still to commit holds it too
 
     def _touch(self, batch: Batch, session: Session, agent: Agent) -> None:

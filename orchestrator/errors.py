@@ -15,3 +15,15 @@ class BadInput(Refused):
     def __init__(self, message: str, candidates: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.candidates = list(candidates)
+
+
+def busy(name: str) -> Refused:
+    return Refused(f"{name} is busy. Wait for it, or `orq cancel {name}`.")
+
+
+def not_working(name: str) -> Refused:
+    return Refused(f"{name} is not working on a request.")
+
+
+def damaged(session: str) -> Refused:
+    return Refused(f"Session {session} has damaged events. `orq replay` shows the rest.")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from events.codec import encode
 from events.kinds import Event, QuestionAsked, ResultReturned
+from projections.names import is_subagent
 from projections.session import Session
 from projections.wire import Delta, Problem
 
@@ -72,7 +73,9 @@ class Feed:
             pairs = zip(events, rows, strict=True)
             frames = b"".join([frame(session.id, event.seq, data) for event, data in pairs])
             last = events[-1]
-            urgent = isinstance(last, QuestionAsked | ResultReturned) and "#" not in last.agent
+            urgent = isinstance(last, QuestionAsked | ResultReturned) and not is_subagent(
+                last.agent
+            )
             for follower in followers:
                 follower.add(frames, urgent)
         if change := self._changes.pop(session.id, None):

@@ -14,7 +14,7 @@ from events.kinds import AgentOpened, NoteAdded, RequestReceived
 from events.values import Profile, Terms
 from orchestrator import profiles, prompts
 from orchestrator.engine import Engine
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, damaged
 from orchestrator.roster import Project
 from orchestrator.rules.limits import task_problem
 from orchestrator.senders import Sender
@@ -162,7 +162,7 @@ async def _agent_for(
             await asyncio.sleep(0.01)  # promised to an agent that is being opened
         else:
             session = await open_session(engine, project, order.agent, profile, kind.isolated)
-            return session, next(iter(session.agents.values())), True
+            return session, session.first, True
 
 
 def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | None:
@@ -187,7 +187,7 @@ def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | No
 async def _loaded(engine: Engine, view: AgentView) -> tuple[Session, Agent]:
     session = await engine.session(view.session)
     if view.name not in session.agents:
-        raise BadInput(f"Session {session.id} has damaged events. `orq replay` shows the rest.")
+        raise damaged(session.id)
     return session, session.agents[view.name]
 
 

@@ -101,8 +101,10 @@ async def prompt(
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     offered = {tool.name for tool in tools}
     rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
-    rules += [prompts.DELEGATING] * ("delegar" in offered)
-    rules += [prompts.TEAM, _types(sender)] * ("abrir" in offered)
+    if "delegar" in offered:
+        rules.append(prompts.DELEGATING)
+    if "abrir" in offered:
+        rules += [prompts.TEAM, _types(sender)]
     text = "" if kind.program else await instructions(sender, folder)  # a program reads its own
     system = ["\n".join(filter(None, rules)), kind.prompt, text and prompts.project_file(text)]
     return replace(_stored(engine, tools, system), instructions=blob_id(text.encode()))

@@ -26,8 +26,7 @@ def _altered(reader: Reader, id: str) -> str:
             return f"Event {row.seq} breaks the session's hash chain: the log was altered."
         for hash in hashes_in(row.data) - checked:
             checked.add(hash)
-            rows = reader.query("SELECT CAST(data AS BLOB) FROM bodies WHERE hash = ?", (hash,))
-            if any(blob_id(body) != hash for (body,) in rows):
+            if (body := reader.body(hash)) is not None and blob_id(body) != hash:
                 return f"The prompt or file version {hash} of event {row.seq} was altered."
     return ""
 

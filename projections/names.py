@@ -19,6 +19,11 @@ def key(name: str) -> str:
     return "".join(c for c in letters if not unicodedata.combining(c))
 
 
+def is_subagent(name: str) -> bool:
+    """For readers of events alone: only a subagent's name, such as `Ana#1`, holds a `#`."""
+    return "#" in name
+
+
 def problem(name: str) -> str:
     """Why `name` cannot be an agent's, or nothing."""
     if len(name) > MAX_NAME_CHARS or not _NAME.fullmatch(unicodedata.normalize("NFC", name)):
@@ -26,7 +31,9 @@ def problem(name: str) -> str:
             f"{name[:60]!r} cannot be an agent's name: use up to {MAX_NAME_CHARS} letters, digits, "
             "spaces, dots, hyphens and underscores."
         )
-    return "`last` cannot be an agent's name: it means the latest session." * (key(name) == "last")
+    if key(name) == "last":
+        return "`last` cannot be an agent's name: it means the latest session."
+    return ""
 
 
 def near(name: str, keys: Iterable[str]) -> list[str]:

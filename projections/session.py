@@ -1,5 +1,6 @@
 """What the folds know about one session. An agent's place in its loop is here, and nowhere else."""
 
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct, field
@@ -120,6 +121,10 @@ class Agent(Struct, eq=False):
         return bool(self.queue) or self.unsaved
 
     @property
+    def steered(self) -> bool:
+        return any(note.steer for note in self.notes)
+
+    @property
     def native(self) -> bool:
         """Whether orq asks the model for its turns."""
         return not (self.profile.program or self.profile.attached)
@@ -150,6 +155,20 @@ class Session(Struct, eq=False, weakref=True):
     warned: bool = False
     damaged: list[int] = []
     chain: bytes = b""  # the last link of its hash chain
+
+    @property
+    def first(self) -> Agent:
+        """The agent that the user opened."""
+        return next(iter(self.agents.values()))
+
+    @property
+    def project_name(self) -> str:
+        return PurePath(self.project).name
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has work outstanding. A damaged session does none."""
+        return not self.damaged and any(agent.busy for agent in self.agents.values())
 
     def model(self, request: Request) -> Model:
         agent, terms = self.agents[request.agent], request.terms

@@ -15,6 +15,7 @@ from msgspec import Raw, Struct
 from events import kinds as k
 from projections.display import count, dollars, duration, first_line, visible
 from projections.messages import blocks
+from projections.names import is_subagent
 
 Kind = Literal[
     "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
@@ -103,7 +104,7 @@ class Trace:
         if (depth := self.depth(agent)) is None:
             return []
         if depth:
-            alone = "#" in agent and depth == 1 and not self.crowded
+            alone = is_subagent(agent) and depth == 1 and not self.crowded
             for line in lines:
                 line.depth, line.label = depth, "" if alone else visible(agent)
         return lines
@@ -151,7 +152,7 @@ class Trace:
                 if event.sender:
                     self.parents[event.agent] = event.sender
                     self.tasks.add(event.request)
-                if "#" not in event.agent:
+                if not is_subagent(event.agent):
                     sender = event.line.asker.agent if event.line else event.sender
                     origin = f" from {visible(sender)}" if sender else ""
                     yield "request", f"request {event.request}{origin}: {self.cut(event.text)}"
@@ -175,7 +176,7 @@ class Trace:
         # A request that ends in the queue leaves the running one's tally alone.
         queued = event.status == "cancelled" and not event.usage.tokens
         tally = Tally() if queued else self.tallies.pop(event.agent, Tally())
-        subagent = "#" in event.agent
+        subagent = is_subagent(event.agent)
         self.helpers.discard(event.agent)
         if subagent or event.request in self.tasks:
             self.tasks.discard(event.request)

@@ -1,7 +1,6 @@
 """A session as clients see it."""
 
 from collections.abc import Iterable
-from pathlib import PurePath
 
 from msgspec.structs import astuple
 
@@ -33,7 +32,7 @@ def spend(usage: Usage) -> Spend:
     return Spend(*astuple(usage))
 
 
-def activity(session: Session, agent: Agent) -> tuple[State, str]:
+def _state(session: Session, agent: Agent) -> tuple[State, str]:
     request = agent.request
     if session.damaged:
         return "damaged", "unreadable events: " + brief(", ".join(map(str, session.damaged)))
@@ -59,7 +58,7 @@ def activity(session: Session, agent: Agent) -> tuple[State, str]:
 
 
 def agent_view(session: Session, agent: Agent) -> AgentView:
-    state, detail = activity(session, agent)
+    state, detail = _state(session, agent)
     request, profile = agent.request or agent.latest, agent.profile
     failure = request.failure if request and state == "retrying" else None
     return AgentView(
@@ -67,7 +66,7 @@ def agent_view(session: Session, agent: Agent) -> AgentView:
         parent=agent.parent.name if agent.parent else None,
         state=state,
         session=session.id,
-        project=PurePath(session.project).name,
+        project=session.project_name,
         path=session.project,
         folder=profile.folder,
         detail=detail,
@@ -118,7 +117,7 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         agent=agent.name,
         chain=[link.name for link in agent.chain],
         session=session.id,
-        project=PurePath(session.project).name,
+        project=session.project_name,
         path=session.project,
         request=agent.queue[0].origin.id,
         tool=agent.calls[question.call].name,

@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import traceback
 from collections.abc import Callable
 
-import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -14,6 +12,7 @@ from events.schema import LogError
 from events.version import build, is_newer
 from orchestrator.api import agents, questions, sessions, stream
 from orchestrator.api.http import ENGINE, flag, json
+from orchestrator.crashes import report_crash
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.history import routes as history
@@ -24,7 +23,6 @@ from projections.wire import DaemonStatus, Done, Problem
 MAX_BODY_BYTES = 16_000_000
 BUILD = build()
 ALWAYS_SERVED = ("/status", "/shutdown")
-logger = structlog.get_logger()
 
 
 def application(engine: Engine, leave: Callable[[bool], None]) -> web.Application:
@@ -67,11 +65,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     except web.HTTPException as error:
         return json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
     except Exception as error:
-        place = "".join(traceback.format_tb(error.__traceback__))
-        logger.error(
-            "route_crashed", path=request.path, error=type(error).__name__, traceback=place
-        )
-        return json(Problem(f"orq failed with {type(error).__name__}. See `orq daemon logs`."), 500)
+        return json(Problem(report_crash("route_crashed", error, path=request.path)), 500)
 
 
 async def _awaited(handler: Handler, request: web.Request) -> web.StreamResponse:

@@ -22,11 +22,8 @@ routes = web.RouteTableDef()
 @routes.get("/questions")
 async def questions(request: web.Request) -> web.Response:
     """A session with an open question is busy, so it is in memory."""
-    engine, folder, id = (
-        engine_of(request),
-        request.query.get("folder"),
-        request.query.get("session"),
-    )
+    engine, query = engine_of(request), request.query
+    folder, id = query.get("folder"), query.get("session")
     project = await asyncio.to_thread(intake.project_at, folder) if folder else None
     views = [
         question_view(session, question)
@@ -45,7 +42,7 @@ async def answer(request: web.Request) -> web.Response:
     if not session or not 0 < number(digits) <= session.asked:
         raise BadInput(f"There is no open question {id}. `orq questions` lists them.")
     question, why, peer = session.questions.get(int(digits)), reply.why.strip(), None
-    asker = session.agents[question.agent] if question else next(iter(session.agents.values()))
+    asker = session.agents[question.agent] if question else session.first
     if question and why:
         why = (await engine.senders.get(asker.queue[0].terms.sender)).masked(why)
     if question and question.plan.line:

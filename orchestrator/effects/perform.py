@@ -2,26 +2,24 @@
 
 import asyncio
 import time
-import traceback
 from importlib import import_module
 from typing import assert_never
-
-import structlog
 
 from events import kinds as e
 from events.codec import blob_id
 from events.errors import Expected
 from orchestrator import profiles, prompts
+from orchestrator.crashes import report_crash
 from orchestrator.effects import calls, turns
 from orchestrator.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
 from orchestrator.workspaces import workspace
+from projections.session import Request
 from projections.views import brief
 from tools.pipeline import fit
 
 MAX_REASON_BYTES = 2000
-logger = structlog.get_logger()
 
 
 async def perform(work: Work, effect: Effect) -> None:
@@ -45,26 +43,25 @@ async def perform(work: Work, effect: Effect) -> None:
             case _:
                 assert_never(effect)
     except Exception as error:
-        why, name = _reason(error), work.agent.name
-        if isinstance(effect, Save):
-            work.engine.submit(work.session, e.WorkSaved("", why, agent=name))
-            return
-        if request:
-            work.engine.submit(
-                work.session, e.RequestStopped(request.id, "failed", why, agent=name)
-            )
-        call = work.agent.calls.get(effect.call) if isinstance(effect, Run) else None
-        if call and not call.result:
-            work.engine.submit(work.session, e.ToolReturned(call.id, why, True, agent=name))
+        _fail(work, effect, request, _reason(error))
+
+
+def _fail(work: Work, effect: Effect, request: Request | None, why: str) -> None:
+    engine, session, agent = work.engine, work.session, work.agent
+    if isinstance(effect, Save):
+        engine.submit(session, e.WorkSaved("", why, agent=agent.name))
+        return
+    if request:
+        engine.submit(session, e.RequestStopped(request.id, "failed", why, agent=agent.name))
+    call = agent.calls.get(effect.call) if isinstance(effect, Run) else None
+    if call and not call.result:
+        engine.submit(session, e.ToolReturned(call.id, why, True, agent=agent.name))
 
 
 def _reason(error: Exception) -> str:
     if isinstance(error, Expected | OSError):
         return fit(str(error), (), MAX_REASON_BYTES)
-    # The message of an unknown error could hold a key; its place cannot.
-    place = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("effect_crashed", error=type(error).__name__, traceback=place)
-    return f"orq failed with {type(error).__name__}. `orq daemon logs` shows where."
+    return report_crash("effect_crashed", error)
 
 
 async def _ask_program(work: Work) -> None:

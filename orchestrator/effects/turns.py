@@ -50,7 +50,7 @@ async def ask(work: Work) -> None:
         Raw(reply.content),
         reply.stop,
         reply.usage,
-        round(reply.seconds, 3),
+        reply.seconds,
         agent.memory.checksum,
         reply.detail,
         summary,

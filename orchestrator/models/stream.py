@@ -58,15 +58,20 @@ class Stream:
                 self._extend(event.index, delta)
         return "".join(said)
 
+    def _started(self, index: int) -> Block:
+        if index not in self.blocks:
+            raise ValueError(f"block {index} has a delta and no start")
+        return self.blocks[index]
+
     def _extend(self, index: int, delta: Block) -> None:
         for field, value in delta.items():
             if field == "type" or value is None:
                 continue
             if isinstance(value, str):
                 self.pieces[index, field].append(value)
-            elif (block := self.blocks.get(index)) is None:
-                raise ValueError(f"block {index} has a delta and no start")
-            elif field != "citation":
+                continue
+            block = self._started(index)
+            if field != "citation":
                 block[field] = value
             elif isinstance(block.get("citations"), list):
                 block["citations"].append(value)
@@ -96,9 +101,7 @@ class Stream:
 
     def content(self, used_ids: Container[str]) -> bytes:
         for (index, field), pieces in self.pieces.items():
-            if (block := self.blocks.get(index)) is None:
-                raise ValueError(f"block {index} has a delta and no start")
-            text = "".join(pieces)
+            block, text = self._started(index), "".join(pieces)
             if field != "partial_json":
                 block[field] = start + text if isinstance(start := block.get(field), str) else text
             elif text:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Plan
-from orchestrator.errors import Refused
+from orchestrator.errors import Refused, busy, damaged
 from orchestrator.rules import access, loop, replies, team, words
 from orchestrator.rules.loop import Events
 from projections.fold import evolve
@@ -41,7 +41,7 @@ def step(session: Session, command: Command, now: float, seq: int) -> Iterator[e
 
 def decide(session: Session, command: Command) -> Events:
     if session.damaged:
-        raise Refused(f"Session {session.id} has damaged events. `orq replay` shows the rest.")
+        raise damaged(session.id)
     if isinstance(command, e.AgentOpened):
         return iter([command])
     if isinstance(command, e.DelegationSpawned):
@@ -73,7 +73,7 @@ def decide(session: Session, command: Command) -> Events:
         case e.AgentRecalled():
             return iter([command] if agent.dismissed else [])
         case e.MemoryCleared() | e.AgentMoved() if agent.queue:
-            raise Refused(f"{agent.name} is busy. Wait for it, or `orq cancel {agent.name}`.")
+            raise busy(agent.name)
         case e.WorkSaved() if agent.request:
             return _then(command, loop.settle(session, agent.request))
         case e.CallRelayed() if _in_turn(agent) and command.call not in agent.calls:

@@ -89,7 +89,7 @@ def settle(session: Session, request: Request) -> Events:
         text = words.wake(session, request.round, _room(session, request))
         yield e.ParentWoken(tuple(task.id for task in request.round), text, agent=agent.name)
         yield from next_turn(session, agent)
-    elif any(note.steer for note in agent.notes):
+    elif agent.steered:
         yield from next_turn(session, agent)
     elif request.outstanding:
         return

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from events import kinds as e
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.rules import limits, words
 from orchestrator.rules.loop import Events, settle, stop
 from projections.session import Agent, Session
@@ -42,7 +42,7 @@ def note(session: Session, agent: Agent, event: e.NoteAdded) -> Events:
     if len(agent.notes) >= limits.MAX_PENDING_NOTES:
         raise Refused(f"{agent.name} already has {len(agent.notes)} notes to read.")
     if event.steer and (not agent.request or agent.request.stop):
-        raise Refused(f"{agent.name} is not working on a request.")
+        raise not_working(agent.name)
     yield event
     if event.steer:
         yield from settle(session, agent.queue[0])
@@ -66,7 +66,7 @@ def dismiss(session: Session, agent: Agent, event: e.AgentDismissed) -> Events:
 def _working(agent: Agent) -> Agent:
     request = agent.request
     if not request or request.phase == "queued" or request.stop:
-        raise Refused(f"{agent.name} is not working on a request.")
+        raise not_working(agent.name)
     return agent
 
 

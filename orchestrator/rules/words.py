@@ -99,7 +99,7 @@ def _receipt(session: Session, task: Request, items: int) -> str:
         f"Files changed: {_some([brief(path) for path in task.files], items)}",
         f"By its colleagues: {_some([*map(brief, task.below)], items)}" if task.below else "",
         f"Commands: {_some(commands, items)}",
-        "Its changes are in its own copy until you call integrar." * bool(agent.profile.branch),
+        agent.profile.branch and "Its changes are in its own copy until you call integrar.",
         agent.save_error and f"They could not be committed: {brief(agent.save_error)}",
     ]
     return "\n".join(filter(None, lines))

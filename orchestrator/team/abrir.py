@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-from pathlib import PurePath
 
 from msgspec.structs import replace
 from pydantic import Field
@@ -71,8 +70,9 @@ async def run(call: Abrir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outco
             if task:
                 seat.submit(RequestReceived(task, sender=parent, agent=name))
     listed = ", ".join(name if task else f"{name} (no task)" for name, task, _ in opened)
-    wait = " End your turn to wait for their results." * any(task for _, task, _ in opened)
-    return Outcome(f"Opened {listed}.{wait}")
+    if any(task for _, task, _ in opened):
+        return Outcome(f"Opened {listed}. End your turn to wait for their results.")
+    return Outcome(f"Opened {listed}.")
 
 
 def _asks_for_worker(seat: Seat, colega: Colega, kind: AgentType) -> bool:
@@ -95,10 +95,9 @@ def _check(call: Abrir, seat: Seat) -> None:
         if name := own.get(key((colega.nombre or "").strip())):
             raise Refused(f"{name} is already your colleague: give it a task with decir.")
     problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
-    if problem := limits.opening_problem(seat.agent, len(call.colegas)) or max(
-        problems, default=""
-    ):
-        raise Refused(problem)
+    for problem in (limits.opening_problem(seat.agent, len(call.colegas)), *problems):
+        if problem:
+            raise Refused(problem)
 
 
 async def _rendered(call: Abrir, seat: Seat) -> dict[str, Profile]:
@@ -116,7 +115,7 @@ async def _profile(seat: Seat, name: str, colega: Colega, rendered: dict[str, Pr
     parent, kind = seat.agent, profiles.type_named(seat.sender, colega.tipo or "")
     remote = _asks_for_worker(seat, colega, kind)
     isolated = remote or bool(colega.aislado) or kind.isolated or kind.remote
-    intro = prompts.intro(name, PurePath(seat.session.project).name, parent.name, isolated)
+    intro = prompts.intro(name, seat.session.project_name, parent.name, isolated)
     profile = replace(rendered[kind.name], intro=intro)
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)

@@ -4,7 +4,6 @@ The peer's request is keyed by this call, so after a crash the message is found,
 """
 
 import asyncio
-from pathlib import PurePath
 
 from msgspec.structs import replace
 from pydantic import Field
@@ -85,7 +84,7 @@ async def _deliver(seat: Seat, theirs: Session, wanted: Line, message: str, key:
         check="",
         setup="",
     )
-    line, here = seat.session.lines[line_key(wanted)], PurePath(seat.session.project).name
+    line, here = seat.session.lines[line_key(wanted)], seat.session.project_name
     text = prompts.line_message(seat.agent.name, here, line.topic, message)
     async with intake.dropping_if_refused(engine, terms):
         _check_no_circle(seat, line)

@@ -12,7 +12,7 @@ import pytest
 from harness import broken, call, error, held, needs, reply_of
 
 from events.values import Model
-from orchestrator.models import client
+from orchestrator.models import receiving
 from orchestrator.models.catalog import priced
 from orchestrator.models.outcome import Reply
 from orchestrator.models.slots import Slots
@@ -287,7 +287,7 @@ def test_a_server_that_is_down_is_named_and_waited_for(ask):
 
 
 def test_a_whole_reply_is_accepted_although_the_server_never_closes(ask, raw, monkeypatch):
-    monkeypatch.setattr(client, "CLOSING_SECONDS", 0.01)
+    monkeypatch.setattr(receiving, "CLOSING_SECONDS", 0.01)
     raw(http(length=len(STREAM) + 1))
     assert ask().stop == "end_turn"
 
@@ -299,7 +299,7 @@ def test_a_web_page_is_not_waited_out_but_a_garbled_stream_is(ask, raw):
 
 @pytest.mark.parametrize("bound", ["MAX_STREAM_BYTES", "MAX_CONTENT_BYTES"])
 def test_a_reply_has_a_size_bound(ask, model, monkeypatch, bound):
-    monkeypatch.setattr(client, bound, 5000)
+    monkeypatch.setattr(receiving, bound, 5000)
     model.on("go", "x" * 6000)
     assert "too large" in ask().message
 

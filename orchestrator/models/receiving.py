@@ -1,0 +1,98 @@
+"""Reads one reply off a connection, within its bounds of time and size."""
+
+import asyncio
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING
+
+from events.values import Model, Usage
+from orchestrator.models.catalog import count, usage_of
+from orchestrator.models.outcome import Failure, Reply
+from orchestrator.models.stream import Stream
+from projections.messages import BYTES_PER_TOKEN
+
+if TYPE_CHECKING:
+    from orchestrator.models.sdk import Connection
+    from orchestrator.settings import ModelSettings
+
+MAX_STREAM_BYTES = 64 * 2**20
+MAX_CONTENT_BYTES = 4 * 2**20
+CLOSING_SECONDS = 1  # after `message_stop`, for the sake of reusing the connection
+TOO_BIG = Failure("final", "The model's reply is too large to keep. Lower model.max_output.")
+
+
+async def receive(
+    connection: "Connection",
+    body: bytes,
+    stream: Stream,
+    settings: "ModelSettings",
+    on_text: Callable[[str], None] | None,
+) -> Failure | None:
+    size, response = 0, None
+    now = asyncio.get_running_loop().time
+    try:
+        async with asyncio.timeout(settings.first_byte_seconds) as timer:
+            response = await connection.post(body)
+            while chunk := await response.content.readany():
+                if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+                    return TOO_BIG
+                if (text := stream.feed(chunk)) and on_text:
+                    on_text(text)
+                if response.content.at_eof():
+                    break
+                if stream.over:
+                    timer.reschedule(now() + CLOSING_SECONDS)
+                elif stream.blocks:  # before that, a server may still be reading the prompt
+                    _postpone(timer, now(), settings.idle_seconds)
+        if not stream.over:
+            stream.feed(b"\n")
+    except Exception as error:
+        if stream.over:
+            return None
+        if timer.expired():
+            name = "idle_seconds" if stream.blocks else "first_byte_seconds"
+            silence = f"The model was silent for {getattr(settings, name):g} s."
+            return Failure("passing", f"{silence} If it is only slow, raise model.{name}.")
+        if response and isinstance(error, ValueError | RecursionError):
+            return _malformed(error)
+        raise
+    finally:
+        if response:
+            response.release()  # closes a connection that was not read to its end
+    kind = response.headers.get("content-type", "") if not stream.over else ""
+    if kind and "event-stream" not in kind:
+        return Failure("final", f"{connection.messages} sent {kind}, not a Messages API stream.")
+    return None
+
+
+def spent_on(stream: Stream, model: Model) -> Usage | None:
+    """The server counts a reply's tokens only at its end, so a broken one's are estimated."""
+    if not stream.usage:
+        return None
+    size = sum(len(piece) for pieces in stream.pieces.values() for piece in pieces)
+    output = max(size // BYTES_PER_TOKEN, count(stream.usage, "output_tokens"))
+    return usage_of(model.name, stream.usage | {"output_tokens": output})
+
+
+def _postpone(timer: asyncio.Timeout, now: float, seconds: float) -> None:
+    """To `seconds` from now, or up to 1% more: moving a timer costs as much as reading a delta."""
+    if not seconds <= (timer.when() or 0) - now <= seconds * 1.01:
+        timer.reschedule(now + seconds * 1.01)
+
+
+def reply_of(
+    stream: Stream, model: Model, used_ids: Container[str], seconds: float
+) -> Reply | Failure:
+    if not (stream.over and stream.stop):
+        return Failure("passing", "The model's stream ended before its reply did.")
+    try:
+        content = stream.content(used_ids)
+    except (ValueError, RecursionError) as error:
+        return _malformed(error)
+    if len(content) > MAX_CONTENT_BYTES:
+        return TOO_BIG
+    usage = usage_of(model.name, stream.usage)
+    return Reply(content, stream.stop[:64], usage, round(seconds, 3), stream.detail[:200])
+
+
+def _malformed(error: Exception) -> Failure:
+    return Failure("passing", f"The model's stream is malformed: {error}.")
