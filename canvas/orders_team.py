@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from canvas import orders_words as words
-from canvas.orders_kinds import Act, Order, Talk, Task, Unclear, ask
+from canvas.orders_kinds import Act, Order, Talk, Task, Unclear, Which, ask
 from canvas.orders_names import Match, match, named_in
 from canvas.orders_words import Said
 from projections.wire import AgentView
@@ -77,6 +77,7 @@ class Team:
                 heard = f"{name.heard}, {second.heard}"
                 return ask(heard, [self.command(agent, second.rest) for agent in both])
         first = self.command(name.heard, rest)
+        first = first.options[0] if isinstance(first, Which) else first
         if isinstance(first, Task) and not name.match.same:
             others = (Task(name.heard.replace(" ", "-"), first.text, new=True), *others)
         return self.resolve(name, lambda agent: self.command(agent, rest), *others)
@@ -111,9 +112,8 @@ class Team:
             return Unclear("no_task")
         if self.spoken and is_answer(said):
             return Unclear("answer")
-        # "Ana, fix it. Bruno, test it" is two orders, and Bruno's must not reach Ana unasked.
-        called = named_in(" ".join(words.CALLED_NEXT.findall(said.folded)), self.here)
-        if others := [name for name in called if name != agent]:
+        # It may be two orders, as in "tell Ana to lint and Bruno to test".
+        if others := [name for name in named_in(said.text, self.here) if name != agent]:
             return ask(others[0], [Task(agent, said.text)])
         return Task(agent, said.text)
 

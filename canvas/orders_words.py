@@ -49,12 +49,7 @@ WORD = re.compile(rf"[\s¿¡]*+@?(\w(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS 
 COMMA = re.compile(r"\s*+,")
 PAUSE = re.compile(r"\s*+(?:[,:;]|[.!—-](?!\S))\s*+")
 END = re.compile(r"[\s,.!?]*+(?:please|por favor|gracias|thanks|now|ahora)?[\s.!?]*+\Z")
-_NAME = rf"(\w[\w-]{{0,{MAX_NAME_CHARS - 1}}}+)"
-LAST_WORD = re.compile(rf"(?:,\s*+@?|\s@){_NAME}[\s.!?]*+\Z")
-CALLED_NEXT = re.compile(
-    r"(?:[.,;!?\n]|\b(?:and|or|then|while|y|e|o|luego|mientras)\b)"
-    rf"(?=[ ]*+(?:(?:a|que|tell|ask|have|let|dile a|pidele a) )?@?{_NAME})"
-)
+LAST_WORD = re.compile(rf"(?:,\s*+@?|\s@)(\w[\w-]{{0,{MAX_NAME_CHARS - 1}}}+)[\s.!?]*+\Z")
 
 FILLER = _words(
     "please|por favor|porfa|hey|hi|hello|oye|hola|ok|okay|vale|bueno|venga|a ver|so|well|now|ahora"
@@ -65,8 +60,8 @@ FILLER = _words(
 ANSWERS = frozenset(
     re.findall(
         r"\w+",
-        "yes yeah yep no nope ok okay sure fine go ahead do it that allow approve approved accept "
-        "deny reject always never please thanks thank you let them talk continue cancel "
+        "yes yeah yep no nope ok okay sure fine go ahead for do it that allow approve approved "
+        "accept deny reject always never please thanks thank you let them talk continue cancel "
         "si vale claro dale adelante de acuerdo hazlo permite permitir permitelo acepta acepto "
         "aprueba rechaza deniega siempre nunca por favor gracias dejar hablar continuar terminar",
     )
@@ -133,13 +128,13 @@ RECALL = _words(
     "|(?:bring|call|get)(?: back)?|recall|wake(?: up)?"
 )
 BRING = _words("bring|recall|trae|llama a|recupera a")
-BACK = _words("back|again|up|de (?:vuelta|nuevo)|otra vez")
+BACK = _words("back(?: here| in)?|again|up|de (?:vuelta|nuevo)|otra vez")
 HALT: dict[Verb, re.Pattern[str]] = {
     "cancel": _words("stop|cancel|interrupt|(?:para|deten|frena|cancela|interrumpe) al?"),
     "dismiss": _words("dismiss|(?:despide|despedi|despedir)(?: al?)?"),
 }
 TOLD_TO: dict[Verb, re.Pattern[str]] = {
-    "recall": _words("(?:come )?back|vuelv[ae]|regres[ae]"),
+    "recall": _words("(?:come )?back(?: here| in)?|vuelv[ae]|regres[ae]"),
     "cancel": _words("stop(?: working)?|par[ae]|detente|se detenga"),
 }
 
@@ -153,7 +148,7 @@ TALK_TO = _words(
 )
 TALK_TOGETHER = _words("talk|speak|hablen|conversen")
 ABOUT = re.compile(
-    r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca de"
+    r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca del?"
     r"|para (?:hablar|que hablen) (?:de|sobre)|para)\b[\s,:]*+".replace(" ", r"\s++")
 )
 OF_TOPIC = re.compile(r"\bde\s++(?=l[oa]s?\b)")  # a project may follow too, so ABOUT goes first

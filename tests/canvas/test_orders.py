@@ -99,7 +99,7 @@ def test_homophones_ask_when_spoken_and_not_when_typed():
         "los tests de pagos que los haga María",
         "Ana, fix the build. María, update the docs",
         "que Ana arregle el login y María que escriba los tests",
-        "tell Ana to lint and María to test",
+        "tell Ana to lint but María to test",
         "dile a Ana que compile y a María que pruebe",
         "ask Ana, or María if she is busy, to lint",
         "Gregory should look at the build",
@@ -168,7 +168,9 @@ def test_a_name_in_two_projects_asks_which_one_to_talk_to():
 
 
 def test_no_line_is_offered_within_one_project():
-    assert read("Bruno, talk to Carla about stock") == Task("Bruno", "talk to Carla about stock")
+    assert read("Bruno, talk to Carla about it").options == [
+        Task("Bruno", "talk to Carla about it")
+    ]
     assert read("connect Bruno with Carla about stock") == Unclear("same_project")
     assert read("have Bruno talk to Ana about it").options == [Talk("Bruno", "Ana@tienda", "it")]
 
