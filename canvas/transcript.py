@@ -6,7 +6,7 @@ It is pure, and its text holds no control character.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from events import kinds as k
 from events.values import Status
@@ -43,10 +43,13 @@ def shown(text: str) -> str:
 def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
     for block in blocks(turn.content):
         if block.type == "tool_use":
-            about = ""
-            with suppress(ValueError, RecursionError):  # arguments may be of any shape
-                about = subject_of(bytes(block.input))
-            yield Use(str(block.id), first_line(str(block.name)), first_line(about))
+            yield Use(str(block.id), first_line(str(block.name)), _about(block.input))
+
+
+def _about(input: Raw) -> str:
+    with suppress(ValueError, RecursionError):  # arguments may be of any shape
+        return first_line(subject_of(bytes(input)))
+    return ""
 
 
 class Transcript:
@@ -82,15 +85,18 @@ class Transcript:
                 case "call", k.ModelTurn():
                     use = next(uses)
                     yield Entry("call", f"← {use.name} {use.subject}")
+                case "call", k.CallRelayed():
+                    name = event.by if event.by in ("check", "setup") else first_line(event.name)
+                    yield Entry("call", f"← {name} {_about(event.input)}")
                 case _, k.ToolReturned(exit=None):
                     yield Entry(line.kind, f"→ {first_line(event.text)}")
                 case _, k.ToolReturned():  # how a command went is at the end of its output
-                    rows = [row for row in event.text.split("\n") if row.strip()]
+                    rows = [row for row in event.text.split("\n") if row.strip(" \r-=")]
                     mark = "→ …" if len(rows) > COMMAND_ROWS else "→ "
                     for row in rows[-COMMAND_ROWS:]:
                         yield Entry(line.kind, mark + visible(row.rstrip()[:MAX_ROW_CHARS]))
                         mark = "  "
-                case "call" | "note", _:
+                case "note", _:
                     yield Entry(line.kind, first_line(line.text))
                 case _:
                     yield Entry(line.kind, shown(line.text))

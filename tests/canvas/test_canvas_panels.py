@@ -23,7 +23,7 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_ter
     orq.write("a.txt", "hello\nworld\n")
     answer = held(reply_of("It greets.", usage={"output_tokens": 100_000}))
     model.on("read it", call("leer", ruta="a.txt"), call("ejecutar", comando="seq 9"), answer)
-    orq.submit("read it", "Ana", yes=True)
+    orq.submit("read it", "Ana", yes=True, check="true")
     header = canvas.panel("Ana").locator("header")
     expect(header).to_contain_text(re.compile("Ana.*working.*orq · claude"))
     expect(canvas.terminal("Ana")).to_contain_text("hello")
@@ -33,6 +33,7 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_ter
     rows = canvas.rows("Ana")
     assert rows[:4] == ["› read it", "← leer a.txt", "→ hello…", "← ejecutar seq 9"]
     assert rows[4:7] == ["→ …7", "  8", "  9"] and "exit" in rows[7] and rows[8] == "It greets."
+    assert rows[9] == "← check true"
     expect(canvas.agents).to_have_count(1)
     canvas.open()
     until(lambda: canvas.rows("Ana") == rows)
