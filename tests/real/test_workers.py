@@ -145,21 +145,25 @@ def test_the_daemon_decides_and_the_workers_sandbox_holds(orq, model, cluster):
     assert not list(cluster.folder.glob("worker-*/worktrees/*/no"))
 
 
-def test_what_is_too_large_for_temporal_still_arrives(orq, model):
+def test_what_is_too_large_for_temporal_or_for_one_page_still_arrives(orq, model):
     text = os.urandom(MAX_INLINE_BYTES // 2 + 1).hex()
     orq.write("big", f"first\n{text}\n")
     Image.frombytes("RGB", (840, 840), os.urandom(2_116_800)).save(image := io.BytesIO(), "PNG")
+    orq.write("paged", "1\n2\n")
     orq.write("noise.png", image.getvalue())
     model.on("go", opens(), "waiting", call("integrar", agente="Bruno"), "done")
     model.on(
         "work",
         [call("leer", ruta="big", lineas=1), call("leer", ruta="noise.png")],
         call("editar", ruta="big", viejo="first", nuevo=text[::-1]),
+        *(call("leer", ruta="paged", desde=line, lineas=1) for line in (1, 2)),
+        call("escribir", ruta="paged", contenido="read whole, so replaced"),
         "finished",
     )
     sent = orq.submit("go", yes=True)
     assert orq.wait(sent)["status"] == "done"
     assert orq.read("big") == f"{text[::-1]}\n{text}\n"
+    assert orq.read("paged") == "read whole, so replaced"
     assert any("image" in event for event in orq.events(sent, "tool_returned", "Bruno"))
 
 
