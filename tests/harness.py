@@ -251,7 +251,13 @@ class Daemon:
         assert done.returncode == 0, done.stderr
 
     def start(self):
-        if not self.pid:
+        if self.pid:
+            return
+        if "COVERAGE_PROCESS_CONFIG" in self.env:  # `orq daemon` would not pass it on
+            line = ["setsid", "-f", sys.executable, "-Pm", "orchestrator.daemon"]
+            subprocess.run(line, env=self.env, stdout=subprocess.DEVNULL, check=True)
+            until(lambda: self.pid)
+        else:
             self.command()
 
     def kill(self):
