@@ -27,7 +27,7 @@ ROWS = {
         *(turns.peers, turns.growth, turns.fanout, turns.size, turns.tokens),
         *(clients.commands, clients.cold, clients.calls),
         *(large_log.large_log, large_log.long_session),
-        *(crowds.wake, crowds.tree, crowds.rest, crowds.streaming),
+        *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
         *scripts.ROWS,
     )
 }

@@ -1,4 +1,4 @@
-"""Many agents at once: a wake, a wide tree, thousands at rest, and a thousand streaming."""
+"""Many agents at once: a wake, a wide tree, a wide turn, thousands at rest or streaming."""
 
 import statistics
 import subprocess
@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from rig import (
     BIN,
@@ -26,11 +27,13 @@ from rig import (
 )
 
 from orchestrator.engine import IDLE_SECONDS
+from orchestrator.scripted.wire import DELTA_CHARS
 
 REST_SECONDS = 5
 STREAMS = 1000
-STREAM_SECONDS = 30
-SECONDS_BETWEEN_DELTAS = 0.1  # of 24 characters: about 60 tokens a second
+DELTAS = 300
+SECONDS_BETWEEN_DELTAS = 0.1  # about 60 tokens a second
+STREAMED = "x" * DELTA_CHARS * DELTAS
 
 
 def opening(**tasks):
@@ -72,6 +75,22 @@ def tree():
     yield ratio(measure, spent["many"] / turns["many"], spent["few"] / turns["few"], "≤ 1.5")
 
 
+def wide_turn():
+    with scripted() as (orq, model):
+        orq.write("a.txt", "a line\n")
+        clock, spent = partial(cpu_seconds, orq.daemon.pid), {1000: [], 100: []}
+        for number, width in enumerate([*spent] * 3):
+            task, agent = f"read {number}", f"Reader{number}"
+            model.on(task, [call("leer", ruta="a.txt", lineas=n + 1) for n in range(width)], "seen")
+            before = clock()
+            result = finish(orq, task, agent)
+            spent[width].append((clock() - before) / width)
+            seen = [e for e in orq.events(result, "tool_returned") if "error" not in e]
+            require(len(seen) == width, f"{width} reads")
+    measure = "CPU a call with 1,000 reads in one turn, against 100"
+    yield ratio(measure, *map(statistics.median, spent.values()), "≤ 1.5")
+
+
 def rest():
     """An agent that asks to write a file waits for the user."""
     for crowd, count, gather in (
@@ -88,8 +107,10 @@ def rest():
             spent = timed(lambda: time.sleep(REST_SECONDS), lambda pid=pid: cpu_seconds(pid))
             each = (memory_bytes(pid) - before) / count / 1024
             require(len(orq.questions()) == asking, f"{asking} questions")
+            [listing] = medians(command(orq, "orq", "questions"), rounds=3)
         yield Figure(f"{crowd}: CPU at rest", round(100 * spent / REST_SECONDS, 2), "%", "≤ 0")
         yield Figure(f"{crowd}: memory each, with its M", each, "KiB", "≤ 20")
+        yield Figure(f"`orq questions` with their {asking:,} questions", listing * 1000, "ms")
 
 
 def one_team(orq, model, count):
@@ -106,9 +127,8 @@ def own_sessions(orq, model, count):
 
 
 def streaming():
-    text = "x" * int(24 * STREAM_SECONDS / SECONDS_BETWEEN_DELTAS)
     with tempfile.NamedTemporaryFile("w") as script:
-        print(f'task = [{{reply = [{{text = "{text}"}}]}}]', file=script, flush=True)
+        print(f'task = [{{reply = [{{text = "{STREAMED}"}}]}}]', file=script, flush=True)
         serve = [BIN / "orq", "scripted", script.name, f"--pace={SECONDS_BETWEEN_DELTAS}"]
         with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
             try:
@@ -131,8 +151,10 @@ def stream_through(orq):
     [busy] = medians(command(orq, "orq", "agents"))
     share = (cpu_seconds(pid) - before) / (time.perf_counter() - began)
     require(all(view["state"] == "working" for view in orq.agents().values()), "all to stream")
-    done = sum(orq.wait(request)["status"] == "done" for request in sent)
+    done = sum(orq.wait(request)["text"] == STREAMED for request in sent)
+    seconds = [orq.events(request, "model_turn")[0]["seconds"] for request in sent]
+    rate = sum(DELTAS / each for each in seconds)
     [idle] = medians(command(orq, "orq", "agents"))
-    detail = f"10,000 deltas a second, at {share:.0%} of a core"
+    detail = f"{rate:,.0f} deltas a second, at {share:.0%} of a core"
     yield Figure("Of 1,000 agents streaming at once, those that finish", done, "", "≥ 1000", detail)
     yield ratio("`orq agents` meanwhile, against the same agents idle", busy, idle, "≤ 3")

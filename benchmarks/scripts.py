@@ -33,9 +33,13 @@ def install(tool):
 
 def files():
     output = output_of("file_tools.py")
-    for pattern, ours, theirs in found("buscar '@': # s, rg # s", output):
+    *whole, (_, cut_short, _) = found("buscar '@': # s, rg # s", output)
+    for pattern, ours, theirs in whole:
         measure = f"`buscar` for `{pattern.strip()}` in 50,000 files, against `rg`"
         yield ratio(measure.replace("\\\\", "\\"), ours, theirs, "≤ 1.3")
+    # No ratio: `rg` alone prints every match, which is not the same work.
+    measure = "`buscar` for a word in each of those files, which stops at a full page"
+    yield Figure(measure, cut_short * 1000, "ms")
     (_, less), (seconds, more) = found("MB: # s, peak memory #", output)
     measure = "Peak memory of `leer` at the end of a 1 GB file, against 100 MB"
     yield ratio(measure, more, less, "≤ 1", "MiB")
@@ -60,7 +64,7 @@ def canvas():
     for scene, *rates in found("^@: dragging a panel # fps.*, the canvas #", output):
         yield Figure(f"Canvas: dragging, {scene}", min(rates), "fps", "≥ 50")
     for state, whole, page in found("daemon @: # s from .*, # s of it", output):
-        measure = f"Canvas: opening a session of 100,000 events, daemon {state}"
+        measure = f"Canvas: the page opening a session of 100,000 events, daemon {state}"
         yield Figure(measure, page, "s", "≤ 2", f"{whole:g} s with the canvas's own start")
 
 
