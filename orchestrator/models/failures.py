@@ -29,6 +29,7 @@ ADVICE = {
     401: " Check ANTHROPIC_API_KEY.",
     404: " Check model.name, and that this address serves the Messages API.",
 }
+NO_IMAGES = "image input is not supported"  # llama.cpp
 TOO_LONG = re.compile(
     r"(prompt|input|request) (is )?too (long|large)|exceed_context_size|context_length_exceeded"
     r"|maximum (context|model|prompt) length|too many (input )?tokens"
@@ -84,6 +85,8 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
     if passes and "spend_limit_reached" not in clues and "not supported" not in said:
         unstated = RATE_LIMIT_SECONDS if status == RATE_LIMITED else 0
         return Failure("passing", message, _wait_seconds(headers) or unstated)
+    if NO_IMAGES in said:
+        message += " The image stays in M: use a model that takes images, or `orq clear` the agent."
     return Failure("final", message + ADVICE.get(status, ""))
 
 

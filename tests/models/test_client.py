@@ -144,6 +144,11 @@ def test_each_error_has_its_kind_and_is_sent_once(ask, model):
         assert (failure.kind, failure.window, len(model.requests)) == (kind, window, n + 1), reply
 
 
+def test_a_model_that_takes_no_images_is_told_apart_with_the_way_out(ask, model):
+    model.on("go", error(500, "image input is not supported"))
+    assert "`orq clear`" in ask().message
+
+
 def test_an_error_never_quotes_the_key(ask, model):
     model.on("go", error(401, f"bad key {model.key}"))
     assert ask().message == (
