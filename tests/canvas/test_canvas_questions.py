@@ -131,6 +131,7 @@ def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(or
 @pytest.fixture
 def hub():
     """It holds back the second half of the weights until `second_half` is set."""
+    pytest.importorskip("faster_whisper")
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.asked, hub.second_half = [], threading.Event()
         hub.env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}

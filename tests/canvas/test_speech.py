@@ -14,6 +14,7 @@ from .speaking import MODEL
 
 @pytest.fixture(scope="module")
 def speech():
+    pytest.importorskip("faster_whisper")
     needs(MODEL / "model.bin")
     return Speech(str(MODEL))
 
@@ -55,6 +56,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 @pytest.mark.parametrize("folder", ["", "missing"])
 def test_a_folder_without_a_model_is_named(tmp_path, folder):
+    pytest.importorskip("faster_whisper")
     error = refusal(Speech(str(tmp_path / folder)).load)
     assert error.reason == "no_model"
     assert str(tmp_path / folder) in error.detail
