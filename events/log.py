@@ -42,8 +42,10 @@ def _insert(table: str, rows: int) -> str:
 
 def _create(path: Path) -> None:
     """A log appears whole, so one that is empty or half made is always a damaged one."""
-    draft = path.with_name(f"{path.name}.new")
-    for leftover in (*path.parent.glob(f"{draft.name}*"), Path(f"{path}-wal"), Path(f"{path}-shm")):
+    draft, wal = path.with_name(f"{path.name}.new"), Path(f"{path}-wal")
+    if wal.exists() and wal.stat().st_size:  # the last events of a log that was moved without it
+        wal.rename(f"{wal}.{wal.stat().st_mtime_ns}")
+    for leftover in (*path.parent.glob(f"{draft.name}*"), wal, Path(f"{path}-shm")):
         leftover.unlink(missing_ok=True)
     draft.touch(0o600)
     try:

@@ -23,6 +23,7 @@ from orchestrator.setup.load import load
 from orchestrator.setup.types import AgentType
 from projections import names
 from projections.session import Agent, Request, Session
+from projections.views import brief
 from projections.wire import Accepted, AgentView, Send
 from tools import worktree
 
@@ -78,7 +79,10 @@ async def send(engine: Engine, order: Send) -> Accepted:
     async with project.sending(order.key):
         if not isinstance(found := await asyncio.to_thread(first_or_sender), Sender):
             session = await engine.session(found[0])
-            return _accepted(session, session.requests[found[1]], joined=True)
+            first = session.requests[found[1]]
+            other = [f"Nothing was sent: this key belongs to the task {brief(first.text)!r}."]
+            same = order.steer or order.text == first.text
+            return _accepted(session, first, joined=True, warnings=[] if same else other)
         sender = found
         order = replace(order, agent=name, text=sender.masked(order.text))
         accepted = await _steer(engine, project, sender, order) or await _request(

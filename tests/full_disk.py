@@ -80,8 +80,7 @@ def what_does_not_fit_fails_cleanly_and_the_agent_goes_on(orq, model, disk):
     before = {*os.listdir(orq.project), "small"}
     with filled(disk, room=LARGE_BYTES // 3):
         sent = orq.submit("edit", "Diego", **FREELY)
-        until(lambda: problem(orq) or orq.events(sent, "result_returned"))
-    until(lambda: orq.events(sent, "result_returned"))
+        until(lambda: orq.events(sent, "result_returned"))
     _, edited, opened, ran = model.asked("edit")[-1].results
     assert "No space left" in edited and opened.startswith("Error")
     assert ran == f"{UNRECORDED}[exit 0]"

@@ -3,6 +3,7 @@
 Importing this takes seconds, so only `Models.warm` does it, in a thread.
 """
 
+import errno
 import re
 import socket
 import ssl
@@ -191,6 +192,8 @@ def explain(error: Exception, server: Server) -> tuple[int, Failure]:
     if isinstance(cause, aiohttp.ClientHttpProxyError):  # its text holds the proxy's password
         message = f"The proxy answered {cause.status} for {server.url}."
         return 0, Failure("passing" if cause.status >= 500 else "final", message)
+    if isinstance(cause, aiohttp.ClientConnectorError) and cause.errno == errno.ECONNREFUSED:
+        return 0, Failure("passing", f"The connection to {server.url} was refused.")
     if isinstance(error, LOST):
         return 0, Failure("passing", f"The connection to {server.url} failed: {why}.")
     return 0, Failure("final", f"{server.url} cannot be asked: {why}.")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from crashing import benchmark
+from forking import CHECKOUT
 from harness import ApiError, broken, call, error, held, needs, reply_of, until
 
 from cli import service
@@ -271,7 +272,8 @@ def test_a_command_cannot_answer_its_own_question_through_the_daemon(mortal, mod
     orq = f"ORQ_HOME={mortal.home.folder} {Path(sys.executable).with_name('orq')}"
     line = f"{orq} daemon status --json; {orq} answer {question['id']} yes"
     model.on("try", call("ejecutar", comando=line, red=True), first_result)
-    tried = mortal.send("try", "Bruno", yes=True, allow=["red"])
+    seen = [str(CHECKOUT)]  # the sandbox hides a checkout that lies in /tmp
+    tried = mortal.send("try", "Bruno", yes=True, allow=["red"], writable=seen)
     assert '"running":false' in tried["text"].replace(" ", "") and tried["commands"][0]["exit"]
     assert mortal.questions() == [question]
 

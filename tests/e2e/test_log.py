@@ -13,7 +13,7 @@ import pytest
 from forking import CHECKOUT
 from harness import ApiError, call, held, needs, until
 
-from events.reader import PAGE_BYTES
+from events.reader import PAGE_BYTES, Reader
 from events.schema import FORMAT
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="prlimit and mount namespaces")
@@ -77,14 +77,18 @@ def test_a_newer_or_damaged_log_is_refused_in_one_line_and_left_untouched(used, 
     assert used.home.log.read_bytes() == before
 
 
-def test_a_log_that_was_half_made_or_removed_by_hand_leaves_nothing_in_the_next(mortal, model):
+def test_a_log_that_was_half_made_or_moved_spoils_no_other_and_loses_nothing(mortal, model):
     model.on("hello", "hi")
     mortal.send("hello", "Ana")
     mortal.kill()
-    mortal.home.log.unlink()  # its WAL stays
+    moved = mortal.home.log.rename(mortal.project / "moved.db")  # its WAL stays
     mortal.home.log.with_name("events.db.new").write_text("cut short")
     mortal.send("hello", "Bruno")
     assert list(mortal.agents()) == ["Bruno"]
+    [kept] = mortal.home.folder.glob("events.db-wal.*")
+    kept.rename(f"{moved}-wal")
+    with closing(Reader(moved)) as reader:
+        assert reader.query("SELECT agent FROM events WHERE type = 'result_returned'") == [("Ana",)]
     modes = {file.stat().st_mode & 0o777 for file in mortal.home.folder.glob("events.db*")}
     assert modes == {0o600} and mortal.home.folder.stat().st_mode & 0o777 == 0o700
 
