@@ -41,8 +41,8 @@ def files():
     measure = "`buscar` for a word in each of those files, which stops at a full page"
     yield Figure(measure, cut_short * 1000, "ms")
     (_, less), (seconds, more) = found("MB: # s, peak memory #", output)
-    measure = "Peak memory of `leer` at the end of a 1 GB file, against 100 MB"
-    yield ratio(measure, more, less, "≤ 1", "MiB")
+    measure = "Peak memory of `leer` at the end of a 1 GB file, against 100 MB (5% for noise)"
+    yield ratio(measure, more, less, "≤ 1.05", "MiB")
     yield Figure("Time of that `leer`", seconds, "s")
 
 

@@ -71,7 +71,7 @@ def peers():
         yield less(workload, "sdk-aiohttp", times)
     floor, on_sdk, whole = (cpu["chain200"][p] for p in ("floor-full", "floor-sdk-full", "orq"))
     detail = f"{floor:.2f} ms is a bare socket and synced commits"
-    measure = "CPU a turn on `chain200`, against the least that a durable loop on the SDK can do"
+    measure = "CPU a turn on `chain200`, against a minimal durable loop on the SDK"
     yield Figure(measure, whole / on_sdk, "x", "", f"{whole:.3g} against {on_sdk:.3g} ms; {detail}")
 
 

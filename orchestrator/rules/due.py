@@ -5,6 +5,8 @@ from msgspec import Struct
 from projections.calls import ready
 from projections.session import Agent
 
+MAX_CALLS_AT_ONCE = 32  # each event reconciles them all; a running subagent is not one of them
+
 
 class Begin(Struct, frozen=True):
     """Look at the project file, and start the request."""
@@ -48,7 +50,8 @@ def due(agent: Agent) -> list[Effect]:
     effects: list[Effect] = []
     for call in ready(agent):
         if call.stage == "new" and call.by != "own":
-            effects.append(Inspect(call.id))
+            if call.by != "model" or len(effects) < MAX_CALLS_AT_ONCE:
+                effects.append(Inspect(call.id))
         elif call.stage == "running" and call.by != "own" and not call.subagent:
             effects.append(Run(call.id))
     if request.stop:
