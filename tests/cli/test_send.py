@@ -192,6 +192,7 @@ def test_completion_offers_agent_names(orq, model):
 def test_a_piped_client_imports_nothing_heavy(orq, model, words):
     model.on("", lambda request: "ok")
     orq.send("hi")
+    orq.env.pop("COVERAGE_PROCESS_CONFIG", None)  # it has imports of its own
     lines = orq.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
     imported = {line.rpartition("| ")[2].strip().partition(".")[0] for line in lines}
     assert "typer" in imported

@@ -224,7 +224,7 @@ def test_a_read_sees_every_commit_before_it_although_another_thread_is_reading(u
         used.daemon.sql("INSERT INTO bodies VALUES ('new', 'body')")
         later = pool.submit(reader.body, "new")
         threading.Timer(0.1, going_on.set).start()
-        assert later.result() == "body"
+        assert later.result() == b"body"
 
 
 def test_large_events_are_read_a_few_at_a_time(used):

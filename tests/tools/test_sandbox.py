@@ -37,7 +37,7 @@ def succeeding(shop, *lines, **fields):
 
 def connect(family, address):
     code = f"import socket as s; s.socket(s.{family}).connect({address!r})"
-    return f'{sys.executable} -IS -c "{code}"'
+    return f'{os.path.realpath(sys.executable)} -IS -c "{code}"'  # a .venv in /tmp is hidden
 
 
 def test_a_command_writes_only_to_the_project_and_a_private_folder(shop):
