@@ -4,13 +4,10 @@ Reading an order sends nothing: the page shows it, and then asks for `send`, `ta
 """
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -20,10 +17,10 @@ from canvas.orders import interpret
 from canvas.project import SETTINGS, Project
 from canvas.speech import Speech
 from cli.errors import Failure
+from cli.threads import abandonable
 from events.values import Answer
 from projections import wire
 
-T = TypeVar("T")
 RESTING = ("idle", "dismissed", "damaged")
 
 
@@ -146,19 +143,4 @@ async def transcribe(project: Project, audio: bytes, language: str) -> str:
         agents.sort(key=lambda agent: (agent.path != project.path, -agent.updated_at))
         return speech.transcribe(audio, language, list(dict.fromkeys(a.name for a in agents)))
 
-    return await _abandonable(work)
-
-
-def _abandonable(work: Callable[[], T]) -> Awaitable[T]:
-    """Like `asyncio.to_thread`, but Ctrl-C does not wait for a download to finish."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        future.set_running_or_notify_cancel()
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(future)
+    return await abandonable(work)  # Ctrl-C does not wait for a download

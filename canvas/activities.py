@@ -8,6 +8,7 @@ from msgspec import Struct
 from canvas.transcript import Use, shown, uses_of
 from events import kinds as k
 from projections.display import visible
+from projections.names import is_subagent
 
 MAX_PANELS = 3
 
@@ -41,7 +42,7 @@ class Activities:
         match event:
             case k.DelegationSpawned(subagent=True):
                 self.open(session, event.agent, event.parent)
-            case k.RequestStarted() if "#" not in event.agent:
+            case k.RequestStarted() if not is_subagent(event.agent):
                 self.began[key] = event.seq
             case k.AgentDismissed():
                 self.panels = {i: p for i, p in self.panels.items() if not i.startswith(f"{key}#")}

@@ -1,12 +1,12 @@
 """What the canvas keeps between runs. The browser cannot: its storage goes with the port."""
 
-import os
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+
+from events.files import replace_file
 
 Positive = Annotated[float, Meta(gt=0)]
 T = TypeVar("T")
@@ -46,6 +46,4 @@ def load(file: Path, shape: type[T]) -> T:
 
 def save(file: Path, value: Struct) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=file.parent, delete=False) as draft:
-        draft.write(msgspec.json.encode(value))
-    os.replace(draft.name, file)
+    replace_file(file, msgspec.json.encode(value))

@@ -7,15 +7,16 @@ from typing import Any
 
 import typer
 
-from cli import send as flags
+from cli import flags
 from cli.agents import agents
 from cli.client import Client
 from cli.errors import FAILED, Failure
+from cli.flags import settings_of
 from cli.follow import OPEN
 from cli.options import Agent, options
 from cli.output import say
 from cli.questions import can_ask
-from cli.send import EXIT, address_of, follow, print_result, settings_of, submit
+from cli.send import EXIT, address_of, follow, print_result, submit
 from cli.sessions import cost
 from projections.display import visible
 from projections.wire import Accepted, RequestView

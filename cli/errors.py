@@ -16,3 +16,8 @@ class Failure(Exception):
         super().__init__(message)
         self.status = status
         self.candidates = list(candidates)
+
+
+def last_line(stderr: bytes) -> str:
+    """Why a helper process failed: its message, or the end of its traceback."""
+    return stderr.decode(errors="replace").strip().rpartition("\n")[2]

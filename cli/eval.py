@@ -20,9 +20,9 @@ from cli.evals import setups, tasks
 from cli.evals.judge import Judge
 from cli.evals.report import print_summary, summarise
 from cli.evals.runs import AGENT, Result, Runner, Series
+from cli.flags import Budget, Effort, Timeout, Turns, flag, settings_of
 from cli.options import options
 from cli.output import is_terminal, say, show_json
-from cli.send import Budget, Effort, Timeout, Turns, flag, settings_of
 from events.home import Home
 from projections.display import count, dollars
 

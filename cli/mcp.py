@@ -4,19 +4,16 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from cli import process
 from cli.client import Client, route
 from cli.errors import USAGE, Failure
-from cli.options import options
-from cli.send import (
+from cli.flags import (
     Allow,
     Budget,
     Deny,
@@ -29,11 +26,12 @@ from cli.send import (
     flag,
     settings_of,
 )
+from cli.options import options
+from cli.threads import abandonable
 from cli.transport import LOST, Absent, call
 from events.version import VERSION
 from projections import wire
 
-T = TypeVar("T")
 RETURN_POLL_SECONDS = 0.25
 INSTRUCTIONS = (
     "For large, separable work, abrir colleagues, with tasks that stand alone. Then call esperar: "
@@ -136,13 +134,13 @@ async def _serve(seat: Seat) -> None:
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         try:
-            offered = await _aside(seat.tools)
+            offered = await abandonable(seat.tools)
         except Failure as failure:
             raise MCPError(types.INTERNAL_ERROR, str(failure)) from None
         return types.ListToolsResult(tools=[types.Tool(**tool) for tool in offered])
 
     async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
-        answer = await _aside(partial(seat.call, asked.name, asked.arguments or {}))
+        answer = await abandonable(partial(seat.call, asked.name, asked.arguments or {}))
         content = types.TextContent(type="text", text=answer.text)
         return types.CallToolResult(content=[content], is_error=answer.error)
 
@@ -155,18 +153,3 @@ async def _serve(seat: Seat) -> None:
     )
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-async def _aside(work: Callable[[], T]) -> T:
-    """In a thread that, unlike an executor's, does not keep the process after its client left."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)

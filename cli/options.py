@@ -23,10 +23,11 @@ def agent_names(incomplete: str) -> list[str]:
     from events.reader import Reader
     from events.schema import LogError
     from projections.display import visible
+    from projections.names import is_subagent
 
     with suppress(LogError):
         agents = known_agents(Reader(Home().log), project_of(options.folder))
-        names = {visible(agent.name) for agent in agents if "#" not in agent.name}
+        names = {visible(agent.name) for agent in agents if not is_subagent(agent.name)}
         return sorted(name for name in names if name.startswith(incomplete))
     return []
 

@@ -11,12 +11,11 @@ import msgspec
 
 from cli.errors import Failure
 from cli.transport import LOST, Absent, call
-from events.home import Home
+from events.home import ANOTHER_RUNS, Home
 from events.version import build, is_newer
 from projections.wire import DaemonStatus
 
 COMMAND = [sys.executable, "-P", "-m", "orchestrator.daemon"]
-ANOTHER_RUNS = 3  # the daemon's exit status when it finds the lock taken
 PATIENCE_SECONDS = 120
 POLL_SECONDS = 0.01
 PASSED = ("PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR")
@@ -37,7 +36,7 @@ def status(home: Home) -> DaemonStatus:
 
 
 def stopped_on_purpose(home: Home) -> bool:
-    return (home.folder / "stopped").exists()
+    return home.stopped.exists()
 
 
 def start(home: Home, unless_stopped: bool = False) -> DaemonStatus:

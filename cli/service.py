@@ -16,7 +16,7 @@ from platformdirs import user_config_path, user_state_path
 from cli import process
 from cli.errors import Failure
 from cli.output import report
-from events.home import Home
+from events.home import ANOTHER_RUNS, Home
 
 COMMAND = [*process.COMMAND, "--foreground"]
 UNIT = """\
@@ -53,7 +53,7 @@ def systemd(name: str, home: Home) -> tuple[Path, bytes, str]:
         command=" ".join(map(quoted, COMMAND)),
         environment=" ".join(quoted(f"{n}={v}") for n, v in process.environment(home).items()),
         log=str(home.daemon_log).replace("%", "%%"),
-        another_runs=process.ANOTHER_RUNS,
+        another_runs=ANOTHER_RUNS,
     )
     path = user_config_path("systemd") / "user" / f"{name}.service"
     steps = (

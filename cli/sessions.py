@@ -5,15 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import Annotated
 
-import msgspec
 import typer
 
 from cli import tree
 from cli.client import Client
 from cli.options import Everywhere, Session, options
 from cli.output import STYLES, Cell, say, show, show_json, table
-from projections.display import count, dollars, duration, first_line
-from projections.views import brief
+from projections.display import brief, count, dollars, duration, first_line
 from projections.wire import AgentView, Report, RequestView, SessionView, Spend
 
 MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
@@ -170,8 +168,7 @@ def print_costs(
 
 
 def cost_row(name: str, agents: Sequence[AgentView], style: str = "") -> list[Cell]:
-    columns = zip(*(msgspec.structs.astuple(agent.usage) for agent in agents), strict=True)
-    spend = Spend(*map(sum, columns))
+    spend = Spend.total(agent.usage for agent in agents)
     prompt = spend.input_tokens + spend.cache_read_tokens + spend.cache_write_tokens
     texts = (
         name,

@@ -10,7 +10,7 @@ import typer
 
 from cli import process
 from cli.client import Client
-from cli.errors import FAILED, USAGE, Failure
+from cli.errors import FAILED, USAGE, Failure, last_line
 from cli.options import options
 from cli.output import paint, report, say, show, show_json, table
 from cli.questions import can_ask, read_line
@@ -144,7 +144,7 @@ def doctor() -> None:
         daemon = _daemon()
         found, said = checks.communicate()
     if checks.returncode:
-        last = said.decode(errors="replace").strip().rpartition("\n")[2]
+        last = last_line(said)
         findings = [_finding("install", "error", f"The checks cannot run ({last}). Reinstall orq.")]
     else:
         findings = msgspec.json.decode(found)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from cli.errors import Failure
+from cli.errors import Failure, last_line
 from cli.options import options
 from cli.output import say, show_json, table
 
@@ -43,7 +43,7 @@ def workers(address: Address = "") -> None:
     command = [*PROGRAM, "list", _flags(address)]
     done = subprocess.run(command, cwd=options.folder, capture_output=True)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        said = last_line(done.stderr)
         raise Failure(said.removeprefix("orq: "), done.returncode)
     found = msgspec.json.decode(done.stdout)
     if options.json:

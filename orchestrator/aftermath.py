@@ -12,8 +12,8 @@ from events.kinds import Event, QuestionAsked, RequestStarted, ResultReturned
 from orchestrator.engine import Engine
 from orchestrator.errors import Refused
 from orchestrator.senders import Sender
+from projections.display import brief
 from projections.session import Request, Session
-from projections.views import brief
 from tools import history
 
 NOTIFY_SECONDS = 30

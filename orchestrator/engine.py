@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from secrets import token_hex
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -105,7 +106,7 @@ class Engine:
                     self._touch(batch, session, session.agents[name])
         return events
 
-    def append(self, session: Session, events: list[Event]) -> Batch:
+    def append(self, session: Session, events: list[Event], publish: bool = True) -> Batch:
         """Logs events that are already stamped and folded."""
         batch, rows = self.log.batch, [encode(event) for event in events]
         for event, data in zip(events, rows, strict=True):
@@ -115,7 +116,8 @@ class Engine:
             if isinstance(event, RequestReceived | NoteAdded) and event.key:
                 batch.add("keys", session.project, event.key, session.id, session.keys[event.key])
         self.log.seq = events[-1].seq
-        batch.then.append(partial(self.feed.publish, session, events, rows))
+        if publish:
+            batch.then.append(partial(self.feed.publish, session, events, rows))
         return batch
 
     def index(self, session: Session, seq: int) -> None:
@@ -143,6 +145,11 @@ class Engine:
         if id not in self._loading:
             self._loading[id] = self.spawn(self._load(id))
         return await asyncio.shield(self._loading[id])
+
+    async def unused_id(self) -> str:
+        while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):
+            pass
+        return id
 
     def hold(self, session: Session) -> Session:
         """Keeps a session in memory until it has been idle for a while."""

@@ -4,17 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 from msgspec.structs import replace
 
-from events.home import Home, project_of
+from events.home import Home
 from events.kinds import AgentOpened, NoteAdded, RequestReceived
 from events.values import Profile, Terms
-from orchestrator import profiles, prompts
+from orchestrator import lookup, profiles, prompts
 from orchestrator.engine import Engine
-from orchestrator.errors import BadInput, damaged
+from orchestrator.errors import BadInput
 from orchestrator.roster import Project
 from orchestrator.rules.limits import task_problem
 from orchestrator.senders import Sender
@@ -22,32 +21,13 @@ from orchestrator.settings import Settings
 from orchestrator.setup.load import load
 from orchestrator.setup.types import AgentType
 from projections import names
+from projections.display import brief
 from projections.session import Agent, Request, Session
-from projections.views import brief
 from projections.wire import Accepted, AgentView, Send
 from tools import worktree
 
 MAX_KEY_CHARS = 200
 LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check")
-
-
-def project_at(folder: str) -> str:
-    if not (folder.startswith("/") and "\0" not in folder and Path(folder).is_dir()):
-        raise BadInput(f"There is no folder {folder}.")
-    return project_of(folder)
-
-
-async def locate(engine: Engine, folder: str, name: str = "") -> tuple[Project, str]:
-    """The project and the bare name that `NAME` or `NAME@PROJECT` means in `folder`."""
-    name, at, other = name.partition("@")
-    if at:
-        return await engine.roster.named(other), name.strip()
-    return await engine.roster.of(await asyncio.to_thread(project_at, folder)), name.strip()
-
-
-async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Agent]:
-    project, name = await locate(engine, folder, name)
-    return await _loaded(engine, project.find(name))
 
 
 async def sender_in(
@@ -70,7 +50,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
         raise BadInput(problem)
     if len(order.key) > MAX_KEY_CHARS:
         raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
-    project, name = await locate(engine, order.folder, order.agent)
+    project, name = await lookup.locate(engine, order.folder, order.agent)
 
     def first_or_sender() -> tuple[str, int] | Sender:
         first = engine.reader.keyed(project.path, order.key) if order.key else None
@@ -97,8 +77,7 @@ async def open_session(
 ) -> Session:
     """Opens an agent for the user. It commits together with whatever the caller submits next."""
     with project.promising([name]) as [name]:
-        while await asyncio.to_thread(engine.reader.sessions, id := token_hex(4)):
-            pass
+        id = await engine.unused_id()
         profile = replace(profile, intro=prompts.intro(name, project.name))
         if isolated:
             own = await worktree.create(str(engine.home.folder), project.path, f"{name}-{id}")
@@ -113,7 +92,7 @@ async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) 
         return None
     if not order.agent:
         raise BadInput("Name the agent to steer.")
-    session, agent = await _loaded(engine, project.find(order.agent))
+    session, agent = await lookup.loaded(engine, project.find(order.agent))
     request = agent.request
     if not request or request.stop or request.origin.line:
         return None
@@ -139,7 +118,7 @@ def _unheeded(order: Send, settings: Settings, terms: Terms) -> str:
 async def _request(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted:
     kind = profiles.type_named(sender, order.type)
     known = _addressee(project, order, kind)
-    native = (await _loaded(engine, known))[1].native if known else not kind.program
+    native = (await lookup.loaded(engine, known))[1].native if known else not kind.program
     terms = await profiles.terms(engine, sender, needs_model=native)
     async with dropping_if_refused(engine, terms):
         session, agent, created = await _agent_for(engine, project, sender, order, kind)
@@ -157,7 +136,7 @@ async def _agent_for(
     profile = None
     while True:
         if view := _addressee(project, order, kind):
-            session, agent = await _loaded(engine, view)
+            session, agent = await lookup.loaded(engine, view)
             if order.agent or not (agent.busy or agent.dismissed or session.damaged):
                 return session, agent, False
         elif not profile:
@@ -186,13 +165,6 @@ def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | No
         hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."
         raise BadInput(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
     return None
-
-
-async def _loaded(engine: Engine, view: AgentView) -> tuple[Session, Agent]:
-    session = await engine.session(view.session)
-    if view.name not in session.agents:
-        raise damaged(session.id)
-    return session, session.agents[view.name]
 
 
 def _accepted(session: Session, request: Request, **how: Any) -> Accepted:

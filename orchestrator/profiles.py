@@ -20,7 +20,7 @@ from orchestrator.senders import Sender
 from orchestrator.settings import UNPRICED_MAX_TOKENS
 from orchestrator.setup.instructions import project_file
 from orchestrator.setup.types import AgentType
-from projections.views import brief
+from projections.display import brief
 from tools import catalog, pipeline
 from tools.tool import Tool
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from events import kinds as e
 from projections.calls import subject_of
+from projections.display import brief
 from projections.messages import blocks
-from projections.views import brief
 
 
 def activity(events: Iterable[e.Event]) -> str:

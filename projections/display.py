@@ -1,7 +1,8 @@
-"""Outside text, numbers and times as people read them. No control character gets through."""
+"""Outside text, numbers and times as people read them."""
 
 import re
 
+MAX_BRIEF_CHARS = 200
 # C0 but tab and newline, C1, lone surrogates, and the marks that reorder or break a line.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,6 +19,12 @@ def first_line(text: str, width: int = 160) -> str:
     text = text.strip()
     line = text[:width].partition("\n")[0].rstrip()
     return visible(line if len(line) == len(text) else line + "…")
+
+
+def brief(text: str, limit: int = MAX_BRIEF_CHARS) -> str:
+    """The start of `text`, with its lines run together. Control characters stay."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def count(number: int, noun: str) -> str:

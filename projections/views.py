@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 from events.kinds import QuestionAsked
 from events.values import Usage
 from projections.calls import ready, subject
+from projections.display import brief
 from projections.lines import lines_of
 from projections.session import Agent, Request, Session
 from projections.wire import (
@@ -19,13 +20,6 @@ from projections.wire import (
     Spend,
     State,
 )
-
-MAX_BRIEF_CHARS = 200
-
-
-def brief(text: str, limit: int = MAX_BRIEF_CHARS) -> str:
-    line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def spend(usage: Usage) -> Spend:
@@ -104,7 +98,7 @@ def session_view(agents: list[AgentView], damaged: Iterable[int] = ()) -> Sessio
         agents=len(agents),
         opened_at=first.opened_at,
         updated_at=max(agent.updated_at for agent in agents),
-        usage=Spend(*map(sum, zip(*(astuple(agent.usage) for agent in agents), strict=True))),
+        usage=Spend.total(agent.usage for agent in agents),
         damaged=sorted(damaged),
     )
 

@@ -1,8 +1,10 @@
 """What the daemon's API takes and gives. docs/api.md lists the routes."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from events.values import Answer, Guard, Line, QuestionKind, Status
 
@@ -17,6 +19,10 @@ class Spend(Struct):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     dollars: float = 0.0
+
+    @classmethod
+    def total(cls, spends: Iterable["Spend"]) -> "Spend":
+        return cls(*map(sum, zip(*map(astuple, spends), strict=True)))
 
 
 class AgentView(Struct):

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from events.codec import blob_id
 from tools.paths import Place, open_for_reading, open_parent
+from tools.store import TEMPORARY, stamp_of
 from tools.text import MAX_FILE_BYTES
 from tools.tool import ToolError
 
@@ -55,7 +56,7 @@ def write(place: Place, old: Version, data: bytes, job: str) -> bool:
     try:
         try:
             _write_draft(parent, draft, data, old.status, place)
-            if _stamp(_status(parent, place.name)) != _stamp(old.status):
+            if stamp_of(_status(parent, place.name)) != stamp_of(old.status):
                 return False
             if old.status and old.status.st_nlink > 1:
                 os.fsync(parent)
@@ -89,7 +90,7 @@ def recover(place: Place, before: str, after: str, job: str) -> None:
 
 
 def _draft_name(job: str) -> str:
-    return f".orq-tmp-{blob_id(job.encode())[:16]}"
+    return f"{TEMPORARY}{blob_id(job.encode())[:16]}"
 
 
 def _write_draft(
@@ -137,7 +138,3 @@ def _status(parent: int, name: str) -> os.stat_result | None:
         return os.lstat(name, dir_fd=parent)
     except FileNotFoundError:
         return None
-
-
-def _stamp(status: os.stat_result | None) -> tuple[int, ...]:
-    return (status.st_ino, status.st_size, status.st_ctime_ns) if status else ()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -80,7 +81,7 @@ def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
     secret = place.secret
     free = kind == "read" and not secret
     hooks = hooks_folder(place.folder) if kind == "change" else ""
-    hook = bool(hooks) and _within(place.real, hooks)  # the user's own git will run it
+    hook = bool(hooks) and within(place.real, hooks)  # the user's own git will run it
     return Need(
         tool,
         kind,
@@ -94,7 +95,7 @@ def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
 
 def is_state(real: str, context: Context) -> bool:
     """A worktree lives inside orq's state, and is still its agent's to use."""
-    return _within(real, context.home) and not context.folder.startswith(context.home + "/")
+    return within(real, context.home) and not context.folder.startswith(context.home + "/")
 
 
 def open_parent(place: Place, create: bool = False) -> int:
@@ -151,7 +152,7 @@ def _has_link(folder: str, parts: list[str]) -> bool:
 def _follow(given: str, folder: str) -> Place:
     spelled = os.path.join(folder, given)
     real = os.path.realpath(spelled)
-    if not _within(real, folder):
+    if not within(real, folder):
         tmp = " Only commands reach /tmp." * given.startswith("/tmp/")
         raise OutOfBounds(f"{given} leads outside the project. Tools reach only {folder}.{tmp}")
     path = os.path.relpath(real, folder)
@@ -163,7 +164,14 @@ def _follow(given: str, folder: str) -> Place:
     return Place(folder, path, "" if alias == path or alias.startswith("../") else alias)
 
 
-def _within(path: str, folder: str) -> bool:
+def expand_home(path: str, env: Mapping[str, str]) -> str:
+    """`~` is the sender's home, which need not be the daemon's."""
+    if path == "~" or path.startswith("~/"):
+        return env.get("HOME", os.path.expanduser("~")) + path[1:]
+    return path
+
+
+def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
 
 
@@ -174,7 +182,7 @@ def _is_gits(place: Place) -> bool:
     for part in place.path.split("/"):
         # A repository's own files can be linked into the project, or kept under another name.
         linked = (os.path.realpath(f"{folder}/.git{end}") for end in ("", "/hooks", "/config"))
-        if any(_within(place.real, real) for real in linked):
+        if any(within(place.real, real) for real in linked):
             return True
         if part.lower() in ("hooks", "config") and all(
             os.path.exists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs")

@@ -7,9 +7,10 @@ No daemon may be running.
 import shutil
 from pathlib import Path
 
+from events.files import replace_file
 from events.reader import Reader
 from tools.history import timeline_at
-from tools.store import Store, replace
+from tools.store import Store
 
 SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
 _WORKED = """
@@ -35,7 +36,7 @@ def prune(home: Path, named: set[str], reader: Reader) -> None:
         worked = spans.get(place, [])
         kept = [t for t in timeline_at(place) if any(a <= t.at <= b for a, b in worked)]
         wanted.update(id for taken in kept for id in (taken.tree, taken.extras))
-        replace(place / "timeline", "\n".join(map(str, kept)).encode())
+        replace_file(place / "timeline", "\n".join(map(str, kept)).encode())
         for name in ("index", "state"):  # they name versions that are about to go
             (place / name).unlink(missing_ok=True)
     roots = "".join(f"{id}\n" for id in wanted - store.missing(wanted)).encode()

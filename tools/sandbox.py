@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from tools import jobs, sandbox_git
+from tools.paths import expand_home, within
 from tools.sandbox_scan import Found, scan, secrets_under
 from tools.secrets import is_secret_file
 from tools.shell_needs import Reach
@@ -112,11 +113,11 @@ def build(
             mounts.add(os.path.realpath(private), "--tmpfs")
     mounts.add("/run/orq", "--ro-bind", str(scratch))
     for path in _still_needed(context.env, network):
-        if not _within(path, context.home):
+        if not within(path, context.home):
             mounts.add(path, "--ro-bind", path)
 
     writes = writes and len(found.frozen) <= MAX_FROZEN
-    extra = (os.path.join(folder, _expand(path, context.env)) for path in context.writable)
+    extra = (os.path.join(folder, expand_home(path, context.env)) for path in context.writable)
     mounts.bind([path for path in extra if os.path.exists(path)], writes)
     mounts.bind([folder], writes)
     mounts.bind(filter(None, [data]), writes and reach.git and not context.isolated)
@@ -283,13 +284,3 @@ def _host_sockets() -> list[str]:
         return []
     paths = {os.fsdecode(row[row.index(b" /") + 1 :]) for row in rows if b" /" in row}
     return [path for path in paths if os.path.exists(path) and Path(path).is_socket()]
-
-
-def _expand(path: str, env: dict[str, str]) -> str:
-    if path == "~" or path.startswith("~/"):
-        return env.get("HOME", os.path.expanduser("~")) + path[1:]
-    return path
-
-
-def _within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder + "/")

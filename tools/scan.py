@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from events.codec import blob_id
+from events.files import replace_file
 from tools.git import Git, GitError, joined
 from tools.secrets import is_secret_file
 from tools.store import (
@@ -23,7 +24,6 @@ from tools.store import (
     Store,
     as_text,
     git_mode,
-    replace,
     stamp,
     stamp_of,
     status,
@@ -102,7 +102,7 @@ class Scan:
             state.tree = ""
             if any(os.path.basename(path) == ".gitignore" for path in (*gone, *stored)):
                 state.rules = ""
-            replace(saved, msgspec.msgpack.encode(state))
+            replace_file(saved, msgspec.msgpack.encode(state))
             for path in gone:
                 state.modes.pop(as_text(path), None)
                 state.recent.pop(os.fsencode(path), None)
@@ -110,7 +110,7 @@ class Scan:
             self._add(stored)
             state.tree = self.git.line("write-tree", *["--missing-ok"] * self.bounded)
         if (now := msgspec.msgpack.encode(state)) != known or gone or stored or stand_ins:
-            replace(saved, now)
+            replace_file(saved, now)
         return state
 
     def _follow_rules(self) -> list[str]:
@@ -127,7 +127,7 @@ class Scan:
             inside = os.fsencode(self.store.home.relative_to(self.folder))
             lines.append(b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", inside))
         state.rules, state.exclude = rules, b"\n".join(lines)
-        replace(self.place / "exclude", state.exclude)
+        replace_file(self.place / "exclude", state.exclude)
         ignored = (*self.ls_files, "--cached", "--ignored", "--exclude-standard")
         tracked: set[str] = set()
         if (own / "index").exists():

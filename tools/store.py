@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
+from events.files import replace_file
 from events.values import Change
 from tools.git import Git
 
@@ -44,9 +45,9 @@ class Store:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         for name in ("objects/pack", "refs", "info", "tmp"):
             (self.path / name).mkdir(parents=True, exist_ok=True)
-        replace(self.path / "config", _CONFIG.encode())
-        replace(self.path / "info/attributes", _ATTRIBUTES.encode())
-        replace(self.path / "HEAD", b"ref: refs/heads/unused\n")
+        replace_file(self.path / "config", _CONFIG.encode())
+        replace_file(self.path / "info/attributes", _ATTRIBUTES.encode())
+        replace_file(self.path / "HEAD", b"ref: refs/heads/unused\n")
 
     def about(self, folder: str | Path, purpose: str) -> Path:
         """Where the store keeps what it knows about `folder`."""
@@ -167,15 +168,6 @@ def stamp(path: str | Path) -> str:
 
 def stamp_of(found: os.stat_result | None) -> str:
     return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
-
-
-def replace(path: Path, data: bytes, sync: bool = False) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
-    os.replace(file.name, path)
 
 
 def _octal(found: re.Match[bytes]) -> bytes:

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import msgspec
 
+from events.files import replace_file
 from events.home import Home
 from events.values import Change
 from tools import merge
 from tools.git import Git, joined, off_loop
 from tools.scan import Scan, git_folders
 from tools.secrets import is_secret_file
-from tools.store import Store, differences, listing, replace
+from tools.store import Store, differences, listing
 from tools.tool import ToolError
 
 _FILTER = re.compile(rb"^(?!\s*#).*\sfilter=", re.MULTILINE)
@@ -315,4 +316,4 @@ def _read(folder: str | Path) -> Record:
 
 
 def _write(folder: str | Path, record: Record) -> None:
-    replace(_record_file(folder), msgspec.json.encode(record), sync=True)
+    replace_file(_record_file(folder), msgspec.json.encode(record), sync=True)

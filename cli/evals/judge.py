@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from cli.client import Client
-from cli.errors import Failure
+from cli.errors import Failure, last_line
 from cli.evals import overlay
 from cli.evals.control import doom_tests
 from cli.evals.tasks import Task, copy, fingerprint
@@ -94,7 +94,7 @@ class Judge:
         command = [sys.executable, "-P", "-m", "tools.confine", str(stand_ins)]
         done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)
         if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = last_line(done.stderr)
             raise Failure(f"The check cannot run: {cause}")
         argv, env = json.loads(done.stdout)
         return argv, env

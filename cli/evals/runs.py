@@ -25,6 +25,7 @@ from cli.evals import setups, tasks
 from cli.evals.judge import Judge, Verdict
 from cli.evals.setups import Setup
 from cli.evals.tasks import Task
+from events.files import replace_file
 from projections.display import first_line, visible
 from projections.wire import Accepted, RequestView, Spend
 
@@ -62,7 +63,7 @@ class Series:
         self.folder = store / digest.hexdigest()[:16]
         self.folder.mkdir(exist_ok=True)
         if fresh or not (self.folder / "current").exists():
-            _save(self.folder / "current", os.urandom(6).hex().encode())
+            replace_file(self.folder / "current", os.urandom(6).hex().encode(), sync=True)
         self.id = (self.folder / "current").read_text()
 
     def file(self, number: int) -> Path:
@@ -115,7 +116,7 @@ class Runner:
             output=verdict.output,
         )
         self._go_on()
-        _save(series.file(number), msgspec.json.encode(result))
+        replace_file(series.file(number), msgspec.json.encode(result), sync=True)
         if not self.keep:
             shutil.rmtree(place, ignore_errors=True)
         return result
@@ -143,7 +144,7 @@ class Runner:
             setups.install(setup.type_file, project)
             _commit(project)
             self._go_on()
-            _save(stamp, str(time.time()).encode())
+            replace_file(stamp, str(time.time()).encode(), sync=True)
         return float(stamp.read_text())
 
     def _go_on(self) -> None:
@@ -186,11 +187,3 @@ def _mishap(client: Client, view: RequestView) -> str:
         if event["type"] == "model_failed" and event["kind"] in ("passing", "final"):
             return f"the model failed: {first_line(event['message'])}"
     return ""
-
-
-def _save(path: Path, data: bytes) -> None:
-    with (draft := path.with_suffix(".part")).open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -5,29 +5,25 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Line, Peer
-from orchestrator import intake, profiles, prompts
-from orchestrator.api.http import body_of, committed, engine_of, flag, json, shown
+from orchestrator import intake, lookup, profiles, prompts
+from orchestrator.api.http import (
+    acted_on,
+    body_of,
+    committed,
+    engine_of,
+    flag,
+    json,
+    projects_of,
+    shown,
+)
 from orchestrator.errors import BadInput, Refused
-from orchestrator.roster import Project
 from orchestrator.rules.access import refilled
 from orchestrator.team import conversar, despedir, integrar
-from projections.session import Agent, Session
 from projections.views import agent_view
-from projections.wire import Accepted, Act, Done, Send, Talk
+from projections.wire import Accepted, Done, Send, Talk
 from tools import worktree
 
 routes = web.RouteTableDef()
-
-
-async def projects_of(request: web.Request) -> list[Project]:
-    """The project of `?folder=`, else all of them."""
-    engine, folder = engine_of(request), request.query.get("folder")
-    return [(await intake.locate(engine, folder))[0]] if folder else await engine.roster.all()
-
-
-async def acted_on(request: web.Request) -> tuple[Session, Agent, Act]:
-    act = await body_of(request, Act)
-    return *await intake.agent_at(engine_of(request), act.folder, act.agent), act
 
 
 @routes.post("/requests")
@@ -39,7 +35,7 @@ async def send(request: web.Request) -> web.Response:
 async def agents(request: web.Request) -> web.Response:
     engine = engine_of(request)
     if id := request.query.get("session"):
-        session = await engine.session(id)
+        session = await lookup.session_named(engine, id, None)
         views = [agent_view(session, a) for a in session.agents.values() if not a.subagent_of]
     else:
         views = [view for project in await projects_of(request) for view in project.views()]
@@ -55,7 +51,7 @@ async def agents(request: web.Request) -> web.Response:
 @routes.get("/agent")
 async def agent(request: web.Request) -> web.Response:
     folder, name = request.query.get("folder", ""), request.query.get("name", "")
-    project, name = await intake.locate(engine_of(request), folder, name)
+    project, name = await lookup.locate(engine_of(request), folder, name)
     return await shown(request, project.find(name))
 
 
@@ -115,8 +111,8 @@ async def talk(request: web.Request) -> web.Response:
     engine, order = engine_of(request), await body_of(request, Talk)
     if not 0 < len(topic := order.topic.strip()) <= conversar.MAX_TOPIC_CHARS:
         raise BadInput(f"Give a topic, of at most {conversar.MAX_TOPIC_CHARS} characters.")
-    ours, asker = await intake.agent_at(engine, order.folder, order.agent)
-    theirs, peer = await intake.agent_at(engine, order.folder, order.other)
+    ours, asker = await lookup.agent_at(engine, order.folder, order.agent)
+    theirs, peer = await lookup.agent_at(engine, order.folder, order.other)
     if ours.project == theirs.project:
         raise BadInput("A line joins agents of two projects. Name the other as NAME@PROJECT.")
     if "conversar" not in asker.profile.prompt.tools or theirs.damaged:

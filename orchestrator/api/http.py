@@ -6,8 +6,12 @@ import msgspec
 from aiohttp import web
 
 from events.codec import encode
+from orchestrator import lookup
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
+from orchestrator.roster import Project
+from projections.session import Agent, Session
+from projections.wire import Act
 
 ENGINE = web.AppKey("engine", Engine)
 T = TypeVar("T")
@@ -22,6 +26,17 @@ async def body_of(request: web.Request, shape: type[T]) -> T:
         return msgspec.json.decode(await request.read(), type=shape)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"The body is not a valid {shape.__name__}: {error}") from error
+
+
+async def projects_of(request: web.Request) -> list[Project]:
+    """The project of `?folder=`, else all of them."""
+    engine, folder = engine_of(request), request.query.get("folder")
+    return [(await lookup.locate(engine, folder))[0]] if folder else await engine.roster.all()
+
+
+async def acted_on(request: web.Request) -> tuple[Session, Agent, Act]:
+    act = await body_of(request, Act)
+    return *await lookup.agent_at(engine_of(request), act.folder, act.agent), act
 
 
 def number(text: str) -> int:

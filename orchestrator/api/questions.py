@@ -6,7 +6,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from events.kinds import LineChanged, QuestionAnswered
-from orchestrator import intake
+from orchestrator import lookup
 from orchestrator.api.http import body_of, committed, engine_of, number, shown
 from orchestrator.engine import Engine
 from orchestrator.errors import BadInput
@@ -24,7 +24,7 @@ async def questions(request: web.Request) -> web.Response:
     """A session with an open question is busy, so it is in memory."""
     engine, query = engine_of(request), request.query
     folder, id = query.get("folder"), query.get("session")
-    project = await asyncio.to_thread(intake.project_at, folder) if folder else None
+    project = await asyncio.to_thread(lookup.project_at, folder) if folder else None
     views = [
         question_view(session, question)
         for session in engine.loaded.values()

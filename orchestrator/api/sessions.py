@@ -7,12 +7,10 @@ from heapq import nlargest
 from aiohttp import web
 from msgspec import Raw
 
-from orchestrator import intake
-from orchestrator.api.agents import projects_of
-from orchestrator.api.http import committed, engine_of, flag, number, shown
-from orchestrator.engine import Engine
+from orchestrator import lookup
+from orchestrator.api.http import committed, engine_of, flag, number, projects_of, shown
 from orchestrator.errors import BadInput, Refused
-from projections import names, views
+from projections import views
 from projections.session import Session
 from projections.wire import AgentView
 
@@ -20,33 +18,9 @@ MAX_EVENTS = 10_000
 routes = web.RouteTableDef()
 
 
-async def session_named(engine: Engine, name: str, folder: str | None) -> Session:
-    return await engine.session(await _session_id(engine, name, folder))
-
-
-async def _session_id(engine: Engine, name: str, folder: str | None) -> str:
-    """By its id, its unique start, or, in a folder's project, an agent's name or `last`."""
-    if name in engine.loaded:
-        return name
-    near: list[str] = []
-    if folder:
-        project, bare = await intake.locate(engine, folder, name)
-        if bare == "last" and project.agents:
-            return max(project.views(), key=lambda v: v.updated_at).session
-        if view := project.agents.get(names.key(bare)):
-            return view.session
-        near = project.near(bare)
-    ids = await asyncio.to_thread(engine.reader.sessions, name)
-    if len(ids) == 1:
-        return ids[0]
-    if ids:
-        raise BadInput(f"{len(ids)} sessions start with {name}. Give more of the id.", ids[:20])
-    raise BadInput(f"There is no session {name}. `orq sessions` lists them.", near)
-
-
 async def session_of(request: web.Request) -> Session:
     name, folder = request.match_info["session"], request.query.get("folder")
-    return await session_named(engine_of(request), name, folder)
+    return await lookup.session_named(engine_of(request), name, folder)
 
 
 @routes.get("/sessions")
@@ -90,7 +64,7 @@ async def result(request: web.Request) -> web.Response:
 @routes.get("/sessions/{session}/events")
 async def events(request: web.Request) -> web.Response:
     engine, query = engine_of(request), request.query
-    id = await _session_id(engine, request.match_info["session"], query.get("folder"))
+    id = await lookup.session_id(engine, request.match_info["session"], query.get("folder"))
     count = min(number(query.get("last", "200")), MAX_EVENTS)
     rows = await asyncio.to_thread(engine.reader.latest, id, query.get("agent"), count)
     return await shown(request, [Raw(row) for row in rows])

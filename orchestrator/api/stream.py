@@ -7,7 +7,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from events.codec import readable
-from orchestrator import intake
+from orchestrator import lookup
 from orchestrator.api.http import engine_of, flag, number
 from orchestrator.engine import Engine
 from orchestrator.feed import frame, problem_frame
@@ -20,7 +20,7 @@ routes = web.RouteTableDef()
 async def events(request: web.Request) -> web.StreamResponse:
     engine, query = engine_of(request), request.query
     session, folder = query.get("session"), query.get("folder")
-    project = (await intake.locate(engine, folder))[0] if folder and not session else None
+    project = (await lookup.locate(engine, folder))[0] if folder and not session else None
     after = number(query["after"]) if "after" in query else engine.feed.seq
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     scope = session or (project.path if project else "")

@@ -15,8 +15,8 @@ from orchestrator.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
 from orchestrator.workspaces import workspace
+from projections.display import brief
 from projections.session import Request
-from projections.views import brief
 from tools.pipeline import fit
 
 MAX_REASON_BYTES = 2000

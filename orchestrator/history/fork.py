@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 from itertools import count
-from secrets import token_hex
 
 from msgspec.structs import replace
 
@@ -36,14 +35,11 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
     model = await _model(engine, project, order)
     with project.promising(_new_names(project, team, order.name.strip())) as given:
         renamed = {agent.name: name for agent, name in zip(team, given, strict=True)}
-        while await asyncio.to_thread(engine.reader.sessions, id := token_hex(4)):
-            pass
+        id = await engine.unused_id()
         moved = await _move(past, team, events[-1], {n: f"{renamed[n]}-{id}" for n in renamed})
         session = Session(id)
-        batch = engine.append(
-            session, copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
-        )
-        batch.then.pop()  # not published: a copied result or question is news to nobody
+        copied = copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
+        engine.append(session, copied, publish=False)  # a copied result or question is no news
         for agent in team:
             profile = moved[agent.name]
             if model and agent.native:

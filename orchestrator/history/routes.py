@@ -8,12 +8,10 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from events.kinds import FilesChanged, NoteAdded
-from orchestrator import intake
-from orchestrator.api.agents import acted_on
-from orchestrator.api.http import body_of, committed, engine_of, json
-from orchestrator.api.sessions import session_named
+from orchestrator import lookup
+from orchestrator.api.http import acted_on, body_of, committed, engine_of, json
 from orchestrator.engine import Engine
-from orchestrator.errors import Refused
+from orchestrator.errors import Refused, busy
 from orchestrator.history import fork, undo
 from orchestrator.history.past import Past
 from projections.changes import Fork, Undo, Undone, file_views
@@ -37,10 +35,10 @@ async def diff_request(request: web.Request) -> web.Response:
 @routes.post("/agents/undo")
 async def undo_request(request: web.Request) -> web.Response:
     engine, order = engine_of(request), await body_of(request, Undo)
-    session, agent = await intake.agent_at(engine, order.folder, order.agent)
+    session, agent = await lookup.agent_at(engine, order.folder, order.agent)
     target = undo.request_of(agent, session.requests, order.request)
     if agent.queue:
-        raise Refused(f"{agent.name} is busy. Wait for it, or `orq cancel {agent.name}`.")
+        raise busy(agent.name)
     async with _undoing.setdefault(session.id, asyncio.Lock()):
         past = await _past(engine, session)
         changes, redo = await off_loop(undo.undo, past, agent.name, target.id, order)
@@ -59,7 +57,7 @@ async def undo_request(request: web.Request) -> web.Response:
 @routes.post("/forks")
 async def fork_session(request: web.Request) -> web.Response:
     engine, order = engine_of(request), await body_of(request, Fork)
-    session = await session_named(engine, order.session, order.folder)
+    session = await lookup.session_named(engine, order.session, order.folder)
     return await committed(request, await fork.fork(engine, await _past(engine, session), order))
 
 

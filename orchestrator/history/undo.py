@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from events.files import replace_file
 from events.kinds import RequestStarted, ToolReturned
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
@@ -17,7 +18,6 @@ from projections.session import Agent, Request
 from tools import merge
 from tools.history import UNRECORDED
 from tools.secrets import is_secret_file
-from tools.store import replace
 
 MAX_PATCH_CHARS = 8_000_000
 MAX_NAMES_TOLD = 50
@@ -79,7 +79,7 @@ def undo(past: Past, name: str, number: int, order: Undo) -> tuple[tuple[Change,
         return planned, redo
 
     def write_down(planned: tuple[Change, ...]) -> None:
-        replace(intent, msgspec.json.encode(planned), sync=True)
+        replace_file(intent, msgspec.json.encode(planned), sync=True)
 
     return merge.apply(past.store, folder, merge.inverse(changes), write_down), redo
 

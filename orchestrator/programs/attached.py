@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.codec import encode
-from orchestrator import intake, profiles
+from orchestrator import intake, lookup, profiles
 from orchestrator.engine import Engine, Work
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.programs.passes import Pass, Passes
 from orchestrator.programs.relay import told_of, within
 from orchestrator.rules import words
@@ -43,10 +43,10 @@ async def attach(engine: Engine, order: Attach) -> Pass:
         raise Refused("This token is not for `orq mcp`'s own agent.")
     if held and (request := held.agent.request) and not request.stop:
         return held
-    project, name = await intake.locate(engine, order.folder, order.agent)
+    project, name = await lookup.locate(engine, order.folder, order.agent)
     found = (held.session, held.agent) if held else None
     if not found and names.key(name) in project.agents:
-        found = await intake.agent_at(engine, order.folder, order.agent)
+        found = await lookup.agent_at(engine, order.folder, order.agent)
     if found:
         await _check_free(engine, *found, held, returning=bool(order.token))
     if not (found and found[1].request):
@@ -56,7 +56,7 @@ async def attach(engine: Engine, order: Attach) -> Pass:
             if not found:
                 profile = profiles.attached(engine, sender)
                 session = await intake.open_session(engine, project, name, profile)
-                found = session, next(iter(session.agents.values()))
+                found = session, session.first
             _check_alone(passes, found[1], held)
             received = e.RequestReceived(words.ATTACHED, terms=terms, agent=found[1].name)
             engine.submit(found[0], received)
@@ -90,12 +90,11 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
     """`esperar`. Nothing is lost when its answer is: with nothing new, it repeats the last one."""
     session, agent = held.session, held.agent
     if not (request := agent.request):
-        raise Refused(f"{agent.name} is not working on a request.")
+        raise not_working(agent.name)
 
     def has_turn() -> bool:
-        steered = any(note.steer for note in agent.notes)
         complete = bool(request.round) and not request.outstanding
-        return (steered or complete) and not agent.open_calls and not request.stop
+        return (agent.steered or complete) and not agent.open_calls and not request.stop
 
     def has_news() -> bool:
         asked = {question.question for question in holding_up(session, request)}

@@ -15,7 +15,7 @@ from msgspec import Raw
 from events.codec import encode
 from events.kinds import CallRelayed, QuestionAsked
 from orchestrator.engine import Engine
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.programs.passes import Pass
 from projections.session import Call, Session
 from projections.wire import Relay, Relayed
@@ -28,7 +28,7 @@ MAX_NAME_CHARS = 100
 async def call_tool(engine: Engine, held: Pass, order: Relay) -> Relayed:
     session, agent = held.session, held.agent
     if not agent.request:
-        raise Refused(f"{agent.name} is not working on a request.")
+        raise not_working(agent.name)
     secrets = (*(await engine.senders.get(agent.request.terms.sender)).secrets, held.token)
     name = mask(order.name, secrets)[:MAX_NAME_CHARS]
     try:

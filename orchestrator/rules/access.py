@@ -11,9 +11,9 @@ from orchestrator.rules import words
 from orchestrator.rules.loop import Events, answer_call, next_turn
 from orchestrator.rules.permissions import Verdict, judge
 from projections.calls import arguments, subject
+from projections.display import brief
 from projections.lines import line_key
 from projections.session import Agent, Call, Session
-from projections.views import brief
 
 MESSAGES_PER_EXCHANGE = 2
 

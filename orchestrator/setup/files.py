@@ -2,13 +2,13 @@
 
 import os
 import stat
-import tempfile
 import time
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+from events.files import replace_file
 from orchestrator.errors import BadInput
 
 MAX_FILE_BYTES = 1_000_000
@@ -68,12 +68,6 @@ def write_text(path: Path, text: str) -> None:
     target = path.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = os.path.join(folder, "draft")
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
+        replace_file(target, text.encode(), sync=True)
     except OSError as error:
         raise BadInput(f"{path} cannot be written: {error.strerror}.") from error

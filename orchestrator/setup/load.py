@@ -18,6 +18,7 @@ from orchestrator.setup.layers import Layer, checked, file_layer, settings_of, v
 from orchestrator.setup.servers import expanded
 from orchestrator.setup.trust import Repository, restricts
 from orchestrator.setup.types import BUILT_IN, AgentType, types_in
+from tools.paths import expand_home
 
 
 class Setup(BaseModel):
@@ -90,9 +91,7 @@ def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
 
 
 def _absolute(folder: str, project: str, env: Mapping[str, str]) -> str:
-    if folder == "~" or folder.startswith("~/"):
-        folder = env.get("HOME", os.path.expanduser("~")) + folder[1:]
-    return os.path.normpath(os.path.join(project, folder))
+    return os.path.normpath(os.path.join(project, expand_home(folder, env)))
 
 
 def _usable(

@@ -9,9 +9,10 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec import Struct
 
-from events.home import Home, project_of
+from events.home import Home
 from orchestrator.api.http import body_of, engine_of, json
 from orchestrator.errors import BadInput
+from orchestrator.lookup import project_at
 from orchestrator.setup import config, trust
 from orchestrator.setup.layers import SHORT_FORMS
 from orchestrator.setup.load import load
@@ -32,9 +33,7 @@ Work = Callable[[Home, str, B], object]
 def post(path: str, shape: type[B]) -> Callable[[Work[B]], Work[B]]:
     def register(work: Work[B]) -> Work[B]:
         def run(home: Home, body: B) -> object:
-            if not (os.path.isabs(body.folder) and os.path.isdir(body.folder)):
-                raise BadInput(f"{body.folder!r} is not the absolute path of a folder.")
-            return work(home, project_of(body.folder), body)
+            return work(home, project_at(body.folder), body)
 
         @routes.post(path)
         async def handle(request: web.Request) -> web.Response:

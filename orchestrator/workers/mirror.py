@@ -15,11 +15,12 @@ from pathlib import Path
 
 import msgspec
 
+from events.files import replace_file
 from orchestrator.workers import files
 from orchestrator.workers.courier import Courier
 from orchestrator.workers.wire import Lost, Reply, Seat, Sync, Version
 from tools.jobs import Job
-from tools.store import Store, replace
+from tools.store import Store
 
 FRESH_SECONDS = 60  # so that a team which starts from the same files costs one push
 
@@ -92,7 +93,7 @@ class Mirror:
         """On disk before the call is sent: not even a reboot may let a command go to two seats."""
         folder = Job(str(self.store.home), job).folder
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        replace(folder / "seat", seat.id.encode(), sync=True)
+        replace_file(folder / "seat", seat.id.encode(), sync=True)
         for holder in (folder, folder.parent):
             os.fsync(descriptor := os.open(holder, os.O_RDONLY))
             os.close(descriptor)
@@ -112,7 +113,7 @@ class Mirror:
                 self._write()
 
     def _write(self) -> None:
-        replace(self._file, msgspec.json.encode(self.record), sync=True)
+        replace_file(self._file, msgspec.json.encode(self.record), sync=True)
 
 
 def _publish(

@@ -18,8 +18,8 @@ from orchestrator.workers.courier import Courier, address
 from orchestrator.workers.mirror import Mirror, project_key
 from orchestrator.workers.placement import STOP_SECONDS, Placement
 from orchestrator.workers.pool import Pool
+from projections.display import brief
 from projections.session import Agent, Session
-from projections.views import brief
 from tools.git import off_loop
 from tools.tool import ToolError
 
@@ -75,7 +75,7 @@ class Placements:
 
     async def close(self) -> None:
         """Seats stay taken for the next daemon. Commands go on, unless the user stopped it."""
-        if (self.engine.home.folder / "stopped").exists():
+        if self.engine.home.stopped.exists():
             orders = [p.stop_all() for placed in self._placed.values() for p in placed.values()]
             with suppress(TimeoutError, ToolError):
                 await asyncio.wait_for(asyncio.gather(*orders), STOP_SECONDS)

@@ -234,3 +234,12 @@ def test_large_events_are_read_a_few_at_a_time(used):
     with used.daemon.read() as reader:
         assert len(reader.page("session = ?", ["large"], 0)) == 2
         assert len([*reader.rows("large")]) == 5
+
+
+def test_listing_a_session_that_does_not_exist_does_not_make_one(orq, model):
+    model.on("go", "done")
+    id = orq.send("go", "Ana")["session"]
+    assert list(orq.agents(session=id[:-1])) == ["Ana"]
+    assert orq.get(f"/sessions/{id[:-1]}")["summary"]["session"] == id
+    with pytest.raises(ApiError, match="There is no session"):
+        orq.agents(session="absent")
