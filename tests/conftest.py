@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from crashing import Forked
@@ -17,6 +18,13 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
 settings.load_profile("quick")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each thing that is missing, however many tests need it."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:4} {reason}")
 
 
 @pytest.fixture(scope="session", autouse=True)
