@@ -66,7 +66,7 @@ class _Scanner:
     def __init__(self, folder: str, deny: tuple[str, ...], skip: str) -> None:
         self.folder, self.skip = folder, skip
         self.unreadable = _denied(deny, "leer|buscar") + ["/*"] * ("read" in map(str.strip, deny))
-        self.unwritable = _denied(deny, "editar|escribir")
+        self.unwritable = _denied(deny, "editar|escribir|integrar")
         self.specs = [GitIgnoreSpec.from_lines(p) for p in (self.unreadable, self.unwritable)]
         self.pruned = {name for name in DEPENDENCIES if not any(name in rule for rule in deny)}
         self.listings: dict[str, tuple[tuple[int, int], list[str], Found | None]] = {}

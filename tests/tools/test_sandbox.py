@@ -154,6 +154,7 @@ def test_deny_rules_on_files_hold_for_commands(shop):
     assert succeeding(shop, "touch b", "sh -c 'rm a.txt'", deny=("change",)) == []
     lines = ("touch b", "cat app/db/a", "touch app/db/new", "rm app/db/a", "mv app x")
     assert succeeding(shop, *lines, deny=("editar(app/db/**)",)) == list(lines[:2])
+    assert succeeding(shop, "rm app/db/a", deny=("integrar(app/db/**)",)) == []
     lines = ("grep a a.txt", "grep -x x docs/a", "grep -x x notes.md", "mv docs x")
     assert succeeding(shop, *lines, deny=("leer(docs/**)", "leer(*.md)")) == [lines[0]]
 
