@@ -66,8 +66,8 @@ async def call(context: Context, name: str, **arguments: str) -> None:
 
 async def compare_edits(large: Context, small: Context) -> None:
     path, seconds = "part0/module0/edited.py", {large.folder: [], small.folder: []}
-    for context in (large, small):
-        await call(context, "escribir", ruta=path, contenido="n = 0;")
+    for context, name in ((large, "a"), (small, "b")):  # equal versions would be stored only once
+        await call(context, "escribir", ruta=path, contenido=f"{name} = 0;")
     for n in range(EDITS):
         for context in (large, small):
             start = time.perf_counter()
