@@ -1,4 +1,5 @@
 import os
+import signal
 from collections import Counter
 
 import pytest
@@ -7,6 +8,9 @@ from harness import Daemon, ModelServer, Orq
 from hypothesis import HealthCheck, settings
 
 FOREIGN = ("ANTHROPIC_", "ORQ_", "OTEL_", "XDG_", "GIT_")
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",
