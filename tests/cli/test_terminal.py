@@ -1,5 +1,7 @@
 """The installed command on a real terminal: a private tmux server."""
 
+import os
+import select
 import shlex
 import subprocess
 
@@ -24,6 +26,12 @@ class Terminal:
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
+
+    def has_unread_line(self):
+        """Its echo is no sign of it: the live tree soon draws over that."""
+        device = self.tmux("display-message", "-p", "#{pane_tty}").strip()
+        with open(os.open(device, os.O_RDONLY | os.O_NOCTTY)) as tty:
+            return bool(select.select([tty], [], [], 0)[0])
 
     def shows(self, text):
         return until(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
@@ -54,7 +62,7 @@ def test_questions_are_asked_in_place_and_only_a_deliberate_answer_counts(orq, m
     terminal.run("send", "Ana", "go")
     terminal.shows("thinking")
     terminal.press("y", "Enter")  # before there is a question
-    terminal.shows("y\n")
+    until(terminal.has_unread_line)
     slow.release()
     terminal.shows("[n]o")
     terminal.press("a different file", "Enter")
