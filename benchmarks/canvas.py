@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-TESTS = Path(__file__).parents[1] / "tests"
-sys.path += [str(TESTS), str(TESTS / "canvas")]
+TESTS = Path(__file__).parents[1] / "tests/support"
+sys.path.append(str(TESTS))
 
 from browsing import Canvas, launch, serve  # noqa: E402
 from harness import Daemon, ModelServer, Orq, call, until  # noqa: E402

@@ -26,8 +26,8 @@ from rig import (
     user,
 )
 
-from orchestrator.engine import IDLE_SECONDS
-from orchestrator.scripted.wire import DELTA_CHARS
+from cli.demo.scripted.wire import DELTA_CHARS
+from orchestrator.engine.engine import IDLE_SECONDS
 
 REST_SECONDS = 5
 STREAMS = 1000

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from events.codec import encode
 from events.values import Plan
-from tools import catalog, history, pipeline
+from tools import catalog, pipeline
+from tools.history import snapshots
 from tools.tool import Context, Outcome
 
 ROUNDS = 15
@@ -42,10 +43,10 @@ async def compare(context: Context, label: str, path: str) -> None:
         start = time.perf_counter()
         subprocess.run(["git", "status"], cwd=context.folder, capture_output=True, check=True)
         middle = time.perf_counter()
-        before = await history.snapshot(context)
+        before = await snapshots.snapshot(context)
         if path:
             Path(context.folder, path.format(number)).write_text(f"{label} {number}\n")
-        changes = await history.changes_since(context, before)
+        changes = await snapshots.changes_since(context, before)
         added.append(time.perf_counter() - middle)
         status.append(middle - start)
         if len(changes) != bool(path):
@@ -83,7 +84,7 @@ async def main(files: int) -> None:
         context = Context(str(Path(root, "tree").resolve()), f"{root}/home", "job")
         make_tree(Path(context.folder), files)
         start = time.perf_counter()
-        await history.snapshot(context)
+        await snapshots.snapshot(context)
         print(f"first snapshot of {files} files: {time.perf_counter() - start:.1f} s")
         await compare(context, "a command that changes nothing", "")
         await compare(context, "a command that edits a file", "part0/module0/file0.py")

@@ -10,10 +10,10 @@ from peers.run import standin, write_files
 from rig import Figure, command, finish, medians, memory_bytes, ratio, require, timed, user
 
 from events.codec import decode, encode, link
-from events.log import INSERTS
-from projections.fold import fold
-from projections.session import Session
-from projections.trace import Trace
+from events.log.writer import INSERTS
+from projections.state.fold import fold
+from projections.state.session import Session
+from projections.views.trace import Trace
 
 SESSIONS = 5000
 TURNS = 49  # 201 events

@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator import prompts
+from orchestrator.intake import prompts
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from harness import TOOLS, Daemon, ModelServer, Orq, call
 
 LLAMA = TOOLS / "llama"

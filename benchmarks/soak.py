@@ -16,7 +16,7 @@ from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 
 from crashing import Forked, TeamRun, run_benchmark, script_the_team, tally
 from harness import PATIENCE_SECONDS, ModelServer

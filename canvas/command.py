@@ -8,7 +8,7 @@ import typer
 
 from cli.errors import USAGE, Failure
 from cli.options import options
-from events.home import project_of
+from events.home.paths import project_of
 
 
 def canvas(
@@ -26,7 +26,7 @@ def canvas(
     xterm = xterm_folder()
     import asyncio
 
-    from canvas.server import serve
+    from canvas.server.app import serve
 
     asyncio.run(serve(project_of(options.folder), xterm, port, open_browser))
 

@@ -15,54 +15,57 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from cli.errors import FAILED, USAGE, Failure
 from cli.options import options
-from cli.output import say, show_json
+from cli.terminal.output import say, show_json
 from events.version import VERSION
 
 # Section, then command: its module, which has a function of the same name, and its summary.
 SECTIONS = {
     "Work": {
-        "send": ("cli.send", "Give an agent a task and print its result."),
-        "chat": ("cli.chat", "Hold a conversation with an agent."),
-        "wait": ("cli.send", "Follow an agent's latest request to its result."),
-        "watch": ("cli.watch", "Follow an agent, or the whole project, live."),
-        "questions": ("cli.questions", "List what waits for your answer."),
-        "answer": ("cli.questions", "Answer a question."),
+        "send": ("cli.commands.send", "Give an agent a task and print its result."),
+        "chat": ("cli.commands.chat", "Hold a conversation with an agent."),
+        "wait": ("cli.commands.send", "Follow an agent's latest request to its result."),
+        "watch": ("cli.commands.watch", "Follow an agent, or the whole project, live."),
+        "questions": ("cli.commands.questions", "List what waits for your answer."),
+        "answer": ("cli.commands.questions", "Answer a question."),
         "canvas": ("canvas.command", "Open the project's live canvas in a browser."),
     },
     "Team": {
-        "agents": ("cli.agents", "Draw the tree of agents, with their states."),
-        "cancel": ("cli.agents", "Stop a request and everything that it brought."),
-        "dismiss": ("cli.agents", "Send an agent away. Its memory stays."),
-        "recall": ("cli.agents", "Bring a dismissed agent back."),
-        "clear": ("cli.agents", "Give an agent an empty memory."),
-        "integrate": ("cli.agents", "Bring in an isolated colleague's work."),
-        "talk": ("cli.send", "Open a line between agents of two projects."),
+        "agents": ("cli.commands.agents", "Draw the tree of agents, with their states."),
+        "cancel": ("cli.commands.agents", "Stop a request and everything that it brought."),
+        "dismiss": ("cli.commands.agents", "Send an agent away. Its memory stays."),
+        "recall": ("cli.commands.agents", "Bring a dismissed agent back."),
+        "clear": ("cli.commands.agents", "Give an agent an empty memory."),
+        "integrate": ("cli.commands.agents", "Bring in an isolated colleague's work."),
+        "talk": ("cli.commands.send", "Open a line between agents of two projects."),
     },
     "History": {
-        "sessions": ("cli.sessions", "List sessions, or report on one."),
-        "cost": ("cli.sessions", "Show tokens, cache hits and dollars by agent."),
-        "replay": ("cli.replay", "Rebuild a session's trace from the log alone."),
-        "diff": ("cli.history", "Show what a request changed."),
-        "undo": ("cli.history", "Take back what a request changed."),
-        "fork": ("cli.history", "Start a new session from any event of another."),
-        "export": ("cli.history", "Write a session to a portable file."),
-        "backup": ("cli.history", "Copy the log, also while it is in use."),
-        "forget": ("cli.history", "Remove a session from the log for good."),
+        "sessions": ("cli.commands.sessions", "List sessions, or report on one."),
+        "cost": ("cli.commands.sessions", "Show tokens, cache hits and dollars by agent."),
+        "replay": ("cli.commands.replay", "Rebuild a session's trace from the log alone."),
+        "diff": ("cli.commands.history", "Show what a request changed."),
+        "undo": ("cli.commands.history", "Take back what a request changed."),
+        "fork": ("cli.commands.history", "Start a new session from any event of another."),
+        "export": ("cli.commands.history", "Write a session to a portable file."),
+        "backup": ("cli.commands.history", "Copy the log, also while it is in use."),
+        "forget": ("cli.commands.history", "Remove a session from the log for good."),
     },
     "Set-up": {
-        "demo": ("cli.demo", "See orq work, with no key."),
-        "doctor": ("cli.setup", "Say what is wrong with this set-up and how to mend it."),
-        "config": ("cli.setup", "Show or change settings."),
-        "trust": ("cli.setup", "Let this project's own files grant permissions."),
-        "types": ("cli.setup", "List the agent types."),
-        "daemon": ("cli.daemon", "Start, stop, inspect or install the daemon."),
+        "demo": ("cli.demo.command", "See orq work, with no key."),
+        "doctor": ("cli.commands.setup", "Say what is wrong with this set-up and how to mend it."),
+        "config": ("cli.commands.setup", "Show or change settings."),
+        "trust": ("cli.commands.setup", "Let this project's own files grant permissions."),
+        "types": ("cli.commands.setup", "List the agent types."),
+        "daemon": ("cli.commands.daemon", "Start, stop, inspect or install the daemon."),
     },
     "More": {
-        "eval": ("cli.eval", "Measure how often agents solve a set of tasks."),
-        "scripted": ("cli.demo", "Serve a scripted model."),
-        "mcp": ("cli.mcp", "Serve orq to another agent program over MCP."),
-        "worker": ("cli.workers", "Run colleagues' tools on this machine for a daemon elsewhere."),
-        "workers": ("cli.workers", "List the remote workers."),
+        "eval": ("cli.eval.command", "Measure how often agents solve a set of tasks."),
+        "scripted": ("cli.demo.command", "Serve a scripted model."),
+        "mcp": ("cli.commands.mcp", "Serve orq to another agent program over MCP."),
+        "worker": (
+            "cli.commands.workers",
+            "Run colleagues' tools on this machine for a daemon elsewhere.",
+        ),
+        "workers": ("cli.commands.workers", "List the remote workers."),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
@@ -173,7 +176,7 @@ def main() -> None:
 
 def as_failure(error: Exception) -> Failure:
     """What the user can act on. Anything else is a bug, and keeps its traceback."""
-    from events.schema import LogError
+    from events.log.schema import LogError
 
     if isinstance(error, Failure):
         return error

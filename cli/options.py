@@ -18,12 +18,12 @@ options = Options()
 
 def agent_names(incomplete: str) -> list[str]:
     """For shell completion, which reads the log and never starts a daemon."""
-    from cli.recorded import known_agents
-    from events.home import Home, project_of
-    from events.reader import Reader
-    from events.schema import LogError
-    from projections.display import visible
-    from projections.names import is_subagent
+    from cli.client.recorded import known_agents
+    from events.home.paths import Home, project_of
+    from events.log.reader import Reader
+    from events.log.schema import LogError
+    from projections.state.names import is_subagent
+    from projections.views.display import visible
 
     with suppress(LogError):
         agents = known_agents(Reader(Home().log), project_of(options.folder))

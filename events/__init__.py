@@ -1,1 +1,1 @@
-"""What can happen (`kinds`, `values`), and the log that keeps it (`log`, `reader`)."""
+"""What can happen (`kinds`, `values`), and the log that keeps it (`log`)."""

@@ -18,16 +18,17 @@ import uvloop
 from aiohttp import web
 from structlog.typing import Processor
 
-from events.home import ANOTHER_RUNS, Home
-from events.schema import LogError
-from orchestrator import otel, workspaces
-from orchestrator.aftermath import follow_up
+from events.home.paths import ANOTHER_RUNS, Home
+from events.log.schema import LogError
 from orchestrator.api.app import BUILD, application
+from orchestrator.effects import workspaces
 from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
-from orchestrator.engine import Engine
-from projections.session import Session
-from tools import jobs
+from orchestrator.engine.aftermath import follow_up
+from orchestrator.engine.engine import Engine
+from orchestrator.telemetry import switch as otel
+from projections.state.session import Session
+from tools.jobs import job as jobs
 
 LOCK_TRIES = 20
 MAX_OPEN_FILES = 65_536

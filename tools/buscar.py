@@ -17,8 +17,8 @@ from functools import cache
 from pydantic import Field
 
 from events.values import Need, Plan
-from tools import paths
-from tools.secrets import is_secret_file, mask, mask_head
+from tools.files import paths
+from tools.files.secrets import is_secret_file, mask, mask_head
 from tools.tool import Arguments, Context, Outcome, OutOfBounds, Tool, ToolError
 
 MAX_PATTERN_CHARS = 4_000

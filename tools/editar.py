@@ -2,10 +2,10 @@
 
 from bisect import bisect_left
 
-from tools.edits import Edit, edit_tool
-from tools.paths import Place
-from tools.secrets import MASK, mask
-from tools.text import plain, readable, splice
+from tools.files.edits import Edit, edit_tool
+from tools.files.paths import Place
+from tools.files.secrets import MASK, mask
+from tools.files.text import plain, readable, splice
 from tools.tool import Context, Tool, ToolError
 
 MAX_MATCHES_NAMED = 10

@@ -7,10 +7,14 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from events.values import Plan
-from tools import history, job_report, sandbox, sandbox_git, shell_env
-from tools.jobs import Job, Order, Result
-from tools.secrets import ordered
-from tools.shell_needs import may_show_secrets, needs_of, reach_of
+from tools.files.secrets import ordered
+from tools.history import snapshots
+from tools.jobs import report
+from tools.jobs.job import Job, Order, Result
+from tools.sandbox import bwrap
+from tools.sandbox import git as sandbox_git
+from tools.shell import env as shell_env
+from tools.shell.needs import may_show_secrets, needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -37,7 +41,7 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     job = Job(context.home, context.job)
     await job.wait(stop)  # for a wrapper that an earlier daemon started
     if not stop.is_set() and not await asyncio.to_thread(lambda: job.started):
-        before = "" if plan.read_only else await history.snapshot(context)
+        before = "" if plan.read_only else await snapshots.snapshot(context)
         for attempt in range(SANDBOX_ATTEMPTS):
             if stop.is_set() or (attempt and not await asyncio.to_thread(job.clear_if_unready)):
                 break
@@ -45,18 +49,18 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
             await job.wait(stop)
     outcome, start = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
     if start is not None and not plan.read_only:
-        changes = await history.known_changes(context, start)
+        changes = await snapshots.known_changes(context, start)
         outcome.changes = changes or ()
-        outcome.text = history.UNRECORDED * (changes is None) + outcome.text
+        outcome.text = snapshots.UNRECORDED * (changes is None) + outcome.text
     return outcome
 
 
 def _confined(context: Context) -> bool:
-    return context.sandbox and not sandbox.problem()
+    return context.sandbox and not bwrap.problem()
 
 
 def _writes(plan: Plan, context: Context) -> bool:
-    return not plan.read_only and not sandbox.denies_changes(context)
+    return not plan.read_only and not bwrap.denies_changes(context)
 
 
 def _plan(call: Ejecutar, context: Context) -> Plan:
@@ -73,7 +77,7 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
 def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) -> None:
     if not os.path.isdir(context.folder):
         raise ToolError(f"The command was not run: the folder {context.folder} is gone.")
-    if not (bash := sandbox.program("bash")):
+    if not (bash := bwrap.program("bash")):
         raise ToolError("The command was not run: bash is not installed.")
     job.create()
     argv = [bash, "--norc", "-c", "--", call.comando, "bash"]
@@ -81,13 +85,13 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
     if _confined(context):
         (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
         reach = reach_of(call.comando, context)
-        box = sandbox.build(context, _writes(plan, context), call.red, scratch, reach)
+        box = bwrap.build(context, _writes(plan, context), call.red, scratch, reach)
         env = shell_env.sandboxed(context, box.git_settings)
-        order.argv = [sandbox.program("bwrap"), *argv]
+        order.argv = [bwrap.program("bwrap"), *argv]
         order.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
         order.watched, order.shares_network = box.watched, call.red
     elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
-        raise ToolError(f"The command was not run: {sandbox.problem()}")
+        raise ToolError(f"The command was not run: {bwrap.problem()}")
     else:
         order.env = shell_env.environment(context)
     job.start(order, before)
@@ -106,16 +110,16 @@ def _collect(
 
 
 def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> str:
-    notes = job_report.ending(result, call.segundos)
+    notes = report.ending(result, call.segundos)
     if _confined(context):
         # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
         masked = not plan.read_only and any(mark in call.comando.strip() for mark in "|;\n")
         failed = masked or result.exit != 0 or result.ending == "timeout"
-        notes = job_report.hints(result, context, failed, call.red, _writes(plan, context)) + notes
+        notes = report.hints(result, context, failed, call.red, _writes(plan, context)) + notes
     footer = "\n".join(f"[{note}]" for note in notes)
     room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
     secrets = ordered((*context.secrets, *sandbox_git.credentials(context.folder, context.env)))
-    printed = job_report.output(result, secrets, room).rstrip()
+    printed = report.output(result, secrets, room).rstrip()
     return f"{printed}\n{footer}" if printed else footer
 
 

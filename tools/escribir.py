@@ -1,9 +1,9 @@
 """`escribir`: creates or replaces a file. One that exists keeps its encoding and line ends."""
 
-from tools.edits import Edit, edit_tool
-from tools.paths import Place
-from tools.seen import WHOLE, Seen
-from tools.text import plain, splice
+from tools.files.edits import Edit, edit_tool
+from tools.files.paths import Place
+from tools.files.seen import WHOLE, Seen
+from tools.files.text import plain, splice
 from tools.tool import Context, Tool, ToolError
 
 

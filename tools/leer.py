@@ -10,11 +10,11 @@ from pydantic import Field
 
 from events.codec import blob_id
 from events.values import Plan
-from tools import paths
-from tools.images import is_image, show_image
-from tools.pages import Page, page, page_of_chunks
-from tools.seen import Seen
-from tools.text import MAX_FILE_BYTES, SNIFF_BYTES, encoding_of, readable
+from tools.files import paths
+from tools.files.images import is_image, show_image
+from tools.files.pages import Page, page, page_of_chunks
+from tools.files.seen import Seen
+from tools.files.text import MAX_FILE_BYTES, SNIFF_BYTES, encoding_of, readable
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 MAX_INLINE_BYTES = 32_768  # up to here, a cached file costs less to read than a thread does

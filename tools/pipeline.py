@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from events.errors import Expected
 from events.values import Need, Plan
-from tools.secrets import holds_secret, mask
+from tools.files.secrets import holds_secret, mask
 from tools.tool import Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Line, Peer
-from orchestrator import intake, lookup, profiles, prompts
 from orchestrator.api.http import (
     acted_on,
     body_of,
@@ -17,11 +16,13 @@ from orchestrator.api.http import (
     shown,
 )
 from orchestrator.errors import BadInput, Refused
+from orchestrator.intake import lookup, profiles, prompts
+from orchestrator.intake import send as intake
 from orchestrator.rules.access import refilled
 from orchestrator.team import conversar, despedir, integrar
-from projections.views import agent_view
-from projections.wire import Accepted, Done, Send, Talk
-from tools import worktree
+from projections.views.agents import agent_view
+from projections.wire.api import Accepted, Done, Send, Talk
+from tools.history import worktree
 
 routes = web.RouteTableDef()
 

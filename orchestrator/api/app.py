@@ -8,17 +8,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from events.errors import Expected
-from events.schema import LogError
+from events.log.schema import LogError
 from events.version import build, is_newer
-from orchestrator.api import agents, questions, sessions, stream
+from orchestrator.api import agents, history, programs, questions, sessions, stream
+from orchestrator.api import settings as setup
 from orchestrator.api.http import ENGINE, flag, json
 from orchestrator.crashes import report_crash
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
-from orchestrator.history import routes as history
-from orchestrator.programs import routes as programs
-from orchestrator.setup import routes as setup
-from projections.wire import DaemonStatus, Done, Problem
+from projections.wire.api import DaemonStatus, Done, Problem
 
 MAX_BODY_BYTES = 16_000_000
 BUILD = build()

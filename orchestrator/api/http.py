@@ -6,12 +6,12 @@ import msgspec
 from aiohttp import web
 
 from events.codec import encode
-from orchestrator import lookup
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput
-from orchestrator.roster import Project
-from projections.session import Agent, Session
-from projections.wire import Act
+from orchestrator.intake import lookup
+from projections.state.session import Agent, Session
+from projections.wire.api import Act
 
 ENGINE = web.AppKey("engine", Engine)
 T = TypeVar("T")

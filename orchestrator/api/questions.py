@@ -6,15 +6,15 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from events.kinds import LineChanged, QuestionAnswered
-from orchestrator import lookup
 from orchestrator.api.http import body_of, committed, engine_of, number, shown
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
+from orchestrator.intake import lookup
 from orchestrator.rules.permissions import judge
-from orchestrator.setup.saved import save_rules
-from projections.session import Session
-from projections.views import question_view
-from projections.wire import Done, Reply
+from orchestrator.settings.saved import save_rules
+from projections.state.session import Session
+from projections.views.agents import question_view
+from projections.wire.api import Done, Reply
 
 routes = web.RouteTableDef()
 

@@ -7,12 +7,12 @@ from heapq import nlargest
 from aiohttp import web
 from msgspec import Raw
 
-from orchestrator import lookup
 from orchestrator.api.http import committed, engine_of, flag, number, projects_of, shown
 from orchestrator.errors import BadInput, Refused
-from projections import views
-from projections.session import Session
-from projections.wire import AgentView
+from orchestrator.intake import lookup
+from projections.state.session import Session
+from projections.views import agents as views
+from projections.wire.api import AgentView
 
 MAX_EVENTS = 10_000
 routes = web.RouteTableDef()

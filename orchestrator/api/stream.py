@@ -7,11 +7,11 @@ from contextlib import suppress
 from aiohttp import web
 
 from events.codec import readable
-from orchestrator import lookup
 from orchestrator.api.http import engine_of, flag, number
-from orchestrator.engine import Engine
-from orchestrator.feed import frame, problem_frame
-from orchestrator.roster import Project
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.feed import frame, problem_frame
+from orchestrator.engine.roster import Project
+from orchestrator.intake import lookup
 
 routes = web.RouteTableDef()
 

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from events.kinds import ToolReturned
 from events.values import Plan
-from orchestrator import profiles
-from orchestrator.engine import Work
+from orchestrator.effects.workspaces import workspace
+from orchestrator.engine.engine import Work
+from orchestrator.engine.senders import Sender
+from orchestrator.intake import profiles
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
-from orchestrator.senders import Sender
-from orchestrator.setup.saved import saved_rules
+from orchestrator.settings.saved import saved_rules
 from orchestrator.team import catalog as team
 from orchestrator.team.seat import Seat
-from orchestrator.workspaces import workspace
-from projections.session import Call, Session
+from projections.state.session import Call, Session
 from tools import catalog, pipeline
 from tools.tool import Context, Outcome, Tool
 

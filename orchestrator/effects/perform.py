@@ -8,15 +8,15 @@ from typing import assert_never
 from events import kinds as e
 from events.codec import blob_id
 from events.errors import Expected
-from orchestrator import profiles, prompts
 from orchestrator.crashes import report_crash
 from orchestrator.effects import calls, turns
-from orchestrator.engine import Work
+from orchestrator.effects.workspaces import workspace
+from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
+from orchestrator.intake import profiles, prompts
 from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
-from orchestrator.workspaces import workspace
-from projections.display import brief
-from projections.session import Request
+from projections.state.session import Request
+from projections.views.display import brief
 from tools.pipeline import fit
 
 MAX_REASON_BYTES = 2000

@@ -9,11 +9,11 @@ from functools import partial
 from msgspec import Raw
 
 from events.kinds import ModelFailed, ModelTurn
-from orchestrator.engine import Work
+from orchestrator.effects.workspaces import workspace
+from orchestrator.engine.engine import Work
 from orchestrator.models.outcome import Failure
 from orchestrator.rules.request_body import request_body
-from orchestrator.workspaces import workspace
-from projections.messages import text_of
+from projections.state.messages import text_of
 
 FIRST_RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 60

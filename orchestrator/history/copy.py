@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from orchestrator.rules.loop import Events, settle
-from projections.fold import evolve
-from projections.session import Session
+from projections.state.fold import evolve
+from projections.state.session import Session
 
 ENDED = "Cancelled: the session was forked here."
 CUT_SHORT = "Error: the session was forked before this call returned."

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from events.kinds import Event, RequestReceived
 from events.values import Change
 from orchestrator.history.past import Past
-from projections.changes import Entry
-from tools import history, worktree
-from tools.git import off_loop
-from tools.merge import Conflict
-from tools.scan import stand_in
-from tools.secrets import is_secret_file
-from tools.store import Store, as_path, as_text, git_mode, listing, status
-from tools.worktree import Worktree
+from projections.views.changes import Entry
+from tools.files.secrets import is_secret_file
+from tools.git.run import off_loop
+from tools.history import snapshots, worktree
+from tools.history.merge import Conflict
+from tools.history.scan import stand_in
+from tools.history.store import Store, as_path, as_text, git_mode, listing, status
+from tools.history.worktree import Worktree
 
 Files = dict[str, tuple[int, str]]  # each path's mode and id
 
@@ -65,12 +65,12 @@ def _base(past: Past, folder: str, event: Event) -> _Base:
     """A snapshot from before the user's latest request would miss what the user did meanwhile."""
     sent = (e for e in past.events if isinstance(e, RequestReceived) and e.terms)
     since = max((e.at for e in sent if e.seq <= event.seq), default=event.at)
-    recent = [taken for taken in history.timeline(past.store, folder) if taken.at >= since]
+    recent = [taken for taken in snapshots.timeline(past.store, folder) if taken.at >= since]
     if not recent:  # a worktree that the user has removed
         return _Base(_by_path(worktree.first_files(past.store, folder)))
     taken = max((taken for taken in recent if taken.at <= event.at), default=recent[0])
     files = _by_path(listing(past.store.git, taken.tree))
-    modes = history.extras_of(past.store, taken.extras).modes
+    modes = snapshots.extras_of(past.store, taken.extras).modes
     files |= {path: (mode, files[path][1]) for path, mode in modes.items() if path in files}
     ended = min((other.at for other in recent if other.at > taken.at), default=inf)
     return _Base(files, taken.at if taken.at <= event.at else since, taken.at, ended)

@@ -9,20 +9,21 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Model, Profile
-from orchestrator import intake, profiles
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.copy import copy_into
 from orchestrator.history.files import check_out, files_at
 from orchestrator.history.past import Past
-from orchestrator.roster import Project
-from orchestrator.setup.types import AgentType
-from projections import names
-from projections.changes import Fork, Forked
-from projections.fold import fold
-from projections.session import Agent, Session
-from tools import history
-from tools.git import off_loop
+from orchestrator.intake import profiles
+from orchestrator.intake import send as intake
+from orchestrator.settings.types import AgentType
+from projections.state import names
+from projections.state.fold import fold
+from projections.state.session import Agent, Session
+from projections.views.changes import Fork, Forked
+from tools.git.run import off_loop
+from tools.history import snapshots
 
 MAX_SUFFIX_CHARS = 6
 
@@ -94,7 +95,7 @@ async def _move(
     folders = {agent.name: past.session.agents[agent.name].profile.folder for agent in team}
     files = {}
     for folder in set(folders.values()):  # all of them first: a missing version changes nothing
-        await history.mark(home, folder)
+        await snapshots.mark(home, folder)
         files[folder] = await off_loop(files_at, past, folder, event)
     made: dict[str, str] = {}
     moved = {}

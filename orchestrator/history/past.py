@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from events.reader import Reader
+from events.log.reader import Reader
 from events.values import Change
 from orchestrator.errors import Refused
-from projections.changes import Entry, entries
-from projections.session import Session
-from tools.store import Store
+from projections.state.session import Session
+from projections.views.changes import Entry, entries
+from tools.history.store import Store
 
 
 class Past:

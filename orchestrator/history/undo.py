@@ -8,16 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from events.files import replace_file
+from events.home.files import replace_file
 from events.kinds import RequestStarted, ToolReturned
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
-from projections.changes import Diff, Entry, Undo, brought_by, file_views, net
-from projections.session import Agent, Request
-from tools import merge
-from tools.history import UNRECORDED
-from tools.secrets import is_secret_file
+from projections.state.session import Agent, Request
+from projections.views.changes import Diff, Entry, Undo, brought_by, file_views, net
+from tools.files.secrets import is_secret_file
+from tools.history import merge
+from tools.history.snapshots import UNRECORDED
 
 MAX_PATCH_CHARS = 8_000_000
 MAX_NAMES_TOLD = 50

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
 from events.version import VERSION
-from orchestrator.settings import McpServer
+from orchestrator.settings.schema import McpServer
 from tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 16_000_000

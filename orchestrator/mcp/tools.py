@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ConfigDict
 
 from events.values import Need, Plan
-from orchestrator.settings import McpServer
-from tools.images import show_image
+from orchestrator.settings.schema import McpServer
+from tools.files.images import show_image
+from tools.files.secrets import mask, secret_values
 from tools.pipeline import BadArguments, fit
-from tools.secrets import mask, secret_values
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from orchestrator.models.stream import Stream
 
 if TYPE_CHECKING:
     from orchestrator.models.sdk import Connection
-    from orchestrator.settings import ModelSettings
+    from orchestrator.settings.schema import ModelSettings
 
 Import = Literal["prices", "sdk"]
 

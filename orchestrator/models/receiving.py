@@ -8,11 +8,11 @@ from events.values import Model, Usage
 from orchestrator.models.catalog import count, usage_of
 from orchestrator.models.outcome import Failure, Reply
 from orchestrator.models.stream import Stream
-from projections.messages import BYTES_PER_TOKEN
+from projections.state.messages import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
     from orchestrator.models.sdk import Connection
-    from orchestrator.settings import ModelSettings
+    from orchestrator.settings.schema import ModelSettings
 
 MAX_STREAM_BYTES = 64 * 2**20
 MAX_CONTENT_BYTES = 4 * 2**20

@@ -12,17 +12,18 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.codec import encode
-from orchestrator import intake, lookup, profiles
-from orchestrator.engine import Engine, Work
+from orchestrator.engine.engine import Engine, Work
 from orchestrator.errors import BadInput, Refused, not_working
+from orchestrator.intake import lookup, profiles
+from orchestrator.intake import send as intake
 from orchestrator.programs.passes import Pass, Passes
 from orchestrator.programs.relay import told_of, within
 from orchestrator.rules import words
-from projections import names
-from projections.messages import ASSISTANT, user_text
-from projections.session import Agent, Request, Session
-from projections.views import holding_up
-from projections.wire import Attach, Relayed
+from projections.state import names
+from projections.state.messages import ASSISTANT, user_text
+from projections.state.session import Agent, Request, Session
+from projections.views.agents import holding_up
+from projections.wire.api import Attach, Relayed
 
 RETURN_SECONDS = 10  # for a client to show up, after it attaches or the daemon starts
 RETURN_POLL_SECONDS = 0.1

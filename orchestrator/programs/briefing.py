@@ -2,8 +2,8 @@
 
 import msgspec
 
-from projections.messages import ASSISTANT, user_text
-from projections.session import Agent
+from projections.state.messages import ASSISTANT, user_text
+from projections.state.session import Agent
 
 MAX_TRANSCRIPT_CHARS = 100_000
 EARLIER = "Your conversation so far, for reference only. Do not do any of it again:"

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Change
-from orchestrator.engine import Work
-from projections.session import Session
-from tools import history
-from tools.store import Store
+from orchestrator.engine.engine import Work
+from projections.state.session import Session
+from tools.history import snapshots
+from tools.history.store import Store
 from tools.tool import Context
 
 
@@ -22,7 +22,7 @@ class Changes:
         self._logged: set[tuple[str, str]] = set()
 
     async def begin(self) -> None:
-        self._before = await history.snapshot(self._context)
+        self._before = await snapshots.snapshot(self._context)
         if self._before:
             self._work.engine.feed.listeners.append(self._heard)
 
@@ -31,7 +31,7 @@ class Changes:
         if not self._before:
             return
         wanted = self.anywhere or self.edited
-        found = await history.changes_since(self._context, self._before) if wanted else ()
+        found = await snapshots.changes_since(self._context, self._before) if wanted else ()
         self._before = ""
         self._work.engine.feed.listeners.remove(self._heard)
         self._submit(
@@ -46,9 +46,9 @@ class Changes:
     async def recover(self) -> None:
         """For a turn that an earlier daemon began."""
         home, folder = self._context.home, self._context.folder
-        taken = await asyncio.to_thread(lambda: history.timeline(Store(home), folder))
+        taken = await asyncio.to_thread(lambda: snapshots.timeline(Store(home), folder))
         before = next((str(one) for one in taken if one.at >= self._request.started_at), "")
-        self._submit(await history.changes_since(self._context, before))
+        self._submit(await snapshots.changes_since(self._context, before))
 
     def _submit(self, changes: tuple[Change, ...]) -> None:
         if changes:

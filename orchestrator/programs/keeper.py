@@ -12,7 +12,7 @@ import threading
 import time
 from functools import cache
 
-from tools.job_wrapper import descendants, end_descendants, prepare_process, send
+from tools.jobs.wrapper import descendants, end_descendants, prepare_process, send
 
 GRACE_SECONDS = 1.0  # between TERM and KILL: enough to save a conversation
 CANNOT_RUN = 126

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import cast
 
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import Refused
-from projections.session import Agent, Call, Session
+from projections.state.session import Agent, Call, Session
 
 TOKEN_BYTES = 24
 

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import cast
 
 from events import kinds as e
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
 from orchestrator.programs.passes import Passes
 from orchestrator.programs.program import Program
-from projections.session import Agent, Session
+from projections.state.session import Agent, Session
 
 REST_SECONDS = 300
 ENDING = (e.AgentDismissed, e.MemoryCleared, e.RequestStopped, e.AgentMoved)

@@ -16,13 +16,13 @@ from acp.connection import Connection
 
 from events.errors import Expected
 from events.version import VERSION
+from orchestrator.engine.senders import Sender
 from orchestrator.programs import asking
 from orchestrator.programs.passes import Pass
 from orchestrator.programs.process import Process, printed_by
 from orchestrator.programs.reports import at
 from orchestrator.programs.spending import Bill
-from orchestrator.senders import Sender
-from projections.wire import TOKEN_VARIABLE
+from projections.wire.api import TOKEN_VARIABLE
 
 START_SECONDS = 120
 SILENCE_SECONDS = 3600  # its own commands may be long and quiet

@@ -14,12 +14,12 @@ from msgspec import Raw
 
 from events.codec import encode
 from events.kinds import CallRelayed, QuestionAsked
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.programs.passes import Pass
-from projections.session import Call, Session
-from projections.wire import Relay, Relayed
-from tools.secrets import mask
+from projections.state.session import Call, Session
+from projections.wire.api import Relay, Relayed
+from tools.files.secrets import mask
 
 MAX_OPEN_CALLS = 100
 MAX_NAME_CHARS = 100

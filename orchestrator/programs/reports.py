@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from events.values import Need, Plan
-from tools import paths
+from tools.files import paths
+from tools.files.preview import unified_diff
+from tools.files.secrets import is_secret_file
 from tools.pipeline import fit
-from tools.preview import unified_diff
-from tools.secrets import is_secret_file
-from tools.shell_needs import needs_of
+from tools.shell.needs import needs_of
 from tools.tool import Context, ToolError
 
 MAX_INPUT_BYTES = 100_000

@@ -8,7 +8,8 @@ from msgspec import Raw
 
 from events import kinds as e
 from events.codec import encode
-from orchestrator.engine import Work
+from orchestrator.engine.engine import Work
+from orchestrator.engine.senders import Sender
 from orchestrator.programs import briefing
 from orchestrator.programs.changes import Changes
 from orchestrator.programs.passes import Passes
@@ -17,8 +18,7 @@ from orchestrator.programs.program import Program, ProgramFailed
 from orchestrator.programs.reports import at
 from orchestrator.programs.spending import Bill
 from orchestrator.programs.witness import Witness
-from orchestrator.senders import Sender
-from projections.session import Agent
+from projections.state.session import Agent
 from tools.pipeline import fit
 from tools.tool import Context
 

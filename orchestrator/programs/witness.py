@@ -12,13 +12,13 @@ from events import kinds as e
 from events.codec import encode
 from events.values import Plan
 from orchestrator.effects.calls import with_saved_rules
-from orchestrator.engine import Work
+from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.programs.changes import Changes
 from orchestrator.programs.program import ProgramFailed
 from orchestrator.programs.reports import Report, at
 from orchestrator.rules.decide import Command, Inspected
-from projections.session import Call
+from projections.state.session import Call
 from tools import pipeline
 from tools.tool import Context, ToolError
 

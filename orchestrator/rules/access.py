@@ -10,10 +10,10 @@ from orchestrator.errors import Refused
 from orchestrator.rules import words
 from orchestrator.rules.loop import Events, answer_call, next_turn
 from orchestrator.rules.permissions import Verdict, judge
-from projections.calls import arguments, subject
-from projections.display import brief
-from projections.lines import line_key
-from projections.session import Agent, Call, Session
+from projections.state.calls import arguments, subject
+from projections.state.lines import line_key
+from projections.state.session import Agent, Call, Session
+from projections.views.display import brief
 
 MESSAGES_PER_EXCHANGE = 2
 

@@ -2,8 +2,8 @@
 
 from events.kinds import CompactionStarted, MemoryCompacted
 from orchestrator.rules import words
-from projections.messages import BYTES_PER_TOKEN
-from projections.session import Agent, Session
+from projections.state.messages import BYTES_PER_TOKEN
+from projections.state.session import Agent, Session
 
 MAX_SUMMARY_WORDS = 2000
 

@@ -14,8 +14,8 @@ from events.values import Plan
 from orchestrator.errors import Refused, busy, damaged
 from orchestrator.rules import access, loop, replies, team, words
 from orchestrator.rules.loop import Events
-from projections.fold import evolve
-from projections.session import Agent, Session
+from projections.state.fold import evolve
+from projections.state.session import Agent, Session
 
 
 class Inspected(Struct, frozen=True):

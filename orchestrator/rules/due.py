@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from projections.calls import ready
-from projections.session import Agent
+from projections.state.calls import ready
+from projections.state.session import Agent
 
 MAX_CALLS_AT_ONCE = 32  # each event reconciles them all; a running subagent is not one of them
 

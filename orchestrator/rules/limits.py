@@ -1,6 +1,6 @@
 """Every bound that the rules hold. Each check gives the reason, or nothing."""
 
-from projections.session import Agent, Request, Session
+from projections.state.session import Agent, Request, Session
 
 MAX_TASK_BYTES = 1_000_000
 MAX_QUEUED_REQUESTS = 1000

@@ -11,7 +11,7 @@ from events import kinds as e
 from events.codec import encode
 from events.values import Status
 from orchestrator.rules import compaction, limits, words
-from projections.session import Agent, Call, Request, Session
+from projections.state.session import Agent, Call, Request, Session
 
 Events = Iterator[e.Event]
 MAX_WAKE_CHARS = 100_000

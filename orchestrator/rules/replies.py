@@ -3,8 +3,8 @@
 from events import kinds as e
 from orchestrator.rules import compaction, limits, words
 from orchestrator.rules.loop import Events, answer_call, next_turn, settle, stop
-from projections.messages import BYTES_PER_TOKEN, without_thinking
-from projections.session import Agent, Session
+from projections.state.messages import BYTES_PER_TOKEN, without_thinking
+from projections.state.session import Agent, Session
 
 MIN_TRUNCATED_TOKENS = 1500
 

@@ -5,8 +5,8 @@ mark writes an entry that the next turn reads.
 """
 
 from events.codec import encode
-from projections.messages import ASSISTANT, user_message, without_thinking
-from projections.session import Agent, Request, Session
+from projections.state.messages import ASSISTANT, user_message, without_thinking
+from projections.state.session import Agent, Request, Session
 
 MARK = b',"cache_control":{"type":"ephemeral"}'
 LONG_MARK = b',"cache_control":{"type":"ephemeral","ttl":"1h"}'

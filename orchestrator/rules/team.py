@@ -6,7 +6,7 @@ from events import kinds as e
 from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.rules import limits, words
 from orchestrator.rules.loop import Events, settle, stop
-from projections.session import Agent, Session
+from projections.state.session import Agent, Session
 
 
 def spawn(session: Session, event: e.DelegationSpawned) -> Events:

@@ -2,8 +2,8 @@
 
 import re
 
-from projections.display import brief
-from projections.session import Agent, Request, Session
+from projections.state.session import Agent, Request, Session
+from projections.views.display import brief
 
 MAX_RECEIPT_ITEMS = 20
 MIN_RESULT_CHARS = 200

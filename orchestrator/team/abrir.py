@@ -9,13 +9,13 @@ from pydantic.json_schema import SkipJsonSchema
 
 from events.kinds import DelegationSpawned, RequestReceived
 from events.values import Need, Plan, Profile
-from orchestrator import profiles, prompts
 from orchestrator.errors import Refused
+from orchestrator.intake import profiles, prompts
 from orchestrator.rules import limits
-from orchestrator.setup.types import AgentType
+from orchestrator.settings.types import AgentType
 from orchestrator.team.seat import Seat, team_need
-from projections.names import key
-from tools import worktree
+from projections.state.names import key
+from tools.history import worktree
 from tools.tool import Arguments, Outcome, Tool
 
 

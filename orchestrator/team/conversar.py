@@ -10,13 +10,14 @@ from pydantic import Field
 
 from events.kinds import RequestReceived, RequestStopped
 from events.values import Line, Peer, Plan
-from orchestrator import intake, profiles, prompts
 from orchestrator.errors import Refused
+from orchestrator.intake import profiles, prompts
+from orchestrator.intake import send as intake
 from orchestrator.rules.limits import task_problem
 from orchestrator.team.seat import Seat, team_need
-from projections.lines import line_key
-from projections.session import Request, Session
-from projections.waits import would_circle
+from projections.state.lines import line_key
+from projections.state.session import Request, Session
+from projections.state.waits import would_circle
 from tools.tool import Arguments, Outcome, Tool
 
 MAX_TOPIC_CHARS = 200

@@ -7,7 +7,7 @@ from events.values import Plan
 from orchestrator.errors import Refused
 from orchestrator.rules.limits import task_problem
 from orchestrator.team.seat import Seat, unasked
-from projections.names import key
+from projections.state.names import key
 from tools.tool import Arguments, Outcome, Tool
 
 

@@ -5,7 +5,7 @@ import asyncio
 from events.kinds import AgentDismissed
 from events.values import Plan
 from orchestrator.team.seat import Seat, unasked
-from projections.session import Agent
+from projections.state.session import Agent
 from tools.tool import Arguments, Outcome, Tool
 
 

@@ -8,8 +8,9 @@ from msgspec.structs import astuple, replace
 from events.values import Change, Need, Plan
 from orchestrator.errors import Refused
 from orchestrator.team.seat import Seat
-from projections.session import Agent
-from tools import paths, worktree
+from projections.state.session import Agent
+from tools.files import paths
+from tools.history import worktree
 from tools.tool import Arguments, Context, Outcome, Tool
 
 

@@ -7,8 +7,8 @@ from pydantic import Field
 from events.codec import decode
 from events.values import Plan
 from orchestrator.team.seat import Seat, unasked
-from projections.activity import activity
-from projections.wire import AgentView
+from projections.views.activity import activity
+from projections.wire.api import AgentView
 from tools.tool import Arguments, Outcome, Tool
 
 MAX_EVENTS = 400

@@ -7,13 +7,13 @@ with its observation, so a crash leaves all of the call or none of it.
 from typing import NamedTuple
 
 from events.values import Need, Plan
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
 from orchestrator.rules.decide import Command
 from orchestrator.rules.team import stranger
-from orchestrator.senders import Sender
-from projections.names import key
-from projections.session import Agent, Call, Session
+from projections.state.names import key
+from projections.state.session import Agent, Call, Session
 from tools.tool import Context
 
 

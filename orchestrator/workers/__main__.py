@@ -16,12 +16,13 @@ import msgspec
 import structlog
 
 from events.errors import Expected
-from events.home import Home, project_of
+from events.home.paths import Home, project_of
 from orchestrator.errors import BadInput, Refused
-from orchestrator.settings import Settings
-from orchestrator.setup.load import load
-from tools import jobs, sandbox
-from tools.store import Store
+from orchestrator.settings.load import load
+from orchestrator.settings.schema import Settings
+from tools.history.store import Store
+from tools.jobs import job as jobs
+from tools.sandbox import bwrap
 
 FAILED, USAGE = 1, 2
 JOIN_SECONDS = 12
@@ -39,7 +40,7 @@ async def serve(home: Home, slots: int, settings: Settings) -> None:
                 await anext(client.list_activities("ActivityId='orq'", limit=1))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, leaving.set)
-        if problem := sandbox.problem():
+        if problem := bwrap.problem():
             structlog.get_logger().warning("no_sandbox", why=problem)
         host = Host(name, Store(home.folder), slots, settings, _environment(settings))
         await host.serve(client, leaving)  # the SDK gives up on a key that is revoked

@@ -9,11 +9,11 @@ import threading
 import time
 from pathlib import Path
 
-from events.home import Home
+from events.home.paths import Home
 from orchestrator.workers import files
 from orchestrator.workers.courier import Courier
 from orchestrator.workers.wire import Reply, Seat, Version
-from tools.store import Store, as_path, differences
+from tools.history.store import Store, as_path, differences
 
 KEPT_DAYS = 7  # a colleague that returns within them finds its dependencies and build output
 

@@ -8,8 +8,8 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from orchestrator.errors import BadInput
-from orchestrator.settings import WorkerSettings
-from tools.secrets import mask
+from orchestrator.settings.schema import WorkerSettings
+from tools.files.secrets import mask
 
 MAX_CAUSE_CHARS = 300
 _REFUSED = "refuses orq. Check workers.api_key and the TLS settings"

@@ -14,10 +14,10 @@ from typing import TypeVar
 import msgspec
 
 from orchestrator.workers.wire import Envelope, Seat, Version
-from tools.git import Git, GitError
-from tools.scan import git_folders
-from tools.secrets import mask, secret_values
-from tools.store import FILE, Store
+from tools.files.secrets import mask, secret_values
+from tools.git.run import Git, GitError
+from tools.history.scan import git_folders
+from tools.history.store import FILE, Store
 from tools.tool import ToolError
 
 MAX_INLINE_BYTES = 200_000  # Temporal takes 2 MB, but warns from 256 kB

@@ -8,11 +8,11 @@ from secrets import token_hex
 from typing import Literal
 
 from orchestrator.errors import Refused
-from orchestrator.settings import WorkerSettings
+from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers.courier import Courier, Unreachable, address, without_login
 from orchestrator.workers.wire import Status
-from projections.display import count
-from tools.store import Store
+from projections.views.display import count
+from tools.history.store import Store
 
 PROBE_SECONDS = 12
 

@@ -6,10 +6,10 @@ from hashlib import sha256
 
 from events.values import Change
 from orchestrator.workers.courier import place
-from tools import merge
-from tools.scan import Scan
-from tools.secrets import is_secret_file
-from tools.store import Store, as_text, differences, listing
+from tools.files.secrets import is_secret_file
+from tools.history import merge
+from tools.history.scan import Scan
+from tools.history.store import Store, as_text, differences, listing
 from tools.tool import ToolError
 
 

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import msgspec
 
-from events.files import replace_file
+from events.home.files import replace_file
 from orchestrator.workers import files
 from orchestrator.workers.courier import Courier
 from orchestrator.workers.wire import Lost, Reply, Seat, Sync, Version
-from tools.jobs import Job
-from tools.store import Store
+from tools.history.store import Store
+from tools.jobs.job import Job
 
 FRESH_SECONDS = 60  # so that a team which starts from the same files costs one push
 

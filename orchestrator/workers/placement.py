@@ -19,7 +19,7 @@ from orchestrator.workers.mirror import Mirror
 from orchestrator.workers.pool import Pool, Tell
 from orchestrator.workers.wire import Call, Envelope, Lost, Reply, Seat, Stop, Sync
 from tools import catalog
-from tools.git import off_loop
+from tools.git.run import off_loop
 from tools.tool import Outcome, ToolError
 
 CONFIRMED_SECONDS = 5  # a seat that has been quiet for longer is asked before it gets a command

@@ -23,7 +23,7 @@ from temporalio.common import ActivityIDReusePolicy, RetryPolicy
 from temporalio.exceptions import ActivityAlreadyStartedError, ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from orchestrator.settings import WorkerSettings
+from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers import wire
 from orchestrator.workers.connection import OUTAGES, connect, outage
 from orchestrator.workers.wire import Lost, Seat, Status

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from events.errors import Expected
 from events.values import Plan
-from orchestrator.engine import Engine
+from orchestrator.effects.workspaces import Local
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import Refused
 from orchestrator.workers.doctor import problem
 from orchestrator.workers.wire import Call
-from orchestrator.workspaces import Local
-from projections.session import Agent, Session
+from projections.state.session import Agent, Session
 from tools import catalog
-from tools.secrets import holds_secret
+from tools.files.secrets import holds_secret
 from tools.tool import Context, Outcome, Tool, ToolError
 
 if TYPE_CHECKING:

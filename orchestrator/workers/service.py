@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from events.kinds import Event, FilesChanged, NoteAdded, WorkerAwaited
-from orchestrator.engine import Engine
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
-from orchestrator.senders import Sender
-from orchestrator.settings import WorkerSettings
+from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers.courier import Courier, address
 from orchestrator.workers.mirror import Mirror, project_key
 from orchestrator.workers.placement import STOP_SECONDS, Placement
 from orchestrator.workers.pool import Pool
-from projections.display import brief
-from projections.session import Agent, Session
-from tools.git import off_loop
+from projections.state.session import Agent, Session
+from projections.views.display import brief
+from tools.git.run import off_loop
 from tools.tool import ToolError
 
 MAX_NAMES_CHARS = 1000

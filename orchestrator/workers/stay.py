@@ -12,12 +12,14 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from events.values import Plan
-from orchestrator.settings import Settings
+from orchestrator.settings.schema import Settings
 from orchestrator.workers.clone import Clone, source_of
 from orchestrator.workers.courier import Courier, Unreachable
 from orchestrator.workers.wire import Call, Reply, Seat, Sync, Version
-from tools import catalog, jobs, pipeline, worktree
-from tools.git import off_loop
+from tools import catalog, pipeline
+from tools.git.run import off_loop
+from tools.history import worktree
+from tools.jobs import job as jobs
 from tools.tool import Context, Outcome, ToolError
 
 

@@ -23,14 +23,14 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from events.errors import Expected
 from events.version import VERSION
-from orchestrator.settings import Settings
+from orchestrator.settings.schema import Settings
 from orchestrator.workers import clone, wire
 from orchestrator.workers.courier import Courier, Unreachable
 from orchestrator.workers.stay import Stay
 from orchestrator.workers.wire import Call, Envelope, Seat, Status, Stop, Sync
-from tools import sandbox
-from tools.git import off_loop
-from tools.store import Store
+from tools.git.run import off_loop
+from tools.history.store import Store
+from tools.sandbox import bwrap
 
 IDLE_SECONDS = 600  # then a seat is given up: its daemon is gone, or its colleague is asking
 ARRIVAL_SECONDS = 3  # a seat's first message can overtake the seat
@@ -140,7 +140,7 @@ class Host:
         stays = self.stays.values()
         status = Status(self.name, "ready", VERSION, self.slots, [s.seat.clone for s in stays])
         status.calls, status.load = sum(len(s.tasks) for s in stays), os.getloadavg()[0]
-        status.sandbox = await asyncio.to_thread(sandbox.problem)
+        status.sandbox = await asyncio.to_thread(bwrap.problem)
         return msgpack.encode(status)
 
     async def _held(self, seat: str) -> Stay | None:

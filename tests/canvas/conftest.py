@@ -1,10 +1,9 @@
 import asyncio
 
 import pytest
+from browsing import Canvas, launch, serve
 from harness import needs
 from playwright.sync_api import sync_playwright
-
-from .browsing import Canvas, launch, serve
 
 
 @pytest.fixture(scope="session")

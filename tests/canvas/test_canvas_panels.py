@@ -2,10 +2,9 @@
 
 import re
 
+from browsing import gap
 from harness import broken, call, held, reply_of, until
 from playwright.sync_api import expect
-
-from .browsing import gap
 
 
 def team(orq, model, *names):

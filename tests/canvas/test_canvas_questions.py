@@ -7,8 +7,7 @@ from http.server import ThreadingHTTPServer
 import pytest
 from harness import call, needs, until
 from playwright.sync_api import expect
-
-from .speaking import MODEL, Hub, say
+from speaking import MODEL, Hub, say
 
 
 def hire(orq, model, *names):

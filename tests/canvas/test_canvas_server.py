@@ -12,19 +12,19 @@ from typing import get_args
 from urllib.parse import urlsplit
 
 import pytest
+from browsing import serve
 from harness import until
 
-from canvas import orders, orders_kinds, speech
-from canvas.activities import Activities
 from canvas.command import xterm_folder
-from canvas.remembered import Layout, load
-from canvas.server import PAGE
+from canvas.orders import interpreter, kinds
+from canvas.server import speech
+from canvas.server.activities import Activities
+from canvas.server.app import PAGE
+from canvas.server.remembered import Layout, load
 from cli.errors import Failure
 from events import kinds as k
 from events.values import Guard, Status
-from projections.wire import State
-
-from .browsing import serve
+from projections.wire.api import State
 
 OTHER_ORIGINS = ("http://other.test", "http://127.0.0.1:1", "null")
 SOCKET = {
@@ -143,7 +143,7 @@ def test_everything_that_the_page_says_has_words_in_both_languages():
         assert sorted(re.findall(r"\{\d}", english)) == sorted(re.findall(r"\{\d}", spanish)), key
     code = "".join(file.read_text() for file in PAGE.glob("*.js"))
     needed = set(re.findall(r'\bt\("([\w.]+)"', code))
-    groups = [("unclear", orders.Reason), ("speech", speech.Reason), ("act", orders_kinds.Verb)]
+    groups = [("unclear", interpreter.Reason), ("speech", speech.Reason), ("act", kinds.Verb)]
     for group, keys in *groups, ("state", State), ("state", Status), ("guard", Guard):
         needed |= {f"{group}.{key}" for key in get_args(keys) if key}
     assert needed <= {key for key, _, _ in entries}

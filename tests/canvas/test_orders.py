@@ -7,8 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canvas.orders import MAX_ORDER_CHARS, Act, Order, Talk, Task, Unclear, Which, interpret
-from projections.wire import AgentView
+from canvas.orders.interpreter import (
+    MAX_ORDER_CHARS,
+    Act,
+    Order,
+    Talk,
+    Task,
+    Unclear,
+    Which,
+    interpret,
+)
+from projections.wire.api import AgentView
 
 HERE = "/code/web"
 

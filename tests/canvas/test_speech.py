@@ -6,10 +6,9 @@ import wave
 
 import pytest
 from harness import needs
+from speaking import MODEL
 
-from canvas.speech import MAX_AUDIO_BYTES, MAX_AUDIO_SECONDS, Speech, SpeechUnavailable
-
-from .speaking import MODEL
+from canvas.server.speech import MAX_AUDIO_BYTES, MAX_AUDIO_SECONDS, Speech, SpeechUnavailable
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from harness import call, held, until
 
-from cli import client, process, transport
+from cli.client import api as client
+from cli.client import process, transport
 from cli.errors import Failure
 from events.version import build
 

@@ -9,9 +9,9 @@ import pytest
 from harness import call, needs
 
 from events.codec import blob_id
+from orchestrator.history.verify import verify
 from orchestrator.rules import loop
-from orchestrator.verify import verify
-from projections import requests
+from projections.state import requests
 
 MARKUP = '<b id="x">hi</b><script>alert(1)</script>'
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from harness import call, error, held, until
 
-from cli.client import Client
-from cli.send import submit
+from cli.client.api import Client
+from cli.commands.send import submit
 
 NASTY = "a\x1b[2Jb\x1b]0;t\x07\r\x9b[/x] list[str]"
 OBEYED = set("\x1b\x07\r\x9b")

@@ -7,9 +7,9 @@ from msgspec import Raw
 
 from events import kinds as k
 from events.values import Profile, Prompt, Usage
-from projections.display import first_line, visible
-from projections.selection import Selection
-from projections.trace import Trace
+from projections.views.display import first_line, visible
+from projections.views.selection import Selection
+from projections.views.trace import Trace
 
 PROFILE = Profile(Prompt("", {}), "/ws")
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from events.values import Change, Need, Plan
 from tools import pipeline
-from tools.secrets import MASK
+from tools.files.secrets import MASK
 from tools.tool import Arguments, Outcome, OutOfBounds, Tool, ToolError
 
 

@@ -1,0 +1,164 @@
+"""What an order means once a name is found in it: who is meant, and what is asked of them."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from canvas.orders import words
+from canvas.orders.kinds import Act, Order, Talk, Task, Unclear, Which, ask
+from canvas.orders.names import Match, match, named_in
+from canvas.orders.words import Said
+from projections.wire.api import AgentView
+
+MAX_NAME_WORDS = 3
+
+
+class Name(NamedTuple):
+    heard: str
+    match: Match
+    rest: Said
+
+
+class Team:
+    """The agents that an order may name, seen from one project."""
+
+    def __init__(self, agents: list[AgentView], project: str, spoken: bool) -> None:
+        self.agents = [agent for agent in agents if not agent.subagent]
+        self.project, self.spoken = project, spoken
+        self.here = [agent.name for agent in self.agents if agent.path == project]
+        self.everyone = [agent.name for agent in self.agents]
+
+    def name(self, said: Said, names: list[str]) -> Name | None:
+        """The name that `said` begins with: the longest known one, or else its first word."""
+        for start in (said, said.skip(words.THE_AGENT)):
+            spans, rest = list[Name](), start
+            while len(spans) < MAX_NAME_WORDS and (word := words.WORD.match(rest.text)):
+                heard = f"{spans[-1].heard} {word[1]}" if spans else word[1]
+                rest = rest[word.end() :]
+                spans.append(Name(heard, match(heard, names, self.spoken), rest))
+            if known := [span for span in spans if span.match.same]:
+                longer = spans[spans.index(known[-1]) + 1 :]
+                if longer and _is_full_name(longer[0]):  # "Ana María" is not Ana
+                    return longer[0]._replace(match=Match(known[-1].match.names, sure=False))
+                return known[-1]
+        if not spans or start.after(words.NOT_A_NAME):
+            return None
+        if said.after(words.NOT_A_NAME) and not spans[0].rest.after(words.THAT):
+            return None  # "the reviewer to…" names someone, and "the user for…" does not
+        if spans[0].heard.isdigit():  # "agent 3"
+            heard = said.text[: len(said.text) - len(spans[0].rest.text)].strip()
+            return Name(heard, match(heard, names, self.spoken), spans[0].rest)
+        return spans[0]
+
+    def is_known(self, said: Said) -> bool:
+        name = self.name(said, self.everyone)
+        return name is not None and name.match.same
+
+    def resolve(self, name: Name, order: Callable[[str], Order], *others: Order) -> Order:
+        """The order for the agent named; in doubt, a choice of the likely ones and `others`."""
+        if name.match.sure:
+            return order(name.match.names[0])
+        if not name.match.names and match(name.heard, self.everyone, self.spoken).same:
+            return Unclear("other_project")
+        return ask(name.heard, [*map(order, name.match.names), *others])
+
+    def address(self, name: Name, *others: Order) -> Order:
+        """The order given by what follows a name."""
+        if not (rest := self.in_this_project(name.rest)):
+            return Unclear("other_project")
+        joined = rest.after(words.AND) or rest.after(words.CORRECTION)
+        if second := self.name((joined or rest).skip(words.COMMA), self.everyone):
+            if joined and (about := second.rest.after(words.TALK_TOGETHER)):
+                other = Said.of(f"{second.heard} {about.text}")
+                return self.resolve(name, lambda a: self.talk(a, other) or Unclear("no_topic"))
+            # "Ana and Bruno", "Ana, no, Bruno": an order goes to one agent.
+            if second.match.same and (joined or second.rest.after(words.COMMA)):
+                both = [n for n in name.match.names + second.match.names if n in self.here]
+                heard = f"{name.heard}, {second.heard}"
+                return ask(heard, [self.command(agent, second.rest) for agent in both])
+        first = self.command(name.heard, rest)
+        first = first.options[0] if isinstance(first, Which) else first
+        if isinstance(first, Task) and not name.match.same:
+            others = (Task(name.heard.replace(" ", "-"), first.text, new=True), *others)
+        return self.resolve(name, lambda agent: self.command(agent, rest), *others)
+
+    def in_this_project(self, rest: Said) -> Said | None:
+        """What follows a name, past "of project X" if X is this project. None if it is another."""
+        if not (after := rest.after(words.OF_PROJECT)):
+            return rest
+        project = self.name(after.skip(words.PROJECT), [agent.project for agent in self.agents])
+        if not project:
+            return rest
+        meant = after.after(words.PROJECT) or project.rest.after(words.PROJECT)
+        if not project.match.same:
+            return None if meant or rest.text.startswith("@") else rest
+        joins = project.rest.after(words.PAUSE) or project.rest.after(words.THAT)
+        if rest.after(words.COMMA) and not (meant or joins):
+            return rest  # "Ana, in tienda the cart fails"
+        paths = {agent.path for agent in self.agents if agent.project in project.match.names}
+        return project.rest.skip(words.PROJECT) if self.project in paths else None
+
+    def command(self, agent: str, rest: Said) -> Order:
+        said = content(rest)
+        for verb, wording in words.TOLD_TO.items():
+            if (after := said.after(wording)) and after.after(words.END):
+                return Act(verb, agent)
+        other = said.skip(words.FILLER).after(words.TALK_TO)
+        talk = other and self.talk(agent, other)
+        return talk if talk and talk != Unclear("same_project") else self.task(agent, said)
+
+    def task(self, agent: str, said: Said) -> Order:
+        if said.after(words.END):
+            return Unclear("no_task")
+        if self.spoken and is_answer(said):
+            return Unclear("answer")
+        # It may be two orders, as in "tell Ana to lint and Bruno to test".
+        if others := [name for name in named_in(said.text, self.here) if name != agent]:
+            return ask(others[0], [Task(agent, said.text)])
+        return Task(agent, said.text)
+
+    def talk(self, agent: str, said: Said) -> Order | None:
+        """Luis of project tienda about…"""
+        about = words.ABOUT.search(said.folded) or words.OF_TOPIC.search(said.folded)
+        who = said[: about.start()] if about else said
+        if not (name := self.name(who, self.everyone)):
+            return None
+        if not about or said[about.end() :].after(words.END):
+            return Unclear("no_topic")
+        peers, sure = self.agents, True
+        if not name.rest.after(words.END):
+            where = name.rest.skip(words.OF_PROJECT).skip(words.PROJECT)
+            project = self.name(where, [peer.project for peer in self.agents])
+            if not project or not project.match.names:
+                return Unclear("unknown_project")
+            peers = [peer for peer in peers if peer.project in project.match.names]
+            sure = project.match.sure
+        near = match(name.heard, [a.name for a in peers if a.path == self.project], self.spoken)
+        peers = [peer for peer in peers if peer.path != self.project]
+        found = match(name.heard, [peer.name for peer in peers], self.spoken)
+        if near.same and not found.same:
+            return Unclear("same_project")
+        talks: list[Order] = [
+            Talk(agent, f"{peer.name}@{peer.project}", said.text[about.end() :])
+            for peer in peers
+            if peer.name in found.names
+        ]
+        sure = sure and found.sure and len(talks) == 1 and not near.same
+        return talks[0] if sure else ask(name.heard, talks)
+
+
+def content(rest: Said) -> Said:
+    """What is asked of an agent, without the words that join it to the name."""
+    is_question = rest.text.lstrip().lower().startswith("qué")
+    said = rest.after(words.PAUSE) or (rest if is_question else rest.skip(words.THAT))
+    return Said(said.text.strip(), said.folded.strip())
+
+
+def _is_full_name(name: Name) -> bool:
+    return name.heard.istitle() and bool(
+        name.rest.after(words.THAT) or name.rest.after(words.PAUSE)
+    )
+
+
+def is_answer(said: Said) -> bool:
+    return words.ANSWERS.issuperset(re.findall(r"\w+", said.folded))

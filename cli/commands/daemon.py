@@ -1,0 +1,85 @@
+"""`orq daemon`. Only `start` and `restart` ever start it."""
+
+import os
+import sys
+import time
+from collections import deque
+from typing import Annotated, Literal
+
+import typer
+
+from cli.client import process
+from cli.errors import FAILED, USAGE, Failure
+from cli.options import options
+from cli.terminal.output import report, say, show, show_json
+from events.home.paths import Home
+from projections.wire.api import DaemonStatus
+
+FOLLOW_SECONDS = 0.2
+Action = Literal["start", "stop", "restart", "status", "logs", "install"]
+
+
+def daemon(
+    action: Annotated[Action, typer.Argument(metavar="[ACTION]", hidden=True)] = "start",
+    foreground: Annotated[bool, typer.Option("--foreground", help="start: stay attached.")] = False,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", metavar="N", min=0, help="logs: how many.")
+    ] = 50,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="logs: keep printing.")] = False,
+) -> None:
+    """Start, stop, inspect or install the daemon. Other commands start it when they need it.
+
+    \b
+    start    Start it in the background, unless it runs. The default.
+    stop     End it and its running commands. Requests go on at the next start.
+    restart  Replace it, ending nothing.
+    status   Say whether it runs.
+    logs     Print the end of its own log.
+    install  Write a user service, so that work resumes after a reboot.
+    """
+    home = Home()
+    if foreground and action != "start":
+        raise Failure(f"--foreground goes with `start`, not `{action}`.", USAGE)
+    if foreground:
+        home.create()
+        os.chdir("/")
+        os.execve(sys.executable, [*process.COMMAND, "--foreground"], process.environment(home))
+    match action:
+        case "start":
+            describe(process.start(home))
+        case "restart":
+            describe(process.restart(home))
+        case "stop":
+            text = "The daemon stopped." if process.stop(home) else "The daemon is not running."
+            report(DaemonStatus(running=False), text)
+        case "status":
+            describe(process.status(home))
+        case "logs":
+            print_log(home, lines, follow)
+        case "install":
+            from cli.client.service import install
+
+            install(home)
+
+
+def describe(status: DaemonStatus) -> None:
+    state = f"running (pid {status.pid})" if status.running else "not running"
+    report(status, f"The daemon is {state}.")
+    if status.problem:
+        say(status.problem, "red")
+        raise typer.Exit(FAILED)
+
+
+def print_log(home: Home, lines: int, follow: bool) -> None:
+    if not home.daemon_log.exists():
+        raise Failure(f"There is no {home.daemon_log}: no daemon has run in the background.")
+    with open(home.daemon_log, encoding="utf-8", errors="replace") as log:
+        batch = list(deque(log, lines))
+        while True:
+            for line in batch:
+                show_json({"line": line.rstrip()}) if options.json else show(line.rstrip())
+            if not follow:
+                return
+            sys.stdout.flush()
+            time.sleep(FOLLOW_SECONDS)
+            batch = log.readlines()

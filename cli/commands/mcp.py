@@ -1,0 +1,155 @@
+"""`orq mcp`: the team's tools over MCP on stdio, for one agent. The daemon decides everything."""
+
+import asyncio
+import os
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from cli.client import process
+from cli.client.api import Client, route
+from cli.client.threads import abandonable
+from cli.client.transport import LOST, Absent, call
+from cli.errors import USAGE, Failure
+from cli.flags import (
+    Allow,
+    Budget,
+    Deny,
+    Effort,
+    Model,
+    Timeout,
+    Tokens,
+    Turns,
+    Yes,
+    flag,
+    settings_of,
+)
+from cli.options import options
+from events.version import VERSION
+from projections.wire import api as wire
+
+RETURN_POLL_SECONDS = 0.25
+INSTRUCTIONS = (
+    "For large, separable work, abrir colleagues, with tasks that stand alone. Then call esperar: "
+    "it gives all their results at once."
+)
+Name = Annotated[
+    str, typer.Argument(metavar="[NAME]", help="The agent to be. Default: a new one each time.")
+]
+Patience = Annotated[
+    float, flag("--call-seconds", "Answer each call within this time. Default: 45.", "SECONDS")
+]
+
+
+class Guest(Client):
+    """Inside a program that a daemon started. It ends with that daemon, so it starts no other."""
+
+    def _revive(self) -> None:
+        raise Failure("The daemon that started this program has stopped.")
+
+
+class Seat:
+    """The agent that this process speaks as. With no `token`, its first call opens one."""
+
+    def __init__(self, name: str, token: str, settings: dict[str, Any], seconds: float) -> None:
+        self.given = bool(token)
+        self._client = (Guest if token else Client)(options.folder)
+        self._name, self._token, self._settings, self._seconds = name, token, settings, seconds
+        self._lock = threading.Lock()
+
+    def tools(self) -> list[dict[str, Any]]:
+        token = self._token if self.given else ""
+        return self._client.get("/programs/tools", wire.Offer, token=token).tools
+
+    def call(self, name: str, arguments: dict[str, Any]) -> wire.Relayed:
+        try:
+            if not self.given:
+                self._attach()
+            order = wire.Relay(self._token, name, arguments, self._seconds)
+            return self._client.post("/programs/call", order, wire.Relayed)
+        except Failure as failure:
+            return wire.Relayed(str(failure), error=True)
+
+    def _attach(self) -> None:
+        with self._lock:
+            caller = self._client.caller(self._settings)
+            order = wire.Attach(agent=self._name, token=self._token, **caller)
+            given = self._client.post("/programs/attach", order, wire.Attached)
+            if given.token != self._token:
+                threading.Thread(target=self._stay, args=[given.token], daemon=True).start()
+            self._name, self._token = given.agent, given.token
+
+    def _stay(self, token: str) -> None:
+        """Tells the daemon that the client is here, and the next daemon too. It starts none."""
+        home = self._client.home
+        with suppress(Failure):
+            with suppress(Absent, *LOST):
+                call(home, "GET", route("/programs/presence", {"token": token}))
+            while True:
+                time.sleep(RETURN_POLL_SECONDS)
+                if process.status(home).running:
+                    return self._attach()
+
+
+def mcp(
+    context: typer.Context,
+    name: Name = "",
+    yes: Yes = False,
+    allow: Allow = None,
+    deny: Deny = None,
+    model: Model = None,
+    effort: Effort = None,
+    max_turns: Turns = None,
+    budget: Budget = None,
+    max_tokens: Tokens = None,
+    timeout: Timeout = None,
+    call_seconds: Patience = 45,
+) -> None:
+    """Serve the team's tools over MCP on stdio, to an agent program that you run.
+
+    The program becomes an agent of this project: it opens colleagues and waits for them with
+    `esperar`. The flags bind all that it brings. For Claude Code: claude mcp add orq -- orq mcp
+    """
+    if not 0 < call_seconds <= wire.MAX_CALL_SECONDS:
+        raise Failure(
+            f"--call-seconds takes more than 0, and at most {wire.MAX_CALL_SECONDS}.", USAGE
+        )
+    seat = Seat(name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings_of(context), call_seconds)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_serve(seat))
+
+
+async def _serve(seat: Seat) -> None:
+    try:
+        from mcp import MCPError, types
+        from mcp.server import Server
+        from mcp.server.stdio import stdio_server
+    except ImportError:
+        how = "In orq's source folder, run `pipx install --force '.[mcp]'`."
+        raise Failure(f"`orq mcp` needs orq's `mcp` extra. {how}", USAGE) from None
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        try:
+            offered = await abandonable(seat.tools)
+        except Failure as failure:
+            raise MCPError(types.INTERNAL_ERROR, str(failure)) from None
+        return types.ListToolsResult(tools=[types.Tool(**tool) for tool in offered])
+
+    async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
+        answer = await abandonable(partial(seat.call, asked.name, asked.arguments or {}))
+        content = types.TextContent(type="text", text=answer.text)
+        return types.CallToolResult(content=[content], is_error=answer.error)
+
+    server = Server(
+        "orq",
+        version=VERSION,
+        instructions=None if seat.given else INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())

@@ -1,0 +1,175 @@
+"""`orq config`, `trust`, `types` and `doctor`."""
+
+import subprocess
+import sys
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from cli.client import process
+from cli.client.api import Client
+from cli.commands.questions import can_ask, read_line
+from cli.errors import FAILED, USAGE, Failure, last_line
+from cli.options import options
+from cli.terminal.output import paint, report, say, show, show_json, table
+from events.home.paths import Home
+from projections.wire.api import Caller, Done
+
+DOCTOR = [sys.executable, "-P", "-m", "orchestrator.doctor"]
+COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+def config(
+    key: Annotated[str, typer.Argument(metavar="[KEY]", help="Such as model.name.")] = "",
+    value: Annotated[
+        str | None, typer.Argument(metavar="[VALUE]", help="A list goes between commas.")
+    ] = None,
+    unset: Annotated[bool, typer.Option("--unset", help="Remove KEY from your file.")] = False,
+) -> None:
+    """Show every setting and what set it, show one, or save one in your own orq.toml."""
+    client = Client(options.folder)
+    if unset and (value is not None or not key):
+        raise Failure("--unset takes a key and no value.", USAGE)
+    if unset or value is not None:
+        done = client.post("/settings/write", Caller(**client.caller({key: value})), Done, True)
+        report(done, done.text)
+        return
+    settings = client.post("/settings/read", Caller(**client.caller()), dict[str, Any], True)
+    if (key := "model.name" if key == "model" else key) in settings:
+        report(settings[key], _text(settings[key]["value"]))
+        return
+    chosen = {name: one for name, one in settings.items() if key in ("", name.partition(".")[0])}
+    if not chosen:
+        near = [f"Did you mean {name}?" for name in get_close_matches(key.lower(), settings, 1)]
+        hint = near[0] if near else "`orq config` lists them."
+        raise Failure(f"There is no setting {key!r}. {hint}", USAGE)
+    if options.json:
+        show_json(chosen)
+        return
+    for name, one in chosen.items():
+        default = one["source"] == "default"
+        line = paint(
+            f"{name} = {msgspec.json.encode(one['value']).decode()}".ljust(36),
+            "" if default else "bold",
+        )
+        print(line, paint(f"# {one['help'] if default else 'from ' + one['source']}", "dim"))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def trust(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Trust them without asking.")] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting them.")] = False,
+) -> None:
+    """Show what this project's own files would grant, and trust them until they change."""
+    client = Client(options.folder)
+
+    def ask(route: str, **more: str) -> dict[str, Any]:
+        return client.post(route, {"folder": client.folder, **more}, dict[str, Any], True)
+
+    if revoke:
+        report(ask("/trust/revoke"), "This project's files now grant nothing.")
+        return
+    offer = ask("/trust/read")
+    for warning in offer["warnings"]:
+        say(warning, "yellow")
+    if not offer["grants"]:
+        report(offer, "This project's files ask for nothing that needs trust.")
+        return
+    tell = say if options.json else show
+    tell(f"The files in {offer['project']} {'grant' if offer['trusted'] else 'would grant'}:")
+    for grant in offer["grants"]:
+        tell(f"  {grant}")
+    if not offer["trusted"]:
+        tell("Servers, programs and `notify` run as you, outside the sandbox.")
+        if not yes and not can_ask():
+            raise Failure("Nothing was trusted. Run `orq trust --yes` to accept this.", USAGE)
+        if not yes and not _agrees():
+            raise Failure("Nothing was trusted.")
+        offer = ask("/trust/write", digest=offer["digest"])
+    report(offer, "Trusted, until these files change. `orq trust --revoke` takes it back.")
+
+
+def _agrees() -> bool:
+    try:
+        return (read_line("Trust them? [y/N]") or "").lower() in ("y", "yes", "s", "si", "sí")
+    except EOFError:
+        return False
+
+
+def types(
+    name: Annotated[str, typer.Argument(metavar="[NAME]", help="Show this one in full.")] = "",
+) -> None:
+    """List the agent types: orq's built-in programs, and those of your and the project's files."""
+    client = Client(options.folder)
+    answer = client.post("/types", Caller(**client.caller()), dict[str, Any], True)
+    for warning in answer["warnings"]:
+        say(warning, "yellow")
+    kinds = {kind["name"]: kind for kind in answer["types"]}
+    if name and name.lower() not in kinds:
+        near = get_close_matches(name.lower(), kinds)
+        raise Failure(f"There is no agent type {name!r}. `orq types` lists them.", USAGE, near)
+    if name:
+        kind = kinds[name.lower()]
+        fields = {key: _text(value) for key, value in kind.items() if value and key != "prompt"}
+        lines = [f"{key}: {text}" for key, text in (fields | {"tools": _tools(kind)}).items()]
+        report(kind, "\n".join((*lines, "", kind["prompt"])).strip())
+    elif options.json:
+        show_json(answer["types"])
+    else:
+        table(map(_row, kinds.values()), ("type", "runs", "description"))
+
+
+def _tools(kind: dict[str, Any]) -> str:
+    return "all" if kind["tools"] is None else ", ".join(kind["tools"]) or "none"
+
+
+def _row(kind: dict[str, Any]) -> tuple[str, str, str]:
+    about = kind["description"].partition("\n")[0]
+    if not kind["installed"]:
+        about = f"{about} (not installed{': ' + kind['install'] if kind['install'] else ''})"
+    runs = kind["program"][0].rpartition("/")[2] if kind["program"] else kind["model"] or "orq"
+    return kind["name"], runs, about
+
+
+def doctor() -> None:
+    """Check the settings, the model, the sandbox, the log and the daemon. Exit 1 on an error."""
+    with subprocess.Popen(
+        DOCTOR, cwd=options.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as checks:
+        daemon = _daemon()
+        found, said = checks.communicate()
+    if checks.returncode:
+        last = last_line(said)
+        findings = [_finding("install", "error", f"The checks cannot run ({last}). Reinstall orq.")]
+    else:
+        findings = msgspec.json.decode(found)
+    findings.append(daemon)
+    if options.json:
+        show_json(findings)
+    else:
+        for one in findings:
+            state = paint(one["state"].ljust(7), COLOURS[one["state"]])
+            print(state, one["check"].ljust(8), paint(one["text"]))
+    if any(one["state"] == "error" for one in findings):
+        raise typer.Exit(FAILED)
+
+
+def _daemon() -> dict[str, str]:
+    home = Home()
+    try:
+        status = process.start(home, unless_stopped=process.stopped_on_purpose(home))
+    except (Failure, OSError) as error:
+        return _finding("daemon", "error", str(error))
+    if status.problem:
+        return _finding("daemon", "error", status.problem)
+    text = f"running, pid {status.pid}" if status.running else "stopped; `orq daemon` starts it"
+    return _finding("daemon", "ok", text)
+
+
+def _finding(check: str, state: str, text: str) -> dict[str, str]:
+    return {"check": check, "state": state, "text": text}

@@ -1,0 +1,66 @@
+"""`orq worker` and `orq workers`. They talk to Temporal themselves, and need no daemon."""
+
+import os
+import subprocess
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from cli.errors import Failure, last_line
+from cli.options import options
+from cli.terminal.output import say, show_json, table
+
+PROGRAM = [sys.executable, "-P", "-m", "orchestrator.workers"]
+MAX_SLOTS = 1000
+
+Address = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="The Temporal server. Default: workers.address.")
+]
+
+
+def worker(
+    folder: Annotated[
+        str, typer.Option("--dir", metavar="FOLDER", help="Its own, for clones and commands.")
+    ],
+    address: Address = "",
+    slots: Annotated[
+        int | None,
+        typer.Option(min=1, max=MAX_SLOTS, help="Colleagues at once. Default: one a processor."),
+    ] = None,
+) -> None:
+    """Run colleagues' tools on this machine, for daemons elsewhere, until Ctrl-C."""
+    if not folder:
+        raise typer.BadParameter("Give a folder.", param_hint="--dir")
+    os.chdir(options.folder)
+    words = [folder, str(slots or os.cpu_count() or 1), _flags(address)]
+    os.execv(sys.executable, [*PROGRAM, "serve", *words])
+
+
+def workers(address: Address = "") -> None:
+    """List the remote workers and their load."""
+    command = [*PROGRAM, "list", _flags(address)]
+    done = subprocess.run(command, cwd=options.folder, capture_output=True)
+    if done.returncode:
+        said = last_line(done.stderr)
+        raise Failure(said.removeprefix("orq: "), done.returncode)
+    found = msgspec.json.decode(done.stdout)
+    if options.json:
+        show_json(found)
+    elif found:
+        table(list(map(_row, found)), ["worker", "state", "slots", "calls", "load", "colleagues"])
+    else:
+        say("No worker has joined. Start one with `orq worker`.")
+
+
+def _row(worker: dict[str, Any]) -> list[Any]:
+    if worker["state"] != "ready":
+        return [worker["name"], (worker["state"], "yellow"), "", "", "", ""]
+    used = f"{len(worker['colleagues'])}/{worker['slots']}"
+    load = used, str(worker["calls"]), f"{worker['load']:.1f}"
+    return [worker["name"], ("ready", "green"), *load, ", ".join(worker["colleagues"])]
+
+
+def _flags(address: str) -> str:
+    return msgspec.json.encode({"workers.address": address} if address else {}).decode()

@@ -1,0 +1,189 @@
+"""One run: a fresh copy, one request, one verdict. Each step can be repeated, and is paid once.
+
+A run's key names its copy, its request and its saved result, so an eval that is started again
+finds each run wherever it stopped.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Any, Literal
+
+import msgspec
+from platformdirs import user_cache_dir
+
+from cli.client.api import Client
+from cli.errors import Failure
+from cli.eval import setups, tasks
+from cli.eval.judge import Judge, Verdict
+from cli.eval.setups import Setup
+from cli.eval.tasks import Task
+from events.home.files import replace_file
+from projections.views.display import first_line, visible
+from projections.wire.api import Accepted, RequestView, Spend
+
+AGENT = "Eva"
+NOBODY = "This is an unattended evaluation: nobody can answer. Go on without it."
+STOPPED = "The daemon was stopped. The eval waits for `orq daemon`."
+RECENT_EVENTS = 50
+GIT = ("git", "-c", "user.name=orq", "-c", "user.email=orq@localhost", "-c", "gc.auto=0")
+GIT_ENV = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+
+
+class Result(msgspec.Struct):
+    task: str
+    setup: str
+    run: int
+    attempt: int
+    verdict: Literal["passed", "failed", "unscored"]  # `unscored`: through no fault of the agent
+    reason: str
+    session: str
+    status: str  # the request's
+    turns: int
+    usage: Spend
+    seconds: float
+    refused: int  # questions that were answered with a no
+    left_out: tuple[str, ...]
+    output: str  # the end of the check's
+
+
+class Series:
+    """The runs of one task under one set-up. A fresh start gives them new keys."""
+
+    def __init__(self, store: Path, task: Task, setup: Setup, fresh: bool) -> None:
+        self.task, self.setup = task, setup
+        digest = hashlib.sha256(ascii((task.name, task.digest, setup.digest)).encode())
+        self.folder = store / digest.hexdigest()[:16]
+        self.folder.mkdir(exist_ok=True)
+        if fresh or not (self.folder / "current").exists():
+            replace_file(self.folder / "current", os.urandom(6).hex().encode(), sync=True)
+        self.id = (self.folder / "current").read_text()
+
+    def file(self, number: int) -> Path:
+        return self.folder / f"{self.id}-{number}.json"
+
+    def saved(self, number: int) -> Result | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self.file(number).read_bytes(), type=Result)
+        return None
+
+
+@dataclass
+class Runner:
+    scratch: Path
+    keep: bool
+    warn: Callable[[str], None]
+    stopping: Event = field(default_factory=Event)
+    working: set[str] = field(default_factory=set)  # the copies that agents are at work in
+
+    def run(self, series: Series, number: int) -> Result:
+        task, setup = series.task, series.setup
+        attempt = earlier.attempt + 1 if (earlier := series.saved(number)) else 1
+        key = f"{series.id}-{number}-{attempt}"
+        place = Path(user_cache_dir("orq"), "eval", key).resolve()
+        project = place / f"eval-{task.name}"
+        client = Client(project, on_stopped=lambda: self.warn(STOPPED))
+        copied_at = self._prepare(task, setup, project)
+        view, refused = self._work(client, task, setup, key)
+        report = client.report(view.session)
+        mishap = _mishap(client, view)
+        if report.summary.opened_at < copied_at:
+            mishap = "its copy was removed before it was judged"
+        work = Path(report.agents[0].folder)
+        judge = Judge(client, setup.settings, self.scratch)
+        verdict = Verdict(mishap) if mishap else judge.verdict(task, work)
+        result = Result(
+            task=task.name,
+            setup=setup.name,
+            run=number,
+            attempt=attempt,
+            verdict="unscored" if mishap else "failed" if verdict.fault else "passed",
+            reason=verdict.fault,
+            session=view.session,
+            status=view.status,
+            turns=sum(agent.turns for agent in report.agents),
+            usage=view.usage,
+            seconds=report.summary.updated_at - report.summary.opened_at,
+            refused=refused,
+            left_out=tuple(visible(n) for n in verdict.left_out if n != setups.TYPE_FILE),
+            output=verdict.output,
+        )
+        self._go_on()
+        replace_file(series.file(number), msgspec.json.encode(result), sync=True)
+        if not self.keep:
+            shutil.rmtree(place, ignore_errors=True)
+        return result
+
+    def _work(self, client: Client, task: Task, setup: Setup, key: str) -> tuple[RequestView, int]:
+        text = f"{task.file.request}\n\nOnly changes to {', '.join(task.file.editable)} count."
+        client.agents(folder=client.folder)  # waits for a daemon that the user stopped
+        setup.confirm()
+        self._go_on()
+        sent = client.send(text, AGENT, setup.flags, key=key, new=True, type=setup.type)
+        for warning in sent.warnings:
+            self.warn(warning.replace(client.folder, task.name))
+        self.working.add(client.folder)
+        outcome = _outcome(client, sent)
+        self.working.discard(client.folder)
+        return outcome
+
+    def _prepare(self, task: Task, setup: Setup, project: Path) -> float:
+        """Makes the copy unless it is there, whole. Returns when it was made."""
+        stamp = project.with_name("copied-at")
+        if not (stamp.exists() and project.is_dir()):
+            shutil.rmtree(project.parent, ignore_errors=True)
+            project.parent.mkdir(0o700, parents=True)
+            tasks.copy(task.repo, project)
+            setups.install(setup.type_file, project)
+            _commit(project)
+            self._go_on()
+            replace_file(stamp, str(time.time()).encode(), sync=True)
+        return float(stamp.read_text())
+
+    def _go_on(self) -> None:
+        """Once an eval is ending, its files are being removed: nothing read from them holds."""
+        if self.stopping.is_set():
+            raise Failure("The eval was interrupted.")
+
+
+def _commit(project: Path) -> None:
+    env = {"PATH": os.environ.get("PATH", os.defpath)} | GIT_ENV
+    for words in ("init -q --template=", "add -A", "commit -q --allow-empty -m Start"):
+        done = subprocess.run([*GIT, *words.split()], cwd=project, env=env, capture_output=True)
+        if done.returncode:
+            raise Failure(f"git failed in {project}: {done.stderr.decode(errors='replace')}")
+
+
+def _outcome(client: Client, sent: Accepted) -> tuple[RequestView, int]:
+    """Waits for the result, and says no to every question on the way."""
+    refused = 0
+    while True:
+        view = client.request(sent.session, sent.request, wait=True)
+        if view.status not in ("waiting", "accepted"):
+            return view, refused
+        for question in view.questions:
+            with suppress(Failure):  # answered or withdrawn meanwhile
+                client.answer(question.id, "no", NOBODY)
+                refused += 1
+
+
+def _mishap(client: Client, view: RequestView) -> str:
+    """Why the request says nothing about the agent: it was cancelled, or the model was away."""
+    if view.status == "done":
+        return ""
+    if view.status == "cancelled":
+        return "the request was cancelled"
+    path = f"/sessions/{view.session}/events"
+    for event in reversed(client.get(path, list[dict[str, Any]], agent=AGENT, last=RECENT_EVENTS)):
+        if event["type"] == "model_turn":
+            break
+        if event["type"] == "model_failed" and event["kind"] in ("passing", "final"):
+            return f"the model failed: {first_line(event['message'])}"
+    return ""

@@ -1,0 +1,121 @@
+"""A set-up is how agents are run: settings, and perhaps a type, more prompt or fewer tools.
+
+Its digest covers everything that it resolves to, so results of another set-up never count for it.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from cli.client.api import Client
+from cli.errors import USAGE, Failure
+from cli.eval.tasks import read_text
+from cli.options import options
+from events.version import build
+
+OWN_TYPE = "eval"
+TYPE_FILE = f".orq/agents/{OWN_TYPE}.md"
+# Nobody is there to ask or notify, and the only check is the task's.
+FIXED = {"yes": True, "check": "", "notify": ""}
+# Unless the user set them: one stuck run must not hold up an eval for a day.
+DEFAULTS = {"timeout": 1800, "model.patience_seconds": 300}
+UNRELATED = ("canvas.", "voice.", "model.concurrency")  # they change no result
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    flags: dict[str, Any]  # sent with each request
+    settings: dict[str, Any]  # all of them, resolved
+    type: str
+    type_file: str  # the text of eval's own type, if it takes one
+    digest: str
+    probe: Client  # in an empty project, where it was resolved
+
+    def confirm(self) -> None:
+        """The daemon reads the user's files at each request, and they can be edited meanwhile."""
+        if _digest(self.probe, self.name, self.flags, self.type) != self.digest:
+            raise Failure("Settings or agent types changed during the eval. Run it again.")
+
+
+def pairs(words: list[str], flag: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for word in words:
+        key, equals, value = (part.strip() for part in word.partition("="))
+        if not (key and equals):
+            example = "model=haiku or without=delegar"
+            raise Failure(f"{flag} {word}: write KEY=VALUE, such as {example}.", USAGE)
+        if key in FIXED:
+            raise Failure(f"{flag} {word}: an eval sets {key} itself.", USAGE)
+        if (key := "model.name" if key == "model" else key) in found:
+            raise Failure(f"{key} is given twice for one set-up. A list takes commas.", USAGE)
+        found[key] = value
+    return found
+
+
+def resolve(base: dict[str, Any], versus: list[str], scratch: Path) -> list[Setup]:
+    """The set-up that `base` gives and, with `versus`, a second one that differs by it."""
+    given = {"base": base}
+    if versus:
+        given[" ".join(versus)] = base | pairs(versus, "--vs")
+    # Agents are told which types there are. If one side has eval's own, so does the other.
+    typed = any(values.get(key) for values in given.values() for key in ("without", "prompt"))
+    return [_resolved(name, dict(values), typed, scratch) for name, values in given.items()]
+
+
+def install(type_file: str, project: Path) -> None:
+    if type_file:
+        (project / TYPE_FILE).parent.mkdir(parents=True, exist_ok=True)
+        (project / TYPE_FILE).write_text(type_file, encoding="utf-8")
+
+
+def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> Setup:
+    kind, without, prompt = (flags.pop(key, "") for key in ("type", "without", "prompt"))
+    if kind and (without or prompt):
+        raise Failure("type does not go with without or prompt. Put them in its file.", USAGE)
+    text = read_text(Path(options.folder, prompt)) if prompt else ""
+    head = f"description: A coding agent.\ndisallowedTools: {json.dumps(without)}"
+    type_file = f"---\n{head}\n---\n{text}" if typed else ""
+    kind = kind.lower() or OWN_TYPE * typed
+
+    client = Client(project := Path(mkdtemp(dir=scratch)))
+    (project / ".git").mkdir()  # a project of its own, wherever the scratch folder is
+    install(type_file, project)
+    _check_type(client, kind, without)
+    read = _settings(client, flags | FIXED)
+    flags |= {key: value for key, value in DEFAULTS.items() if read[key]["source"] == "default"}
+    flags |= FIXED | {"model.name": read["model.name"]["value"]}  # whatever a task's orq.toml says
+    settings = {key: entry["value"] for key, entry in read.items()}
+    digest = _digest(client, name, flags, kind)
+    return Setup(name, flags, settings, kind, type_file, digest, client)
+
+
+def _digest(client: Client, name: str, flags: dict[str, Any], kind: str) -> str:
+    read = _settings(client, flags)
+    values = {key: read[key]["value"] for key in read if not key.startswith(UNRELATED)}
+    types = [entry | {"source": ""} for entry in _types(client)["types"]]  # any may be a colleague
+    facts = [build(), name, values, client.env.get("ANTHROPIC_BASE_URL"), kind, types]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _settings(client: Client, flags: dict[str, Any]) -> dict[str, Any]:
+    return client.post("/settings/read", client.caller(flags), dict[str, Any], repeatable=True)
+
+
+def _types(client: Client) -> dict[str, Any]:
+    return client.post("/types", client.caller(), dict[str, Any], repeatable=True)
+
+
+def _check_type(client: Client, kind: str, without: str) -> None:
+    listed = _types(client)
+    types = {entry["name"]: entry for entry in listed["types"]}
+    own = [warning.partition(f"{TYPE_FILE}: ")[2] for warning in listed["warnings"]]
+    unused = types.get(OWN_TYPE, {}).get("unused", [])
+    if without and (unused or any(own)):
+        cause = "".join(own) or f"there is no tool {unused[0]!r}."
+        raise Failure(f"without={without}: {cause}", USAGE)
+    if kind not in ("", "orq", *types):
+        raise Failure(f"There is no agent type {kind!r}. There are: {', '.join(types)}.", USAGE)

@@ -1,0 +1,179 @@
+"""Following work as it happens. One thread listens; the main one draws, asks and decides."""
+
+import sys
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Self
+
+from cli.client.api import Client
+from cli.client.stream import STOPPED, Heard, Logged, Stream
+from cli.commands.questions import ask, can_ask
+from cli.errors import CANCELLING
+from cli.terminal.output import STYLES, is_terminal, say
+from events import kinds as k
+from projections.views.display import visible
+from projections.views.trace import Trace, TraceLine
+from projections.wire.api import Problem, RequestView
+
+QUEUED_SECONDS = 1.0  # a request that has not begun by then may be behind a question
+IDLE_SECONDS = 1.0  # a Ctrl-C that lands just before a wait does not interrupt it
+OPEN = ("accepted", "waiting")
+
+
+def say_stopped() -> None:
+    say(STOPPED, "yellow")
+
+
+class Progress:
+    """Plain progress: the trace, on stderr."""
+
+    tick_seconds = IDLE_SECONDS  # how often to be called when nothing happens
+
+    def __init__(self, root: str = "", quiet: bool = False) -> None:
+        self.root = root
+        self.traces: defaultdict[str, Trace] = defaultdict(lambda: Trace(root))
+        self.quiet = quiet
+
+    def hear(self, heard: Heard) -> None:
+        if isinstance(heard, Logged):
+            for line in self.traces[heard.session].feed(heard.event):
+                if not self.root:  # a whole project: depth does not say who it is
+                    line.label = visible(line.agent)
+                if line.kind == "warning" or not self.quiet:
+                    self.write(line)
+        elif isinstance(heard, Problem) and heard.error:
+            say(heard.error, "yellow")
+
+    def write(self, line: TraceLine) -> None:
+        say(str(line), STYLES.get(line.kind, ""))
+
+    def draw(self) -> None:
+        """Called after each batch of what was heard."""
+
+    def pause(self) -> None:
+        """Gives the terminal back, until the next `draw`."""
+
+
+class Feed:
+    """A stream read ahead in a thread, so that a person thinking never holds the daemon up."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.queue: SimpleQueue[Heard | Exception] = SimpleQueue()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._listen, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stream.close()
+
+    def _listen(self) -> None:
+        try:
+            for heard in self.stream:
+                self.queue.put(heard)
+        except Exception as error:
+            self.queue.put(error)
+
+    def take(self, seconds: float) -> list[Heard]:
+        """All that has arrived, waiting at most `seconds` for the first."""
+        batch: list[Heard] = []
+        with suppress(Empty):
+            for index in range(max(1, self.queue.qsize())):
+                item = self.queue.get(block=not index, timeout=seconds)
+                if isinstance(item, Exception):
+                    raise item
+                batch.append(item)
+        return batch
+
+
+class Follower:
+    """Follows one request until it is over, or waits on a question that nobody here can answer."""
+
+    def __init__(
+        self, client: Client, session: str, agent: str, request: int, seq: int, detail: int = 0
+    ) -> None:
+        """`detail` is -1 for warnings only, and 1 for the whole trace on a terminal too."""
+        self.client = Client(client.folder, client.home, client.env, say_stopped)
+        self.session, self.request = session, request
+        self.progress = Progress(agent, quiet=detail < 0)
+        live = is_terminal(sys.stderr) and detail >= 0
+        if live:
+            from cli.terminal.live import LiveProgress
+
+            self.progress = LiveProgress(client, agent, detail > 0, session=session)
+        self.feed = Feed(Stream(self.client, seq - 1, session=session, deltas=live))
+        self.look_at: float | None = time.monotonic() + QUEUED_SECONDS
+        self.unstarted: set[int] = set()
+        self.over = False
+        self.cancelling = False
+
+    def run(self, address: str = "") -> RequestView:
+        """With the agent's `address`, Ctrl-C cancels the request. Without, it only leaves."""
+        with self.feed:
+            while True:
+                try:
+                    return self._follow()
+                except KeyboardInterrupt:
+                    if self.cancelling or not address:
+                        raise
+                    self.cancelling = True
+                finally:
+                    self.progress.pause()
+                self._cancel(address)
+
+    def _cancel(self, address: str) -> None:
+        say(CANCELLING, "yellow")
+        if self.client.request(self.session, self.request).status in OPEN:
+            self.client.act("cancel", address, self.request)
+        else:
+            self.over = True
+
+    def _follow(self) -> RequestView:
+        while not self.over:
+            self._listen(min(self.progress.tick_seconds, self._patience()))
+            self.progress.draw()
+            if self.over or self.look_at is None or time.monotonic() < self.look_at:
+                continue
+            self.look_at = None
+            view = self.client.request(self.session, self.request)
+            if view.status == "waiting" and not self.cancelling and not self._ask(view):
+                return view
+        return self.client.request(self.session, self.request)
+
+    def _patience(self) -> float:
+        return IDLE_SECONDS if self.look_at is None else max(0, self.look_at - time.monotonic())
+
+    def _listen(self, seconds: float) -> None:
+        for heard in self.feed.take(seconds):
+            if self.over:
+                return
+            self.progress.hear(heard)
+            match heard.event if isinstance(heard, Logged) else None:
+                case k.ResultReturned(request=self.request):
+                    self.over = True
+                case k.RequestReceived(request=number):  # it may queue behind an old question
+                    self.unstarted.add(number)
+                    if self.look_at is None:
+                        self.look_at = time.monotonic() + QUEUED_SECONDS
+                case k.RequestStarted(request=number):
+                    self.unstarted.discard(number)
+                    if self.look_at and not self.unstarted:
+                        self.look_at = None
+                case k.QuestionAsked():
+                    self.look_at = 0
+
+    def _ask(self, view: RequestView) -> bool:
+        """False if nobody is here, or the user leaves the question for later with Ctrl-D."""
+        if not can_ask():
+            return False
+        self.progress.pause()
+        try:
+            ask(self.client, view.questions[0], lambda: self.feed.stream.after)
+        except EOFError:
+            return False
+        self.look_at = 0
+        return True

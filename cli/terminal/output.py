@@ -1,0 +1,101 @@
+"""Printing. Results go to stdout and all else to stderr; colour is only for a terminal."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+import msgspec
+import typer
+
+from cli.options import options
+from projections.views.display import CONTROLS, visible
+
+Cell = str | tuple[str, str]  # text, or text and its style
+# A style is a colour, `bold` or `dim`: names that both typer and rich know.
+STYLES = {
+    **dict.fromkeys(("failed", "damaged", "error", "stopped"), "red"),
+    **dict.fromkeys(("limit", "retrying", "warning"), "yellow"),
+    **dict.fromkeys(("asking", "question"), "magenta"),
+    **dict.fromkeys(("working", "call"), "cyan"),
+    **dict.fromkeys(("waiting", "note"), "blue"),
+    **dict.fromkeys(("idle", "dismissed", "cancelled", "turn", "observation"), "dim"),
+    "done": "green",
+    "request": "bold",
+}
+
+
+def is_terminal(file: TextIO) -> bool:
+    return file.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, style: str = "", file: TextIO | None = None) -> str:
+    """`text` made visible, and styled if it is going to a terminal."""
+    text = visible(text)
+    if not (style and text and is_terminal(file or sys.stdout)) or os.environ.get("NO_COLOR"):
+        return text
+    if style in ("bold", "dim"):
+        return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return typer.style(text, fg=style)
+
+
+def show(text: str = "", style: str = "") -> None:
+    """A line of the command's result."""
+    print(paint(text, style))
+
+
+def say(text: str = "", style: str = "") -> None:
+    """A line of progress or advice."""
+    sys.stdout.flush()  # so that a file with both streams has them in order
+    print(paint(text, style, sys.stderr), file=sys.stderr, flush=True)
+
+
+def show_json(value: object) -> None:
+    """One line of JSON. Its strings are exact, and no control character is written as itself."""
+    text = msgspec.json.encode(value).decode().replace("\n", " ").replace("\r", " ")
+    print(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def report(value: object, text: str) -> None:
+    """`value` under `--json`, else `text`."""
+    if options.json:
+        show_json(value)
+    else:
+        show(text)
+
+
+def table(rows: Iterable[Sequence[Cell]], head: Sequence[str] = (), indent: str = "") -> None:
+    """Aligned columns; a heading that ends in `>` aligns right. A terminal cuts the last to fit."""
+    right = {column for column, title in enumerate(head) if title.endswith(">")}
+    titles = [[(title.rstrip(">"), "dim") for title in head]] if head else []
+    cells = [[_cell(cell) for cell in row] for row in (*titles, *rows)]
+    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+    room = sys.maxsize
+    if is_terminal(sys.stdout):
+        before = len(indent) + sum(width + 2 for width in widths[:-1] if width)
+        room = max(20, typer.get_terminal_size().columns - before)
+    for row in cells:
+        parts = []
+        for column, (text, style) in enumerate(row):
+            if column == len(row) - 1 and len(text) > room:
+                text = text[: room - 1] + "…"
+            gap = " " * (widths[column] - len(text))
+            if widths[column]:
+                text = paint(text, style)
+                parts.append(gap + text if column in right else text + gap)
+        print((indent + "  ".join(parts)).rstrip())
+
+
+def _cell(cell: Cell) -> tuple[str, str]:
+    text, style = (cell, "") if isinstance(cell, str) else cell
+    return visible(text).replace("\n", " ").replace("\t", " "), style
+
+
+def diff_style(line: str) -> str:
+    if line.startswith(("+++ ", "--- ", "diff ")):
+        return "bold"
+    return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")
+
+
+def paint_diff(text: str, file: TextIO | None = None) -> str:
+    return "\n".join(paint(line, diff_style(line), file) for line in text.split("\n"))

@@ -1,0 +1,1 @@
+"""orq's state folder, and the small files in it."""

@@ -1,0 +1,1 @@
+"""The log: its format, its one writer, its readers and its copies."""

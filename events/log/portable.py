@@ -1,0 +1,110 @@
+"""Copies of the log: one session, all of it, or all but one session.
+
+Each is a log in one plain file, so `Reader` opens it anywhere. It appears whole or not at all.
+"""
+
+import os
+import re
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from events.log import schema
+from events.log.reader import Reader
+
+# Found in the bytes, so that a damaged or newer event keeps its bodies too.
+_HASH = re.compile(rb'"([0-9a-f]{40})"')
+
+
+def hashes_in(event: bytes) -> set[str]:
+    return {hash.decode() for hash in _HASH.findall(event)}
+
+
+def export(log: Path, session: str, target: Path) -> None:
+    with _new_file(target) as copy:
+        _copy(log, copy, "session = ?", session)
+
+
+def backup(log: Path, target: Path) -> None:
+    Reader(log).close()  # refuses a newer or damaged log
+    with _new_file(target) as copy, _connected(log, "ro") as db:
+        db.execute("VACUUM INTO ?", (str(copy),))
+
+
+def forget(log: Path, session: str) -> set[str]:
+    """Swaps in a log without the session; no daemon may run. Returns the hashes that it names."""
+    copy = log.with_name(f"{log.name}.new")
+    for leftover in log.parent.glob(f"{copy.name}*"):
+        leftover.unlink()
+    copy.touch(0o600)
+    try:
+        named = _copy(log, copy, "session != ?", session)
+        with _connected(log) as old, _connected(copy) as new:
+            # Followers resume after a `seq`, so the forgotten ones are never given out again.
+            [(last,)] = old.execute(schema.LAST_SEQ)
+            new.execute("INSERT INTO bodies VALUES ('last-seq', ?)", (last,))
+            if old.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise schema.LogError(f"Another program is using {log}. Nothing was removed.")
+        for suffix in ("-wal", "-shm"):  # they are empty now, and would not fit the new file
+            Path(f"{log}{suffix}").unlink(missing_ok=True)
+        _publish(copy, log)
+    finally:
+        copy.unlink(missing_ok=True)
+    return named
+
+
+def _copy(log: Path, copy: Path, where: str, session: str) -> set[str]:
+    Reader(log).close()  # refuses a newer or damaged log
+    with _connected(copy) as db:
+        db.executescript(f"{schema.CREATE}{schema.CREATE_INDEX}PRAGMA journal_mode = DELETE;")
+        db.execute("ATTACH ? AS old", (f"{log.as_uri()}?mode=ro",))
+        db.execute("BEGIN")
+        tables = {name for (name,) in db.execute("SELECT name FROM old.sqlite_master")}
+        for table in ("events", "agents", "keys") if {"agents", "keys"} <= tables else ("events",):
+            db.execute(f"INSERT INTO {table} SELECT * FROM old.{table} WHERE {where}", (session,))
+        rows = db.execute("SELECT CAST(data AS BLOB) FROM events")
+        named = {hash for (data,) in rows for hash in hashes_in(data)}
+        db.executemany("INSERT INTO bodies SELECT * FROM old.bodies WHERE hash = ?", zip(named))
+        db.execute("COMMIT")
+    return named
+
+
+@contextmanager
+def _connected(path: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+    address = f"{path.as_uri()}?mode={mode}"
+    try:
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:
+            yield db
+    except sqlite3.Error as error:
+        advice = "It was left untouched. `orq doctor` checks it for damage."
+        raise schema.LogError(f"The log was not copied ({error}). {advice}") from error
+
+
+@contextmanager
+def _new_file(target: Path) -> Iterator[Path]:
+    if os.path.lexists(target):
+        raise FileExistsError(f"{target} already exists. Name a new file.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent}.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"The folder {target.parent} cannot be written.")
+    with tempfile.TemporaryDirectory(prefix=".orq-tmp-", dir=target.parent) as folder:
+        (copy := Path(folder, "log").absolute()).touch(0o600)
+        yield copy
+        _publish(copy, target)
+
+
+def _publish(copy: Path, target: Path) -> None:
+    _sync(copy)
+    copy.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    opened = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(opened)
+    finally:
+        os.close(opened)

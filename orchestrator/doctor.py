@@ -1,0 +1,221 @@
+"""What is wrong with a set-up and how to mend it. It needs no daemon, and changes nothing.
+
+`orq doctor` runs this module as a program, which prints its findings as JSON.
+"""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Literal
+
+import msgspec
+
+from events.home.paths import Home, project_of
+from events.log.reader import Reader
+from events.log.schema import LogError
+from orchestrator.errors import Refused
+from orchestrator.models.server import Server, server_of
+from orchestrator.settings.instructions import project_file
+from orchestrator.settings.load import Setup, load
+from orchestrator.settings.saved import saved_rules
+from orchestrator.telemetry import switch as otel
+from tools.buscar import ripgrep
+from tools.files.secrets import mask, secret_values
+from tools.git import run as git
+from tools.sandbox import bwrap
+from tools.tool import ToolError
+
+PROBE_SECONDS = 8
+LOW_DISK_BYTES = 500_000_000
+MAX_CHECKED_LOG_BYTES = 500_000_000
+EXTRAS = {
+    "canvas": "nicegui",
+    "mcp": "mcp",
+    "acp": "acp",
+    "voice": "faster_whisper",
+    "workers": "temporalio",
+}
+
+State = Literal["ok", "warning", "error"]
+Said = Iterator[tuple[State, str]]
+
+
+class Finding(msgspec.Struct):
+    check: str
+    state: State
+    text: str
+
+
+@dataclass
+class Patient:
+    home: Home
+    project: str
+    env: Mapping[str, str]
+    setup: Setup = field(default_factory=Setup)  # the defaults, until the settings have loaded
+
+
+def examine(home: Home, project: str, env: Mapping[str, str]) -> list[Finding]:
+    patient, findings = Patient(home, project, env), []
+    for name, check in CHECKS.items():
+        try:
+            for state, text in check(patient):
+                findings.append(Finding(name, state, text))
+        except (Refused, ToolError, LogError, OSError) as error:
+            findings.append(Finding(name, "error", str(error)))
+    secrets = secret_values(env)
+    for finding in findings:
+        finding.text = mask(finding.text, secrets).encode(errors="replace").decode()
+    return findings
+
+
+def _settings(patient: Patient) -> Said:
+    patient.setup = load(patient.home, patient.project, patient.env, {})
+    rules = saved_rules(patient.home, patient.project)
+    yield "ok", f"{len(patient.setup.sources)} set; rules saved by `always`: {len(rules)}"
+    for warning in patient.setup.warnings:
+        yield "warning", warning
+
+
+def _project(patient: Patient) -> Said:
+    users = os.path.realpath(patient.env.get("HOME") or os.path.expanduser("~"))
+    if os.path.commonpath([users, patient.project]) == patient.project:
+        yield "warning", f"{patient.project} holds your home folder. Run orq in a project's folder."
+    else:
+        size = len(project_file(patient.project))
+        yield "ok", f"{patient.project}; {size:,} characters of instructions"
+
+
+def _model(patient: Patient) -> Said:
+    model = patient.setup.settings.model
+    server = server_of(patient.env, model.url)
+    login = "a key" if server.key else "a profile" if server.profile else "no key"
+    status, why = asyncio.run(_probe(server))
+    if status in (401, 403):
+        yield "error", f"{server.url} refuses {login} (HTTP {status}). Check ANTHROPIC_API_KEY."
+    elif not status:
+        yield "error", f"{why} Start the server, or check model.url and ANTHROPIC_BASE_URL."
+    elif status >= 429 and status != 501:
+        yield "warning", f"{server.url} is busy or failing (HTTP {status}). Requests will wait."
+    else:
+        yield "ok", f"{model.name} at {server.url}, which answers; {login}"
+
+
+async def _probe(server: Server) -> tuple[int, str]:
+    """Lists the server's models, which costs nothing. The HTTP status, or 0 and why not."""
+    from orchestrator.models.sdk import Connection, explain, trust_of
+
+    try:
+        connection = Connection(server, trust_of(server))
+        async with connection.client, asyncio.timeout(PROBE_SECONDS):
+            await connection.models()
+    except TimeoutError:
+        return 0, f"{server.url} gave no answer in {PROBE_SECONDS} s."
+    except Exception as error:
+        status, failure = explain(error, server)
+        return status, server.masked(failure.message)
+    return 200, ""
+
+
+def _sandbox(patient: Patient) -> Said:
+    if patient.setup.settings.sandbox == "off":
+        yield "warning", "Commands can reach all that you can. `orq config sandbox on` mends it."
+    elif problem := bwrap.problem():
+        yield "warning", f"Every command will ask: {problem}"
+    else:
+        yield "ok", bwrap.program("bwrap")
+
+
+def _git(patient: Patient) -> Said:
+    yield "ok", git.program(patient.env.get("PATH", os.defpath))
+
+
+def _search(_: Patient) -> Said:
+    yield "ok", ripgrep()
+
+
+def _log(patient: Patient) -> Said:
+    path, version = patient.home.log, f"SQLite {sqlite3.sqlite_version}"
+    if not path.exists():
+        yield "ok", f"none yet; {version}"
+        return
+    size = path.stat().st_size
+    with closing(Reader(path)) as reader:
+        last = reader.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        whole = size > MAX_CHECKED_LOG_BYTES or reader.query("PRAGMA quick_check(1)") == [("ok",)]
+    if whole:
+        yield "ok", f"{path}: {size / 1e6:.1f} MB, up to event {last:,}; {version}"
+    else:
+        yield "error", f"{path} is damaged. Stop the daemon, then restore a backup or move it away."
+
+
+def _disk(patient: Patient) -> Said:
+    folder = next(f for f in (patient.home.folder, *patient.home.folder.parents) if f.exists())
+    free = shutil.disk_usage(folder).free
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        yield "error", f"{folder} is not a folder that you can write. Set ORQ_HOME to one."
+    elif free < LOW_DISK_BYTES:
+        yield "warning", f"Only {free / 1e6:.0f} MB are free under {folder}. Make room for the log."
+    else:
+        yield "ok", f"{free / 1e9:.1f} GB free"
+
+
+def _servers(patient: Patient) -> Said:
+    async def connect() -> tuple[int, list[str]]:
+        from orchestrator.mcp.tools import McpTools
+
+        servers = McpTools()
+        try:
+            tools, warnings = await servers.tools(
+                patient.setup.servers, patient.project, patient.env
+            )
+        finally:
+            await servers.close()
+        return len(tools), warnings
+
+    if patient.setup.servers:
+        count, warnings = asyncio.run(connect())
+        if count or not warnings:
+            yield "ok", f"tools from {', '.join(patient.setup.servers)}: {count}"
+        for warning in warnings:
+            yield "warning", warning
+
+
+def _workers(patient: Patient) -> Said:
+    if (settings := patient.setup.settings.workers).address:
+        from orchestrator.workers.doctor import check
+
+        yield from check(settings, patient.project, patient.env)
+
+
+def _extras(patient: Patient) -> Said:
+    found = [extra for extra, module in EXTRAS.items() if find_spec(module)]
+    found += ["otel"] * (not otel.obstacle({}))
+    missing = [extra for extra in (*EXTRAS, "otel") if extra not in found]
+    yield "ok", f"installed: {', '.join(found) or 'none'}; absent: {', '.join(missing) or 'none'}"
+    if otel.wanted(patient.env) and (why := otel.obstacle(patient.env)):
+        yield "warning", why
+
+
+# In order: the later ones use the settings that the first loads.
+CHECKS: dict[str, Callable[[Patient], Said]] = {
+    "settings": _settings,
+    "project": _project,
+    "model": _model,
+    "sandbox": _sandbox,
+    "git": _git,
+    "search": _search,
+    "log": _log,
+    "disk": _disk,
+    "mcp": _servers,
+    "workers": _workers,
+    "extras": _extras,
+}
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(msgspec.json.encode(examine(Home(), project_of("."), os.environ)))

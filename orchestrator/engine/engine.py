@@ -1,0 +1,227 @@
+"""The engine: commands in, events to the log, and one task for each effect that is due.
+
+State runs ahead of the disk, so that commits can be grouped. Nothing outside sees that: an effect
+starts, and a client hears, only after the commit. There is no recovery path; `start` is the same.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from secrets import token_hex
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from events.codec import blob_id, decode, encode, link
+from events.home.paths import Home
+from events.kinds import Event, NoteAdded, RequestReceived, ResultReturned, ToolCalled
+from events.log.reader import Reader
+from events.log.writer import Batch, Log
+from orchestrator.engine.feed import Feed
+from orchestrator.engine.roster import Roster
+from orchestrator.engine.senders import Senders
+from orchestrator.errors import Refused
+from orchestrator.models.client import Models
+from orchestrator.rules.decide import Command, Inspected, step
+from orchestrator.rules.due import Effect, Inspect, due
+from projections.state.fold import fold
+from projections.state.session import Agent, Session
+
+IDLE_SECONDS = 30  # then a session with nothing to do leaves memory
+MAX_CACHED_PROMPTS = 256
+T = TypeVar("T")
+
+
+class Work(NamedTuple):
+    """What an effect is given."""
+
+    engine: "Engine"
+    session: Session
+    agent: Agent
+    stop: asyncio.Event  # set when its request is stopped
+    resumed: bool  # an earlier daemon may have begun it
+
+
+class Engine:
+    def __init__(self, home: Home, perform: Callable[[Work, Effect], Awaitable[None]]) -> None:
+        self.home, self.feed, self.models = home, Feed(), Models()
+        self.senders = Senders(home)
+        self.log = Log(home.log, self.feed.problem)
+        self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self.services: dict[type, Any] = {}  # optional parts, made on first use
+        self._perform = perform
+        self._held: dict[str, Session] = {}
+        self._releases: dict[str, asyncio.TimerHandle] = {}
+        self._loading: dict[str, asyncio.Task[Session]] = {}
+        self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._prompts: dict[str, bytes] = {}
+        self._closing = False
+
+    async def open(self) -> list[Session]:
+        """Brings the index up to date, and returns the sessions that have work outstanding."""
+        await self.log.open()
+        self.reader = Reader(self.home.log)
+        self.roster = Roster(self.reader, self.loaded)
+        self.feed.seq = self.log.seq
+        unsettled, busy = await asyncio.to_thread(self.reader.unsettled), []
+        for id in unsettled:
+            session = await self._read(id)
+            # Only the last rows say that the index is whole, in case this is cut short.
+            self.index(session, self.log.seq if id == unsettled[-1] else 0)
+            if session.busy:
+                busy.append(self.hold(session))
+        return busy
+
+    def start(self, sessions: list[Session]) -> None:
+        for session in sessions:
+            for agent in session.agents.values():
+                self._reconcile(session, agent, None, resumed=True)
+
+    async def close(self) -> None:
+        self._closing = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for service in (*self.services.values(), self.models):
+            await service.close()
+        self.reader.close()
+        await self.log.close()
+
+    def submit(self, session: Session, command: Command, sync: bool = True) -> list[Event]:
+        """Raises `Refused`, or logs what follows. With no `await` between, two share a commit."""
+        if self._closing:
+            raise asyncio.CancelledError
+        if not isinstance(command, Inspected):
+            command = decode(encode(command))  # what could not be read back is never written
+        events: list[Event] = []
+        try:
+            for event in step(session, command, round(time.time(), 3), self.log.seq):
+                events.append(event)
+        finally:
+            if events:
+                batch = self.append(session, events)
+                batch.sync = batch.sync or sync or any(_commits_us(session, e) for e in events)
+                for name in dict.fromkeys([event.agent for event in events]):
+                    self._touch(batch, session, session.agents[name])
+        return events
+
+    def append(self, session: Session, events: list[Event], publish: bool = True) -> Batch:
+        """Logs events that are already stamped and folded."""
+        batch, rows = self.log.batch, [encode(event) for event in events]
+        for event, data in zip(events, rows, strict=True):
+            session.chain = link(session.chain, data)
+            tag = event.__struct_config__.tag
+            batch.add("events", event.seq, session.id, event.agent, tag, session.chain, data)
+            if isinstance(event, RequestReceived | NoteAdded) and event.key:
+                batch.add("keys", session.project, event.key, session.id, session.keys[event.key])
+        self.log.seq = events[-1].seq
+        if publish:
+            batch.then.append(partial(self.feed.publish, session, events, rows))
+        return batch
+
+    def index(self, session: Session, seq: int) -> None:
+        for agent in session.agents.values():
+            self.roster.index(self.log.batch, session, agent, seq)
+        for key, request in session.keys.items():
+            self.log.batch.add("keys", session.project, key, session.id, request)
+
+    def store(self, body: bytes) -> str:
+        self.log.batch.add("bodies", hash := blob_id(body), body)
+        return hash
+
+    async def prompt(self, hash: str) -> bytes:
+        if not (body := self._prompts.get(hash)):
+            if not (body := await asyncio.to_thread(self.reader.body, hash)):
+                raise Refused("This agent's prompt is missing from the log. Use `orq clear`.")
+            if len(self._prompts) >= MAX_CACHED_PROMPTS:
+                self._prompts.clear()
+            self._prompts[hash] = body
+        return body
+
+    async def session(self, id: str) -> Session:
+        if session := self.loaded.get(id):
+            return self.hold(session)
+        if id not in self._loading:
+            self._loading[id] = self.spawn(self._load(id))
+        return await asyncio.shield(self._loading[id])
+
+    async def unused_id(self) -> str:
+        while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):
+            pass
+        return id
+
+    def hold(self, session: Session) -> Session:
+        """Keeps a session in memory until it has been idle for a while."""
+        self.loaded[session.id] = self._held[session.id] = session
+        if session.id not in self._releases:
+            later = asyncio.get_running_loop().call_later
+            self._releases[session.id] = later(IDLE_SECONDS, self._release, session)
+        return session
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that ends when the engine does."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _load(self, id: str) -> Session:
+        try:
+            session = self.hold(await self._read(id))
+        finally:
+            del self._loading[id]
+        if session.damaged:
+            self.index(session, self.log.seq)
+        return session
+
+    async def _read(self, id: str) -> Session:
+        def read() -> Session:
+            session = Session(id, chain=self.reader.chain(id))
+            return fold(session, self.reader.events(id, session.damaged))
+
+        session = await asyncio.to_thread(read)
+        await self.roster.of(session.project)
+        return session
+
+    def _release(self, session: Session) -> None:
+        del self._releases[session.id]
+        if not session.busy:
+            del self._held[session.id]  # a batch that is still to commit holds it too
+
+    def _touch(self, batch: Batch, session: Session, agent: Agent) -> None:
+        self.roster.index(batch, session, agent, self.log.seq)
+        if not agent.busy or session.id not in self._held:
+            self.hold(session)
+        self._reconcile(session, agent, batch.committed)
+
+    def _reconcile(
+        self, session: Session, agent: Agent, committed: asyncio.Event | None, resumed: bool = False
+    ) -> None:
+        """Makes the agent's tasks match what is due."""
+        before, after = self._running.pop(agent, {}), {}
+        request = agent.request
+        for effect in due(agent):
+            if not (running := before.pop(effect, None)):
+                work = Work(self, session, agent, asyncio.Event(), resumed)
+                gate = None if isinstance(effect, Inspect) else committed
+                running = self.spawn(self._run(work, effect, gate)), work.stop
+            if request and request.stop:
+                running[1].set()
+            after[effect] = running
+        if after:
+            self._running[agent] = after
+        for task, _ in before.values():
+            if task is not asyncio.current_task():
+                task.cancel()
+
+    async def _run(self, work: Work, effect: Effect, gate: asyncio.Event | None) -> None:
+        if gate:
+            await gate.wait()
+        await self._perform(work, effect)
+
+
+def _commits_us(session: Session, event: Event) -> bool:
+    """Whether acting on an event that a power cut could still undo would do harm."""
+    if isinstance(event, ToolCalled):
+        return session.agents[event.agent].profile.prompt.tools.get(event.name) != "read"
+    return isinstance(event, ResultReturned) and not session.requests[event.request].parent

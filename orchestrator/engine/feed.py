@@ -1,0 +1,99 @@
+"""Tells followers what was committed. A follower never slows the engine: it is cut off instead."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from events.codec import encode
+from events.kinds import Event, QuestionAsked, ResultReturned
+from projections.state.names import is_subagent
+from projections.state.session import Session
+from projections.wire.api import Delta, Problem
+
+MAX_BEHIND_BYTES = 4_000_000
+GATHER_SECONDS = 0.03  # frames share a write, unless someone is waiting for one of them
+
+
+def frame(session: str, seq: int, data: bytes) -> bytes:
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (seq, session.encode(), data)
+
+
+def problem_frame(problem: str) -> bytes:
+    return b"event: problem\ndata: %b\n\n" % encode(Problem(problem))
+
+
+class Follower:
+    def __init__(self, deltas: bool) -> None:
+        self.deltas = deltas
+        self.cut_off = False
+        self._frames = bytearray()
+        self._ready = asyncio.Event()
+
+    def add(self, frames: bytes, urgent: bool = False) -> None:
+        if len(self._frames) > MAX_BEHIND_BYTES:
+            self.cut_off = urgent = True
+        if not (self._frames or urgent):
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._ready.set)
+        if not self.cut_off:
+            self._frames += frames
+        if urgent:
+            self._ready.set()
+
+    async def take(self) -> bytearray:
+        await self._ready.wait()
+        self._ready.clear()
+        frames, self._frames = self._frames, bytearray()
+        return frames
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.seq = 0  # of the last event published
+        self.listeners: list[Callable[[Session, list[Event]], None]] = []  # in the daemon itself
+        self._followers: dict[str, list[Follower]] = {}  # by session id, project, or "" for all
+        self._changes: dict[str, asyncio.Event] = {}
+
+    @contextmanager
+    def follow(self, scope: str, deltas: bool) -> Iterator[Follower]:
+        self._followers.setdefault(scope, []).append(follower := Follower(deltas))
+        try:
+            yield follower
+        finally:
+            self._followers[scope].remove(follower)
+            if not self._followers[scope]:
+                del self._followers[scope]
+
+    async def until(self, session: Session, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changes.setdefault(session.id, asyncio.Event()).wait()
+
+    def publish(self, session: Session, events: list[Event], rows: list[bytes]) -> None:
+        self.seq = events[-1].seq
+        if followers := self._of(session):
+            pairs = zip(events, rows, strict=True)
+            frames = b"".join([frame(session.id, event.seq, data) for event, data in pairs])
+            last = events[-1]
+            urgent = isinstance(last, QuestionAsked | ResultReturned) and not is_subagent(
+                last.agent
+            )
+            for follower in followers:
+                follower.add(frames, urgent)
+        if change := self._changes.pop(session.id, None):
+            change.set()
+        for listener in self.listeners:
+            listener(session, events)
+
+    def delta(self, session: Session, agent: str, text: str) -> None:
+        if followers := [follower for follower in self._of(session) if follower.deltas]:
+            data = b"event: delta\ndata: %b\n\n" % encode(Delta(session.id, agent, text))
+            for follower in followers:
+                follower.add(data)
+
+    def problem(self, problem: str) -> None:
+        for followers in self._followers.values():
+            for follower in followers:
+                follower.add(problem_frame(problem), urgent=True)
+
+    def _of(self, session: Session) -> list[Follower]:
+        scopes = (session.id, session.project, "")
+        return [f for scope in scopes for f in self._followers.get(scope, ()) if not f.cut_off]

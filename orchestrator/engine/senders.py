@@ -1,0 +1,96 @@
+"""A request's environment and settings. They hold keys, so they stay out of the log."""
+
+import asyncio
+import os
+from contextlib import suppress
+from functools import cached_property
+from secrets import token_hex
+
+from pydantic import BaseModel
+
+from events.home.paths import Home
+from events.values import Model
+from orchestrator.errors import Refused
+from orchestrator.models.server import Server, server_of
+from orchestrator.settings.load import Setup
+from orchestrator.settings.schema import Settings
+from tools.files.secrets import mask, secret_values
+
+
+class Sender(BaseModel):
+    project: str
+    env: dict[str, str]
+    setup: Setup
+
+    @property
+    def settings(self) -> Settings:
+        return self.setup.settings
+
+    @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        settings = self.settings
+        own = {"ORQ_WORKERS_API_KEY": settings.workers.api_key, "ORQ_MODEL_URL": settings.model.url}
+        return secret_values(self.env | own)
+
+    @cached_property
+    def server(self) -> Server:
+        return server_of(self.env, self.settings.model.url)
+
+    def server_at(self, url: str) -> Server:
+        """An agent type's own server never gets the credentials that are meant for another."""
+        if not url or url.rstrip("/") == self.server.url:
+            return self.server
+        env = {name: value for name, value in self.env.items() if not name.startswith("ANTHROPIC_")}
+        return server_of(env, url)
+
+    def server_for(self, model: Model) -> Server:
+        return self.server_at(model.url) if model.url else self.server
+
+    def masked(self, text: str) -> str:
+        return mask(text, self.secrets)
+
+
+class Senders:
+    def __init__(self, home: Home) -> None:
+        self._folder = home.folder / "requests"
+        self._known: dict[str, Sender] = {}
+
+    async def keep(self, sender: Sender) -> str:
+        """Returns the name that the request's terms carry, once the file is on disk."""
+        name = token_hex(8)
+        await asyncio.to_thread(self._write, name, sender.model_dump_json(exclude_defaults=True))
+        self._known[name] = sender
+        return name
+
+    async def get(self, name: str) -> Sender:
+        if name not in self._known:
+            try:
+                data = await asyncio.to_thread((self._folder / name).read_bytes)
+                self._known[name] = Sender.model_validate_json(data)
+            except (OSError, ValueError) as error:
+                lost = f"The request's environment, {self._folder / name}, is lost. Send it again."
+                raise Refused(lost) from error
+        return self._known[name]
+
+    async def drop(self, name: str) -> None:
+        self._known.pop(name, None)
+        await asyncio.to_thread((self._folder / name).unlink, missing_ok=True)
+
+    def sweep(self, keep: set[str]) -> None:
+        self._folder.mkdir(0o700, exist_ok=True)
+        for file in self._folder.iterdir():
+            if file.name not in keep:
+                with suppress(OSError):
+                    file.unlink()
+
+    def _write(self, name: str, text: str) -> None:
+        path = self._folder / name
+        try:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file)
+        except OSError as error:
+            path.unlink(missing_ok=True)
+            cause = f"{self._folder} cannot be written ({error.strerror}), so nothing was sent."
+            raise Refused(cause) from error

@@ -1,0 +1,1 @@
+"""From what the user sent to a request in the log."""

@@ -1,0 +1,192 @@
+"""Renders what an agent starts with: its prompt, tools and model, and a request's terms.
+
+They are rendered once and logged. Nothing is ever rebuilt from here for an agent that exists.
+"""
+
+import asyncio
+from collections.abc import Container, Iterable
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from events.codec import blob_id, encode
+from events.values import Model, Profile, Prompt, Terms
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
+from orchestrator.errors import BadInput
+from orchestrator.intake import prompts
+from orchestrator.models.catalog import priced
+from orchestrator.settings.instructions import project_file
+from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
+from orchestrator.settings.types import AgentType
+from projections.views.display import brief
+from tools import catalog, pipeline
+from tools.tool import Tool
+
+SECRET_IN_COMMAND = "Write $NAME, and list NAME in pass_env."
+OWN_TYPE = AgentType(name="")
+SUBAGENT_TOOLS = [t for t in catalog.TOOLS.values() if t.kind == "read" and t.name != "delegar"]
+NO_MODEL = Model("", window=200_000, max_output=0)
+
+
+def type_named(sender: Sender, name: str) -> AgentType:
+    if name.lower() in ("", "orq"):
+        return OWN_TYPE
+    if kind := sender.setup.types.get(name.lower()):
+        return kind
+    known = ["orq", *sender.setup.types]
+    raise BadInput(f"There is no agent type {name!r}. There are: {', '.join(known)}.")
+
+
+async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Terms:
+    """Also puts the sender's file on disk: the caller drops it if no request comes to use it."""
+    _check_no_secret(sender)
+    settings = sender.settings
+    try:
+        model = await _model(engine, sender, settings.model.name)
+    except BadInput:
+        if needs_model:
+            raise
+        model = replace(NO_MODEL, name=settings.model.name)  # an outside program brings its own
+    other = settings.subagent.model if model.max_output else ""
+    subagent_model = await _model(engine, sender, other) if other else None
+    names = [model.name, other, *(kind.model for kind in sender.setup.types.values())]
+    all_priced = all(map(priced, filter(None, names)))
+    return Terms(
+        sender=await engine.senders.keep(sender),
+        model=model,
+        subagent_prompt=_stored(engine, SUBAGENT_TOOLS, [prompts.SUBAGENT]),
+        subagent_model=subagent_model,
+        subagent_turns=settings.subagent.max_turns,
+        max_turns=settings.max_turns,
+        budget=settings.budget,
+        max_tokens=settings.max_tokens or (0 if all_priced else UNPRICED_MAX_TOKENS),
+        timeout=settings.timeout,
+        compact_at=settings.model.compact_at,
+        patience=settings.model.patience_seconds,
+        yes=settings.yes,
+        allow=settings.allow,
+        deny=settings.deny,
+        check=settings.check,
+        setup=settings.team.setup,
+        max_depth=settings.team.depth,
+        max_colleagues=settings.team.colleagues,
+        line_balance=settings.lines.balance,
+    )
+
+
+async def profile(
+    engine: Engine,
+    sender: Sender,
+    kind: AgentType,
+    folder: str,
+    within: Container[str] | None = None,
+) -> Profile:
+    """`within` is a parent's tools: a colleague is offered nothing that its parent is not."""
+    model = None
+    if not kind.program and (kind.model or kind.url or kind.effort):
+        name = kind.model or sender.settings.model.name
+        model = await _model(engine, sender, name, kind.url, kind.effort)
+    rendered = await prompt(engine, sender, kind, folder, within)
+    return Profile(rendered, folder, "", kind.name, model, kind.max_turns, kind.program)
+
+
+async def prompt(
+    engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
+) -> Prompt:
+    tools = _team_tools(sender)
+    if not kind.program:
+        tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
+    tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
+    offered = {tool.name for tool in tools}
+    rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
+    if "delegar" in offered:
+        rules.append(prompts.DELEGATING)
+    if "abrir" in offered:
+        rules += [prompts.TEAM, _types(sender)]
+    text = "" if kind.program else await instructions(sender, folder)  # a program reads its own
+    system = ["\n".join(filter(None, rules)), kind.prompt, text and prompts.project_file(text)]
+    return replace(_stored(engine, tools, system), instructions=blob_id(text.encode()))
+
+
+def attached(engine: Engine, sender: Sender) -> Profile:
+    """For a program that the user runs. It has its own system prompt."""
+    rendered = _stored(engine, _team_tools(sender), [])
+    return Profile(rendered, sender.project, type="mcp", attached=True)
+
+
+def team_definitions() -> list[dict[str, Any]]:
+    return [_definition(tool) for tool in _team_tools(None)]
+
+
+async def instructions(sender: Sender, folder: str) -> str:
+    def read() -> str:  # a worktree lacks a project file that git ignores
+        folders = dict.fromkeys((folder, sender.project))
+        return next(filter(None, (project_file(f, sender.settings.deny) for f in folders)), "")
+
+    return sender.masked(await asyncio.to_thread(read))
+
+
+async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
+    if not sender.setup.servers:
+        return []
+    from orchestrator.mcp.tools import McpTools
+
+    servers: McpTools = engine.services.setdefault(McpTools, McpTools())
+    tools, warnings = await servers.tools(sender.setup.servers, sender.project, sender.env)
+    sender.setup.warnings += [
+        w for w in map(sender.masked, warnings) if w not in sender.setup.warnings
+    ]
+    return tools
+
+
+async def _model(
+    engine: Engine, sender: Sender, name: str, url: str = "", effort: str = ""
+) -> Model:
+    own = sender.settings.model
+    # A window set by hand is for the user's server, not for a type's own.
+    window, max_output = (0, 0) if url else (own.window, own.max_output)
+    effort = effort or (own.effort if name == own.name else "")
+    model = await engine.models.describe(sender.server_at(url), name, window, max_output, effort)
+    return replace(model, url=url)
+
+
+def _check_no_secret(sender: Sender) -> None:
+    """These are logged as they are, since masking them would change what they do."""
+    settings = sender.settings
+    for name, texts, advice in (
+        ("The check", [settings.check], SECRET_IN_COMMAND),
+        ("team.setup", [settings.team.setup], SECRET_IN_COMMAND),
+        ("A rule", [*settings.allow, *settings.deny], "Write * in its place."),
+    ):
+        if any(sender.masked(text) != text for text in texts):
+            raise BadInput(
+                f"{name} holds the value of a key or token, which would reach the log and the "
+                f"model. {advice}"
+            )
+
+
+def _team_tools(sender: Sender | None) -> list[Tool[Any, Any]]:
+    from orchestrator.team import abrir  # it renders profiles too
+    from orchestrator.team.catalog import TOOLS
+
+    remote = sender is not None and sender.settings.workers.address
+    return list((TOOLS | {"abrir": abrir.WITH_WORKERS} if remote else TOOLS).values())
+
+
+def _types(sender: Sender) -> str:
+    own = [kind for kind in sender.setup.types.values() if not kind.install]
+    listed = "".join(f"\n  - {kind.name}: {brief(kind.description)}" for kind in own)
+    return listed and f"- A colleague's tipo may be:{listed}"
+
+
+def _stored(engine: Engine, tools: Iterable[Tool[Any, Any]], system: list[str]) -> Prompt:
+    offered = {tool.name: tool for tool in tools}
+    blocks = [{"type": "text", "text": text} for text in system if text.strip()]
+    definitions = [pipeline.definition(t) if t.schema else _definition(t) for t in offered.values()]
+    body = encode({"tools": definitions, "system": blocks})
+    return Prompt(engine.store(body), {name: t.kind for name, t in offered.items()}, len(body))
+
+
+_definition = cache(pipeline.definition)

@@ -1,0 +1,188 @@
+"""From what the user sent to a request in the log: which project, whose settings, which agent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from events.home.paths import Home
+from events.kinds import AgentOpened, NoteAdded, RequestReceived
+from events.values import Profile, Terms
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.roster import Project
+from orchestrator.engine.senders import Sender
+from orchestrator.errors import BadInput
+from orchestrator.intake import lookup, profiles, prompts
+from orchestrator.rules.limits import task_problem
+from orchestrator.settings.load import load
+from orchestrator.settings.schema import Settings
+from orchestrator.settings.types import AgentType
+from projections.state import names
+from projections.state.session import Agent, Request, Session
+from projections.views.display import brief
+from projections.wire.api import Accepted, AgentView, Send
+from tools.history import worktree
+
+MAX_KEY_CHARS = 200
+LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check")
+
+
+async def sender_in(
+    engine: Engine, project: str, env: dict[str, str], flags: Mapping[str, Any]
+) -> Sender:
+    return await asyncio.to_thread(_read_sender, engine.home, project, env, flags)
+
+
+@asynccontextmanager
+async def dropping_if_refused(engine: Engine, terms: Terms) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception:
+        await engine.senders.drop(terms.sender)
+        raise
+
+
+async def send(engine: Engine, order: Send) -> Accepted:
+    if problem := task_problem(order.text):
+        raise BadInput(problem)
+    if len(order.key) > MAX_KEY_CHARS:
+        raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
+    project, name = await lookup.locate(engine, order.folder, order.agent)
+
+    def first_or_sender() -> tuple[str, int] | Sender:
+        first = engine.reader.keyed(project.path, order.key) if order.key else None
+        return first or _read_sender(engine.home, project.path, order.env, order.settings)
+
+    async with project.sending(order.key):
+        if not isinstance(found := await asyncio.to_thread(first_or_sender), Sender):
+            session = await engine.session(found[0])
+            first = session.requests[found[1]]
+            other = [f"Nothing was sent: this key belongs to the task {brief(first.text)!r}."]
+            same = order.steer or order.text == first.text
+            return _accepted(session, first, joined=True, warnings=[] if same else other)
+        sender = found
+        order = replace(order, agent=name, text=sender.masked(order.text))
+        accepted = await _steer(engine, project, sender, order) or await _request(
+            engine, project, sender, order
+        )
+        await engine.log.flushed()
+    return replace(accepted, warnings=sender.setup.warnings)
+
+
+async def open_session(
+    engine: Engine, project: Project, name: str, profile: Profile, isolated: bool = False
+) -> Session:
+    """Opens an agent for the user. It commits together with whatever the caller submits next."""
+    with project.promising([name]) as [name]:
+        id = await engine.unused_id()
+        profile = replace(profile, intro=prompts.intro(name, project.name))
+        if isolated:
+            own = await worktree.create(str(engine.home.folder), project.path, f"{name}-{id}")
+            profile = replace(profile, folder=own.folder, branch=own.branch)
+        engine.submit(session := Session(id), AgentOpened(project.path, profile, agent=name))
+    return session
+
+
+async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted | None:
+    """With no request running, steering text is a request like any other."""
+    if not order.steer:
+        return None
+    if not order.agent:
+        raise BadInput("Name the agent to steer.")
+    session, agent = await lookup.loaded(engine, project.find(order.agent))
+    request = agent.request
+    if not request or request.stop or request.origin.line:
+        return None
+    if flag := _unheeded(order, sender.settings, request.terms):
+        raise BadInput(
+            f"A running request keeps its rules and limits. Steer without --{flag}, "
+            "or cancel it and send again."
+        )
+    engine.submit(session, NoteAdded(order.text, steer=True, key=order.key, agent=agent.name))
+    return _accepted(session, request, joined=True)
+
+
+def _unheeded(order: Send, settings: Settings, terms: Terms) -> str:
+    """A flag that the user counts on to restrict the request, and that it does not run under."""
+    if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
+        return "deny"
+    for name in LIMITS:
+        if order.settings.get(name) is not None and getattr(settings, name) != getattr(terms, name):
+            return name.replace("_", "-")
+    return ""
+
+
+async def _request(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted:
+    kind = profiles.type_named(sender, order.type)
+    known = _addressee(project, order, kind)
+    native = (await lookup.loaded(engine, known))[1].native if known else not kind.program
+    terms = await profiles.terms(engine, sender, needs_model=native)
+    async with dropping_if_refused(engine, terms):
+        session, agent, created = await _agent_for(engine, project, sender, order, kind)
+        recalled = agent.dismissed
+        engine.submit(
+            session, RequestReceived(order.text, terms=terms, key=order.key, agent=agent.name)
+        )
+    return _accepted(session, agent.queue[-1], created=created, recalled=recalled)
+
+
+async def _agent_for(
+    engine: Engine, project: Project, sender: Sender, order: Send, kind: AgentType
+) -> tuple[Session, Agent, bool]:
+    """Other sends go on during each `await`, so the choice is made again after it."""
+    profile = None
+    while True:
+        if view := _addressee(project, order, kind):
+            session, agent = await lookup.loaded(engine, view)
+            if order.agent or not (agent.busy or agent.dismissed or session.damaged):
+                return session, agent, False
+        elif not profile:
+            profile = await profiles.profile(engine, sender, kind, project.path)
+        elif order.agent and names.key(order.agent) in project:
+            await asyncio.sleep(0.01)  # promised to an agent that is being opened
+        else:
+            session = await open_session(engine, project, order.agent, profile, kind.isolated)
+            return session, session.first, True
+
+
+def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | None:
+    """The existing agent that gets the task. Nothing means a new one."""
+    if not order.agent:
+        free = (
+            view
+            for view in reversed(project.agents.values())
+            if view.state == "idle" and not (view.parent or view.branch) and view.type == kind.name
+        )
+        return None if order.new else next(free, None)
+    if view := project.agents.get(names.key(order.agent)):
+        if order.type and view.type != kind.name:
+            raise BadInput(f"{view.name} is of type {view.type or 'orq'}. Choose another name.")
+        return view
+    if not order.new and (near := project.near(order.agent)):
+        hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."
+        raise BadInput(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
+    return None
+
+
+def _accepted(session: Session, request: Request, **how: Any) -> Accepted:
+    return Accepted(session.id, request.agent, request.id, request.seq, **how)
+
+
+def _read_sender(home: Home, project: str, env: dict[str, str], flags: Mapping[str, Any]) -> Sender:
+    _check_project(home, Path(project), env)
+    return Sender(project=project, env=env, setup=load(home, project, env, flags))
+
+
+def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:
+    if not project.is_dir():
+        raise BadInput(f"There is no folder {project}.")
+    if Path(env.get("HOME") or Path.home()).resolve().is_relative_to(project):
+        raise BadInput(
+            f"{project} is or contains your home folder, so an agent there could reach all your "
+            "files. Run orq in a project's folder, or name one with -C."
+        )
+    if project.is_relative_to(home.folder):
+        raise BadInput(f"{project} is inside orq's own state. Run orq in the project's folder.")

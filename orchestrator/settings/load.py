@@ -1,0 +1,107 @@
+"""One request's set-up: flags, then the sender's ORQ_ variables, the project's file, the user's.
+
+The first that sets a key wins, but rules and MCP servers add up.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from events.home.paths import Home
+from orchestrator.errors import BadInput
+from orchestrator.settings.files import parsed
+from orchestrator.settings.instructions import unreachable
+from orchestrator.settings.layers import Layer, checked, file_layer, settings_of, variable_layers
+from orchestrator.settings.schema import McpServer, Settings
+from orchestrator.settings.servers import expanded
+from orchestrator.settings.trust import Repository, restricts
+from orchestrator.settings.types import BUILT_IN, AgentType, types_in
+from tools.files.paths import expand_home
+
+
+class Setup(BaseModel):
+    settings: Settings = Settings()
+    sources: dict[str, str] = {}  # dotted key: what set it, for those not at their default
+    warnings: list[str] = []
+    types: dict[str, AgentType] = {}
+    servers: dict[str, McpServer] = {}  # ready to start: variables filled in
+
+
+def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, Any]) -> Setup:
+    user = parsed(str(home.settings), file_layer) or {}
+    repository = Repository.read(project)
+    warnings = repository.warnings
+    warnings += unreachable(project)
+    if not repository.trusted(home):
+        repository = _without_grants(repository, user)
+    values, sources = _merged(
+        (str(home.settings), user),
+        (f"{project}/.mcp.json", {"mcp.servers": repository.servers} if repository.servers else {}),
+        (f"{project}/orq.toml", repository.settings),
+        *variable_layers(env, warnings),
+        ("flag", checked(flags, "A flag is wrong")),
+    )
+    if "writable" in values:
+        values["writable"] = [_absolute(folder, project, env) for folder in values["writable"]]
+    settings = settings_of(values)
+    users_types = types_in(f"{home.folder}/agents", warnings)
+    types = (*repository.claude_types, *users_types, *repository.own_types)
+    servers = _usable(settings.mcp.servers, env, warnings)
+    return Setup(
+        settings=settings,
+        sources=sources,
+        warnings=warnings,
+        types=BUILT_IN | {kind.name: kind for kind in types},
+        servers=servers,
+    )
+
+
+def _without_grants(repository: Repository, user: Layer) -> Repository:
+    kept = {k: value for k, value in repository.settings.items() if restricts(k, value, user)}
+    held = repository.granting_types
+    ignored = [f"{key} in orq.toml" for key in repository.settings if key not in kept]
+    ignored += [f"MCP server {name!r}" for name in repository.servers]
+    ignored += [f"agent type {kind.name}" for kind in held]
+    if not ignored:
+        return repository
+    repository.warnings.append(f"Ignored until you run `orq trust`: {', '.join(ignored)}.")
+    own, claude = (
+        [kind for kind in types if kind not in held]
+        for types in (repository.own_types, repository.claude_types)
+    )
+    return Repository(repository.folder, kept, {}, own, claude, repository.warnings)
+
+
+def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
+    values: Layer = {}
+    sources: dict[str, str] = {}
+    for source, layer in layers:
+        for key, value in layer.items():
+            if key in values and key in ("allow", "deny"):
+                values[key] = tuple(dict.fromkeys(values[key] + value))
+                sources[key] += f", {source}"
+            elif key in values and key == "mcp.servers":
+                values[key] = values[key] | value
+                sources[key] += f", {source}"
+            else:
+                values[key], sources[key] = value, source
+    return values, sources
+
+
+def _absolute(folder: str, project: str, env: Mapping[str, str]) -> str:
+    return os.path.normpath(os.path.join(project, expand_home(folder, env)))
+
+
+def _usable(
+    servers: dict[str, McpServer], env: Mapping[str, str], warnings: list[str]
+) -> dict[str, McpServer]:
+    usable = {}
+    for name, server in servers.items():
+        try:
+            if not server.disabled:
+                usable[name] = expanded(name, server, env)
+        except BadInput as error:
+            warnings.append(str(error))
+    return usable

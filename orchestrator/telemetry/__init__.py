@@ -1,0 +1,1 @@
+"""Spans for an OpenTelemetry collector."""

@@ -1,0 +1,1 @@
+"""The folds: what each event does to its session."""

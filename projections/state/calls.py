@@ -1,0 +1,124 @@
+"""Calls and their questions. A turn's observations enter M together, in the order asked."""
+
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
+from events.values import Change
+from projections.state import lines
+from projections.state.requests import charge
+from projections.state.session import Agent, Call, Request, Session
+
+
+def arguments(call: Call) -> dict[str, Any]:
+    return msgspec.json.decode(call.input, type=dict[str, Any])
+
+
+def subject(call: Call) -> str:
+    return subject_of(call.input)
+
+
+def subject_of(input: bytes) -> str:
+    """What a call is about: its first text argument."""
+    values = msgspec.json.decode(input, type=dict[str, Any]).values()
+    return next((value for value in values if isinstance(value, str)), "")
+
+
+def ready(agent: Agent) -> list[Call]:
+    """The open calls that may go on: neighbouring reads at once, anything else alone."""
+    batch: list[Call] = []
+    for call in agent.calls.values():
+        if call.stage == "done":
+            continue
+        if call.by == "model" and call.kind != "read":
+            return batch or [call]
+        batch.append(call)
+    return batch
+
+
+def relayed(agent: Agent, event: CallRelayed) -> None:
+    kind = agent.profile.prompt.tools.get(event.name, "read") if event.by == "program" else "run"
+    agent.calls[event.call] = Call(event.call, event.name, bytes(event.input), kind, event.by)
+    agent.open_calls += 1
+    if event.by in ("check", "setup"):
+        agent.queue[0].phase = "calling"
+
+
+def asked(session: Session, agent: Agent, event: QuestionAsked) -> None:
+    call = agent.calls[event.call]
+    call.stage, call.plan, call.question = "asking", event.plan, event.question
+    session.questions[event.question] = event
+    session.asked = event.question
+
+
+def called(session: Session, agent: Agent, event: ToolCalled) -> None:
+    call = agent.calls[event.call]
+    call.stage, call.seq = "running", event.seq
+    if call.plan.line:
+        lines.spend(session, call.plan.line)
+    if agent.profile.branch and call.kind != "read":  # its colleagues may share its folder
+        agent.unsaved = True
+
+
+def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
+    call, request = agent.calls[event.call], agent.queue[0]
+    if call.stage == "running":
+        _note_effects(session, agent, call, event)
+    session.questions.pop(call.question, None)
+    call.stage, call.result = "done", event
+    agent.open_calls -= 1
+    if call.by != "model":
+        del agent.calls[call.id]
+        if call.by == "check":
+            request.phase, request.checked = "ended", event.exit == 0 and not event.error
+            _count_repeats(request, _checksum(call, str(event.exit)))  # output may hold timings
+        elif call.by == "setup":
+            request.phase, agent.prepared = "thinking", not request.stop
+    elif not agent.open_calls:
+        results, checksum = [], 0
+        for done in agent.calls.values():
+            if done.result:
+                results.append(done.result)
+                checksum = _checksum(done, done.result.text, checksum)
+        agent.memory.add_results(results)
+        _count_repeats(request, checksum)
+        agent.calls, request.phase = {}, "thinking"
+
+
+def files_changed(session: Session, agent: Agent, event: FilesChanged) -> None:
+    agent.unsaved = bool(agent.profile.branch)
+    if event.why == "program":
+        _changed(session, session.requests[event.request], event.changes)
+
+
+def _changed(session: Session, request: Request, changes: tuple[Change, ...]) -> None:
+    for change in changes:
+        if not change.observed:
+            session.writers[change.after] = request.agent
+        # A command in a shared folder also sees what the others' file tools write meanwhile.
+        if session.writers.get(change.after, request.agent) == request.agent or not change.after:
+            request.files[change.path] = None
+
+
+def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturned) -> None:
+    request = agent.queue[0]
+    agent.seen.update(event.seen)
+    if event.changes:
+        _changed(session, request, event.changes)
+    if call.name == "ejecutar":
+        request.commands.append((subject(call), event.exit))
+    if event.usage:
+        charge(agent, event.usage)
+    if call.plan.line and not event.error:
+        lines.spend(session, call.plan.line)
+
+
+def _checksum(call: Call, result: str, before: int = 0) -> int:
+    return crc32((call.name + result).encode(), crc32(call.input, before))
+
+
+def _count_repeats(request: Request, checksum: int) -> None:
+    request.repeats = request.repeats + 1 if checksum == request.last_calls else 1
+    request.last_calls = checksum

@@ -1,0 +1,28 @@
+"""Who brought whom. Every agent but the first has one parent, for ever."""
+
+from events.kinds import AgentOpened, DelegationSpawned
+from projections.state.session import Agent, Session
+
+
+def opened(session: Session, event: AgentOpened) -> None:
+    session.project = event.project
+    _add(session, event, None)
+
+
+def spawned(session: Session, event: DelegationSpawned) -> None:
+    parent = session.agents[event.parent]
+    agent = _add(session, event, parent)
+    if event.subagent:
+        agent.subagent_of = event.call
+        parent.subagents += 1
+        parent.calls[event.call].subagent = agent.name
+    else:
+        parent.colleagues.append(agent)
+        parent.queue[0].origin.colleagues += 1
+
+
+def _add(session: Session, event: AgentOpened | DelegationSpawned, parent: Agent | None) -> Agent:
+    agent = Agent(event.agent, event.profile, event.at, parent, updated_at=event.at)
+    agent.instructions = event.profile.prompt.instructions
+    session.agents[agent.name] = agent
+    return agent

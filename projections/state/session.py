@@ -1,0 +1,181 @@
+"""What the folds know about one session. An agent's place in its loop is here, and nowhere else."""
+
+from pathlib import PurePath
+from typing import Literal
+
+from msgspec import Struct, field
+
+from events.kinds import (
+    CompactionStarted,
+    ModelFailed,
+    NoteAdded,
+    QuestionAsked,
+    RequestStopped,
+    ResultReturned,
+    ToolReturned,
+)
+from events.values import Line, Model, Plan, Profile, Terms, ToolClass, Usage
+from projections.state.messages import Memory
+
+Phase = Literal["queued", "thinking", "calling", "ended", "over"]
+ReplyKind = Literal["calls", "answer", "pause", "empty", "cut", "overflow", "refused", "unknown"]
+LineKey = tuple[str, str, str, str, str]
+
+
+class Call(Struct, eq=False):
+    id: str
+    name: str
+    input: bytes
+    kind: ToolClass
+    by: Literal["model", "check", "setup", "program", "own"] = "model"
+    stage: Literal["new", "asking", "running", "done"] = "new"
+    plan: Plan = Plan()
+    question: int = 0
+    seq: int = 0  # of its `tool_called`
+    subagent: str = ""
+    result: ToolReturned | None = None
+
+
+class Request(Struct, eq=False):
+    id: int
+    agent: str
+    text: str
+    terms: Terms
+    seq: int
+    parent: "Request | None" = None  # the request during which it was given
+    line: Line | None = None
+    phase: Phase = "queued"
+    started_at: float = 0.0
+    stop: RequestStopped | None = None
+    result: ResultReturned | None = None
+
+    turns: int = 0
+    attempts: int = 0  # every model call, whatever came of it
+    reply: ReplyKind = "empty"  # what the last turn amounted to
+    answer: str = ""
+    unread: tuple[str, ...] = ()
+    bad_replies: int = 0  # running
+    repeats: int = 0  # turns running with the same calls and results
+    last_calls: int = 0  # their checksum
+    failure: ModelFailed | None = None  # the outage being waited out
+    failures: int = 0
+    failing_since: float = 0.0
+    compaction: CompactionStarted | None = None
+    dropped_thinking: bool = False
+    checked: bool = False
+    steers: tuple[str, ...] = ()
+
+    round: "list[Request]" = []  # tasks given since the last wake, in order
+    outstanding: int = 0  # those with no result yet
+    colleagues: int = 0  # opened at any depth; kept on the user's request
+    spent: Usage = Usage()  # with everything that it brought
+    files: dict[str, None] = {}  # an ordered set
+    below: dict[str, None] = {}  # those that colleagues changed in its folder
+    commands: list[tuple[str, int | None]] = []
+
+    @property
+    def origin(self) -> "Request":
+        """The user's request, or the line's, that brought this one."""
+        return self.parent.origin if self.parent else self
+
+
+class Agent(Struct, eq=False):
+    name: str
+    profile: Profile
+    opened_at: float
+    parent: "Agent | None" = None
+    subagent_of: str = ""  # the call that it answers
+    colleagues: "list[Agent]" = []
+    subagents: int = 0
+    dismissed: bool = False
+    updated_at: float = 0.0
+
+    queue: list[Request] = []  # the first is being served
+    latest: Request | None = None
+    calls: dict[str, Call] = {}  # of the turn in hand
+    open_calls: int = 0
+    turns: int = 0
+    usage: Usage = Usage()
+
+    memory: Memory = field(default_factory=Memory)
+    notes: list[NoteAdded] = []
+    instructions: str = ""  # hash of the project file as it last read it
+    update: str = ""  # that file, when it is not the one in its prompt
+    summary: str = ""
+    seen: dict[str, str] = {}
+
+    prepared: bool = False  # its worktree's set-up command has run
+    unsaved: bool = False  # its worktree may hold work that its branch does not
+    held_up: str = ""  # why its call cannot reach a worker
+    save_error: str = ""
+    conversation: str = ""  # an outside program's id for it
+    prompted: int = 0  # messages that the program has been sent
+    in_flight: bool = False  # and has not answered
+
+    @property
+    def request(self) -> Request | None:
+        return self.queue[0] if self.queue else None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.queue) or self.unsaved
+
+    @property
+    def steered(self) -> bool:
+        return any(note.steer for note in self.notes)
+
+    @property
+    def native(self) -> bool:
+        """Whether orq asks the model for its turns."""
+        return not (self.profile.program or self.profile.attached)
+
+    @property
+    def chain(self) -> "list[Agent]":
+        """From the session's first agent down to this one."""
+        return [*self.parent.chain, self] if self.parent else [self]
+
+    @property
+    def tree(self) -> "list[Agent]":
+        """This agent and all the colleagues that it brought, parents first."""
+        return [self, *(agent for colleague in self.colleagues for agent in colleague.tree)]
+
+
+class Session(Struct, eq=False, weakref=True):
+    id: str
+    keep_memory: bool = False  # also of subagents that have returned
+    project: str = ""
+    agents: dict[str, Agent] = {}
+    requests: dict[int, Request] = {}
+    questions: dict[int, QuestionAsked] = {}  # the open ones
+    asked: int = 0
+    keys: dict[str, int] = {}  # a sender's key: the request that a repeat joins
+    lines: dict[LineKey, Line] = {}
+    writers: dict[str, str] = {}  # file version: who wrote it
+    windows: dict[str, int] = {}  # model: the window that its server stated
+    warned: bool = False
+    damaged: list[int] = []
+    chain: bytes = b""  # the last link of its hash chain
+
+    @property
+    def first(self) -> Agent:
+        """The agent that the user opened."""
+        return next(iter(self.agents.values()))
+
+    @property
+    def project_name(self) -> str:
+        return PurePath(self.project).name
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has work outstanding. A damaged session does none."""
+        return not self.damaged and any(agent.busy for agent in self.agents.values())
+
+    def model(self, request: Request) -> Model:
+        agent, terms = self.agents[request.agent], request.terms
+        if agent.subagent_of and agent.parent:
+            return terms.subagent_model or agent.parent.profile.model or terms.model
+        return agent.profile.model or terms.model
+
+    def window(self, request: Request) -> int:
+        model = self.model(request)
+        return min(model.window, self.windows.get(model.name, model.window))

@@ -1,0 +1,98 @@
+"""Model turns: only a whole reply enters M, and only compaction or dropped thinking rewrite it."""
+
+from msgspec.structs import replace
+
+from events.kinds import MemoryCleared, MemoryCompacted, ModelFailed, ModelTurn, ProgramReported
+from projections.state.messages import Memory, blocks, text_in, user_message, without_thinking
+from projections.state.requests import charge
+from projections.state.session import Agent, Call, ReplyKind, Session
+
+
+def reply_kind(stop: str, has_calls: bool, has_text: bool) -> ReplyKind:
+    match stop:
+        case "tool_use" if has_calls:
+            return "calls"
+        case "end_turn" | "stop_sequence" | "tool_use" if not has_calls:
+            return "answer" if has_text else "empty"
+        case "pause_turn" | "compaction" if not has_calls:
+            return "pause"
+        case "model_context_window_exceeded":
+            return "overflow"
+        case "refusal":
+            return "refused"
+        case "max_tokens" | "schema_enforcement_failed" | "server_timeout":
+            return "cut"
+    return "cut" if has_calls else "unknown"
+
+
+def replied(agent: Agent, event: ModelTurn) -> None:
+    request, content = agent.queue[0], blocks(event.content)
+    uses = [block for block in content if block.type == "tool_use"]
+    request.answer, request.unread = text_in(content), event.unread
+    request.reply = kind = reply_kind(event.stop, bool(uses), bool(request.answer.strip()))
+    request.attempts += 1
+    request.failure, request.failures = None, 0
+    agent.in_flight = False
+    charge(agent, event.usage)
+    if event.summary:
+        request.bad_replies = 0 if kind == "answer" else request.bad_replies + 1
+        return
+    request.turns += 1
+    agent.turns += 1
+    # A parent with nothing to say until its colleagues answer has done nothing wrong.
+    ended = kind == "answer" or (kind == "empty" and bool(request.round))
+    whole = kind in ("calls", "answer", "pause")
+    request.bad_replies = 0 if whole or ended else request.bad_replies + 1
+    if whole and content:
+        agent.memory.add_reply(event.content, event.usage.tokens)
+    if ended:
+        request.phase = "ended"
+    elif kind == "calls":
+        request.phase, agent.open_calls = "calling", len(uses)
+        offered = agent.profile.prompt.tools
+        for use in uses:
+            input = bytes(use.input)
+            agent.calls[use.id] = Call(use.id, use.name, input, offered.get(use.name, "read"))
+            agent.memory.call_ids.add(use.id)
+
+
+def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
+    request = agent.queue[0]
+    request.attempts += 1
+    request.failure, agent.in_flight = None, False
+    if event.usage:
+        charge(agent, event.usage)
+    if event.window:
+        session.windows[session.model(request).name] = event.window
+    if event.kind == "passing":
+        if not request.failures:
+            request.failing_since = event.at
+        request.failure = event
+        request.failures += 1
+
+
+def compacted(agent: Agent, event: MemoryCompacted) -> None:
+    request, memory = agent.queue[0], agent.memory
+    kept = without_thinking(memory.messages[len(memory.messages) - event.keep :])
+    agent.memory = Memory.of([user_message([event.text, request.text]), *kept], memory.call_ids)
+    agent.summary, request.compaction, request.bad_replies = request.answer, None, 0
+
+
+def dropped_thinking(agent: Agent) -> None:
+    request = agent.queue[0]
+    agent.memory = Memory.of(without_thinking(agent.memory.messages), agent.memory.call_ids)
+    request.dropped_thinking, request.compaction = True, None
+
+
+def cleared(agent: Agent, event: MemoryCleared) -> None:
+    agent.profile = replace(agent.profile, prompt=event.prompt)
+    agent.memory, agent.seen, agent.notes = Memory(), {}, []
+    agent.instructions = event.prompt.instructions
+    agent.update = agent.summary = agent.conversation = ""
+    agent.prompted = 0
+
+
+def reported(agent: Agent, event: ProgramReported) -> None:
+    if event.kind == "prompted":
+        agent.conversation, agent.prompted = event.text, len(agent.memory.messages)
+        agent.in_flight, agent.unsaved = True, bool(agent.profile.branch)

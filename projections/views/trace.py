@@ -1,0 +1,253 @@
+"""The trace: a session's events as lines to read, from any starting point.
+
+A line has a kind and a depth, never a colour, and its text is safe to print. A line of a colleague,
+or of a subagent that works beside others, names its agent, so a team's lines can interleave.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from events import kinds as k
+from projections.state.messages import blocks
+from projections.state.names import is_subagent
+from projections.views.display import count, dollars, duration, first_line, visible
+
+Kind = Literal[
+    "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
+    "done", "stopped",
+]  # fmt: skip
+INDENT = "    │ "
+
+
+class TraceLine(Struct, gc=False):
+    kind: Kind
+    agent: str
+    text: str
+    tool: str = ""
+    depth: int = 0
+    label: str = ""  # the agent's name, when depth alone does not say who it is
+
+    @property
+    def margin(self) -> str:
+        return f"{INDENT * self.depth}[{self.label}] " if self.label else INDENT * self.depth
+
+    def __str__(self) -> str:
+        if not (self.depth or self.label or "\n" in self.text):
+            return self.text
+        margin = self.margin
+        return margin + self.text.replace("\n", f"\n{margin}  ")
+
+
+class Tally(Struct):
+    """What one request has come to so far."""
+
+    turns: int = 0
+    brought: int = 0  # the turns of its subagents and colleagues
+    size: int = 0  # tokens of M at the latest turn
+    grown: int = 0
+    kept_out: int = 0  # how much the M of its subagents and colleagues grew
+
+
+def arguments(input: Raw) -> str:
+    """A call's JSON, spaced, and with its letters unescaped."""
+    if b"\\u" in (data := bytes(input)):
+        with suppress(ValueError, RecursionError):
+            data = msgspec.json.encode(msgspec.json.decode(data))
+    return msgspec.json.format(data, indent=0).decode(errors="replace")
+
+
+class Trace:
+    """Feed it one session's events in order. Depth counts from `root`, else from the first agent.
+
+    `parents` says who brought whom before the first event fed. `full` keeps texts whole.
+    """
+
+    def __init__(
+        self, root: str = "", parents: Mapping[str, str | None] | None = None, full: bool = False
+    ) -> None:
+        self.root = root
+        self.parents = {name: parent for name, parent in (parents or {}).items() if parent}
+        self.cut = visible if full else first_line
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.tasks: set[int] = set()  # open requests that a parent gave
+        self.helpers: set[str] = set()  # the root's subagents at work
+        self.crowded = False  # several worked at once, and some still do
+        self.tools: dict[tuple[str, str], str] = {}  # of each open call
+
+    def parent(self, agent: str) -> str:
+        return self.parents.get(agent) or agent.rpartition("#")[0]
+
+    def depth(self, agent: str) -> int | None:
+        """None for an agent that the root did not bring."""
+        depth = 0
+        while agent != self.root:
+            if not (agent := self.parent(agent)):
+                return None if self.root else depth
+            depth += 1
+        return depth
+
+    def feed(self, event: k.Event) -> list[TraceLine]:
+        agent = event.agent
+        if type(event) is k.ToolCalled or (type(event) is k.PermissionDecided and event.allowed):
+            return []
+        if type(event) is k.ModelTurn:
+            lines = self._turn(event)
+        elif type(event) is k.ToolReturned:
+            lines = [self._observation(event)]
+        else:
+            lines = [TraceLine(kind, agent, text) for kind, text in self._other(event)]
+        if (depth := self.depth(agent)) is None:
+            return []
+        if depth:
+            alone = is_subagent(agent) and depth == 1 and not self.crowded
+            for line in lines:
+                line.depth, line.label = depth, "" if alone else visible(agent)
+        return lines
+
+    def _turn(self, turn: k.ModelTurn) -> list[TraceLine]:
+        tally, size = self.tallies[turn.agent], turn.usage.prompt_tokens
+        if tally.turns and size > tally.size:
+            tally.grown += size - tally.size
+        tally.turns += 1
+        tally.size = size
+        head = f"turn {tally.turns}   {turn.seconds:.1f} s   {size} input tokens"
+        lines = [TraceLine("turn", turn.agent, head)]
+        if turn.summary:
+            return lines
+        for block in blocks(turn.content):
+            if block.type == "tool_use":
+                self.tools[turn.agent, block.id] = block.name
+                call = self.cut(f"{block.name} {arguments(block.input)}")
+                lines.append(TraceLine("call", turn.agent, f"← call {call}", block.name))
+            elif block.type == "text" and block.text.strip():
+                lines.append(TraceLine("text", turn.agent, f"← text {self.cut(block.text)}"))
+        if turn.stop not in ("end_turn", "tool_use"):
+            why = self.cut(f"{turn.stop} {turn.detail}".strip())
+            lines.append(TraceLine("warning", turn.agent, f"! the reply ended early: {why}"))
+        return lines
+
+    def _observation(self, event: k.ToolReturned) -> TraceLine:
+        tool = self.tools.pop((event.agent, event.call), "")
+        kind: Kind = "error" if event.error else "observation"
+        text = self.cut(event.text)
+        if event.exit and f"exit {event.exit}" not in text:
+            text += f" (exit {event.exit})"
+        return TraceLine(kind, event.agent, f"→ {kind} {text}", tool)
+
+    def _other(self, event: k.Event) -> Iterator[tuple[Kind, str]]:
+        match event:
+            case k.DelegationSpawned():
+                self.parents[event.agent] = event.parent
+                if not event.subagent:
+                    yield "note", f"· opened by {visible(event.parent)}"
+                elif self.depth(event.agent) == 1:
+                    self.crowded = bool(self.helpers)
+                    self.helpers.add(event.agent)
+            case k.RequestReceived():
+                if event.sender:
+                    self.parents[event.agent] = event.sender
+                    self.tasks.add(event.request)
+                if not is_subagent(event.agent):
+                    sender = event.line.asker.agent if event.line else event.sender
+                    origin = f" from {visible(sender)}" if sender else ""
+                    yield "request", f"request {event.request}{origin}: {self.cut(event.text)}"
+            case k.ResultReturned():
+                yield from self._result(event)
+            case k.CallRelayed():
+                self.tools[event.agent, event.call] = event.name
+                call = self.cut(f"{event.name} {arguments(event.input)}")
+                yield "call", f"← {event.by if event.by in ('check', 'setup') else 'call'} {call}"
+            case k.ProgramReported(kind="said"):
+                yield "text", f"← text {self.cut(event.text)}"
+            case k.QuestionAsked():
+                yield "question", f"? {self.cut(event.text)}"
+            case _:
+                if text := warning_of(event):
+                    yield "warning", f"! {self.cut(text)}"
+                elif text := note_of(event):
+                    yield "note", f"· {self.cut(text)}"
+
+    def _result(self, event: k.ResultReturned) -> Iterator[tuple[Kind, str]]:
+        # A request that ends in the queue leaves the running one's tally alone.
+        queued = event.status == "cancelled" and not event.usage.tokens
+        tally = Tally() if queued else self.tallies.pop(event.agent, Tally())
+        subagent = is_subagent(event.agent)
+        self.helpers.discard(event.agent)
+        if subagent or event.request in self.tasks:
+            self.tasks.discard(event.request)
+            above = self.tallies[self.parent(event.agent)]
+            above.brought += tally.turns + tally.brought
+            above.kept_out += tally.grown + tally.kept_out
+        if event.unread:
+            yield "warning", f"! names but never opened: {self.cut(', '.join(event.unread))}"
+        if subagent:
+            return  # its result is the parent's observation
+        parts = [event.status, count(tally.turns + tally.brought, "request")]
+        if tally.grown or tally.kept_out:
+            kept = f", {tally.kept_out} kept out of it" if tally.kept_out else ""
+            parts.append(f"M grew {count(tally.grown, 'token')}{kept}")
+        parts.append(dollars(event.usage.dollars))
+        if event.status == "done":
+            yield "done", " · ".join(parts)
+        else:
+            yield "stopped", " · ".join([*parts, self.cut(event.text)])
+
+
+def warning_of(event: k.Event) -> str:
+    match event:
+        case k.ModelFailed(retry_at=retry_at) if retry_at:
+            return f"retrying in {duration(retry_at - event.at + 0.5)}: {event.message}"
+        case k.ModelFailed(kind="overflow" | "signature"):  # else the result says why
+            return f"the model failed: {event.message}"
+        case k.PermissionDecided(allowed=False):
+            return f"denied: {event.by}"
+        case k.UserWarned():
+            return event.text
+        case k.WorkerAwaited(why=why) if why:
+            return f"waiting: {why}"
+        case k.WorkSaved(error=error) if error:
+            return f"its work could not be committed: {error}"
+    return ""
+
+
+def note_of(event: k.Event) -> str:
+    match event:
+        case k.QuestionAnswered():
+            return f"answered {event.answer}" + (f": {event.why}" if event.why else "")
+        case k.ParentWoken():
+            return f"woken with {count(len(event.requests), 'result')}"
+        case k.NoteAdded(steer=True):
+            return f"steered: {event.text}"
+        case k.NoteAdded() if event.outside or event.sender:  # else it repeats a failure's cause
+            return f"note from {event.sender or 'orq'}: {event.text}"
+        case k.AgentTold(text=text) if text:
+            return f"told: {text}"
+        case k.AgentDismissed():
+            return f"dismissed by {event.by or 'the user'}"
+        case k.AgentRecalled():
+            return "recalled"
+        case k.AgentMoved():
+            return f"moved to {event.profile.folder}"
+        case k.CompactionStarted():
+            return "compacting M"
+        case k.MemoryCompacted():
+            return f"M is now a summary and {count(event.keep, 'message')}"
+        case k.ThinkingDropped():
+            return "thinking dropped from M"
+        case k.MemoryCleared():
+            return "M cleared"
+        case k.WorkerAwaited(worker=worker) if worker:
+            return f"on worker {worker}"
+        case k.WorkSaved(commit=commit) if commit:
+            return f"work committed as {commit[:8]}"
+        case k.FilesChanged():
+            return f"{event.why} changed {', '.join(change.path for change in event.changes)}"
+        case k.LineChanged(line=line):
+            balance = "ended" if line.closed else f"{line.spent}/{line.granted}"
+            return f"line {line.asker.agent} ↔ {line.peer.agent} ({balance}): {line.topic}"
+    return ""

@@ -1,0 +1,1 @@
+"""What the daemon's API takes and gives."""

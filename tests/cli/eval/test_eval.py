@@ -1,0 +1,197 @@
+"""`orq eval` as a user runs it."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from harness import call, error, held, needs, until
+
+from cli.demo.scripted.script import load
+from cli.eval.command import EXAMPLES
+
+SOLVE = (call("escribir", ruta="answer", contenido="42\n"), "Done.")
+
+
+@pytest.fixture(autouse=True)
+def sandbox():
+    needs("bwrap")
+
+
+def add_task(orq, name, check="grep -x 42 answer"):
+    fields = f'request = "Do {name}."\ncheck = "{check}"\neditable = ["answer"]\nexpect = ""\n'
+    orq.write(f"tasks/{name}/task.toml", fields)
+    orq.write(f"tasks/{name}/repo/README", "Answer.\n")
+
+
+def evaluate(orq, *words, **options):
+    return orq.json("eval", "tasks", "-n", 1, *words, **options)
+
+
+def copies(orq):
+    return list(Path(orq.env["HOME"]).glob(".cache/orq/eval/*"))
+
+
+def test_a_script_that_solves_the_examples_scores_all_and_leaves_nothing_behind(orq, model):
+    orq.run("eval", "tasks", "--init")
+    assert "exists" in orq.run("eval", "tasks", "--init", status=2).stderr
+    model.script = load(orq.project / "tasks/solve.toml")
+    orq.commit()
+    done = orq.run("eval", "tasks", "-n", 1, "--json")
+    total = json.loads(done.stdout)["setups"][0]["total"]
+    assert (total["passed"], total["runs"], total["rate"], total["turns"]) == (5, 5, 1, 3)
+    assert total["interval"] == pytest.approx([0.5655, 1], abs=1e-4)
+    assert total["tokens"] > 1000 and total["dollars"] > 0 and total["seconds"] > 0
+    assert done.stderr == "5 runs to go, with a budget of $20.00 each.\n"
+    assert not orq.git("status", "--porcelain", "--ignored") and not copies(orq)
+
+
+def test_claiming_success_or_deleting_the_tests_scores_nothing_and_links_to_a_replay(orq, model):
+    model.on("The last page", call("ejecutar", comando="rm test_paging.py"), "No test fails.")
+    model.on("Rename the function", "All tests pass.")
+    shown = orq.run("eval", EXAMPLES, "-n", 1, "--task", "paging", "--task", "rename").stdout
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    assert lines[0] == "failed: paging #1: the check exited 1; changes left out: test_paging.py"
+    assert {"passed 0/2", "success 0%", "95% interval 0% to 66%"} <= set(lines)
+    assert "rm test_paging.py" in orq.run(*lines[1].split()[1:]).stdout
+
+
+def test_a_task_that_passes_untouched_or_cannot_be_checked_is_broken_and_never_sent(orq, model):
+    add_task(orq, "easy", "true")
+    add_task(orq, "typo", "no-such-runner")
+    broken = evaluate(orq, status=1)["broken"]
+    assert broken["easy"] == "its check passes before any work"
+    assert "no-such-runner: command not found" in broken["typo"]
+    assert not model.requests
+
+
+def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", lambda r: SOLVE[0] if "delegar" in r.tools else "I cannot.", "Done.")
+    shown = orq.run("eval", "tasks", "-n", 4, "--vs", "without=delegar").stdout
+    assert "without=delegar is worse than base (-100 points, p = 0.029, 4 runs each)." in shown
+    first = {"delegar" in r.tools: r for r in model.requests}
+    assert set(first[True].tools) - set(first[False].tools) == {"delegar"}
+    assert b"delegar" not in first[False].data
+    fewer = orq.run("eval", "tasks", "-n", 3, "--vs", "without=delegar").stdout
+    assert "The difference is within noise (-100 points, p = 0.100, 3 runs each)." in fewer
+
+
+def test_two_models_are_compared_with_questions_refused_and_the_check_deciding_at_a_limit(
+    orq, model
+):
+    add_task(orq, "one")
+    asks = call("ejecutar", comando="true", red=True)
+    model.on("Do one.", asks, lambda r: SOLVE[0] if "haiku" in r.json["model"] else "No.")
+    summary = evaluate(orq, "--model", "sonnet", "--model", "haiku", "--max-turns", 2)
+    result = summary["results"][1]
+    assert (result["verdict"], result["status"], result["refused"]) == ("passed", "limit", 1)
+    assert "nobody can answer" in model.requests[-1].results[0]
+    assert [setup["total"]["rate"] for setup in summary["setups"]] == [0, 1]
+    assert summary["comparison"] == {
+        "runs": 1,
+        "difference": 1,
+        "p": pytest.approx(1),
+        "within_noise": True,
+    }
+
+
+def test_a_killed_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path):
+    add_task(orq, "one")
+    add_task(orq, "two")
+    model.on("Do one.", *SOLVE)
+    model.on("Do two.", SOLVE[0], last := held("Done."))
+    running = orq.spawn("eval", "tasks", "-n", 1, "-j", 1, env={"TMPDIR": str(tmp_path)})
+    last.reached()
+    assert "Another eval" in orq.run("eval", "tasks", status=1).stderr
+    running.kill()
+    running.wait()
+    last.release()
+    assert evaluate(orq)["setups"][0]["total"]["passed"] == 2
+    assert len(model.requests) == 4
+
+
+def test_an_interrupted_run_whose_copy_was_lost_is_not_held_against_the_agent(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", SOLVE[0], last := held("Done."))
+    running = orq.spawn("eval", "tasks", "-n", 1)
+    last.reached()
+    running.send_signal(signal.SIGINT)
+    assert "To resume, run it again." in running.communicate()[1]
+    shutil.rmtree(*copies(orq))
+    last.release()
+    assert [result["verdict"] for result in evaluate(orq, status=1)["results"]] == ["unscored"]
+
+
+def test_old_results_count_only_for_the_same_task_and_set_up(orq, model):
+    def session(*words):
+        return evaluate(orq, "--set", "prompt=extra.md", *words)["results"][0]["session"]
+
+    add_task(orq, "one")
+    model.on("Do one.", "Done.")
+    orq.write("extra.md", "Be brief.")
+    seen = [session()]
+    assert b"Be brief." in model.requests[0].data
+    seen.append(session("--fresh"))
+    for path in ("tasks/one/repo/README", "extra.md"):
+        orq.write(path, "Changed.")
+        seen.append(session())
+    orq.env["ORQ_MODEL"] = "haiku"
+    seen.append(session())
+    assert len(set(seen)) == len(model.requests) == 5
+
+
+def test_settings_that_change_midway_end_the_eval_rather_than_mix(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", slow := held("Done."))
+    running = orq.spawn("eval", "tasks", "-j", 1)
+    slow.reached()
+    orq.home.settings.write_text("max_turns = 7\n")
+    slow.release()
+    assert "changed during the eval" in running.communicate()[1]
+    assert len(model.requests) == 1
+
+
+def test_a_model_that_fails_scores_nothing_and_the_run_is_tried_again(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", error(401, "invalid key"), *SOLVE)
+    first = evaluate(orq, status=1)
+    assert first["setups"][0]["total"]["rate"] is None
+    assert "invalid key" in first["results"][0]["reason"]
+    assert evaluate(orq)["setups"][0]["total"]["rate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("without=delegr", "there is no tool 'delegr'"),
+        ("without=hammer", "there is no tool 'hammer'"),
+        ("modle.name=x", "Did you mean model.name?"),
+    ],
+)
+def test_a_wrong_set_up_is_refused_before_anything_is_paid(orq, model, change, said):
+    add_task(orq, "one")
+    assert said in orq.run("eval", "tasks", "--vs", change, status=2).stderr
+    assert not model.requests
+
+
+def test_a_terminal_gets_a_progress_bar(orq, model):
+    def read():
+        with suppress(BlockingIOError):
+            drawn.extend(os.read(screen, 65536))
+        return b"0/1" in drawn
+
+    add_task(orq, "one")
+    model.on("Do one.", slow := held("Done."))
+    (screen, terminal), drawn = pty.openpty(), bytearray()
+    os.set_blocking(screen, False)
+    running = orq.spawn("eval", "tasks", "-n", 1, stderr=terminal, env={"TERM": "xterm"})
+    until(read)
+    slow.release()
+    until(lambda: read() and running.poll() is not None)
+    os.close(screen), os.close(terminal)
+    assert "━" in drawn.decode(errors="replace") and "━" not in running.stdout.read()

@@ -1,0 +1,131 @@
+"""What lands in a remote colleague's local worktree, with real clones and a real git remote."""
+
+import asyncio
+import os
+
+import pytest
+from folders import files, sh
+
+from orchestrator.workers import clone as clones
+from orchestrator.workers import files as trees
+from orchestrator.workers.clone import Clone
+from orchestrator.workers.courier import Courier, address, without_login
+from orchestrator.workers.mirror import Mirror
+from orchestrator.workers.wire import Lost, Reply, Seat
+from tools.history import worktree
+from tools.history.store import Store
+from tools.tool import ToolError
+
+KEY = "FAKE-KEY-123456"
+
+
+class Pair:
+    """A daemon's folder, and a worker's clone of it for each seat."""
+
+    def __init__(self, root):
+        self.root, self.folder, self.url = root, root / "local", str(root / "remote.git")
+        sh(
+            root,
+            f"git init -q --bare remote.git; mkdir local; echo 0 > local/a; echo {KEY} > local/k",
+        )
+        self.restart()
+
+    def restart(self):
+        self.mirror = Mirror(str(self.root / "state"), str(self.folder))
+        self.courier = Courier(self.mirror.store, self.url, {"PATH": os.environ["PATH"]})
+
+    def seat(self, id):
+        seat, folder = Seat(id, "project", "clone", self.url), self.root / id
+        folder.mkdir()
+        self.mirror.move(self.mirror.record.seat, seat, "worker")
+        sent = self.mirror.publish(self.courier, "project", (KEY,))
+        courier = Courier(Store(self.root / f"{id}-state"), self.url, {"PATH": os.environ["PATH"]})
+        courier.fetch(sent.files)
+        (clone := Clone(courier, seat, str(folder))).start(sent.files, is_new=False)
+        self.mirror.accept(self.courier, seat, clone.stamped(Reply()), sent)
+        return clone
+
+    def work(self, clone, line):
+        sh(clone.folder, line)
+        clone.record()
+        return clone.stamped(Reply())
+
+    def accept(self, clone, reply):
+        self.mirror.accept(self.courier, clone.seat, reply)
+
+    def texts(self):
+        return {path: data.decode().strip() for path, (_, data) in files(self.folder).items()}
+
+
+@pytest.fixture
+def pair(tmp_path):
+    return Pair(tmp_path.resolve())
+
+
+def test_a_lost_seats_commit_never_lands_even_after_a_restart(pair):
+    old = pair.seat("old")
+    pair.accept(old, pair.work(old, "echo 1 > a"))
+    new = pair.seat("new")
+    assert sh(new.folder, "cat *") == "1\n"
+    pair.accept(new, pair.work(new, "echo newer > a"))
+    pair.restart()
+    with pytest.raises(Lost):
+        pair.accept(old, pair.work(old, "echo stale > a; touch b"))
+    assert pair.texts() == {"a": "newer", "k": KEY}
+
+
+def test_a_reply_that_was_overtaken_takes_nothing_back(pair):
+    clone = pair.seat("one")
+    first, second = pair.work(clone, "echo 1 > a"), pair.work(clone, "echo 2 > a; touch b")
+    pair.accept(clone, second)
+    pair.accept(clone, first)
+    assert pair.texts() == {"a": "2", "b": "", "k": KEY}
+
+
+def test_a_landing_that_a_crash_cut_short_is_finished_at_the_next_start(pair, monkeypatch):
+    clone = pair.seat("one")
+    reply = pair.work(clone, "echo 1 > a")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(trees, "land", lambda *_: exit())
+        pair.accept(clone, reply)
+    pair.restart()
+    assert pair.texts()["a"] == "1"
+
+
+def test_local_changes_and_the_clones_own_meet_on_both_sides(pair):
+    clone = pair.seat("one")
+    pair.work(clone, "echo theirs > b")
+    sh(pair.folder, "echo ours > a")
+    sent = pair.mirror.publish(pair.courier, "project", (KEY,))
+    clone.courier.fetch(sent.files)
+    clone.receive(sent.since, sent.files)
+    pair.mirror.accept(pair.courier, clone.seat, clone.stamped(Reply()), sent)
+    assert sh(clone.folder, "cat a b") == "ours\ntheirs\n"
+    assert pair.texts() == {"a": "ours", "b": "theirs", "k": KEY}
+
+
+def test_a_withheld_file_is_never_replaced_and_what_it_blocks_is_named(pair):
+    clone = pair.seat("one")
+    pair.accept(clone, pair.work(clone, "echo mine > k"))
+    with pytest.raises(ToolError, match="in their way: k/inner"):
+        pair.accept(clone, pair.work(clone, "rm k; mkdir k; touch k/inner b"))
+    pair.accept(clone, pair.work(clone, "echo 1 > a"))
+    assert pair.texts() == {"a": "1", "b": "", "k": KEY}
+
+
+def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories(tmp_path):
+    store = Store(tmp_path)
+    for name in ("old", "used", "recent"):
+        (source := clones.source_of(store, name)).mkdir(parents=True)
+        asyncio.run(worktree.fork(str(tmp_path), str(source), name, store.tree([]), 0))
+    sh(tmp_path, "cd worktrees; touch -d -8days old used")
+    clones.sweep(store, {"used"})
+    assert sh(tmp_path, "ls worktrees").split() == ["recent", "recent.json", "used", "used.json"]
+    assert sh(tmp_path, "ls projects | cut -d- -f1").split() == ["recent", "used"]
+
+
+def test_the_git_remote_is_a_url_a_path_or_a_remotes_name(tmp_path):
+    sh(tmp_path, "git init -q; git remote add origin https://me:token@example.test/r.git")
+    found = [address(given, str(tmp_path)) for given in ("origin", "hub:r.git", "r.git", "/r.git")]
+    assert found[1:] == ["hub:r.git", f"{tmp_path}/r.git", "/r.git"]
+    assert without_login(found[0]) == "https://example.test/r.git"

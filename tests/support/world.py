@@ -1,0 +1,200 @@
+"""The real rules and folds, with the model, tools, clock and disk swapped for plain values."""
+
+import json
+
+from msgspec import Raw, Struct
+from msgspec.structs import asdict, replace
+
+from events import kinds as e
+from events.codec import decode, encode
+from events.values import Line, Model, Need, Peer, Plan, Profile, Prompt, Terms, Usage
+from orchestrator.errors import Refused
+from orchestrator.rules import due as effects
+from orchestrator.rules.decide import Inspected, step
+from orchestrator.rules.request_body import request_body
+from projections.state.calls import arguments
+from projections.state.fold import fold
+from projections.state.lines import line_key
+from projections.state.session import Agent, Request, Session
+from projections.state.waits import would_circle
+
+READS = {"leer": "read", "buscar": "read"}
+TOOLS = READS | {"delegar": "read", "escribir": "change", "ejecutar": "run"}
+TOOLS |= dict.fromkeys(("abrir", "decir", "despedir", "conversar"), "team")
+BODY = b'{"tools":[],"system":[{"type":"text","text":"Be good."}]}'
+PROFILE = Profile(Prompt("main", TOOLS), "/project")
+TERMS = Terms("sender", Model("model", 100_000, 1000), Prompt("subagent", READS))
+
+
+def use(name, **input):
+    return {"type": "tool_use", "name": name, "input": input}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def snapshot(value, top=True):
+    """State as plain data. An agent or request is spelt out once, and named elsewhere."""
+    if isinstance(value, Agent | Request) and not top:
+        return value.name if isinstance(value, Agent) else value.id
+    if isinstance(value, Struct):
+        own = isinstance(value, Session)
+        return {name: snapshot(field, own) for name, field in asdict(value).items()}
+    if isinstance(value, dict):
+        return {key: snapshot(item, top) for key, item in value.items()}
+    return [snapshot(item, False) for item in value] if isinstance(value, list) else value
+
+
+class World:
+    """Two projects, with the user's agents Ana and Luis."""
+
+    def __init__(self, watch=lambda session, events: None):
+        self.sessions, self.log, self.watch = {}, [], watch
+        self.calls = 0
+        self.open("a", "Ana")
+        self.open("b", "Luis")
+
+    def open(self, id, name, profile=PROFILE):
+        self.sessions[id] = Session(id)
+        self.submit(id, e.AgentOpened(f"/{id}", profile, agent=name))
+
+    def submit(self, id, command):
+        events = []
+        try:
+            events.extend(step(self.sessions[id], command, float(len(self.log)), len(self.log)))
+        except Refused:
+            assert not events, "a refusal came after an event"
+            raise
+        self.log += [(id, encode(event)) for event in events]
+        self.watch(id, events)
+        return events
+
+    def rebuilt(self):
+        return {
+            id: fold(Session(id), (decode(data) for owner, data in self.log if owner == id))
+            for id in self.sessions
+        }
+
+    def restart(self):
+        self.sessions = self.rebuilt()
+
+    def agents(self):
+        return [(s.id, a) for s in self.sessions.values() for a in s.agents.values()]
+
+    def questions(self):
+        return [(s.id, q) for s in self.sessions.values() for q in s.questions.values()]
+
+    def due(self):
+        """What could happen next. A line's asker cannot go on until its peer has answered."""
+        return [
+            (id, agent, effect)
+            for id, agent in self.agents()
+            for effect in effects.due(agent)
+            if not (isinstance(effect, effects.Run) and self._awaits_peer(id, agent, effect))
+        ]
+
+    def send(self, id, name, words, **terms):
+        return self.submit(id, e.RequestReceived(words, terms=replace(TERMS, **terms), agent=name))
+
+    def answer(self, id, question, answer):
+        reply = e.QuestionAnswered(question.question, answer, agent=question.agent)
+        for event in self.submit(id, reply):
+            if isinstance(event, e.LineChanged):
+                peer = event.line.peer
+                self.submit(peer.session, e.LineChanged(event.line, agent=peer.agent))
+
+    def body(self, id, agent):
+        return request_body(self.sessions[id], agent, BODY)
+
+    def reply(self, id, agent, blocks, stop=None, tokens=10):
+        calls = [block for block in blocks if block["type"] == "tool_use"]
+        blocks = [b | {"id": self._call_id()} if b in calls else b for b in blocks]
+        turn = e.ModelTurn(
+            Raw(json.dumps(blocks).encode()),
+            stop or ("tool_use" if calls else "end_turn"),
+            Usage(tokens),
+            sent=agent.memory.checksum,
+            summary=agent.request.compaction is not None,
+            agent=agent.name,
+        )
+        return self.submit(id, turn)
+
+    def perform(self, id, agent, effect):
+        """Any effect but a model turn, with the outcome that its edge would give."""
+        name = agent.name
+        match effect:
+            case effects.Begin():
+                self.submit(id, e.RequestStarted(effect.request, agent=name))
+            case effects.Save():
+                self.submit(id, e.WorkSaved("commit", agent=name))
+            case effects.Expire():
+                self.submit(id, e.RequestStopped(effect.request, "limit", "Late.", agent=name))
+            case effects.Inspect():
+                call = agent.calls[effect.call]
+                self.submit(id, Inspected(name, call.id, self._plan(id, agent, call)))
+            case effects.Run():
+                call = agent.calls[effect.call]
+                try:
+                    fields = self._run(id, agent, call)
+                except Refused as refusal:
+                    fields = {"text": str(refusal), "error": True}
+                if fields:
+                    self.submit(id, e.ToolReturned(call.id, **fields, agent=name))
+
+    def _call_id(self):
+        self.calls += 1
+        return f"call{self.calls}"
+
+    def _plan(self, id, agent, call):
+        need = Need(call.name, call.kind, "x", free=call.kind in ("read", "team"), rule=call.name)
+        if call.name != "conversar":
+            return Plan((need,))
+        given, other = arguments(call), "b" if id == "a" else "a"
+        peer = Peer(other, next(iter(self.sessions[other].agents)), f"/{other}")
+        line = Line(Peer(id, agent.name, f"/{id}"), peer, given["tema"])
+        return Plan((need,), "message", line=line, missing=given.get("falta", ""))
+
+    def _run(self, id, agent, call):
+        given, me, session = arguments(call), agent.name, self.sessions[id]
+        target = session.agents.get(given.get("agente"))
+        if call.name == "abrir":
+            name = given.get("nombre") or f"C{len(session.agents)}"
+            profile = replace(PROFILE, branch=name if given.get("aislado") else "")
+            self.submit(id, e.DelegationSpawned(me, call.id, profile, agent=name))
+            if given.get("tarea"):
+                self.submit(id, e.RequestReceived(given["tarea"], sender=me, agent=name))
+        elif call.name == "decir" and target:
+            kind = e.NoteAdded if given.get("nota") else e.RequestReceived
+            self.submit(id, kind(given["mensaje"], sender=me, agent=target.name))
+        elif call.name == "despedir" and target:
+            self.submit(id, e.AgentDismissed(me, agent=target.name))
+        elif call.name == "conversar":
+            return self._converse(id, agent, call)
+        exit = given.get("exit", 0) if call.name == "ejecutar" else None
+        return {"text": f"{me} saw {given}" + " " * given.get("size", 0), "exit": exit}
+
+    def _served(self, id, call):
+        theirs = self.sessions[call.plan.line.peer.session]
+        return theirs.requests.get(theirs.keys.get(f"{id}-{call.seq}"))
+
+    def _awaits_peer(self, id, agent, effect):
+        call = agent.calls[effect.call]
+        served = call.plan.line and self._served(id, call)
+        return bool(served and not served.result and (served.stop or not agent.request.stop))
+
+    def _converse(self, id, agent, call):
+        line = self.sessions[id].lines[line_key(call.plan.line)]
+        peer, served = line.peer, self._served(id, call)
+        if served and served.result:
+            return {"text": served.result.text, "error": served.result.status != "done"}
+        if served:
+            stop = e.RequestStopped(served.id, "cancelled", "Ended.", agent=peer.agent)
+            self.submit(peer.session, stop)
+        elif agent.request.stop or would_circle(self.sessions, line.asker, peer):
+            raise Refused("Not sent.")
+        else:
+            key, terms = f"{id}-{call.seq}", replace(TERMS, yes=True)
+            message = e.RequestReceived("message", 0, "", terms, key, line, agent=peer.agent)
+            self.submit(peer.session, message)
+        return None

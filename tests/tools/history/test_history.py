@@ -1,0 +1,221 @@
+"""File history and the three-way apply, on real folders with real git."""
+
+import asyncio
+import os
+import shutil
+import stat
+
+import msgspec
+import pytest
+from folders import files, repository, sh
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from events.codec import blob_id
+from events.values import Change
+from tools.git.run import Git, GitError
+from tools.history import merge, scan, snapshots
+from tools.history.store import Store
+from tools.tool import Context
+
+
+@pytest.fixture
+def context(tmp_path):
+    (tmp_path / "ws").mkdir()
+    return Context(str(tmp_path / "ws"), str(tmp_path / "home"), "job")
+
+
+def observe(context, command):
+    before = asyncio.run(snapshots.snapshot(context))
+    assert before
+    sh(context.folder, command)
+    return asyncio.run(snapshots.changes_since(context, before))
+
+
+def paths(changes):
+    return [change.path for change in changes]
+
+
+def undo(context, changes):
+    return merge.apply(Store(context.home), context.folder, merge.inverse(changes))
+
+
+def test_a_command_in_a_plain_folder_is_seen_with_exact_versions(context):
+    sh(context.folder, "echo a > a; echo b > b; echo same > c")
+    assert observe(context, "echo A > a; rm b; touch c; ln -s a l") == (
+        Change("a", blob_id(b"a\n"), blob_id(b"A\n"), 0o100644, 0o100644, True),
+        Change("b", blob_id(b"b\n"), "", 0o100644, 0, True),
+        Change("l", "", blob_id(b"a"), 0, 0o120000, True),
+    )
+    assert observe(context, "true") == ()
+    assert stat.S_IMODE(os.stat(f"{context.home}/history").st_mode) == 0o700
+    context.isolated = True
+    assert not observe(context, "rm a")[0].observed
+
+
+def test_attributes_convert_nothing_and_the_repository_is_untouched(context):
+    repository(context.folder, "echo '* text=auto ident filter=x' > .gitattributes")
+    sh(
+        context.folder,
+        "git config filter.x.clean 'touch ran'; git config core.fsmonitor 'touch ran'",
+    )
+    sh(context.folder, r"printf 'a\r\n$Id: x $\r\n' > f")
+    before = files(context.folder, git=True)
+    undo(context, observe(context, "echo b > f"))
+    assert files(context.folder, git=True) == before
+
+
+def test_ignored_and_secret_files_stay_out_but_tracked_ones_count(context, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    sh(tmp_path, r"echo '*.swp' > ignore; printf '[core]\nexcludesFile=~/ignore' > .gitconfig")
+    repository(context.folder, "echo '*.log' > .gitignore; touch kept.log; git add -f kept.log")
+    sh(context.folder, "echo local > .git/info/exclude")
+    command = "for f in x.log kept.log .env id_rsa local a.swp; do echo 1 > $f; done"
+    assert paths(observe(context, command)) == ["kept.log"]
+    assert paths(observe(context, "rm kept.log")) == ["kept.log"]
+
+
+def test_a_file_that_only_enters_or_leaves_the_ignore_rules_has_not_changed(context):
+    repository(context.folder, "echo data/ > .gitignore; mkdir data; touch data/mine other")
+    assert paths(observe(context, "rm .gitignore; touch :new")) == [".gitignore", ":new"]
+    assert paths(observe(context, "echo data/ > .gitignore")) == [".gitignore"]
+    assert paths(observe(context, "echo 2 > data/mine")) == []
+    assert paths(observe(context, "git add -f data/mine")) == []
+
+
+def test_an_old_file_that_comes_into_view_was_not_created(context, monkeypatch):
+    monkeypatch.setattr(snapshots, "CLOCK_SLACK_SECONDS", 0)
+    sh(context.folder, "mkdir venv d; echo '*' > venv/.gitignore; echo 1 > venv/x; touch d/f")
+    assert paths(observe(context, "rm venv/.gitignore; mv d e")) == ["d/f", "e/f"]
+
+
+def test_a_command_that_breaks_the_repository_is_still_seen(context):
+    repository(context.folder, "touch a")
+    assert paths(observe(context, "echo junk > .git/index; rm a")) == ["a"]
+
+
+def test_nested_repositories_are_plain_folders(context):
+    sh(context.folder, "git init -q in; git init -q in/deep; git init -q empty; echo 1 > in/deep/f")
+    command = "echo 2 > in/deep/f; git init -q new; touch new/g"
+    assert paths(observe(context, command)) == ["in/deep/f", "new/g"]
+    command = "rm new/g; git init -q new/g; touch new/g/h"
+    assert paths(observe(context, command)) == ["new/g", "new/g/h"]
+
+
+def test_a_huge_file_is_named_but_not_stored(context, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 10)
+    created = observe(context, "seq 100 > big")
+    assert Store(context.home).missing([created[0].after])
+    assert observe(context, "true") == ()
+    undo(context, created)
+    assert files(context.folder) == {}
+    sh(context.folder, "seq 100 > big")
+    with pytest.raises(merge.Conflict, match=r"No copy was kept .*: big"):
+        undo(context, observe(context, "seq 200 > big; touch small"))
+    assert len(files(context.folder)) == 2
+
+
+def test_any_file_name_fits_the_log_and_comes_back(context):
+    for name in (b"caf\xe9", b"a\nb", b'"q\\', b"-x", "ñ".encode()):
+        open(os.fsencode(context.folder) + b"/" + name, "w").close()
+    before = files(context.folder)
+    changes = observe(context, "rm ./*")
+    undone = undo(context, msgspec.json.decode(msgspec.json.encode(changes), type=list[Change]))
+    assert files(context.folder) == before
+    undo(context, undone)
+    assert files(context.folder) == {}
+
+
+def test_many_agents_at_once_each_see_their_own_change(context):
+    async def agent(number):
+        before = await snapshots.snapshot(context)
+        open(f"{context.folder}/f{number}", "w").close()
+        return f"f{number}" in paths(await snapshots.changes_since(context, before))
+
+    async def team():
+        return await asyncio.gather(*map(agent, range(20)))
+
+    assert all(asyncio.run(team()))
+
+
+def test_recording_survives_what_a_crash_leaves_and_never_raises(context, monkeypatch):
+    observe(context, "touch a")
+    place = Store(context.home).about(context.folder, "scan")
+    sh(place, "touch index.lock; echo broken > index; echo broken > state")
+    assert paths(observe(context, "touch b")) == ["b"]
+    before = asyncio.run(snapshots.snapshot(context))
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert asyncio.run(snapshots.snapshot(context)) == ""
+    assert asyncio.run(snapshots.changes_since(context, before)) == ()
+
+
+def test_a_git_that_is_too_old_or_missing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(GitError, match="git is not on PATH"):
+        Git(tmp_path)("status")
+    (tmp_path / "git").write_text("#!/bin/sh\necho git version 2.9.5")
+    (tmp_path / "git").chmod(0o755)
+    with pytest.raises(GitError, match=r"2\.9\.5.* need git 2\.\d+ or later"):
+        Git(tmp_path)("status")
+
+
+def test_a_state_folder_inside_the_project_is_not_recorded(context):
+    context.home = f"{context.folder}/state [1]"
+    assert paths(observe(context, "touch a")) == ["a"]
+
+
+def test_undo_keeps_later_edits_and_a_conflict_changes_nothing(context):
+    sh(context.folder, "seq 9 > f; echo 1 > g")
+    changes = observe(context, "sed -i s/1/one/ f g")
+    sh(context.folder, "sed -i s/9/nine/ f; echo mine > g")
+    before = files(context.folder)
+    with pytest.raises(merge.Conflict) as refusal:
+        undo(context, changes)
+    assert refusal.value.paths == ["g"] and files(context.folder) == before
+    undo(context, changes[:1])
+    assert sh(context.folder, "cat f").split() == [*"12345678", "nine"]
+
+
+@pytest.mark.parametrize("path", ["link/f", "../out/f", "/f", ".git/config", "a/.GIT/x"])
+def test_nothing_is_written_through_a_link_or_outside_the_folder(context, tmp_path, path):
+    sh(tmp_path, "mkdir out; ln -s ../out ws/link")
+    store = Store(context.home)
+    store.keep([b"x"])
+    with pytest.raises(merge.Conflict):
+        merge.apply(store, context.folder, [Change(path, "", blob_id(b"x"), 0, 0o100644)])
+    assert os.listdir(tmp_path / "out") == [] and os.listdir(context.folder) == ["link"]
+
+
+NAMES = st.sampled_from(["a", "b", "d", "d/a", "d/e", "d/e/f"])
+STEPS = st.tuples(
+    st.sampled_from(
+        [
+            "rm -rf {0}; mkdir -p $(dirname {0}); printf 'x\\r\\n\\0{1}' > {0}",
+            "echo {1} >> {0}",
+            "rm -rf {0}",
+            "rm -rf {0}; ln -s nowhere/{1} {0}",
+            "test -f {0} && chmod 755 {0}",
+            "test -f {0} && chmod 600 {0}",
+            "mv {0} {1}",
+        ]
+    ),
+    NAMES,
+    NAMES,
+).map(lambda step: f"({step[0].format(*step[1:])}) 2>/dev/null; true")
+
+
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(STEPS, min_size=1, max_size=4).map("; ".join), min_size=2, max_size=4))
+def test_undo_restores_every_byte_mode_and_link_and_can_be_undone(tmp_path_factory, commands):
+    root = tmp_path_factory.mktemp("undo")
+    sh(root, "mkdir -p ws/d/e; cd ws; seq 3 > a; seq 4 > d/a; seq 5 > d/e/f; chmod 640 d/a")
+    context = Context(str(root / "ws"), str(root / "home"), "job")
+    sh(context.folder, commands[0])
+    start = files(context.folder)
+    changes = [change for command in commands[1:] for change in observe(context, command)]
+    end = files(context.folder)
+    undone = undo(context, changes)
+    assert files(context.folder) == start
+    undo(context, undone)
+    assert files(context.folder) == end
+    shutil.rmtree(root)

@@ -1,0 +1,161 @@
+"""Isolated worktrees and their integration, with real git."""
+
+import asyncio
+import os
+from asyncio import run
+
+import pytest
+from folders import files, repository, sh
+
+from tools.history import merge, worktree
+from tools.tool import ToolError
+
+
+@pytest.fixture
+def home(tmp_path):
+    return str(tmp_path / "home")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "ws").mkdir()
+    repository(tmp_path / "ws", "seq 9 > f; echo g > g; echo '*.log' > .gitignore")
+    return str(tmp_path / "ws")
+
+
+@pytest.fixture
+def bruno(home, project):
+    return run(worktree.create(home, project, "Bruno-1")).folder
+
+
+def test_a_worktree_starts_from_the_files_as_they_are_without_secrets(home, project):
+    sh(
+        project,
+        "echo k > old.pem; touch kept.log; git add -f old.pem kept.log; git commit -qm more",
+    )
+    sh(project, r"printf 'a\r\n' > new; chmod +x new; ln -s f l; rm g; echo 0 >> f; git add f")
+    sh(project, "echo '* text=auto' > .gitattributes; echo K=1 > .env; touch x.log")
+    before, state = files(project), sh(project, "git status -s; git rev-parse HEAD")
+    made = run(worktree.create(home, project, "Bruno-1"))
+    assert made.branch == "orq/Bruno-1"
+    assert files(made.folder) == {
+        path: file for path, file in before.items() if path not in (".env", "old.pem", "x.log")
+    }
+    assert sh(project, "git status -s; git rev-parse HEAD") == state
+    assert sh(project, "git ls-tree --name-only orq/Bruno-1 .env old.pem") == "old.pem\n"
+    sh(made.folder, "rm new")
+    run(worktree.save(made.folder, "Work"))
+    assert sh(made.folder, "git status -s; git log -1 --format=%an:%s") == "orq:Work\n"
+    assert [c.path for c in run(worktree.integrate(made.folder, project))] == ["new"]
+    sh(project, "git fsck")
+
+
+def test_no_hook_filter_or_monitor_of_the_repository_runs(home, project, tmp_path):
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    for hook in ("post-checkout", "reference-transaction", "post-index-change", "pre-commit"):
+        os.symlink(program, f"{project}/.git/hooks/{hook}")
+    for key in ("core.fsmonitor", "filter.x.clean", "filter.x.smudge", "diff.external"):
+        sh(project, f"git config {key} {program}")
+    sh(project, "echo '* filter=x' > .gitattributes")
+    folder = run(worktree.create(home, project, "B")).folder
+    sh(folder, "echo 1 > g")
+    assert "+1" in run(worktree.plan_integration(folder, project)).diff
+    assert run(worktree.integrate(folder, project))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("prepare", ["true", "git init -q"])
+def test_a_plain_folder_and_a_repository_with_no_commit_work(home, tmp_path, prepare):
+    sh(tmp_path, f"mkdir plain; cd plain; {prepare}; echo 1 > a")
+    source = str(tmp_path / "plain")
+    child = run(worktree.create(home, source, "Iñaki 1")).folder
+    grandchild = run(worktree.create(home, child, "G")).folder
+    sh(grandchild, "echo 2 >> a")
+    run(worktree.integrate(grandchild, child))
+    run(worktree.integrate(child, source))
+    assert sh(source, "cat a") == "1\n2\n"
+
+
+@pytest.mark.parametrize("taken", ["orq/B", "orq", "orq/B/x"])
+def test_a_branch_of_the_user_is_never_taken(home, project, taken):
+    sh(project, f"git branch {taken}; touch new")
+    assert run(worktree.create(home, project, "B")).branch != taken
+    assert sh(project, f"git rev-parse {taken}") == sh(project, "git rev-parse main")
+
+
+def test_creating_again_keeps_the_work_and_mends_a_crash(home, project, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(worktree, "_reset_index", lambda *_: 1 / 0)
+        run(worktree.create(home, project, "B"))
+    made = run(worktree.create(home, project, "B"))
+    assert files(made.folder) == files(project)
+    sh(made.folder, "touch work")
+    assert run(worktree.create(home, project, "B")) == made and "work" in files(made.folder)
+    assert run(worktree.save(made.folder, "One")) == run(worktree.save(made.folder, "Two"))
+
+
+def test_many_worktrees_are_made_at_once(home, project):
+    async def team():
+        return await asyncio.gather(*(worktree.create(home, project, f"C{n}") for n in range(6)))
+
+    assert all(files(made.folder) == files(project) for made in run(team()))
+
+
+def test_integration_merges_with_uncommitted_edits_and_brings_only_what_is_new(project, bruno):
+    sh(bruno, "sed -i s/1/one/ f; rm g; mkdir g; touch g/h; chmod +x f")
+    sh(project, "sed -i s/9/nine/ f; chmod 600 f")
+    planned = run(worktree.plan_integration(bruno, project))
+    assert "-1\n+one\n" in planned.diff and "g/h" not in files(project)
+    assert run(worktree.integrate(bruno, project)) == planned.changes
+    assert sh(project, "cat f; stat -c %a f").split() == ["one", *"2345678", "nine", "700"]
+    sh(project, "sed -i s/one/uno/ f")
+    sh(bruno, "touch later")
+    assert [c.path for c in run(worktree.integrate(bruno, project))] == ["later"]
+    assert run(worktree.integrate(bruno, project)) == ()
+
+
+def test_a_conflict_changes_nothing_and_names_the_files(project, bruno):
+    sh(bruno, "echo b > g; echo b > both; touch fine; mkdir d; touch d/x")
+    sh(project, "echo p > g; echo p > both; ln -s .. d")
+    before = files(project)
+    with pytest.raises(ToolError, match=r"both, d/x, g\. Nothing was changed"):
+        run(worktree.integrate(bruno, project))
+    assert files(project) == before
+
+
+def test_an_integration_cut_short_is_finished_and_reported_whole(project, bruno, monkeypatch):
+    sh(bruno, "sed -i s/1/one/ f; echo b > g")
+    sh(project, "sed -i s/9/nine/ f")
+    planned = run(worktree.plan_integration(bruno, project)).changes
+    write = merge._write
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(merge, "_write", lambda *arguments: (write(*arguments), 1 / 0))
+        run(worktree.integrate(bruno, project, "job"))
+    assert sh(project, "head -1 f; cat g") == "one\ng\n"
+    assert run(worktree.integrate(bruno, project, "job")) == planned
+    assert run(worktree.integrate(bruno, project, "job")) == planned
+    assert sh(project, "cat f g").split() == ["one", *"2345678", "nine", "b"]
+
+
+@pytest.mark.parametrize("rules", [".gitattributes", "d/.gitattributes", ".git/info/attributes"])
+def test_a_repository_with_a_filter_never_gets_a_file_unfiltered(home, project, rules):
+    sh(project, "git config filter.crypt.clean 'tr a-z n-za-m'; mkdir -p d .git/info")
+    sh(project, f"echo 'plans filter=crypt' > {rules}; echo words > d/plans")
+    sh(project, "git add -A; git commit -qm more")
+    repository_before = files(f"{project}/.git", git=True)
+    folder = run(worktree.create(home, project, "B")).folder
+    sh(folder, "echo more >> d/plans")
+    run(worktree.integrate(folder, project))
+    assert sh(project, "cat d/plans") == "words\nmore\n"
+    assert files(f"{project}/.git", git=True) == repository_before
+
+
+def test_a_folder_that_becomes_a_repository_still_gets_worktrees(home, tmp_path, monkeypatch):
+    monkeypatch.setattr("tools.history.scan.RECENT_SECONDS", 0)
+    sh(tmp_path, "mkdir plain; echo 1 > plain/a; touch -t 200001010000 plain/a")
+    source = str(tmp_path / "plain")
+    run(worktree.create(home, source, "A"))
+    sh(source, "git init -q")
+    assert files(run(worktree.create(home, source, "B")).folder) == files(source)

@@ -1,0 +1,82 @@
+"""A page is whole lines that fit the output limit, and a note that says how to go on."""
+
+import io
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from tools.files.secrets import mask, mask_head
+from tools.files.seen import WHOLE
+from tools.files.text import plain, readable
+from tools.tool import Context, ToolError
+
+NOTE_BYTES = 250
+
+
+class Page(NamedTuple):
+    text: str
+    last: float = WHOLE  # the last line that it shows whole, unless it reaches the end
+
+
+def page(text: str, first: int, count: int | None, context: Context) -> Page:
+    """A page of a text that is all in memory."""
+    if first == 1 and count is None and len(text) <= context.max_output_bytes:
+        whole = _show(text, context)
+        if len(whole.encode()) <= context.max_output_bytes:
+            return Page(whole)
+    total = text.count("\n") + (not text.endswith("\n"))
+    return page_of_chunks((text,), first, count, context, f" of {total}")
+
+
+def page_of_chunks(
+    chunks: Iterable[str], first: int, count: int | None, context: Context, of_total: str = ""
+) -> Page:
+    """Holds one chunk at a time, however far the page is."""
+    room = max(1, context.max_output_bytes - NOTE_BYTES)
+    window = _window(chunks, first, room)
+    left, taken, lines = room, 0, 0
+    for line in islice(io.StringIO(window, newline="\n"), min(count or room, room)):
+        shown = mask(readable(line), context.secrets)
+        left -= max(len(line), len(shown.encode()))
+        if left < 0:
+            break
+        taken, lines = taken + len(line), lines + 1
+    if not lines:
+        head = mask_head(readable(window[:room].partition("\n")[0]), context.secrets)
+        return Page(
+            f"{head.encode()[:room].decode(errors='ignore')}\n[Line {first}{of_total} is too long "
+            f"and was cut here. The next line is desde={first + 1}.]",
+            first - 1,
+        )
+    shown = _show(window[:taken], context)
+    if taken == len(window):
+        return Page(shown)
+    last = first + lines - 1
+    shown = shown.removesuffix("\n")
+    note = f"[Cut: lines {first}-{last}{of_total}. Go on with desde={last + 1}.]"
+    return Page(f"{shown}\n{note}", last)
+
+
+def _window(chunks: Iterable[str], first: int, size: int) -> str:
+    """The text from line `first` on: more than `size` characters of it, unless it ends sooner."""
+    skip, window, unended = first - 1, "", False
+    for chunk in chunks:
+        if skip:
+            unended = not chunk.endswith("\n")
+            if (ends := chunk.count("\n")) < skip:
+                skip -= ends
+                continue
+            chunk, skip, unended = chunk.split("\n", skip)[-1], 0, False
+        window += chunk[: size + 1]
+        if len(window) > size:
+            break
+    if not window:
+        total = first - 1 - skip + unended
+        raise ToolError(f"desde={first} is past the end: the last line is {total}.")
+    return window
+
+
+def _show(text: str, context: Context) -> str:
+    shown = readable(text)
+    note = "" if shown == text else "\n[The file is not UTF-8: \ufffd stands for its other bytes.]"
+    return mask(plain(shown), context.secrets) + note

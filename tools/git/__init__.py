@@ -1,0 +1,1 @@
+"""Running git, and where it keeps its files."""

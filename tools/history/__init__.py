@@ -1,0 +1,1 @@
+"""Versions of a project's files: keeping, comparing, merging and restoring them."""

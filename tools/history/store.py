@@ -1,0 +1,174 @@
+"""The private store of file versions: a bare git repository that only its owner can enter.
+
+It converts nothing, whatever `.gitattributes` says. Versions are unmasked, so they never go
+from here to the log.
+"""
+
+import fcntl
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from events.home.files import replace_file
+from events.values import Change
+from tools.git.run import Git
+
+TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
+FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
+
+_CONFIG = """\
+[core]
+repositoryformatversion = 0
+compression = 1
+protectNTFS = false
+fsync = objects
+fsyncMethod = batch
+"""
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+
+
+class Store:
+    def __init__(self, home: str | Path) -> None:
+        self.home = Path(home)
+        self.path = self.home / "history"
+        self.objects = self.path / "objects"
+        self.git = Git(self.path, GIT_DIR=self.path)
+        if not (self.path / "HEAD").exists():
+            self._create()
+
+    def _create(self) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        for name in ("objects/pack", "refs", "info", "tmp"):
+            (self.path / name).mkdir(parents=True, exist_ok=True)
+        replace_file(self.path / "config", _CONFIG.encode())
+        replace_file(self.path / "info/attributes", _ATTRIBUTES.encode())
+        replace_file(self.path / "HEAD", b"ref: refs/heads/unused\n")
+
+    def about(self, folder: str | Path, purpose: str) -> Path:
+        """Where the store keeps what it knows about `folder`."""
+        return self.path / "folders" / sha256(os.fsencode(folder)).hexdigest()[:16] / purpose
+
+    @contextmanager
+    def locked(self, folder: str | Path, purpose: str) -> Iterator[Path]:
+        """Gives `about(folder, purpose)` to one thread of one process at a time."""
+        place = self.about(folder, purpose)
+        place.mkdir(parents=True, exist_ok=True)
+        with open(place / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield place
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.path / "tmp") as folder:
+            yield Path(folder)
+
+    def keep(self, bodies: Iterable[bytes]) -> None:
+        with tempfile.TemporaryFile(dir=self.path / "tmp") as stream:
+            stream.writelines(b"blob\ndata %d\n%b\n" % (len(body), body) for body in bodies)
+            if stream.tell():
+                stream.seek(0)
+                self.git("fast-import", "--quiet", stdin=stream)
+
+    def keep_files(self, paths: Sequence[Path]) -> list[str]:
+        """Stores regular files of any size, and returns their ids."""
+        if not paths:
+            return []
+        escaped = (re.sub(rb'[\\"\r\n]', _octal, os.fsencode(path)) for path in paths)
+        lines = b"".join(b'"%b"\n' % path for path in escaped)
+        command = ("hash-object", "-w", "--no-filters", "--stdin-paths")
+        return self.git.line(*command, stdin=lines).split()
+
+    def missing(self, ids: Iterable[str]) -> set[str]:
+        asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
+        lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
+        return {line.split()[0] for line in lines if line.endswith(" missing")}
+
+    def read(self, ids: Iterable[str], max_bytes: int) -> dict[str, bytes]:
+        """Those of the versions that are here, and no larger than `max_bytes`."""
+        asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
+        lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
+        blobs = (line.split() for line in lines if " blob " in line)
+        small = [id for id, _, size in blobs if int(size) <= max_bytes]
+        with self.scratch() as files:
+            self.check_out(zip(small, small, strict=True), files)
+            return {id: (files / id).read_bytes() for id in small}
+
+    def check_out(self, versions: Iterable[tuple[str, str]], folder: Path) -> None:
+        """Writes each (id, path) as a plain file into a scratch folder."""
+        with self.scratch() as scratch:
+            git = Git(folder, **self.git.env, GIT_WORK_TREE=folder, GIT_INDEX_FILE=scratch / "i")
+            git.stage((FILE, id, path) for id, path in versions)
+            git("checkout-index", "--all", "--force")
+
+    def tree(self, entries: Iterable[tuple[int, str, str]], over: str = "") -> str:
+        """A tree of (mode, id, path) entries, laid over another tree."""
+        with self.scratch() as scratch:
+            git = self.git.having(GIT_INDEX_FILE=scratch / "index")
+            if over:
+                git("read-tree", over)
+            git.stage((git_mode(mode), id, path) for mode, id, path in entries)
+            return git.line("write-tree", "--missing-ok")
+
+
+def differences(git: Git, before: str, after: str) -> list[Change]:
+    """The files that differ between two trees or commits."""
+    fields = git.fields("diff-tree", "-r", "-z", "--no-renames", before, after)
+    changes = []
+    for line, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old, new, _ = line[1:].split()
+        modes = int(old_mode, 8), int(new_mode, 8)
+        changes.append(
+            Change(as_text(path), old if modes[0] else "", new if modes[1] else "", *modes)
+        )
+    return changes
+
+
+def listing(git: Git, tree: str) -> list[tuple[int, str, str]]:
+    """The (mode, id, path) of each file in a tree or commit."""
+    lines = git.fields("ls-tree", "-r", "-z", tree) if tree else []
+    return [(int(line[:6], 8), line[12:52], line[53:]) for line in lines if line[7:11] == "blob"]
+
+
+def git_mode(mode: int) -> int:
+    if stat.S_ISLNK(mode):
+        return LINK
+    return PROGRAM if mode & stat.S_IXUSR else FILE
+
+
+def as_text(path: str) -> str:
+    """The log is UTF-8 and a file's name need not be: a stray byte becomes U+FFFD and its hex."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\ufffd{ord(byte[0]) & 0xFF:x}", path)
+
+
+def as_path(text: str) -> str:
+    return re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+
+
+def status(path: str | Path) -> os.stat_result | None:
+    with suppress(OSError):
+        return os.lstat(path)
+    return None
+
+
+def status_inside(folder: str, path: str) -> os.stat_result | None:
+    """A path that goes through a link names nothing in the folder."""
+    full = Path(folder, path)
+    return status(full) if os.path.realpath(full.parent) == str(full.parent) else None
+
+
+def stamp(path: str | Path) -> str:
+    """Changes whenever the file does. Empty if there is none."""
+    return stamp_of(status(path))
+
+
+def stamp_of(found: os.stat_result | None) -> str:
+    return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
+
+
+def _octal(found: re.Match[bytes]) -> bytes:
+    return b"\\%03o" % found[0][0]

@@ -1,0 +1,1 @@
+"""Commands as processes that outlive the daemon."""

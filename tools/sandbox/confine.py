@@ -1,0 +1,35 @@
+"""Words a shell line so that it runs in the OS sandbox, for a caller outside the daemon.
+
+It reads a `Context` as JSON, and prints the arguments that the line follows, and its environment.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import msgspec
+
+from tools.sandbox import bwrap
+from tools.shell import env as shell_env
+from tools.tool import Context, ToolError
+
+
+def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    if not (bash := bwrap.program("bash")):
+        raise ToolError("bash is not installed.")
+    shell = [bash, "--norc", "-c", "--"]
+    if not context.sandbox:
+        return shell, shell_env.environment(context)
+    if problem := bwrap.problem():
+        raise ToolError(problem)
+    box = bwrap.build(context, writes=True, network=False, scratch=scratch)
+    env = shell_env.sandboxed(context, box.git_settings)
+    return [bwrap.program("bwrap"), *box.options, *shell], env
+
+
+if __name__ == "__main__":
+    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Context)
+    try:
+        print(json.dumps(launch(given, Path(sys.argv[1]))))
+    except ToolError as error:
+        sys.exit(str(error))

@@ -1,0 +1,1 @@
+"""What a shell line says, needs and runs with."""
