@@ -43,7 +43,7 @@ COUNT_FRAMES = """element => {
         window.counting = requestAnimationFrame(frame);
     })(performance.now());
 }"""
-LOOK = "async view => (await import(`${document.baseURI}camera.js`)).look(view)"
+LOOK = "async view => (await import(`${document.baseURI}layout/camera.js`)).look(view)"
 
 
 def latency(orq, browser):

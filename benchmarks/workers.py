@@ -47,7 +47,7 @@ def run_team(orq, cluster, task, count, *replies, how="remoto"):
 
 
 def call_milliseconds(orq, cluster, name, how):
-    """From the model's turn to the call's observation, past the first, which takes the seat."""
+    """From the model's turn to the call's observation, past the first, which takes the lease."""
     replies = map(CALLS[name], range(ROUNDS + 1))
     events, _ = run_team(orq, cluster, f"{name} {how}", 1, *replies, how=how)
     own = [event for event in events if event["agent"] != events[0]["agent"]]

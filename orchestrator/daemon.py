@@ -24,7 +24,7 @@ from orchestrator.api.app import BUILD, application
 from orchestrator.effects import workspaces
 from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
-from orchestrator.engine.aftermath import follow_up
+from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.engine import Engine
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session

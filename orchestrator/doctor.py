@@ -53,7 +53,7 @@ class Finding(msgspec.Struct):
 
 
 @dataclass
-class Patient:
+class Installation:
     home: Home
     project: str
     env: Mapping[str, str]
@@ -61,10 +61,10 @@ class Patient:
 
 
 def examine(home: Home, project: str, env: Mapping[str, str]) -> list[Finding]:
-    patient, findings = Patient(home, project, env), []
+    installation, findings = Installation(home, project, env), []
     for name, check in CHECKS.items():
         try:
-            for state, text in check(patient):
+            for state, text in check(installation):
                 findings.append(Finding(name, state, text))
         except (Refused, ToolError, LogError, OSError) as error:
             findings.append(Finding(name, "error", str(error)))
@@ -74,26 +74,29 @@ def examine(home: Home, project: str, env: Mapping[str, str]) -> list[Finding]:
     return findings
 
 
-def _settings(patient: Patient) -> Said:
-    patient.setup = load(patient.home, patient.project, patient.env, {})
-    rules = saved_rules(patient.home, patient.project)
-    yield "ok", f"{len(patient.setup.sources)} set; rules saved by `always`: {len(rules)}"
-    for warning in patient.setup.warnings:
+def _settings(installation: Installation) -> Said:
+    installation.setup = load(installation.home, installation.project, installation.env, {})
+    rules = saved_rules(installation.home, installation.project)
+    yield "ok", f"{len(installation.setup.sources)} set; rules saved by `always`: {len(rules)}"
+    for warning in installation.setup.warnings:
         yield "warning", warning
 
 
-def _project(patient: Patient) -> Said:
-    users = os.path.realpath(patient.env.get("HOME") or os.path.expanduser("~"))
-    if os.path.commonpath([users, patient.project]) == patient.project:
-        yield "warning", f"{patient.project} holds your home folder. Run orq in a project's folder."
+def _project(installation: Installation) -> Said:
+    users = os.path.realpath(installation.env.get("HOME") or os.path.expanduser("~"))
+    if os.path.commonpath([users, installation.project]) == installation.project:
+        yield (
+            "warning",
+            f"{installation.project} holds your home folder. Run orq in a project's folder.",
+        )
     else:
-        size = len(project_file(patient.project))
-        yield "ok", f"{patient.project}; {size:,} characters of instructions"
+        size = len(project_file(installation.project))
+        yield "ok", f"{installation.project}; {size:,} characters of instructions"
 
 
-def _model(patient: Patient) -> Said:
-    model = patient.setup.settings.model
-    server = server_of(patient.env, model.url)
+def _model(installation: Installation) -> Said:
+    model = installation.setup.settings.model
+    server = server_of(installation.env, model.url)
     login = "a key" if server.key else "a profile" if server.profile else "no key"
     status, why = asyncio.run(_probe(server))
     if status in (401, 403):
@@ -122,8 +125,8 @@ async def _probe(server: Server) -> tuple[int, str]:
     return 200, ""
 
 
-def _sandbox(patient: Patient) -> Said:
-    if patient.setup.settings.sandbox == "off":
+def _sandbox(installation: Installation) -> Said:
+    if installation.setup.settings.sandbox == "off":
         yield "warning", "Commands can reach all that you can. `orq config sandbox on` mends it."
     elif problem := bwrap.problem():
         yield "warning", f"Every command will ask: {problem}"
@@ -131,16 +134,16 @@ def _sandbox(patient: Patient) -> Said:
         yield "ok", bwrap.program("bwrap")
 
 
-def _git(patient: Patient) -> Said:
-    yield "ok", git.program(patient.env.get("PATH", os.defpath))
+def _git(installation: Installation) -> Said:
+    yield "ok", git.program(installation.env.get("PATH", os.defpath))
 
 
-def _search(_: Patient) -> Said:
+def _search(_: Installation) -> Said:
     yield "ok", ripgrep()
 
 
-def _log(patient: Patient) -> Said:
-    path, version = patient.home.log, f"SQLite {sqlite3.sqlite_version}"
+def _log(installation: Installation) -> Said:
+    path, version = installation.home.log, f"SQLite {sqlite3.sqlite_version}"
     if not path.exists():
         yield "ok", f"none yet; {version}"
         return
@@ -154,8 +157,10 @@ def _log(patient: Patient) -> Said:
         yield "error", f"{path} is damaged. Stop the daemon, then restore a backup or move it away."
 
 
-def _disk(patient: Patient) -> Said:
-    folder = next(f for f in (patient.home.folder, *patient.home.folder.parents) if f.exists())
+def _disk(installation: Installation) -> Said:
+    folder = next(
+        f for f in (installation.home.folder, *installation.home.folder.parents) if f.exists()
+    )
     free = shutil.disk_usage(folder).free
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         yield "error", f"{folder} is not a folder that you can write. Set ORQ_HOME to one."
@@ -165,45 +170,45 @@ def _disk(patient: Patient) -> Said:
         yield "ok", f"{free / 1e9:.1f} GB free"
 
 
-def _servers(patient: Patient) -> Said:
+def _servers(installation: Installation) -> Said:
     async def connect() -> tuple[int, list[str]]:
         from orchestrator.mcp.tools import McpTools
 
         servers = McpTools()
         try:
             tools, warnings = await servers.tools(
-                patient.setup.servers, patient.project, patient.env
+                installation.setup.servers, installation.project, installation.env
             )
         finally:
             await servers.close()
         return len(tools), warnings
 
-    if patient.setup.servers:
+    if installation.setup.servers:
         count, warnings = asyncio.run(connect())
         if count or not warnings:
-            yield "ok", f"tools from {', '.join(patient.setup.servers)}: {count}"
+            yield "ok", f"tools from {', '.join(installation.setup.servers)}: {count}"
         for warning in warnings:
             yield "warning", warning
 
 
-def _workers(patient: Patient) -> Said:
-    if (settings := patient.setup.settings.workers).address:
-        from orchestrator.workers.doctor import check
+def _workers(installation: Installation) -> Said:
+    if (settings := installation.setup.settings.workers).address:
+        from orchestrator.workers.dispatch.doctor import check
 
-        yield from check(settings, patient.project, patient.env)
+        yield from check(settings, installation.project, installation.env)
 
 
-def _extras(patient: Patient) -> Said:
+def _extras(installation: Installation) -> Said:
     found = [extra for extra, module in EXTRAS.items() if find_spec(module)]
     found += ["otel"] * (not otel.obstacle({}))
     missing = [extra for extra in (*EXTRAS, "otel") if extra not in found]
     yield "ok", f"installed: {', '.join(found) or 'none'}; absent: {', '.join(missing) or 'none'}"
-    if otel.wanted(patient.env) and (why := otel.obstacle(patient.env)):
+    if otel.wanted(installation.env) and (why := otel.obstacle(installation.env)):
         yield "warning", why
 
 
 # In order: the later ones use the settings that the first loads.
-CHECKS: dict[str, Callable[[Patient], Said]] = {
+CHECKS: dict[str, Callable[[Installation], Said]] = {
     "settings": _settings,
     "project": _project,
     "model": _model,

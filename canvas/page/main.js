@@ -1,16 +1,16 @@
 // The page: it shows what the canvas process tells it, and keeps no state of the agents but that.
 
-import { agents, approach, restore, showEverything, showPanels, tidy } from "./board.js";
-import { camera, view, zoomBy } from "./camera.js";
-import { $, button, fill, h, hueOf, icon, iconButton, named, setText } from "./dom.js";
-import { ZOOM_STEP } from "./keys.js";
-import { showQuestions } from "./questions.js";
-import { address, connect, on } from "./server.js";
-import { settings } from "./settings.js";
-import { restyleTerminals } from "./terminal.js";
-import { toast } from "./toasts.js";
-import { showGlance, showProject } from "./top.js";
-import { language, t } from "./words.js";
+import { agents, approach, restore, showEverything, showPanels, tidy } from "./panels/board.js";
+import { camera, view, zoomBy } from "./layout/camera.js";
+import { $, button, fill, h, hueOf, icon, iconButton, named, setText } from "./base/dom.js";
+import { ZOOM_STEP } from "./controls/keys.js";
+import { showQuestions } from "./controls/questions.js";
+import { address, connect, on } from "./base/server.js";
+import { settings } from "./controls/settings.js";
+import { restyleTerminals } from "./terminal/terminal.js";
+import { toast } from "./base/toasts.js";
+import { showGlance, showProject } from "./controls/top.js";
+import { language, t } from "./base/words.js";
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 let team = new Map();

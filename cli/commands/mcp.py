@@ -52,7 +52,7 @@ class Guest(Client):
         raise Failure("The daemon that started this program has stopped.")
 
 
-class Seat:
+class ServedAgent:
     """The agent that this process speaks as. With no `token`, its first call opens one."""
 
     def __init__(self, name: str, token: str, settings: dict[str, Any], seconds: float) -> None:
@@ -80,10 +80,12 @@ class Seat:
             order = wire.Attach(agent=self._name, token=self._token, **caller)
             given = self._client.post("/programs/attach", order, wire.Attached)
             if given.token != self._token:
-                threading.Thread(target=self._stay, args=[given.token], daemon=True).start()
+                threading.Thread(
+                    target=self._report_presence, args=[given.token], daemon=True
+                ).start()
             self._name, self._token = given.agent, given.token
 
-    def _stay(self, token: str) -> None:
+    def _report_presence(self, token: str) -> None:
         """Tells the daemon that the client is here, and the next daemon too. It starts none."""
         home = self._client.home
         with suppress(Failure):
@@ -118,12 +120,14 @@ def mcp(
         raise Failure(
             f"--call-seconds takes more than 0, and at most {wire.MAX_CALL_SECONDS}.", USAGE
         )
-    seat = Seat(name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings_of(context), call_seconds)
+    agent = ServedAgent(
+        name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings_of(context), call_seconds
+    )
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(seat))
+        asyncio.run(_serve(agent))
 
 
-async def _serve(seat: Seat) -> None:
+async def _serve(agent: ServedAgent) -> None:
     try:
         from mcp import MCPError, types
         from mcp.server import Server
@@ -134,20 +138,20 @@ async def _serve(seat: Seat) -> None:
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         try:
-            offered = await abandonable(seat.tools)
+            offered = await abandonable(agent.tools)
         except Failure as failure:
             raise MCPError(types.INTERNAL_ERROR, str(failure)) from None
         return types.ListToolsResult(tools=[types.Tool(**tool) for tool in offered])
 
     async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
-        answer = await abandonable(partial(seat.call, asked.name, asked.arguments or {}))
+        answer = await abandonable(partial(agent.call, asked.name, asked.arguments or {}))
         content = types.TextContent(type="text", text=answer.text)
         return types.CallToolResult(content=[content], is_error=answer.error)
 
     server = Server(
         "orq",
         version=VERSION,
-        instructions=None if seat.given else INSTRUCTIONS,
+        instructions=None if agent.given else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -15,7 +15,7 @@ from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
 from orchestrator.settings.saved import saved_rules
 from orchestrator.team import catalog as team
-from orchestrator.team.seat import Seat
+from orchestrator.team.context import TeamContext
 from projections.state.session import Call, Session
 from tools import catalog, pipeline
 from tools.tool import Context, Outcome, Tool
@@ -54,9 +54,9 @@ async def run(work: Work, call: Call) -> None:
     if call.name in catalog.TOOLS:
         outcome = await workspace(work).run(call.name, call.input, call.plan, context, work.stop)
     elif other := await _elsewhere(work, sender, call, context):
-        (tool, seat), limit = other, context.max_output_bytes
+        (tool, caller), limit = other, context.max_output_bytes
         outcome = await pipeline.run(
-            tool, call.input, call.plan, seat, work.stop, sender.secrets, limit
+            tool, call.input, call.plan, caller, work.stop, sender.secrets, limit
         )
         if outcome.changes:
             workspace(work).changed()
@@ -98,7 +98,7 @@ async def _elsewhere(
 ) -> tuple[Tool[Any, Any], Any] | None:
     """A tool that runs in the daemon wherever the agent's files are, and what it is given."""
     if call.name in team.TOOLS:
-        return team.TOOLS[call.name], Seat(
+        return team.TOOLS[call.name], TeamContext(
             work.engine, work.session, work.agent, sender, context, call
         )
     served = await profiles.mcp_tools(work.engine, sender)

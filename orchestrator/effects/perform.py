@@ -66,7 +66,7 @@ def _reason(error: Exception) -> str:
 
 async def _ask_program(work: Work) -> None:
     """The protocol's library is slow to import, and only those who use it should pay."""
-    name = "orchestrator.programs." + ("attached" if work.agent.profile.attached else "turn")
+    name = "orchestrator.programs." + ("attached" if work.agent.profile.attached else "acp.turn")
     try:
         module = await asyncio.to_thread(import_module, name)
     except ImportError as error:

@@ -50,7 +50,7 @@ class Local:
 def workspace(work: Work) -> Local:
     if not work.agent.profile.remote:
         return Local(work)
-    from orchestrator.workers.remote import Remote
+    from orchestrator.workers.dispatch.remote import Remote
 
     return Remote(work)
 
@@ -59,6 +59,6 @@ def resume(engine: Engine, sessions: list[Session]) -> None:
     for session in sessions:
         for agent in session.agents.values():
             if agent.profile.remote and agent.request:
-                from orchestrator.workers.remote import adopt
+                from orchestrator.workers.dispatch.remote import adopt
 
                 engine.spawn(adopt(engine, session, agent))

@@ -13,7 +13,7 @@ from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts
 from orchestrator.rules import limits
 from orchestrator.settings.types import AgentType
-from orchestrator.team.seat import Seat, team_need
+from orchestrator.team.context import TeamContext, team_need
 from projections.state.names import key
 from tools.history import worktree
 from tools.tool import Arguments, Outcome, Tool
@@ -43,11 +43,11 @@ class AbrirWithWorkers(Arguments):
     colegas: list[RemoteColega]
 
 
-async def inspect(call: Abrir, seat: Seat) -> Plan:
-    _check(call, seat)
-    kinds = [profiles.type_named(seat.sender, colega.tipo or "") for colega in call.colegas]
+async def inspect(call: Abrir, caller: TeamContext) -> Plan:
+    _check(call, caller)
+    kinds = [profiles.type_named(caller.sender, colega.tipo or "") for colega in call.colegas]
     for colega, kind in zip(call.colegas, kinds, strict=True):
-        _asks_for_worker(seat, colega, kind)
+        _asks_for_worker(caller, colega, kind)
     programs = {kind.name: " ".join(kind.program) for kind in kinds if kind.program}
     needs = [
         Need("abrir", "team", name, guard="program", rule=f"abrir({name})") for name in programs
@@ -55,72 +55,76 @@ async def inspect(call: Abrir, seat: Seat) -> Plan:
     preview = "\n".join(
         f"{name} runs `{line}`, outside the sandbox" for name, line in programs.items()
     )
-    return Plan(needs=(team_need(seat), *needs), preview=preview)
+    return Plan(needs=(team_need(caller), *needs), preview=preview)
 
 
-async def run(call: Abrir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
-    project, parent = await seat.engine.roster.of(seat.session.project), seat.agent.name
+async def run(call: Abrir, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
+    project, parent = await caller.engine.roster.of(caller.session.project), caller.agent.name
     with project.promising([(colega.nombre or "").strip() for colega in call.colegas]) as names:
-        rendered, wanted = await _rendered(call, seat), zip(names, call.colegas, strict=True)
-        made = await asyncio.gather(*(_profile(seat, n, colega, rendered) for n, colega in wanted))
+        rendered, wanted = await _rendered(call, caller), zip(names, call.colegas, strict=True)
+        made = await asyncio.gather(
+            *(_profile(caller, n, colega, rendered) for n, colega in wanted)
+        )
         opened = list(zip(names, (colega.task for colega in call.colegas), made, strict=True))
-        _check(call, seat)  # others may have opened theirs meanwhile
+        _check(call, caller)  # others may have opened theirs meanwhile
         for name, task, profile in opened:
-            seat.submit(DelegationSpawned(parent, seat.call.id, profile, agent=name))
+            caller.submit(DelegationSpawned(parent, caller.call.id, profile, agent=name))
             if task:
-                seat.submit(RequestReceived(task, sender=parent, agent=name))
+                caller.submit(RequestReceived(task, sender=parent, agent=name))
     listed = ", ".join(name if task else f"{name} (no task)" for name, task, _ in opened)
     if any(task for _, task, _ in opened):
         return Outcome(f"Opened {listed}. End your turn to wait for their results.")
     return Outcome(f"Opened {listed}.")
 
 
-def _asks_for_worker(seat: Seat, colega: Colega, kind: AgentType) -> bool:
+def _asks_for_worker(caller: TeamContext, colega: Colega, kind: AgentType) -> bool:
     """With no workers set up, a type that asks for one gets a worktree here."""
-    settings = seat.sender.settings.workers
+    settings = caller.sender.settings.workers
     if not (colega.remoto or (kind.remote and settings.address and not kind.program)):
         return False
     if kind.program:
         raise Refused(f"{kind.name} is an outside program, which cannot be remoto.")
-    from orchestrator.workers.doctor import problem
+    from orchestrator.workers.dispatch.doctor import problem
 
     if why := problem(settings):
         raise Refused(f"{why} Until the user mends that, no colleague can be remoto.")
     return True
 
 
-def _check(call: Abrir, seat: Seat) -> None:
-    own = {key(colleague.name): colleague.name for colleague in seat.agent.colleagues}
+def _check(call: Abrir, caller: TeamContext) -> None:
+    own = {key(colleague.name): colleague.name for colleague in caller.agent.colleagues}
     for colega in call.colegas:
         if name := own.get(key((colega.nombre or "").strip())):
             raise Refused(f"{name} is already your colleague: give it a task with decir.")
     problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
-    for problem in (limits.opening_problem(seat.agent, len(call.colegas)), *problems):
+    for problem in (limits.opening_problem(caller.agent, len(call.colegas)), *problems):
         if problem:
             raise Refused(problem)
 
 
-async def _rendered(call: Abrir, seat: Seat) -> dict[str, Profile]:
+async def _rendered(call: Abrir, caller: TeamContext) -> dict[str, Profile]:
     """Each type once."""
-    own, rendered = seat.agent.profile, {}
-    within = own.prompt.tools if seat.agent.native else None
+    own, rendered = caller.agent.profile, {}
+    within = own.prompt.tools if caller.agent.native else None
     for colega in call.colegas:
-        if (kind := profiles.type_named(seat.sender, colega.tipo or "")).name not in rendered:
-            profile = await profiles.profile(seat.engine, seat.sender, kind, own.folder, within)
+        if (kind := profiles.type_named(caller.sender, colega.tipo or "")).name not in rendered:
+            profile = await profiles.profile(caller.engine, caller.sender, kind, own.folder, within)
             rendered[kind.name] = profile
     return rendered
 
 
-async def _profile(seat: Seat, name: str, colega: Colega, rendered: dict[str, Profile]) -> Profile:
-    parent, kind = seat.agent, profiles.type_named(seat.sender, colega.tipo or "")
-    remote = _asks_for_worker(seat, colega, kind)
+async def _profile(
+    caller: TeamContext, name: str, colega: Colega, rendered: dict[str, Profile]
+) -> Profile:
+    parent, kind = caller.agent, profiles.type_named(caller.sender, colega.tipo or "")
+    remote = _asks_for_worker(caller, colega, kind)
     isolated = remote or bool(colega.aislado) or kind.isolated or kind.remote
-    intro = prompts.intro(name, seat.session.project_name, parent.name, isolated)
+    intro = prompts.intro(name, caller.session.project_name, parent.name, isolated)
     profile = replace(rendered[kind.name], intro=intro)
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)
-    label = f"{name}-{seat.context.job}"
-    own = await worktree.create(seat.context.home, parent.profile.folder, label)
+    label = f"{name}-{caller.context.job}"
+    own = await worktree.create(caller.context.home, parent.profile.folder, label)
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 

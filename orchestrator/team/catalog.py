@@ -3,9 +3,9 @@
 from typing import Any
 
 from orchestrator.team import abrir, conversar, decir, despedir, integrar, mirar
-from orchestrator.team.seat import Seat
+from orchestrator.team.context import TeamContext
 from tools.tool import Tool
 
-TOOLS: dict[str, Tool[Any, Seat]] = {
+TOOLS: dict[str, Tool[Any, TeamContext]] = {
     module.TOOL.name: module.TOOL for module in (abrir, decir, mirar, despedir, integrar, conversar)
 }

@@ -14,7 +14,7 @@ from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts
 from orchestrator.intake import send as intake
 from orchestrator.rules.limits import task_problem
-from orchestrator.team.seat import Seat, team_need
+from orchestrator.team.context import TeamContext, team_need
 from projections.state.lines import line_key
 from projections.state.session import Request, Session
 from projections.state.waits import would_circle
@@ -32,23 +32,23 @@ class Conversar(Arguments):
     falta: str | None = Field(None, description="to ask for more balance: what is still missing")
 
 
-async def inspect(call: Conversar, seat: Seat) -> Plan:
+async def inspect(call: Conversar, caller: TeamContext) -> Plan:
     if problem := task_problem(call.mensaje):
         raise Refused(problem)
-    project = await seat.engine.roster.named(call.proyecto)
-    if project.path == seat.session.project:
+    project = await caller.engine.roster.named(call.proyecto)
+    if project.path == caller.session.project:
         raise Refused("A line joins two projects. In your own, use mirar or decir.")
     peer = project.find(call.agente)
-    me = Peer(seat.session.id, seat.agent.name, seat.session.project)
+    me = Peer(caller.session.id, caller.agent.name, caller.session.project)
     line = Line(me, Peer(peer.session, peer.name, peer.path), call.tema.strip())
-    _check_no_circle(seat, line)
-    return Plan((team_need(seat),), call.mensaje, line=line, missing=call.falta or "")
+    _check_no_circle(caller, line)
+    return Plan((team_need(caller),), call.mensaje, line=line, missing=call.falta or "")
 
 
-async def run(call: Conversar, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
+async def run(call: Conversar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
     if not plan.line:
         raise Refused("There is no line.")
-    engine, key = seat.engine, f"line-{seat.context.job}"
+    engine, key = caller.engine, f"line-{caller.context.job}"
     theirs = await engine.session(plan.line.peer.session)
     if theirs.damaged:  # it will never answer
         raise Refused(f"{plan.line.peer.agent}'s session is damaged, so it cannot reply.")
@@ -56,8 +56,8 @@ async def run(call: Conversar, plan: Plan, seat: Seat, stop: asyncio.Event) -> O
     if not request:
         if stop.is_set():
             raise Refused("The request ended before the message went out.")
-        request = await _deliver(seat, theirs, plan.line, call.mensaje, key)
-    cancelling = engine.spawn(_cancel_on(stop, seat, theirs, request))
+        request = await _deliver(caller, theirs, plan.line, call.mensaje, key)
+    cancelling = engine.spawn(_cancel_on(stop, caller, theirs, request))
     try:
         await engine.feed.until(theirs, lambda: request.result)
     finally:
@@ -69,11 +69,13 @@ async def run(call: Conversar, plan: Plan, seat: Seat, stop: asyncio.Event) -> O
     return Outcome(f"Error (function): there is no reply. {why}", error=True, usage=request.spent)
 
 
-async def _deliver(seat: Seat, theirs: Session, wanted: Line, message: str, key: str) -> Request:
+async def _deliver(
+    caller: TeamContext, theirs: Session, wanted: Line, message: str, key: str
+) -> Request:
     """The asker pays and lends its model. What may be read is for the peer's project to say."""
-    engine, origin = seat.engine, seat.agent.queue[0].origin
-    there = await intake.sender_in(engine, theirs.project, seat.sender.env, {})
-    settings = seat.sender.settings
+    engine, origin = caller.engine, caller.agent.queue[0].origin
+    there = await intake.sender_in(engine, theirs.project, caller.sender.env, {})
+    settings = caller.sender.settings
     lent = {"model": settings.model, "subagent": settings.subagent, "notify": settings.notify}
     there.setup.settings = there.settings.model_copy(update=lent)
     terms, ours = await profiles.terms(engine, there, needs_model=False), origin.terms
@@ -85,23 +87,25 @@ async def _deliver(seat: Seat, theirs: Session, wanted: Line, message: str, key:
         check="",
         setup="",
     )
-    line, here = seat.session.lines[line_key(wanted)], seat.session.project_name
-    text = prompts.line_message(seat.agent.name, here, line.topic, message)
+    line, here = caller.session.lines[line_key(wanted)], caller.session.project_name
+    text = prompts.line_message(caller.agent.name, here, line.topic, message)
     async with intake.dropping_if_refused(engine, terms):
-        _check_no_circle(seat, line)
+        _check_no_circle(caller, line)
         received = RequestReceived(text, terms=terms, key=key, line=line, agent=line.peer.agent)
         engine.submit(theirs, received)
     return theirs.requests[theirs.keys[key]]
 
 
-async def _cancel_on(stop: asyncio.Event, seat: Seat, theirs: Session, request: Request) -> None:
+async def _cancel_on(
+    stop: asyncio.Event, caller: TeamContext, theirs: Session, request: Request
+) -> None:
     await stop.wait()
     why = "Cancelled: the asker's request has ended."
-    seat.engine.submit(theirs, RequestStopped(request.id, "cancelled", why, agent=request.agent))
+    caller.engine.submit(theirs, RequestStopped(request.id, "cancelled", why, agent=request.agent))
 
 
-def _check_no_circle(seat: Seat, line: Line) -> None:
-    if would_circle(seat.engine.loaded, line.asker, line.peer):
+def _check_no_circle(caller: TeamContext, line: Line) -> None:
+    if would_circle(caller.engine.loaded, line.asker, line.peer):
         raise Refused(
             f"{line.peer.agent} is itself waiting on you, so this would wait in a circle. "
             "Finish your task first."

@@ -6,7 +6,7 @@ from events.kinds import NoteAdded, RequestReceived
 from events.values import Plan
 from orchestrator.errors import Refused
 from orchestrator.rules.limits import task_problem
-from orchestrator.team.seat import Seat, unasked
+from orchestrator.team.context import TeamContext, unasked
 from projections.state.names import key
 from tools.tool import Arguments, Outcome, Tool
 
@@ -16,18 +16,18 @@ class Decir(Arguments):
     mensaje: str
 
 
-async def run(call: Decir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
-    me, parent = seat.agent.name, seat.agent.parent
+async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
+    me, parent = caller.agent.name, caller.agent.parent
     if problem := task_problem(call.mensaje):
         raise Refused(problem)
     if parent and key(call.agente) == key(parent.name):
-        seat.submit(NoteAdded(f"A note from {me}: {call.mensaje}", me, agent=parent.name))
+        caller.submit(NoteAdded(f"A note from {me}: {call.mensaje}", me, agent=parent.name))
         return Outcome(
             f"{parent.name} gets the note with the next thing it reads. "
             "If you need an answer, end your task with the question."
         )
-    colleague = seat.colleague(call.agente)
-    seat.submit(RequestReceived(call.mensaje, sender=me, agent=colleague.name))
+    colleague = caller.colleague(call.agente)
+    caller.submit(RequestReceived(call.mensaje, sender=me, agent=colleague.name))
     return Outcome(f"{colleague.name} has the task. End your turn to wait for the result.")
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 from events.kinds import AgentDismissed
 from events.values import Plan
-from orchestrator.team.seat import Seat, unasked
+from orchestrator.team.context import TeamContext, unasked
 from projections.state.session import Agent
 from tools.tool import Arguments, Outcome, Tool
 
@@ -13,9 +13,9 @@ class Despedir(Arguments):
     agente: str
 
 
-async def run(call: Despedir, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
-    colleague = seat.colleague(call.agente)
-    seat.submit(AgentDismissed(seat.agent.name, agent=colleague.name))
+async def run(call: Despedir, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
+    colleague = caller.colleague(call.agente)
+    caller.submit(AgentDismissed(caller.agent.name, agent=colleague.name))
     return Outcome(dismissal(colleague))
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import astuple, replace
 
 from events.values import Change, Need, Plan
 from orchestrator.errors import Refused
-from orchestrator.team.seat import Seat
+from orchestrator.team.context import TeamContext
 from projections.state.session import Agent
 from tools.files import paths
 from tools.history import worktree
@@ -32,10 +32,10 @@ def summary(name: str, changes: Sequence[Change]) -> str:
     return f"Integrated {name}'s changes to: {', '.join(change.path for change in changes)}"
 
 
-async def inspect(call: Integrar, seat: Seat) -> Plan:
-    folder = folder_of(seat.colleague(call.agente))
-    changes, diff = astuple(await worktree.plan_integration(folder, seat.context.folder))
-    needs = await asyncio.to_thread(lambda: tuple(_need(c.path, seat.context) for c in changes))
+async def inspect(call: Integrar, caller: TeamContext) -> Plan:
+    folder = folder_of(caller.colleague(call.agente))
+    changes, diff = astuple(await worktree.plan_integration(folder, caller.context.folder))
+    needs = await asyncio.to_thread(lambda: tuple(_need(c.path, caller.context) for c in changes))
     return Plan(needs=needs, preview=diff)
 
 
@@ -46,15 +46,15 @@ def _need(path: str, context: Context) -> Need:
     return need if need.guard else replace(need, rule="integrar")
 
 
-async def run(call: Integrar, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
-    colleague, into = seat.colleague(call.agente), seat.context.folder
+async def run(call: Integrar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
+    colleague, into = caller.colleague(call.agente), caller.context.folder
     folder = folder_of(colleague)
     allowed = {need.subject for need in plan.needs}
     if not allowed.issuperset(
         c.path for c in (await worktree.plan_integration(folder, into)).changes
     ):
         raise Refused(f"{colleague.name} changed more files since this was allowed. Call it again.")
-    changes = await worktree.integrate(folder, into, seat.context.job)
+    changes = await worktree.integrate(folder, into, caller.context.job)
     return Outcome(summary(colleague.name, changes), changes=changes)
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from events.codec import decode
 from events.values import Plan
-from orchestrator.team.seat import Seat, unasked
+from orchestrator.team.context import TeamContext, unasked
 from projections.views.activity import activity
 from projections.wire.api import AgentView
 from tools.tool import Arguments, Outcome, Tool
@@ -20,17 +20,17 @@ class Mirar(Arguments):
     pagina: int | None = Field(None, ge=1)
 
 
-async def run(call: Mirar, plan: Plan, seat: Seat, stop: asyncio.Event) -> Outcome:
-    project = await seat.engine.roster.of(seat.session.project)
+async def run(call: Mirar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
+    project = await caller.engine.roster.of(caller.session.project)
     if call.agente:
         view = project.find(call.agente)
         rows = await asyncio.to_thread(
-            seat.engine.reader.latest, view.session, view.name, MAX_EVENTS
+            caller.engine.reader.latest, view.session, view.name, MAX_EVENTS
         )
         text = f"{_line(view)}\n\n{activity(map(decode, rows))}"
     else:
         text = "\n".join(_line(view) for view in reversed(project.views()))
-    data, size = text.encode(), max(seat.context.max_output_bytes - FOOTER_BYTES, FOOTER_BYTES)
+    data, size = text.encode(), max(caller.context.max_output_bytes - FOOTER_BYTES, FOOTER_BYTES)
     page, pages = call.pagina or 1, -(-len(data) // size)
     start, end = (_boundary(data, n * size) for n in (page - 1, page))
     more = f"\n[pagina {page} of {pages}]" if pages > 1 or page > 1 else ""

@@ -30,7 +30,7 @@ JOIN_SECONDS = 12
 
 async def serve(home: Home, slots: int, settings: Settings) -> None:
     from orchestrator.workers.connection import OUTAGES, connect, explained
-    from orchestrator.workers.worker import Host, new_name
+    from orchestrator.workers.host.worker import Host, new_name
 
     name, leaving = new_name(), asyncio.Event()
     try:
@@ -80,7 +80,7 @@ def run(action: str, *words: str) -> None:
     if not find_spec("temporalio"):
         raise BadInput("Workers need orq's `workers` extra. Install orq again with it.")
     if action == "list":
-        from orchestrator.workers.doctor import roll
+        from orchestrator.workers.dispatch.doctor import roll
 
         sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(roll(settings.workers))))
         return

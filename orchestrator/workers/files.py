@@ -5,7 +5,7 @@ from collections.abc import Container
 from hashlib import sha256
 
 from events.values import Change
-from orchestrator.workers.courier import place
+from orchestrator.workers.transport import place
 from tools.files.secrets import is_secret_file
 from tools.history import merge
 from tools.history.scan import Scan

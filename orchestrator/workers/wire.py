@@ -1,23 +1,24 @@
 """What a daemon and a worker say to each other. Each message is one standalone Temporal activity.
 
-A `seat` waits in the pool's queue until a worker has a free slot, and runs for as long as it holds
+A `lease` waits in the pool's queue until a worker has a free slot, and runs for as long as it holds
 that slot. Everything else goes to the queue of that one worker's process.
 """
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from events.values import Plan
 from tools.tool import Context, Outcome
 
 # The number changes with these messages, so that a daemon meets only workers that understand it.
-SEATS_QUEUE = "orq-1-seats"
+# On the wire a lease is a "seat", which is what released workers call it.
+LEASES_QUEUE = "orq-1-seats"
 ROLL_QUEUE = "orq-1-roll"  # never has a task: a full worker polls it too, and so can be listed
 
 
 class Lost(Exception):
-    """The seat is gone. Nothing more from it will be believed."""
+    """The lease is gone. Nothing more from it will be believed."""
 
 
 class Version(Struct, frozen=True):
@@ -27,8 +28,8 @@ class Version(Struct, frozen=True):
     commit: str
 
 
-class Seat(Struct, frozen=True):
-    """One stay of a folder at a worker. Its id is never used again, which is the fence."""
+class Lease(Struct, frozen=True):
+    """One folder's hold on a slot of a worker. Its id is never used again, which is the fence."""
 
     id: str
     project: str  # a name for refs and folders
@@ -43,7 +44,7 @@ class Seat(Struct, frozen=True):
 class Sync(Struct, tag=True):
     """Makes the clone from `files`, or gives it what changed from the commit `since`."""
 
-    files: Version | None = None  # absent: only asks whether the seat is still held
+    files: Version | None = None  # absent: only asks whether the lease is still held
     since: str = ""
 
 
@@ -58,19 +59,19 @@ class Reply(Struct):
     plan: Plan | None = None
     outcome: Outcome | None = None
     commit: str = ""  # the clone's files, already in the git remote
-    number: int = 0  # grows with each commit of this seat, since replies overtake one another
+    number: int = 0  # grows with each commit of this lease, since replies overtake one another
     new_clone: bool = False
 
 
 class Envelope(Struct):
     """A message, or where the git remote has it if it is too large for Temporal."""
 
-    seat: str
+    lease: str = field(name="seat")
     body: bytes | Version
 
 
 class Stop(Struct):
-    seat: str
+    lease: str = field(name="seat")
     job: str = ""  # absent: every command, since the user has stopped the daemon
 
 

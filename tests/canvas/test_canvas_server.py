@@ -138,10 +138,10 @@ def test_only_a_later_requests_subagent_takes_the_place_of_a_finished_panel():
 
 def test_everything_that_the_page_says_has_words_in_both_languages():
     text = r'\s*"(.+?)",?\s*'
-    entries = re.findall(rf'"?([\w.]+)"?: \[{text},{text}\]', (PAGE / "words.js").read_text())
+    entries = re.findall(rf'"?([\w.]+)"?: \[{text},{text}\]', (PAGE / "base/words.js").read_text())
     for key, english, spanish in entries:
         assert sorted(re.findall(r"\{\d}", english)) == sorted(re.findall(r"\{\d}", spanish)), key
-    code = "".join(file.read_text() for file in PAGE.glob("*.js"))
+    code = "".join(file.read_text() for file in PAGE.rglob("*.js"))
     needed = set(re.findall(r'\bt\("([\w.]+)"', code))
     groups = [("unclear", interpreter.Reason), ("speech", speech.Reason), ("act", kinds.Verb)]
     for group, keys in *groups, ("state", State), ("state", Status), ("guard", Guard):

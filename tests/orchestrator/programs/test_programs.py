@@ -13,9 +13,9 @@ import pytest
 from harness import ApiError, call, held, until
 
 from events.values import Profile, Usage
-from orchestrator.programs.briefing import UNSENT, next_text
+from orchestrator.programs.acp.briefing import UNSENT, next_text
+from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
-from orchestrator.programs.spending import Bill
 from projections.state.fold import fold
 from projections.state.session import Agent, Session
 
@@ -340,7 +340,7 @@ def test_a_flood_fails_its_own_task_and_no_other(orq, model, how, cause):
 
 @pytest.mark.parametrize(("flag", "cause"), [("mute", "did not answer"), ("fake", "said nothing")])
 def test_a_program_that_hangs_is_ended(orq, monkeypatch, flag, cause):
-    from orchestrator.programs import program
+    from orchestrator.programs.acp import program
 
     async def drive():
         profile = Profile(None, str(orq.project), program=(sys.executable, "-IS", str(FAKE), flag))

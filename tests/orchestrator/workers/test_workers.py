@@ -13,8 +13,8 @@ from PIL import Image
 
 from orchestrator.errors import Refused
 from orchestrator.settings.schema import WorkerSettings
-from orchestrator.workers.courier import MAX_INLINE_BYTES
-from orchestrator.workers.doctor import check
+from orchestrator.workers.dispatch.doctor import check
+from orchestrator.workers.transport import MAX_INLINE_BYTES
 from tools.files.secrets import MASK
 
 WORKERS_OWN = "the-workers-own-token-123"

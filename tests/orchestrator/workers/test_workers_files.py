@@ -6,12 +6,12 @@ import os
 import pytest
 from folders import files, sh
 
-from orchestrator.workers import clone as clones
 from orchestrator.workers import files as trees
-from orchestrator.workers.clone import Clone
-from orchestrator.workers.courier import Courier, address, without_login
-from orchestrator.workers.mirror import Mirror
-from orchestrator.workers.wire import Lost, Reply, Seat
+from orchestrator.workers.dispatch.mirror import Mirror
+from orchestrator.workers.host import clone as clones
+from orchestrator.workers.host.clone import Clone
+from orchestrator.workers.transport import GitTransport, address, without_login
+from orchestrator.workers.wire import Lease, Lost, Reply
 from tools.history import worktree
 from tools.history.store import Store
 from tools.tool import ToolError
@@ -20,7 +20,7 @@ KEY = "FAKE-KEY-123456"
 
 
 class Pair:
-    """A daemon's folder, and a worker's clone of it for each seat."""
+    """A daemon's folder, and a worker's clone of it for each lease."""
 
     def __init__(self, root):
         self.root, self.folder, self.url = root, root / "local", str(root / "remote.git")
@@ -32,17 +32,19 @@ class Pair:
 
     def restart(self):
         self.mirror = Mirror(str(self.root / "state"), str(self.folder))
-        self.courier = Courier(self.mirror.store, self.url, {"PATH": os.environ["PATH"]})
+        self.transport = GitTransport(self.mirror.store, self.url, {"PATH": os.environ["PATH"]})
 
-    def seat(self, id):
-        seat, folder = Seat(id, "project", "clone", self.url), self.root / id
+    def lease(self, id):
+        lease, folder = Lease(id, "project", "clone", self.url), self.root / id
         folder.mkdir()
-        self.mirror.move(self.mirror.record.seat, seat, "worker")
-        sent = self.mirror.publish(self.courier, "project", (KEY,))
-        courier = Courier(Store(self.root / f"{id}-state"), self.url, {"PATH": os.environ["PATH"]})
-        courier.fetch(sent.files)
-        (clone := Clone(courier, seat, str(folder))).start(sent.files, is_new=False)
-        self.mirror.accept(self.courier, seat, clone.stamped(Reply()), sent)
+        self.mirror.move(self.mirror.record.lease, lease, "worker")
+        sent = self.mirror.publish(self.transport, "project", (KEY,))
+        transport = GitTransport(
+            Store(self.root / f"{id}-state"), self.url, {"PATH": os.environ["PATH"]}
+        )
+        transport.fetch(sent.files)
+        (clone := Clone(transport, lease, str(folder))).start(sent.files, is_new=False)
+        self.mirror.accept(self.transport, lease, clone.stamped(Reply()), sent)
         return clone
 
     def work(self, clone, line):
@@ -51,7 +53,7 @@ class Pair:
         return clone.stamped(Reply())
 
     def accept(self, clone, reply):
-        self.mirror.accept(self.courier, clone.seat, reply)
+        self.mirror.accept(self.transport, clone.lease, reply)
 
     def texts(self):
         return {path: data.decode().strip() for path, (_, data) in files(self.folder).items()}
@@ -62,10 +64,10 @@ def pair(tmp_path):
     return Pair(tmp_path.resolve())
 
 
-def test_a_lost_seats_commit_never_lands_even_after_a_restart(pair):
-    old = pair.seat("old")
+def test_a_lost_leases_commit_never_lands_even_after_a_restart(pair):
+    old = pair.lease("old")
     pair.accept(old, pair.work(old, "echo 1 > a"))
-    new = pair.seat("new")
+    new = pair.lease("new")
     assert sh(new.folder, "cat *") == "1\n"
     pair.accept(new, pair.work(new, "echo newer > a"))
     pair.restart()
@@ -75,7 +77,7 @@ def test_a_lost_seats_commit_never_lands_even_after_a_restart(pair):
 
 
 def test_a_reply_that_was_overtaken_takes_nothing_back(pair):
-    clone = pair.seat("one")
+    clone = pair.lease("one")
     first, second = pair.work(clone, "echo 1 > a"), pair.work(clone, "echo 2 > a; touch b")
     pair.accept(clone, second)
     pair.accept(clone, first)
@@ -83,7 +85,7 @@ def test_a_reply_that_was_overtaken_takes_nothing_back(pair):
 
 
 def test_a_landing_that_a_crash_cut_short_is_finished_at_the_next_start(pair, monkeypatch):
-    clone = pair.seat("one")
+    clone = pair.lease("one")
     reply = pair.work(clone, "echo 1 > a")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(trees, "land", lambda *_: exit())
@@ -93,19 +95,19 @@ def test_a_landing_that_a_crash_cut_short_is_finished_at_the_next_start(pair, mo
 
 
 def test_local_changes_and_the_clones_own_meet_on_both_sides(pair):
-    clone = pair.seat("one")
+    clone = pair.lease("one")
     pair.work(clone, "echo theirs > b")
     sh(pair.folder, "echo ours > a")
-    sent = pair.mirror.publish(pair.courier, "project", (KEY,))
-    clone.courier.fetch(sent.files)
+    sent = pair.mirror.publish(pair.transport, "project", (KEY,))
+    clone.transport.fetch(sent.files)
     clone.receive(sent.since, sent.files)
-    pair.mirror.accept(pair.courier, clone.seat, clone.stamped(Reply()), sent)
+    pair.mirror.accept(pair.transport, clone.lease, clone.stamped(Reply()), sent)
     assert sh(clone.folder, "cat a b") == "ours\ntheirs\n"
     assert pair.texts() == {"a": "ours", "b": "theirs", "k": KEY}
 
 
 def test_a_withheld_file_is_never_replaced_and_what_it_blocks_is_named(pair):
-    clone = pair.seat("one")
+    clone = pair.lease("one")
     pair.accept(clone, pair.work(clone, "echo mine > k"))
     with pytest.raises(ToolError, match="in their way: k/inner"):
         pair.accept(clone, pair.work(clone, "rm k; mkdir k; touch k/inner b"))

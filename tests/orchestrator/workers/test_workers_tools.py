@@ -18,11 +18,11 @@ from commands import Shop
 from file_agent import KEY, FileAgent
 
 from orchestrator.settings.schema import WorkerSettings
-from orchestrator.workers.courier import Courier
-from orchestrator.workers.mirror import Mirror
-from orchestrator.workers.placement import Placement
-from orchestrator.workers.pool import Pool
-from orchestrator.workers.remote import relayed
+from orchestrator.workers.dispatch.mirror import Mirror
+from orchestrator.workers.dispatch.placement import Placement
+from orchestrator.workers.dispatch.pool import Pool
+from orchestrator.workers.dispatch.remote import relayed
+from orchestrator.workers.transport import GitTransport
 from tools import pipeline
 from tools.tool import Context
 
@@ -67,7 +67,7 @@ adopt("jobs/test_commands.py", "sandbox/test_sandbox.py")
 
 
 class Link:
-    """The daemon's side of one seat, on a loop of its own."""
+    """The daemon's side of one lease, on a loop of its own."""
 
     def __init__(self, cluster, machine):
         self.home, self.folder = cluster.folder / "state", machine.folder / "worktrees/ws"
@@ -76,15 +76,15 @@ class Link:
             Mirror(str(self.home), str(local)),
             Pool(WorkerSettings(address=cluster.address)),
         )
-        courier = Courier(mirror.store, str(cluster.remote), cluster.env)
-        self.placement = Placement(pool, courier, mirror, "project", self)
+        transport = GitTransport(mirror.store, str(cluster.remote), cluster.env)
+        self.placement = Placement(pool, transport, mirror, "project", self)
         self.loop, self.jobs = asyncio.new_event_loop(), itertools.count()
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
     def waiting(self, *news):
         pass
 
-    seated = waiting
+    leased = waiting
 
     def spawn(self, work):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))

@@ -1,0 +1,145 @@
+// An agent's panel: who it is and what it does, its conversation, a line to type on, and its shell.
+
+import { Conversation } from "../terminal/conversation.js";
+import { avatar, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
+import { Panel, showState } from "./panel.js";
+import { Prompt } from "./prompt.js";
+import { address, ask } from "../base/server.js";
+import { Shell } from "../terminal/shell.js";
+import { complain, toast } from "../base/toasts.js";
+import { money, t } from "../base/words.js";
+
+const PHASES = ["thinking", "compacting", "stopping"];
+
+export const isBusy = (agent) => ["working", "waiting", "asking", "retrying"].includes(agent.state);
+
+/** An idle agent whose last request went wrong shows that, so that it is not overlooked. */
+export const stateOf = ({ state, status }) =>
+  state === "idle" && ["failed", "limit"].includes(status) ? status : state;
+
+export function recallButton(name) {
+  const recall = () => ask("recall", { agent: name }).catch(complain);
+  return named(button(".plain", recall, t("recall")), t("recallAgent", name));
+}
+
+function lineBadge(agent, { asker, peer, topic, spent = 0, granted = 0 }) {
+  const other = asker.session === agent.session && asker.agent === agent.name ? peer : asker;
+  const project = other.project.split("/").at(-1);
+  const visit = () =>
+    ask("locate", { session: other.session }).then(
+      (path) => location.assign(address("/", { project: path, agent: other.agent })),
+      complain,
+    );
+  const badge = button(
+    ".badge",
+    visit,
+    icon("line"),
+    h("span", {}, `${other.agent} · ${project}`),
+    " ",
+    h("b", {}, `${spent}/${granted}`),
+  );
+  return named(badge, t("line", other.agent, project, topic, spent, granted));
+}
+
+export class AgentPanel extends Panel {
+  constructor({ name, parent }) {
+    super("agent", name, parent, name);
+    const part = (selector) => h(selector);
+    this.parts = {
+      chip: part("span.chip"),
+      about: part("p.about"),
+      cost: part("span.cost"),
+      badges: part("div.badges"),
+      detail: part("span.detail"),
+      farChip: part("span.chip"),
+      farDetail: part("span.detail"),
+      task: part("p"),
+    };
+    const { chip, about, cost, badges, detail, farChip, farDetail, task } = this.parts;
+    this.stopButton = iconButton("stop", t("stop", name), () => this.stop());
+    this.shellButton = iconButton("shell", t("shell", name), () => this.showShell(!this.inShell));
+    this.shellButton.ariaPressed = false;
+    const dismissButton = iconButton("close", t("dismiss", name), () => this.dismiss());
+    const title = h("div.title", {}, h("div", {}, h("h2", {}, name), chip), about);
+    fill(this.header, avatar(name), title, cost, this.stopButton, this.shellButton, dismissButton, badges);
+    fill(
+      this.summary,
+      h("div", {}, avatar(name), h("strong", {}, name)),
+      h("div", {}, farChip, parent && h("span.about", {}, t("broughtBy", parent))),
+      task,
+      farDetail,
+    );
+
+    this.prompt = new Prompt(t("message", name), {
+      send: (text) => this.send(text),
+      stop: () => this.stop(),
+      scroll: (pages) => this.conversation.scroll(pages),
+    });
+    this.conversation = new Conversation(name, this.prompt.input);
+    this.talk = h("div.talk", {}, this.conversation.element, h("div.prompt", {}, this.prompt.input, detail));
+    fill(this.body, this.talk);
+  }
+
+  update(agent) {
+    const { chip, about, cost, badges, detail, farChip, farDetail, task } = this.parts;
+    this.element.dataset.state = agent.state;
+    for (const each of [chip, farChip]) showState(each, stateOf(agent));
+    const origin = agent.parent && t("broughtBy", agent.parent);
+    setText(about, [agent.type || "orq", agent.model, agent.branch, origin].filter(Boolean).join(" · "));
+    about.title = agent.folder;
+    setText(cost, money(agent.usage.dollars));
+    const doing = PHASES.includes(agent.detail) ? t(agent.detail) : agent.detail;
+    setText(detail, [doing, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
+    setText(farDetail, (detail.title = detail.textContent));
+    setText(task, agent.task || t("noTask"));
+    this.stopButton.hidden = !isBusy(agent);
+    const lines = JSON.stringify(agent.lines);
+    if (lines !== this.lines) fill(badges, agent.lines.map((line) => lineBadge(agent, line)));
+    this.lines = lines;
+  }
+
+  setInSight(inSight) {
+    super.setInSight(inSight);
+    this.conversation.setReadable(this.readable && !this.inShell);
+  }
+
+  showShell(shown) {
+    this.shellButton.ariaPressed = this.talk.hidden = this.inShell = shown;
+    if (shown && !this.shell) {
+      this.shell = new Shell(this.name, this.body, () => {
+        this.shell = undefined;
+        this.showShell(false);
+      });
+    }
+    if (this.shell) this.shell.element.hidden = !shown;
+    this.conversation.setReadable(this.readable && !shown);
+    this.focus();
+  }
+
+  focus() {
+    if (this.inShell) this.shell.focus();
+    else this.prompt.input.focus({ preventScroll: true });
+  }
+
+  async send(text) {
+    const command = text.trim().match(/^\/\p{L}+$/u)?.[0];
+    if (command && command !== "/clear") throw new Error(t("commands", command));
+    const sent = await (command ? ask("clear", { agent: this.name }) : ask("send", { agent: this.name, text }));
+    sent.warnings?.forEach((warning) => complain(new Error(warning)));
+  }
+
+  stop() {
+    if (isBusy(this.data)) ask("cancel", { agent: this.name }).catch(complain);
+  }
+
+  dismiss() {
+    const offerRecall = () => toast(t("dismissed", this.name), recallButton(this.name));
+    ask("dismiss", { agent: this.name }).then(offerRecall, complain);
+  }
+
+  remove() {
+    super.remove();
+    this.conversation.close();
+    this.shell?.close();
+  }
+}

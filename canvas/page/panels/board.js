@@ -1,0 +1,184 @@
+// The panels on the canvas: it places them, frames them, and has their places remembered.
+
+import { ActivityPanel } from "./activity.js";
+import { AgentPanel } from "./agent.js";
+import { camera, clearArea, frame, isFar, look, view, visibleRect } from "../layout/camera.js";
+import { $ } from "../base/dom.js";
+import { beside, bounds, contains, freeCell, isFree, overlap, pack, slideClear } from "../layout/placement.js";
+import { tell } from "../base/server.js";
+
+const AGENT_SIZE_PX = { w: 500, h: 352 };
+const ROOMY_AGENT_SIZE_PX = { w: 860, h: 660 };
+const ACTIVITY_SIZE_PX = { w: 340, h: 230 };
+const SAVE_AFTER_MS = 300;
+
+export const agents = new Map(); // name: AgentPanel
+const activities = new Map(); // id: ActivityPanel
+const all = () => [...agents.values(), ...activities.values()];
+const homes = (panels) => [...panels].map((panel) => panel.home).filter(Boolean);
+let remembered; // name: rect, of dismissed agents too
+let byHand = false; // the user has moved or resized a panel, so the canvas no longer does
+let opened = false;
+let saving;
+
+export function restore(layout) {
+  if (remembered) return;
+  remembered = new Map(Object.entries(layout.panels));
+  byHand = layout.by_hand;
+  look(layout.view);
+}
+
+function save() {
+  clearTimeout(saving);
+  saving = 0;
+  for (const panel of agents.values()) remembered.set(panel.name, panel.home);
+  tell({ type: "layout", view, by_hand: byHand, panels: Object.fromEntries(remembered) });
+}
+
+function saveSoon() {
+  if (opened) saving ||= setTimeout(save, SAVE_AFTER_MS);
+}
+
+/** Each agent that the user opened, followed by all that it brought. */
+function teams() {
+  const families = Map.groupBy(agents.values(), (panel) => agents.get(panel.parentName));
+  const under = (parent) => (families.get(parent) ?? []).flatMap((panel) => [panel, ...under(panel)]);
+  return (families.get(undefined) ?? []).map((first) => [first, ...under(first)]);
+}
+
+function packAgents() {
+  const packed = teams();
+  const rects = pack(packed.map((team) => team.length), clearArea(0), AGENT_SIZE_PX, ROOMY_AGENT_SIZE_PX);
+  packed.flat().forEach((panel, index) => (panel.home = rects[index]));
+  for (const panel of activities.values()) panel.home = undefined;
+  remembered.clear();
+}
+
+const isTyping = () => document.activeElement.matches(".prompt textarea:not(:placeholder-shown), .shell textarea");
+
+function placeAgents() {
+  const homeless = teams().flat().filter((panel) => !panel.home);
+  if (homeless.length && view.framing && !byHand && !isTyping()) return packAgents();
+  for (const panel of homeless) {
+    const old = remembered.get(panel.name);
+    if (old && (!opened || isFree(old, homes(agents.values())))) panel.home = old;
+  }
+  const taken = homes(agents.values());
+  for (const panel of homeless.filter((panel) => !panel.home)) {
+    panel.home = freeCell(agents.get(panel.parentName)?.home ?? { x: 0, y: 0 }, AGENT_SIZE_PX, taken);
+    taken.push(panel.home);
+  }
+}
+
+/** Agents make way for a subagent that has no free place by its parent, until its panel goes. */
+function makeWay() {
+  const panels = [...agents.values()];
+  const wedges = homes(activities.values());
+  slideClear(homes(panels), wedges).forEach((rect, index) => panels[index].show(rect));
+}
+
+function placeActivities() {
+  makeWay();
+  for (const panel of activities.values()) {
+    if (panel.home) continue;
+    const parent = agents.get(panel.parentName).rect;
+    const others = homes(activities.values());
+    const taken = [...others, ...[...agents.values()].map((agent) => agent.rect)];
+    panel.show((panel.home = beside(parent, ACTIVITY_SIZE_PX, taken, others, clearArea())));
+    makeWay();
+  }
+}
+
+function drawEdges() {
+  for (const panel of all()) panel.drawEdge(agents.get(panel.parentName));
+}
+
+function markInSight() {
+  const sight = visibleRect();
+  for (const panel of all()) panel.setInSight(overlap(panel.rect, sight));
+}
+
+function arrange() {
+  placeAgents();
+  placeActivities();
+  drawEdges();
+  $("empty").hidden = agents.size > 0;
+  reframe(!opened);
+  markInSight();
+  opened = true;
+  saveSoon();
+}
+
+/** Keeps everything in view, unless the user has chosen a view or is in the middle of typing. */
+export function reframe(atOnce) {
+  if (view.framing && agents.size && !isTyping()) frame(bounds(all().map((panel) => panel.rect)), atOnce);
+}
+
+export function showEverything() {
+  view.framing = true;
+  reframe();
+}
+
+export function tidy() {
+  [view.framing, byHand] = [true, false];
+  packAgents();
+  arrange();
+}
+
+export function approach(panel) {
+  view.framing = false;
+  frame(panel.rect);
+  panel.focus();
+}
+
+export function bringIntoSight(panel) {
+  if (contains(visibleRect(), panel.rect)) return;
+  view.framing = false;
+  frame(panel.rect);
+}
+
+/** Makes `panels` hold exactly the keys of `wanted`, and says whether any came or went. */
+function match(panels, wanted, Kind) {
+  const gone = [...panels.keys()].filter((key) => !wanted.has(key));
+  const come = [...wanted.keys()].filter((key) => !panels.has(key));
+  for (const key of gone) {
+    panels.get(key).remove();
+    panels.delete(key);
+  }
+  for (const key of come) panels.set(key, new Kind(wanted.get(key)));
+  for (const [key, data] of wanted) {
+    const panel = panels.get(key);
+    if (panel.data !== data) panel.update((panel.data = data));
+  }
+  return gone.length + come.length > 0;
+}
+
+export function showPanels(team, subagents) {
+  const present = new Map([...team].filter(([, agent]) => agent.state !== "dismissed"));
+  const working = new Map(subagents.filter((a) => present.has(a.parent)).map((a) => [a.id, a]));
+  const changes = [match(agents, present, AgentPanel), match(activities, working, ActivityPanel)];
+  if (changes.includes(true) || !opened) arrange();
+}
+
+$("world").addEventListener("approach", ({ detail: panel }) => {
+  if (isFar() || !contains(visibleRect(), panel.rect)) approach(panel);
+  else panel.focus();
+});
+$("world").addEventListener("arranged", () => {
+  [view.framing, byHand] = [false, true];
+  drawEdges();
+  saveSoon();
+});
+$("world").addEventListener("focusin", ({ target }) => {
+  const panel = all().find((panel) => panel.element === target);
+  if (panel && target.matches(":focus-visible")) bringIntoSight(panel);
+});
+camera.addEventListener("move", () => {
+  markInSight();
+  saveSoon();
+});
+camera.addEventListener("resize", () => {
+  reframe(true);
+  markInSight();
+});
+addEventListener("pagehide", () => saving && save());

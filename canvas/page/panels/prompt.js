@@ -1,0 +1,49 @@
+// The line where the user types to an agent. Text that could not be sent comes back to it.
+
+import { h } from "../base/dom.js";
+import { complain } from "../base/toasts.js";
+
+export class Prompt {
+  sent = [];
+  back = 0; // how far into `sent` the arrows have gone
+
+  constructor(label, actions) {
+    this.actions = actions;
+    this.input = h("textarea", {
+      rows: 1,
+      "aria-label": label,
+      placeholder: label,
+      spellcheck: "false",
+      onkeydown: (event) => !event.isComposing && this.onKey(event) && event.preventDefault(),
+    });
+  }
+
+  /** Whether the key was one of ours. */
+  onKey({ key, altKey, ctrlKey, shiftKey }) {
+    const { value, selectionStart, selectionEnd } = this.input;
+    const untouched = value === (this.back ? this.sent.at(-this.back) : "");
+    if (key === "Enter" && altKey) this.input.setRangeText("\n", selectionStart, selectionEnd, "end");
+    else if (key === "Enter" && !shiftKey) this.send(value);
+    else if (key === "c" && ctrlKey && selectionStart === selectionEnd) this.actions.stop();
+    else if (key === "PageUp" || key === "PageDown") this.actions.scroll(key === "PageUp" ? -1 : 1);
+    else if (key === "ArrowUp" && untouched) this.recall(this.back + 1);
+    else if (key === "ArrowDown" && untouched) this.recall(this.back - 1);
+    else return false;
+    return true;
+  }
+
+  recall(back) {
+    this.back = Math.max(0, Math.min(this.sent.length, back));
+    this.input.value = this.back ? this.sent.at(-this.back) : "";
+  }
+
+  send(text) {
+    if (!text.trim()) return;
+    this.sent.push(text);
+    this.recall(0);
+    this.actions.send(text).catch((error) => {
+      this.input.value = text + this.input.value;
+      complain(error);
+    });
+  }
+}

@@ -1,0 +1,1 @@
+"""Programs that orq starts, and drives over the Agent Client Protocol."""

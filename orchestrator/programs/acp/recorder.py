@@ -1,0 +1,181 @@
+"""Logs what a program says and does during one turn, and puts what it asks for to the rules."""
+
+import asyncio
+import math
+from contextlib import suppress
+from secrets import token_hex
+from typing import Any
+
+from msgspec import Raw
+
+from events import kinds as e
+from events.codec import encode
+from events.values import Plan
+from orchestrator.effects.calls import with_saved_rules
+from orchestrator.engine.engine import Work
+from orchestrator.errors import Refused
+from orchestrator.programs.acp.changes import Changes
+from orchestrator.programs.acp.program import ProgramFailed
+from orchestrator.programs.acp.reports import Report, at
+from orchestrator.rules.decide import Command, Inspected
+from projections.state.session import Call
+from tools import pipeline
+from tools.tool import Context, ToolError
+
+MAX_SAID_CHARS = 4_000_000
+MAX_TEXT_BYTES = 1_000_000
+MAX_CALLS = 5000
+MAX_WAITING_REQUESTS = 100
+UNFINISHED = "The program did not report how this call ended."
+
+
+class TurnRecorder:
+    def __init__(self, work: Work, context: Context, changes: Changes) -> None:
+        self.dollars: float | None = None  # what the conversation has cost, if the program says
+        self.denied = False  # the last thing that it asked for
+        self._work, self._context, self._name = work, context, work.agent.name
+        self._request, self._changes = work.agent.queue[0], changes
+        self._words: list[str] = []
+        self._said = self._opened = self._waiting = 0
+        self._reports: dict[str, Report] = {}
+        self._calls: dict[str, Call] = {}  # by the program's id
+        self._one_question = asyncio.Lock()
+        self._over = False
+
+    def update(self, update: Any) -> None:
+        match at(update, str, "sessionUpdate"):
+            case "agent_message_chunk":
+                self._hear(at(update, str, "content", "text") or "")
+            case "tool_call" | "tool_call_update":
+                self._follow(update)
+            case "usage_update" if at(update, str, "cost", "currency") == "USD":
+                amount = at(update, object, "cost", "amount")
+                if isinstance(amount, int | float) and 0 <= amount < math.inf:
+                    self.dollars = float(min(amount, 10**9))
+
+    async def permit(self, tool_call: Any) -> bool:
+        id, report = self._note(tool_call or {})
+        if report.is_team_tool(self._work.agent.profile.prompt.tools):
+            return True  # the call itself comes through the whole pipeline
+        if self._waiting >= MAX_WAITING_REQUESTS:
+            raise ProgramFailed(f"asked for over {MAX_WAITING_REQUESTS} permissions at once")
+        asked = Report()  # later updates must not change what is decided on
+        asked.add(report.fields)
+        self._waiting += 1
+        try:
+            async with self._one_question:
+                return await self._decide(id, asked)
+        finally:
+            self._waiting -= 1
+
+    def last_words(self) -> str:
+        words, self._words = "".join(self._words), []
+        return pipeline.fit(words, self._context.secrets, MAX_TEXT_BYTES).strip()
+
+    def say(self) -> None:
+        if words := self.last_words():
+            self._submit(e.ProgramReported("said", words, agent=self._name))
+
+    def close(self) -> None:
+        for id, report in list(self._reports.items()):
+            if not report.over and (id in self._calls or report.fields.get("rawInput")):
+                self._finish(id, UNFINISHED, error=True)
+        self._over = True
+
+    def _hear(self, text: str) -> None:
+        self._said += len(text)
+        if self._said > MAX_SAID_CHARS:
+            raise ProgramFailed(f"said over {MAX_SAID_CHARS:,} characters in one turn")
+        self._words.append(text)
+        shown = pipeline.fit(text, self._context.secrets, MAX_TEXT_BYTES)
+        self._work.engine.feed.delta(self._work.session, self._name, shown)
+
+    def _note(self, update: dict[str, Any]) -> tuple[str, Report]:
+        id = at(update, str, "toolCallId") or ""
+        is_update = update.get("sessionUpdate") == "tool_call_update"
+        if id not in self._reports or (self._reports[id].over and not is_update):  # ids may recur
+            self._count()
+            self.say()
+            self._reports[id] = Report()
+            self._calls.pop(id, None)
+        self._reports[id].add(update)
+        return id, self._reports[id]
+
+    def _count(self) -> None:
+        self._opened += 1
+        if self._opened > 2 * MAX_CALLS:  # once as it is reported, once as it is logged
+            raise ProgramFailed(f"made over {MAX_CALLS:,} calls in one turn")
+
+    def _follow(self, update: dict[str, Any]) -> None:
+        id, report = self._note(update)
+        status = at(update, str, "status")
+        if report.over:
+            return
+        if status in ("completed", "failed"):
+            failed = status == "failed" or bool(report.exit)
+            self._finish(id, report.output(self._context), failed)
+        elif status == "in_progress" and id not in self._calls:
+            self._open(id, report)
+
+    def _open(self, id: str, report: Report) -> Call | None:
+        agent = self._work.agent
+        if report.is_team_tool(agent.profile.prompt.tools):
+            return None
+        self._count()
+        (name, arguments), own = report.call(self._context), f"own-{token_hex(6)}"
+        self._submit(e.CallRelayed(own, name, Raw(encode(arguments)), "own", agent=self._name))
+        if call := agent.calls.get(own):
+            self._calls[id] = call
+        return call
+
+    def _finish(self, id: str, text: str, error: bool) -> None:
+        report = self._reports[id]
+        call = self._calls.get(id) or self._open(id, report)
+        self._reports[id] = Report(over=True)  # its fields may be large
+        denied = call and call.result and call.result.text.startswith("Error (permission)")
+        if call and not denied:
+            edited = report.edited(self._context)
+            self._changes.edited.update(edited or ())
+            self._changes.anywhere |= edited is None
+        if call and not call.result:
+            if call.stage == "new":  # a plan with no needs is logged as not asked for
+                self._submit(Inspected(self._name, call.id, Plan()))
+            self._submit(e.ToolReturned(call.id, text, error, exit=report.exit, agent=self._name))
+
+    async def _decide(self, id: str, report: Report) -> bool:
+        engine, session = self._work.engine, self._work.session
+        if not (call := self._call_to_decide(id, report)):
+            return False
+        try:
+            plan = await asyncio.to_thread(report.plan, self._context)
+            plan = pipeline.fit_plan(plan, self._context.secrets)
+            plan = await with_saved_rules(self._work, plan)
+            self._submit(Inspected(self._name, call.id, plan))
+            await engine.feed.until(session, lambda: call.stage not in ("new", "asking"))
+            await engine.log.flushed()
+        except (ToolError, ValueError) as error:
+            why = pipeline.fit(f"Error (permission): {error}", self._context.secrets, 1000)
+            self._submit(e.ToolReturned(call.id, why, True, agent=self._name))
+        except asyncio.CancelledError:
+            why = "Error: the program withdrew its question."
+            self._submit(e.ToolReturned(call.id, why, True, agent=self._name))
+            raise
+        self.denied = call.stage != "running"
+        if call.result and "They say: " in call.result.text:  # ACP's "no" carries no words
+            self._submit(e.NoteAdded(call.result.text, steer=True, agent=self._name))
+        return not self.denied
+
+    def _call_to_decide(self, id: str, report: Report) -> Call | None:
+        """A program may ask twice about one call, or for other than it first announced."""
+        call, (name, arguments) = self._calls.get(id), report.call(self._context)
+        if call and not call.result:
+            if (call.stage, call.name, call.input) == ("new", name, encode(arguments)):
+                return call
+            self._submit(e.ToolReturned(call.id, "It goes on in the next call.", agent=self._name))
+        return self._open(id, report)
+
+    def _submit(self, command: Command) -> None:
+        """The request may have ended, or the call, while the program was still talking."""
+        if not self._over and self._work.agent.request is self._request:
+            with suppress(Refused):
+                self._work.engine.submit(self._work.session, command, sync=False)

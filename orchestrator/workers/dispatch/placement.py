@@ -1,0 +1,210 @@
+"""One remote folder's lease, and the calls that go to it.
+
+A read or an edit whose lease is lost is done again at the next, which starts from files that do not
+hold it. A command is bound to one lease before it is sent, and never goes to another.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import PurePath
+from secrets import token_hex
+from typing import Any, Protocol, TypeVar
+
+from msgspec import msgpack
+
+from orchestrator.workers.dispatch.mirror import Mirror
+from orchestrator.workers.dispatch.pool import Pool, Tell
+from orchestrator.workers.transport import GitTransport, Unreachable, without_login
+from orchestrator.workers.wire import Call, Envelope, Lease, Lost, Reply, Stop, Sync
+from tools import catalog
+from tools.git.run import off_loop
+from tools.tool import Outcome, ToolError
+
+CONFIRMED_SECONDS = 5  # a lease that has been quiet for longer is asked before it gets a command
+STOP_SECONDS = 5  # for a stopped call to say what really happened
+GIT_RETRY_SECONDS = 2
+NOT_RUN = Outcome("not run: the request was interrupted first.", error=True)
+UNKNOWN = Outcome(
+    "[outcome unknown: its worker was lost. It was not run again, and your files are as they were "
+    "last recorded. Check what it did outside them before you repeat it.]",
+    error=True,
+)
+
+T = TypeVar("T")
+
+
+class Listener(Protocol):
+    """Whoever works in the folder."""
+
+    def waiting(self, why: str) -> None: ...
+    def leased(self, worker: str, moved: bool, withheld: list[str]) -> None: ...
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
+
+
+class Placement:
+    def __init__(
+        self, pool: Pool, transport: GitTransport, mirror: Mirror, project: str, listener: Listener
+    ) -> None:
+        self.pool, self.transport, self.mirror = pool, transport, mirror
+        self.project, self.listener = project, listener
+        self.stale = True  # the local folder may hold changes that the clone does not
+        self._heard_at = 0.0
+        self._leasing, self._syncing = asyncio.Lock(), asyncio.Lock()
+
+    async def inspect(self, call: Call, secrets: tuple[str, ...], tell: Tell) -> Reply:
+        while True:
+            with suppress(Lost):
+                return await self._ask(await self._lease(secrets), call, token_hex(8), tell)
+
+    async def run(
+        self, call: Call, secrets: tuple[str, ...], tell: Tell, stop: asyncio.Event
+    ) -> Outcome:
+        job = call.context.job
+        bound = [await off_loop(self.mirror.bound, job) if call.context.resumed else ""]
+        if stop.is_set() and not bound[0]:
+            return NOT_RUN
+        work = asyncio.create_task(self._carry(call, secrets, tell, bound))
+        stopped = asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            record = self.mirror.record
+            if not work.done() and record.lease and record.lease.id == bound[0]:
+                self.listener.spawn(self.pool.order(record.worker, "stop", Stop(bound[0], job)))
+                if not (await asyncio.wait([work], timeout=STOP_SECONDS))[0]:
+                    work.cancel()
+                    await self._leave(record.lease, lost=True)
+                    return UNKNOWN
+            return work.result() if work.done() else UNKNOWN if bound[0] else NOT_RUN
+        finally:
+            work.cancel()
+            stopped.cancel()
+
+    async def stop_all(self) -> None:
+        if (record := self.mirror.record).lease and record.worker:
+            await self.pool.order(record.worker, "stop", Stop(record.lease.id))
+
+    async def vacate(self, needed: Callable[[], bool]) -> None:
+        async with self._leasing:
+            if (lease := self.mirror.record.lease) and not needed():
+                await self._leave(lease, lost=False)
+
+    async def _carry(
+        self, call: Call, secrets: tuple[str, ...], tell: Tell, bound: list[str]
+    ) -> Outcome:
+        """`bound` holds the id of the lease that may have the call."""
+        kind, job = catalog.TOOLS[call.tool].kind, call.context.job
+        while True:
+            if not bound[0]:
+                lease = await self._lease(secrets, confirm=kind == "run")
+                if kind != "read":
+                    await off_loop(self.mirror.bind, job, lease)
+                bound[0] = lease.id
+            if (current := self.mirror.record.lease) and current.id == bound[0]:
+                with suppress(Lost):
+                    reply = await self._ask(current, call, job, tell)
+                    if reply.number > self.mirror.record.number:
+                        async with self._syncing:
+                            await self._git(
+                                tell, self.mirror.accept, self.transport, current, reply
+                            )
+                    if reply.outcome and self.mirror.record.lease == current:
+                        return reply.outcome
+            if kind == "run":
+                return UNKNOWN
+            bound[0] = ""
+
+    async def _lease(self, secrets: tuple[str, ...], confirm: bool = False) -> Lease:
+        """A lease whose clone has all that the local folder has."""
+        async with self._leasing:
+            while True:
+                record, quiet = self.mirror.record, time.monotonic() - self._heard_at
+                if record.lease and record.worker and not record.commit:  # its start was cut short
+                    await self._leave(record.lease, lost=True)
+                elif not (record.lease and record.commit):
+                    with suppress(Lost):
+                        await self._take(record.lease or self._new_lease(), secrets)
+                elif self.stale or (confirm and quiet > CONFIRMED_SECONDS):
+                    with suppress(Lost):
+                        async with self._syncing:
+                            await self._sync(record.lease, await self._publish(secrets))
+                else:
+                    return record.lease
+
+    def _new_lease(self) -> Lease:
+        clone = PurePath(self.mirror.folder).name
+        return Lease(token_hex(8), self.project, clone, without_login(self.transport.url))
+
+    async def _take(self, lease: Lease, secrets: tuple[str, ...]) -> None:
+        self.stale = True
+        files, last = await self._publish(secrets), self.mirror.record.last
+        await off_loop(self.mirror.move, None, lease)
+        try:
+            worker = await self.pool.lease(lease, self.listener.waiting)
+        except Lost:
+            await self._leave(lease, lost=False)
+            raise
+        await off_loop(self.mirror.move, lease, lease, worker)
+        reply = await self._sync(lease, files)
+        moved = bool(last) and (reply.new_clone or worker != last)
+        self.listener.leased(worker, moved, [] if last else self.mirror.record.withheld)
+
+    async def _publish(self, secrets: tuple[str, ...]) -> Sync:
+        if not self.stale:
+            return Sync()
+        self.stale = False  # first, so that a change during the scan is not missed
+        try:
+            publish, tell = self.mirror.publish, self.listener.waiting
+            return await self._git(tell, publish, self.transport, self.project, secrets)
+        except BaseException:
+            self.stale = True
+            raise
+
+    async def _sync(self, lease: Lease, files: Sync) -> Reply:
+        tell = self.listener.waiting
+        try:
+            reply = await self._ask(lease, files, token_hex(8), tell)
+            await self._git(tell, self.mirror.accept, self.transport, lease, reply, files)
+        except BaseException:
+            self.stale = True
+            raise
+        return reply
+
+    async def _ask(self, lease: Lease, message: Sync | Call, name: str, tell: Tell) -> Reply:
+        data = await self._git(tell, self.transport.wrap, lease, message)
+        if (record := self.mirror.record).lease != lease:
+            raise Lost
+        try:
+            answer = await self.pool.ask(record.worker, data, f"orq-{lease.id}-{name}", tell)
+        except Lost:
+            await self._leave(lease, lost=True)
+            raise
+        self._heard_at = time.monotonic()
+        tell("")
+        envelope = msgpack.decode(answer, type=Envelope)
+        reply: Reply = await self._git(tell, self.transport.unwrap, envelope, Reply)
+        return reply
+
+    async def _leave(self, lease: Lease, lost: bool) -> None:
+        worker = self.mirror.record.worker
+        if await off_loop(self.mirror.move, lease, None):
+            self.listener.spawn(self._tidy(lease, worker, lost))
+
+    async def _tidy(self, lease: Lease, worker: str, lost: bool) -> None:
+        with suppress(ToolError):
+            if lost or not worker:
+                worker = await self.pool.withdraw(lease.id) or worker
+            if worker:
+                await self.pool.order(worker, "leave", lease.id)
+            await off_loop(self.transport.forget, lease)
+            if lost:  # else the worker does
+                await off_loop(self.transport.erase, lease)
+
+    async def _git(self, tell: Tell, step: Callable[..., T], *arguments: object) -> T:
+        while True:
+            try:
+                return await off_loop(step, *arguments)
+            except Unreachable as error:
+                tell(str(error))
+            await asyncio.sleep(GIT_RETRY_SECONDS)

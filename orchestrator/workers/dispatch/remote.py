@@ -1,0 +1,98 @@
+"""The remote workspace. Saving is local, since the local worktree has all that was recorded.
+
+A worker gets neither the sender's environment nor its secrets, so what returns is masked here.
+"""
+
+import asyncio
+import dataclasses
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from events.errors import Expected
+from events.values import Plan
+from orchestrator.effects.workspaces import Local
+from orchestrator.engine.engine import Engine
+from orchestrator.errors import Refused
+from orchestrator.workers.dispatch.doctor import problem
+from orchestrator.workers.wire import Call
+from projections.state.session import Agent, Session
+from tools import catalog
+from tools.files.secrets import holds_secret
+from tools.tool import Context, Outcome, Tool, ToolError
+
+if TYPE_CHECKING:
+    from orchestrator.workers.dispatch.placement import Placement
+    from orchestrator.workers.dispatch.pool import Tell
+    from orchestrator.workers.dispatch.service import Placements
+
+
+class Relayed(ToolError):
+    """A worker's refusal, which names its own step."""
+
+    def __init__(self, observation: str) -> None:
+        self.step, _, message = observation.removeprefix("Error (").partition("): ")
+        super().__init__(message)
+
+
+class Remote(Local):
+    async def tool(self, name: str, arguments: bytes) -> Tool[Any, Context]:
+        engine, session, agent, *_ = self.work
+        placement = await placement_of(engine, session, agent)
+        from orchestrator.workers.dispatch.service import tell
+
+        return relayed(name, arguments, placement, partial(tell, engine, session, agent))
+
+    def changed(self) -> None:
+        if placements := self.work.engine.services.get(Remote):
+            placements.changed(self.work.session, self.folder)
+
+
+def relayed(
+    name: str, arguments: bytes, placement: "Placement", tell: "Tell"
+) -> Tool[Any, Context]:
+    """The tool, with its two steps taken at a worker."""
+
+    def call(context: Context, plan: Plan | None = None) -> Call:
+        if holds_secret(arguments, context.secrets):
+            raise ToolError("The call holds one of the user's secrets, which no worker may get.")
+        unsent: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
+        if catalog.TOOLS[name].kind != "change":  # they grow with the session
+            unsent |= {"seen": context.seen if name == "leer" else {}, "writers": {}}
+        return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)
+
+    async def inspect(_: object, context: Context) -> Plan:
+        reply = await placement.inspect(call(context), context.secrets, tell)
+        if reply.plan is None:
+            raise Relayed(reply.outcome.text if reply.outcome else "")
+        found = reply.plan  # only what a file tool or a command can have to say
+        return Plan(found.needs, found.preview, found.change, found.read_only)
+
+    async def run(_: object, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
+        outcome = await placement.run(call(context, plan), context.secrets, tell, stop)
+        return replace(outcome, usage=None)
+
+    return dataclasses.replace(catalog.TOOLS[name], inspect=inspect, run=run)
+
+
+async def placement_of(engine: Engine, session: Session, agent: Agent) -> "Placement":
+    sender = await engine.senders.get(agent.queue[0].terms.sender)
+    if why := problem(sender.settings.workers):
+        raise Refused(f"{agent.name} is remote. {why}")
+    if Remote not in engine.services:
+        # Temporal's SDK is too slow to import on the loop.
+        service = await asyncio.to_thread(import_module, "orchestrator.workers.dispatch.service")
+        if Remote not in engine.services:
+            engine.services[Remote] = service.Placements(engine)
+    placements: Placements = engine.services[Remote]
+    return await placements.of(session, agent.profile.folder, sender)
+
+
+async def adopt(engine: Engine, session: Session, agent: Agent) -> None:
+    """Takes over the lease of an earlier daemon, if only to give it up when the work ends."""
+    with suppress(Expected):  # its next call says why
+        if agent.request:
+            await placement_of(engine, session, agent)

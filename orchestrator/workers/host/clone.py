@@ -1,0 +1,90 @@
+"""A lease's files on a worker. They go to the lease's own ref, which no later lease reads.
+
+Its methods block, and one runs at a time.
+"""
+
+import os
+import shutil
+import threading
+import time
+from pathlib import Path
+
+from events.home.paths import Home
+from orchestrator.workers import files
+from orchestrator.workers.transport import GitTransport
+from orchestrator.workers.wire import Lease, Reply, Version
+from tools.history.store import Store, as_path, differences
+
+KEPT_DAYS = 7  # a colleague that returns within them finds its dependencies and build output
+
+
+class Clone:
+    def __init__(self, transport: GitTransport, lease: Lease, folder: str) -> None:
+        self.transport, self.store, self.lease, self.folder = (
+            transport,
+            transport.store,
+            lease,
+            folder,
+        )
+        self.commit, self.number = "", 0
+        self._tree = ""  # the commit's
+        self._scanned = ""  # the folder then: this machine's ignore rules can make it differ
+        self._lock = threading.Lock()
+
+    def start(self, version: Version, is_new: bool) -> None:
+        """Whatever an earlier lease left unrecorded here is overwritten."""
+        with self._lock:
+            if not self.commit:
+                tree = self.store.git.line("rev-parse", f"{version.commit}^{{tree}}")
+                self._tree = self._scanned = tree
+                if not is_new:
+                    left = files.tree_of(self.store, self.folder)
+                    files.land(self.store, self.folder, left, tree)
+                    self._scanned = files.tree_of(self.store, self.folder)
+                self.commit = version.commit
+                os.utime(self.folder)
+
+    def receive(self, since: str, version: Version) -> None:
+        """Takes in what changed on the daemon, such as by `integrar`."""
+        with self._lock:
+            files.land(self.store, self.folder, since, version.commit)
+            self._record(self._laid_over(self._tree, since, version.commit))
+
+    def record(self) -> None:
+        with self._lock:
+            self._record(self._tree)
+
+    def stamped(self, reply: Reply) -> Reply:
+        with self._lock:
+            reply.commit, reply.number = self.commit, self.number
+        return reply
+
+    def _record(self, base: str) -> None:
+        scanned = tree = files.tree_of(self.store, self.folder)
+        if base != self._scanned:
+            tree = self._laid_over(base, self._scanned, scanned)
+        commit = self.transport.commit(tree, self.commit)
+        self.transport.push(Version(f"{self.lease.refs}/files", commit), negotiate=not self.number)
+        self.commit, self._tree, self._scanned = commit, tree, scanned
+        self.number += 1
+
+    def _laid_over(self, tree: str, before: str, after: str) -> str:
+        changes = differences(self.store.git, before, after)
+        return self.store.tree(((c.mode_after, c.after, as_path(c.path)) for c in changes), tree)
+
+
+def source_of(store: Store, clone: str) -> Path:
+    """An empty folder to fork from. It gives the clone a repository that can go with it."""
+    return store.home / "sources" / clone
+
+
+def sweep(store: Store, in_use: set[str]) -> None:
+    """Removes the clones that no lease has used for a long time."""
+    for record in store.home.glob("worktrees/*.json"):
+        folder = Path(str(record).removesuffix(".json"))
+        unused = folder.name not in in_use and folder.is_dir()
+        if unused and folder.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
+            record.unlink()
+            source = source_of(store, folder.name)
+            for part in (folder, source, Home(store.home).of_project(str(source))):
+                shutil.rmtree(part, ignore_errors=True)
