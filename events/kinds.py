@@ -29,6 +29,7 @@ class Base(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="typ
     seq: int = 0
     at: float = 0.0  # seconds since the epoch
     outside: bool = False  # an input; the events up to the next input are the rules' answer to it
+    ruleset: str = ""  # on an input: the version of the rules that answered it
 
 
 # Agents

@@ -18,7 +18,9 @@ from events.kinds import Event, NoteAdded, RequestReceived, ResultReturned, Tool
 from events.log.reader import Reader
 from events.log.writer import Batch, Log
 from orchestrator.engine.feed import Feed
+from orchestrator.engine.rollback import roll_back
 from orchestrator.engine.roster import Roster
+from orchestrator.engine.ruleset import RULESET
 from orchestrator.engine.senders import Senders
 from orchestrator.errors import Refused
 from orchestrator.models.client import Models
@@ -56,6 +58,7 @@ class Engine:
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._prompts: dict[str, bytes] = {}
+        self._unwritten: list[Batch] = []  # those with events that are still to commit
         self._closing = False
 
     async def open(self) -> list[Session]:
@@ -94,16 +97,21 @@ class Engine:
             raise asyncio.CancelledError
         if not isinstance(command, Inspected):
             command = decode(encode(command))  # what could not be read back is never written
+        now = round(time.time(), 3)
         events: list[Event] = []
         try:
-            for event in step(session, command, round(time.time(), 3), self.log.seq):
+            for event in step(session, command, now, self.log.seq, ruleset=RULESET):
                 events.append(event)
-        finally:
-            if events:
-                batch = self.append(session, events)
-                batch.sync = batch.sync or sync or any(_commits_us(session, e) for e in events)
-                for name in dict.fromkeys([event.agent for event in events]):
-                    self._touch(batch, session, session.agents[name])
+            if not events:
+                return events
+            batch = self.append(session, events)
+        except Exception as error:
+            if events or not isinstance(error, Refused):  # a bug: none of the command may stay
+                roll_back(session, self.reader, self._unwritten)
+            raise
+        batch.sync = batch.sync or sync or any(_commits_us(session, event) for event in events)
+        for name in dict.fromkeys([event.agent for event in events]):
+            self._touch(batch, session, session.agents[name])
         return events
 
     def append(self, session: Session, events: list[Event], publish: bool = True) -> Batch:
@@ -116,6 +124,9 @@ class Engine:
             if isinstance(event, RequestReceived | NoteAdded) and event.key:
                 batch.add("keys", session.project, event.key, session.id, session.keys[event.key])
         self.log.seq = events[-1].seq
+        if batch not in self._unwritten:
+            self._unwritten.append(batch)
+            batch.then.append(partial(self._unwritten.remove, batch))
         if publish:
             batch.then.append(partial(self.feed.publish, session, events, rows))
         return batch

@@ -4,8 +4,6 @@ Most commands are simply the event that their sender wants logged. The rules che
 that follows from it. So the log holds every input, and `orq replay --verify` can decide again.
 """
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -29,14 +27,22 @@ class Inspected(Struct, frozen=True):
 Command = e.Event | Inspected
 
 
-def step(session: Session, command: Command, now: float, seq: int) -> Iterator[e.Event]:
+def step(session: Session, command: Command, now: float, seq: int, *, ruleset: str = "") -> Events:
     """Decides, stamps and folds. `seq` is the last one used. A refusal precedes any event."""
+    for event in stamped(session, command, now, seq, ruleset=ruleset):
+        evolve(session, event)
+        yield event
+
+
+def stamped(session: Session, command: Command, now: float, seq: int, *, ruleset: str) -> Events:
+    """The events as they are logged. The caller folds each one before it asks for the next."""
     if not isinstance(command, Inspected):
         command = replace(command, at=now)
     for count, event in enumerate(decide(session, command), 1):
-        stamped = replace(event, seq=seq + count, at=now, outside=count == 1)
-        evolve(session, stamped)
-        yield stamped
+        if count == 1:
+            yield replace(event, seq=seq + count, at=now, outside=True, ruleset=ruleset)
+        else:
+            yield replace(event, seq=seq + count, at=now, outside=False, ruleset="")
 
 
 def decide(session: Session, command: Command) -> Events:

@@ -23,7 +23,6 @@ def kept(request, mortal):
     packed = CHECKOUT / f"tests/fixtures/format-{request.param}.db.xz"
     mortal.home.log.write_bytes(lzma.decompress(packed.read_bytes()))
     mortal.kinds = KINDS[request.param]
-    mortal.verifies = False  # deciding again would hold today's rules to that release's wording
     return mortal
 
 
@@ -45,6 +44,7 @@ def test_every_event_is_read_whole_and_every_m_is_rebuilt_as_it_was_sent(kept):
 
 
 def test_its_agents_are_listed_and_can_be_sent_to(kept, model, tmp_path):
+    kept.verifies = False  # moving its projects breaks the hash chain
     kept.daemon.sql("DROP TRIGGER events_no_update")
     for table, column in (("events", "data"), ("agents", "project"), ("agents", "view")):
         moved = f"replace({column}, '/tmp/orq-format-', ?)"  # its projects go to this test's folder
