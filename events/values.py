@@ -57,6 +57,14 @@ class Prompt(Value, frozen=True):
     tools: dict[str, ToolClass]
     size: int = 0  # bytes of the body
     instructions: str = ""  # hash of the project file that the body holds
+    subjects: dict[str, str] = {}  # tool: the argument that says what a call is about
+
+
+class PathTools(Value, frozen=True):
+    """The tools whose rules take a path, by class. The defaults are those of the first release."""
+
+    read: tuple[str, ...] = ("leer", "buscar")
+    change: tuple[str, ...] = ("editar", "escribir", "integrar")
 
 
 class Profile(Value, frozen=True):
@@ -96,6 +104,7 @@ class Terms(Value, frozen=True):
     max_depth: int = 3
     max_colleagues: int = 50
     line_balance: int = 4
+    path_tools: PathTools = PathTools()  # how `allow` and `deny` are read
 
 
 class Need(Value, frozen=True):

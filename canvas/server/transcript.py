@@ -43,12 +43,13 @@ def shown(text: str) -> str:
 def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
     for block in blocks(turn.content):
         if block.type == "tool_use":
-            yield Use(str(block.id), first_line(str(block.name)), _about(block.input))
+            name = str(block.name)
+            yield Use(str(block.id), first_line(name), _about(name, block.input))
 
 
-def _about(input: Raw) -> str:
+def _about(name: str, input: Raw) -> str:
     with suppress(ValueError, RecursionError):  # arguments may be of any shape
-        return first_line(subject_of(bytes(input)))
+        return first_line(subject_of(name, bytes(input)))
     return ""
 
 
@@ -87,7 +88,7 @@ class Transcript:
                     yield Entry("call", f"← {use.name} {use.subject}")
                 case "call", k.CallRelayed():
                     name = event.by if event.by in ("check", "setup") else first_line(event.name)
-                    yield Entry("call", f"← {name} {_about(event.input)}")
+                    yield Entry("call", f"← {name} {_about(event.name, event.input)}")
                 case _, k.ToolReturned(exit=None):
                     yield Entry(line.kind, f"→ {first_line(event.text)}")
                 case _, k.ToolReturned():  # how a command went is at the end of its output

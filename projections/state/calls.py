@@ -11,19 +11,34 @@ from projections.state import lines
 from projections.state.requests import charge
 from projections.state.session import Agent, Call, Request, Session
 
+# The first release's prompts record no subjects, so these are part of the log's format.
+UNRECORDED_SUBJECTS = {
+    **dict.fromkeys(("leer", "editar", "escribir"), "ruta"),
+    **dict.fromkeys(("decir", "mirar", "despedir", "integrar", "conversar"), "agente"),
+    "buscar": "patron",
+    "ejecutar": "comando",
+    "delegar": "encargo",
+}
+
 
 def arguments(call: Call) -> dict[str, Any]:
     return msgspec.json.decode(call.input, type=dict[str, Any])
 
 
 def subject(call: Call) -> str:
-    return subject_of(call.input)
+    return subject_of(call.name, call.input, call.subject_argument)
 
 
-def subject_of(input: bytes) -> str:
-    """What a call is about: its first text argument."""
-    values = msgspec.json.decode(input, type=dict[str, Any]).values()
-    return next((value for value in values if isinstance(value, str)), "")
+def subject_of(name: str, input: bytes, argument: str | None = None) -> str:
+    """What a call is about. `argument` is the tool's entry in `Prompt.subjects`, if it has one.
+
+    Without that argument, it is the text whose name sorts first: the order of keys means nothing.
+    """
+    given = msgspec.json.decode(input, type=dict[str, Any])
+    declared = given.get(argument or UNRECORDED_SUBJECTS.get(name, ""))
+    if isinstance(declared, str):
+        return declared
+    return next((given[key] for key in sorted(given) if isinstance(given[key], str)), "")
 
 
 def ready(agent: Agent) -> list[Call]:
@@ -40,7 +55,9 @@ def ready(agent: Agent) -> list[Call]:
 
 def relayed(agent: Agent, event: CallRelayed) -> None:
     kind = agent.profile.prompt.tools.get(event.name, "read") if event.by == "program" else "run"
-    agent.calls[event.call] = Call(event.call, event.name, bytes(event.input), kind, event.by)
+    call = Call(event.call, event.name, bytes(event.input), kind, event.by)
+    call.subject_argument = agent.profile.prompt.subjects.get(event.name)
+    agent.calls[event.call] = call
     agent.open_calls += 1
     if event.by in ("check", "setup"):
         agent.queue[0].phase = "calling"

@@ -34,6 +34,7 @@ class Call(Struct, eq=False):
     seq: int = 0  # of its `tool_called`
     subagent: str = ""
     result: ToolReturned | None = None
+    subject_argument: str | None = None  # as its agent's prompt declares
 
 
 class Request(Struct, eq=False):

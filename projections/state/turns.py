@@ -49,10 +49,11 @@ def replied(agent: Agent, event: ModelTurn) -> None:
         request.phase = "ended"
     elif kind == "calls":
         request.phase, agent.open_calls = "calling", len(uses)
-        offered = agent.profile.prompt.tools
+        prompt = agent.profile.prompt
         for use in uses:
-            input = bytes(use.input)
-            agent.calls[use.id] = Call(use.id, use.name, input, offered.get(use.name, "read"))
+            call = Call(use.id, use.name, bytes(use.input), prompt.tools.get(use.name, "read"))
+            call.subject_argument = prompt.subjects.get(use.name)
+            agent.calls[use.id] = call
             agent.memory.call_ids.add(use.id)
 
 

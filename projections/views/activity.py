@@ -35,11 +35,11 @@ def _steps(event: e.Event) -> Iterator[str]:
                 if block.type == "text":
                     yield f"said: {block.text}"
                 elif block.type == "tool_use":
-                    yield f"called {block.name} {brief(subject_of(bytes(block.input)))}"
+                    yield f"called {block.name} {brief(subject_of(block.name, bytes(block.input)))}"
         case e.ProgramReported(kind="said"):
             yield f"said: {event.text}"
         case e.CallRelayed():
-            yield f"called {event.name} {brief(subject_of(bytes(event.input)))}"
+            yield f"called {event.name} {brief(subject_of(event.name, bytes(event.input)))}"
         case e.ToolReturned() if event.exit is not None:
             yield f"  exit {event.exit}"
         case e.ToolReturned():
