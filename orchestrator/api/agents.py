@@ -4,7 +4,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.values import Line, Peer
+from events.values import Line
 from orchestrator.api.http import (
     acted_on,
     body_of,
@@ -15,11 +15,10 @@ from orchestrator.api.http import (
     projects_of,
     shown,
 )
-from orchestrator.errors import BadInput, Refused
 from orchestrator.intake import lookup, profiles, prompts
 from orchestrator.intake import send as intake
-from orchestrator.rules.access import refilled
-from orchestrator.team import conversar, despedir, integrar
+from orchestrator.rules import lines
+from orchestrator.team import despedir, integrar
 from projections.views.agents import agent_view
 from projections.wire.api import Accepted, Done, Send, Talk
 from tools.history import worktree
@@ -110,25 +109,17 @@ async def integrate(request: web.Request) -> web.Response:
 @routes.post("/lines")
 async def talk(request: web.Request) -> web.Response:
     engine, order = engine_of(request), await body_of(request, Talk)
-    if not 0 < len(topic := order.topic.strip()) <= conversar.MAX_TOPIC_CHARS:
-        raise BadInput(f"Give a topic, of at most {conversar.MAX_TOPIC_CHARS} characters.")
     ours, asker = await lookup.agent_at(engine, order.folder, order.agent)
     theirs, peer = await lookup.agent_at(engine, order.folder, order.other)
-    if ours.project == theirs.project:
-        raise BadInput("A line joins agents of two projects. Name the other as NAME@PROJECT.")
-    if "conversar" not in asker.profile.prompt.tools or theirs.damaged:
-        raise Refused(f"{asker.name} cannot talk to {peer.name}.")
+    line = Line(lines.end_of(ours, asker), lines.end_of(theirs, peer), order.topic.strip())
+    lines.check_opening(ours, theirs, line)
     sender = await intake.sender_in(engine, ours.project, order.env, order.settings)
-    terms, topic = await profiles.terms(engine, sender, asker.native), sender.masked(topic)
-    ends = Peer(ours.id, asker.name, ours.project), Peer(theirs.id, peer.name, theirs.project)
+    line = replace(line, topic=sender.masked(line.topic))
+    terms = await profiles.terms(engine, sender, asker.native)
     name = await engine.roster.name_of(theirs.project)
-    text = prompts.hold_conversation(peer.name, name, topic, terms.line_balance)
+    task = prompts.hold_conversation(peer.name, name, line.topic, terms.line_balance)
     async with intake.dropping_if_refused(engine, terms):
-        engine.submit(
-            ours, e.RequestReceived(text, terms=replace(terms, check=""), agent=asker.name)
-        )
-    line = refilled(ours, Line(*ends, topic, terms.line_balance))
-    engine.submit(ours, e.LineChanged(line, agent=asker.name))
-    engine.submit(theirs, e.LineChanged(line, agent=peer.name))
+        for session, command in lines.opening(ours, theirs, line, task, terms):
+            engine.submit(session, command)
     opened = asker.queue[-1]
     return await committed(request, Accepted(ours.id, asker.name, opened.id, opened.seq))

@@ -3,14 +3,14 @@
 import asyncio
 
 from aiohttp import web
-from msgspec.structs import replace
 
-from events.kinds import LineChanged, QuestionAnswered
+from events.errors import Expected
+from events.kinds import QuestionAnswered
 from orchestrator.api.http import body_of, committed, engine_of, number, shown
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Refused
 from orchestrator.intake import lookup
-from orchestrator.rules.permissions import judge
+from orchestrator.rules import answers
 from orchestrator.settings.saved import save_rules
 from projections.state.session import Session
 from projections.views.agents import question_view
@@ -41,32 +41,31 @@ async def answer(request: web.Request) -> web.Response:
     session = engine.loaded.get(session_id)
     if not session or not 0 < number(digits) <= session.asked:
         raise BadInput(f"There is no open question {id}. `orq questions` lists them.")
-    question, why, peer = session.questions.get(int(digits)), reply.why.strip(), None
+    question = session.questions.get(int(digits))
     asker = session.agents[question.agent] if question else session.first
+    why = reply.why.strip()
     if question and why:
         why = (await engine.senders.get(asker.queue[0].terms.sender)).masked(why)
     if question and question.plan.line:
-        peer = await engine.session(question.plan.line.peer.session)
-    for event in engine.submit(
-        session, QuestionAnswered(int(digits), reply.answer, why, agent=asker.name)
-    ):
-        if isinstance(event, LineChanged) and peer and peer.agents and not peer.damaged:
-            engine.submit(peer, LineChanged(event.line, agent=event.line.peer.agent))
-    if question and reply.answer == "always":
-        await asyncio.to_thread(save_rules, engine.home, session.project, question.rules)
-        _answer_alike(engine, session, question.rules)
-        return await committed(request, Done(f"Allowed, and saved: {', '.join(question.rules)}"))
+        await engine.session(question.plan.line.peer.session)  # the rules need it loaded
+    given = QuestionAnswered(int(digits), reply.answer, why, agent=asker.name)
+    rules = answers.rules_to_save(session, given)
+    if rules:
+        await _save(engine, session, rules)
+        if given.question not in session.questions:
+            raise Refused(f"Saved: {', '.join(rules)}. But question {id} closed meanwhile.")
+    for addressee, command in answers.commands(engine.loaded, session, given):
+        engine.submit(addressee, command)
+    if rules:
+        return await committed(request, Done(f"Allowed, and saved: {', '.join(rules)}"))
     return await committed(request, Done("Denied." if reply.answer == "no" else "Allowed."))
 
 
-def _answer_alike(engine: Engine, answered: Session, rules: tuple[str, ...]) -> None:
-    """The project's other open questions that the new rules cover need no answer of their own."""
-    for session in list(engine.loaded.values()):
-        if session.project != answered.project or session.damaged:
-            continue
-        for question in list(session.questions.values()):
-            if question.question in session.questions and question.rules:
-                plan = replace(question.plan, saved=(*question.plan.saved, *rules))
-                if judge(plan, session.agents[question.agent].queue[0].terms).decision == "allow":
-                    yes = QuestionAnswered(question.question, "yes", agent=question.agent)
-                    engine.submit(session, yes)
+async def _save(engine: Engine, session: Session, rules: tuple[str, ...]) -> None:
+    try:
+        await asyncio.to_thread(save_rules, engine.home, session.project, rules)
+    except (OSError, Expected) as error:
+        raise Refused(
+            f"The rule could not be saved ({error}), so nothing ran. "
+            "The question is still open: fix that, or answer yes."
+        ) from error

@@ -16,6 +16,7 @@ from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.intake import lookup, profiles, prompts
+from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
@@ -93,8 +94,8 @@ async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) 
     if not order.agent:
         raise BadInput("Name the agent to steer.")
     session, agent = await lookup.loaded(engine, project.find(order.agent))
-    request = agent.request
-    if not request or request.stop or request.origin.line:
+    request = free.steerable(agent)
+    if not request:
         return None
     if flag := _unheeded(order, sender.settings, request.terms):
         raise BadInput(
@@ -137,7 +138,7 @@ async def _agent_for(
     while True:
         if view := _addressee(project, order, kind):
             session, agent = await lookup.loaded(engine, view)
-            if order.agent or not (agent.busy or agent.dismissed or session.damaged):
+            if order.agent or free.is_free(session, agent):
                 return session, agent, False
         elif not profile:
             profile = await profiles.profile(engine, sender, kind, project.path)
@@ -151,12 +152,7 @@ async def _agent_for(
 def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | None:
     """The existing agent that gets the task. Nothing means a new one."""
     if not order.agent:
-        free = (
-            view
-            for view in reversed(project.agents.values())
-            if view.state == "idle" and not (view.parent or view.branch) and view.type == kind.name
-        )
-        return None if order.new else next(free, None)
+        return None if order.new else free.newest_free(project.agents.values(), kind.name)
     if view := project.agents.get(names.key(order.agent)):
         if order.type and view.type != kind.name:
             raise BadInput(f"{view.name} is of type {view.type or 'orq'}. Choose another name.")

@@ -8,6 +8,7 @@ from events import kinds as e
 from events.values import Line, Plan, Profile, QuestionKind
 from orchestrator.errors import Refused
 from orchestrator.rules import words
+from orchestrator.rules.lines import refilled
 from orchestrator.rules.loop import Events, answer_call, next_turn
 from orchestrator.rules.permissions import Verdict, judge
 from projections.state.calls import arguments, subject
@@ -31,11 +32,18 @@ def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
         yield from _decided(session, agent, call, verdict.decision == "allow", verdict.by, plan)
 
 
-def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Events:
-    if not (question := session.questions.get(answer.question)):
+def open_question(session: Session, answer: e.QuestionAnswered) -> e.QuestionAsked:
+    """The question that takes this answer."""
+    question = session.questions.get(answer.question)
+    if not question:
         raise Refused(f"Question {session.id}-{answer.question} is no longer open.")
     if answer.answer == "always" and not question.rules:
         raise Refused("No rule can answer this question for good. Answer yes or no.")
+    return question
+
+
+def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Events:
+    question = open_question(session, answer)
     yield answer
     allowed, line = answer.answer != "no", question.plan.line
     if line and (allowed or question.kind == "balance"):
@@ -129,9 +137,3 @@ def _answered_line(session: Session, asked: Line, allowed: bool) -> Line:
     if line and not allowed:
         return replace(line, closed=True)
     return refilled(session, asked)
-
-
-def refilled(session: Session, asked: Line) -> Line:
-    """The line after a yes to `asked.granted` messages."""
-    line = session.lines.get(line_key(asked))
-    return replace(asked, granted=line.spent + asked.granted, spent=line.spent) if line else asked

@@ -5,29 +5,26 @@ The peer's request is keyed by this call, so after a crash the message is found,
 
 import asyncio
 
-from msgspec.structs import replace
 from pydantic import Field
 
-from events.kinds import RequestReceived, RequestStopped
 from events.values import Line, Peer, Plan
 from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts
 from orchestrator.intake import send as intake
+from orchestrator.rules import lines
 from orchestrator.rules.limits import task_problem
 from orchestrator.team.context import TeamContext, team_need
 from projections.state.lines import line_key
 from projections.state.session import Request, Session
-from projections.state.waits import would_circle
 from tools.tool import Arguments, Outcome, Tool
 
-MAX_TOPIC_CHARS = 200
 MAX_MESSAGE_CHARS = 30_000  # all of it must fit in the question that the user is shown
 
 
 class Conversar(Arguments):
     agente: str
     proyecto: str
-    tema: str = Field(pattern=r"\S", max_length=MAX_TOPIC_CHARS)
+    tema: str = Field(pattern=r"\S", max_length=lines.MAX_TOPIC_CHARS)
     mensaje: str = Field(max_length=MAX_MESSAGE_CHARS)
     falta: str | None = Field(None, description="to ask for more balance: what is still missing")
 
@@ -36,12 +33,11 @@ async def inspect(call: Conversar, caller: TeamContext) -> Plan:
     if problem := task_problem(call.mensaje):
         raise Refused(problem)
     project = await caller.engine.roster.named(call.proyecto)
-    if project.path == caller.session.project:
-        raise Refused("A line joins two projects. In your own, use mirar or decir.")
+    lines.check_other_project(caller.session, project.path)
     peer = project.find(call.agente)
-    me = Peer(caller.session.id, caller.agent.name, caller.session.project)
+    me = lines.end_of(caller.session, caller.agent)
     line = Line(me, Peer(peer.session, peer.name, peer.path), call.tema.strip())
-    _check_no_circle(caller, line)
+    lines.check_no_circle(caller.engine.loaded, line)
     return Plan((team_need(caller),), call.mensaje, line=line, missing=call.falta or "")
 
 
@@ -50,48 +46,32 @@ async def run(call: Conversar, plan: Plan, caller: TeamContext, stop: asyncio.Ev
         raise Refused("There is no line.")
     engine, key = caller.engine, f"line-{caller.context.job}"
     theirs = await engine.session(plan.line.peer.session)
-    if theirs.damaged:  # it will never answer
-        raise Refused(f"{plan.line.peer.agent}'s session is damaged, so it cannot reply.")
-    request = theirs.requests.get(theirs.keys.get(key, 0))
+    request = lines.delivered(theirs, plan.line, key)
     if not request:
-        if stop.is_set():
-            raise Refused("The request ended before the message went out.")
         request = await _deliver(caller, theirs, plan.line, call.mensaje, key)
     cancelling = engine.spawn(_cancel_on(stop, caller, theirs, request))
     try:
         await engine.feed.until(theirs, lambda: request.result)
     finally:
         cancelling.cancel()
-    result = request.result
-    if result and result.status == "done":
-        return Outcome(result.text, usage=request.spent)
-    why = result.text if result else ""
-    return Outcome(f"Error (function): there is no reply. {why}", error=True, usage=request.spent)
+    text, failed = lines.reply(request)
+    return Outcome(text, error=failed, usage=request.spent)
 
 
 async def _deliver(
     caller: TeamContext, theirs: Session, wanted: Line, message: str, key: str
 ) -> Request:
     """The asker pays and lends its model. What may be read is for the peer's project to say."""
-    engine, origin = caller.engine, caller.agent.queue[0].origin
+    engine = caller.engine
     there = await intake.sender_in(engine, theirs.project, caller.sender.env, {})
     settings = caller.sender.settings
     lent = {"model": settings.model, "subagent": settings.subagent, "notify": settings.notify}
     there.setup.settings = there.settings.model_copy(update=lent)
-    terms, ours = await profiles.terms(engine, there, needs_model=False), origin.terms
-    terms = replace(
-        terms,
-        budget=ours.budget - origin.spent.dollars,
-        max_tokens=ours.max_tokens and max(ours.max_tokens - origin.spent.tokens, 1),
-        deny=(*terms.deny, *ours.deny),
-        check="",
-        setup="",
-    )
-    line, here = caller.session.lines[line_key(wanted)], caller.session.project_name
-    text = prompts.line_message(caller.agent.name, here, line.topic, message)
+    terms = await profiles.terms(engine, there, needs_model=False)
+    topic = caller.session.lines[line_key(wanted)].topic
+    text = prompts.line_message(caller.agent.name, caller.session.project_name, topic, message)
     async with intake.dropping_if_refused(engine, terms):
-        _check_no_circle(caller, line)
-        received = RequestReceived(text, terms=terms, key=key, line=line, agent=line.peer.agent)
+        received = lines.message(engine.loaded, wanted, text, peer_terms=terms, key=key)
         engine.submit(theirs, received)
     return theirs.requests[theirs.keys[key]]
 
@@ -100,16 +80,7 @@ async def _cancel_on(
     stop: asyncio.Event, caller: TeamContext, theirs: Session, request: Request
 ) -> None:
     await stop.wait()
-    why = "Cancelled: the asker's request has ended."
-    caller.engine.submit(theirs, RequestStopped(request.id, "cancelled", why, agent=request.agent))
-
-
-def _check_no_circle(caller: TeamContext, line: Line) -> None:
-    if would_circle(caller.engine.loaded, line.asker, line.peer):
-        raise Refused(
-            f"{line.peer.agent} is itself waiting on you, so this would wait in a circle. "
-            "Finish your task first."
-        )
+    caller.engine.submit(theirs, lines.withdrawal(request))
 
 
 TOOL = Tool(
