@@ -27,7 +27,7 @@ from rig import (
 )
 
 from cli.demo.scripted.wire import DELTA_CHARS
-from orchestrator.engine.engine import IDLE_SECONDS
+from orchestrator.engine.sessions import IDLE_SECONDS
 
 REST_SECONDS = 5
 STREAMS = 1000

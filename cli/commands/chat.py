@@ -10,7 +10,6 @@ import typer
 from cli import flags
 from cli.client.api import Client
 from cli.commands.agents import agents
-from cli.commands.questions import can_ask
 from cli.commands.send import EXIT, address_of, follow, print_result, submit
 from cli.commands.sessions import cost
 from cli.errors import FAILED, Failure
@@ -18,6 +17,7 @@ from cli.flags import settings_of
 from cli.options import Agent, options
 from cli.terminal.follow import OPEN
 from cli.terminal.output import say
+from cli.terminal.questions import can_ask
 from projections.views.display import visible
 from projections.wire.api import Accepted, RequestView
 

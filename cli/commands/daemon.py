@@ -57,7 +57,7 @@ def daemon(
         case "logs":
             print_log(home, lines, follow)
         case "install":
-            from cli.client.service import install
+            from cli.commands.service import install
 
             install(home)
 

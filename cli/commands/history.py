@@ -13,10 +13,10 @@ import typer
 from cli.client import process
 from cli.client.api import Client
 from cli.client.recorded import find_session
-from cli.commands.questions import WORDS, can_ask, read_line
 from cli.errors import USAGE, Failure
 from cli.options import Agent, Session, options
 from cli.terminal.output import is_terminal, paint, paint_diff, report, say, show_json
+from cli.terminal.questions import WORDS, can_ask, read_line
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader

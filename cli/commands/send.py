@@ -151,7 +151,7 @@ def submit(
         withdraw(client, accepted, address_of(accepted.agent, agent))
         raise
     except Failure as failure:
-        from cli.commands.questions import can_ask, choose_agent
+        from cli.terminal.questions import can_ask, choose_agent
 
         if not (failure.candidates and can_ask()):
             raise
@@ -213,7 +213,7 @@ def print_result(view: RequestView) -> None:
     if options.json:
         show_json(view)
     if view.status == "waiting":
-        from cli.commands.questions import describe
+        from cli.terminal.questions import describe
 
         for question in view.questions:
             print(describe(question, sys.stderr, hint=True), file=sys.stderr)

@@ -61,7 +61,7 @@ def damage(view: SessionView) -> str:
 
 
 def print_report(report: Report, most: int | None) -> None:
-    from cli.commands.questions import describe
+    from cli.terminal.questions import describe
 
     summary, requests = report.summary, report.requests
     began = time.strftime("%a %d %b %H:%M", time.localtime(summary.opened_at))

@@ -10,10 +10,10 @@ import typer
 
 from cli.client import process
 from cli.client.api import Client
-from cli.commands.questions import can_ask, read_line
 from cli.errors import FAILED, USAGE, Failure, last_line
 from cli.options import options
 from cli.terminal.output import paint, report, say, show, show_json, table
+from cli.terminal.questions import can_ask, read_line
 from events.home.paths import Home
 from projections.wire.api import Caller, Done
 

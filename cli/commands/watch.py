@@ -8,10 +8,11 @@ import msgspec
 
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stream
-from cli.commands.questions import ask, can_ask
 from cli.options import Agent, options
-from cli.terminal.follow import OPEN, Feed, Progress, say_stopped
+from cli.terminal.follow import OPEN, Feed, say_stopped
 from cli.terminal.output import STYLES, is_terminal, say, show, show_json
+from cli.terminal.progress import Progress
+from cli.terminal.questions import ask, can_ask
 from events.kinds import QuestionAsked
 from projections.views.trace import TraceLine
 from projections.wire.api import Problem

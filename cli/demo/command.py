@@ -17,12 +17,12 @@ import typer
 from cli.client import process
 from cli.client.api import Client
 from cli.client.stream import Logged, Stream
-from cli.commands.questions import describe
 from cli.commands.replay import print_selection
 from cli.errors import FAILED, Failure
 from cli.options import options
-from cli.terminal.follow import Progress
 from cli.terminal.output import say, show, show_json
+from cli.terminal.progress import Progress
+from cli.terminal.questions import describe
 from events.home.paths import Home
 from events.kinds import QuestionAsked, ResultReturned
 from events.log.reader import Reader

@@ -18,8 +18,8 @@ from cli.client.api import Client
 from cli.client.stream import STOPPED, Heard, Logged
 from cli.errors import Failure
 from cli.terminal import tree
-from cli.terminal.follow import Progress
 from cli.terminal.output import STYLES
+from cli.terminal.progress import Progress
 from events.kinds import ModelFailed, ModelTurn
 from projections.state.messages import text_of
 from projections.views.display import visible

@@ -1,19 +1,15 @@
 """A call's two effects: finding out what it would do, and, once allowed, doing it."""
 
-import asyncio
 from typing import Any
 
-from msgspec.structs import replace
-
 from events.kinds import ToolReturned
-from events.values import Plan
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.intake import profiles
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
-from orchestrator.settings.saved import saved_rules
+from orchestrator.settings.saved import with_saved_rules
 from orchestrator.team import catalog as team
 from orchestrator.team.context import TeamContext
 from projections.state.session import Call, Session
@@ -38,15 +34,9 @@ async def inspect(work: Work, call: Call) -> None:
     if isinstance(found, Outcome):
         _observe(work, call, found, sync=False)
     else:
-        inspected = Inspected(work.agent.name, call.id, await with_saved_rules(work, found))
+        plan = await with_saved_rules(work.engine.home, work.session.project, found)
+        inspected = Inspected(work.agent.name, call.id, plan)
         work.engine.submit(work.session, inspected, sync=False)
-
-
-async def with_saved_rules(work: Work, plan: Plan) -> Plan:
-    if all(need.free and not need.guard for need in plan.needs):
-        return plan
-    saved = await asyncio.to_thread(saved_rules, work.engine.home, work.session.project)
-    return replace(plan, saved=saved)
 
 
 async def run(work: Work, call: Call) -> None:

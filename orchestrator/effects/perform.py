@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from importlib import import_module
+from collections.abc import Awaitable, Callable
 from typing import assert_never
 
 from events import kinds as e
@@ -66,12 +66,19 @@ def _reason(error: Exception) -> str:
 
 async def _ask_program(work: Work) -> None:
     """The protocol's library is slow to import, and only those who use it should pay."""
-    name = "orchestrator.programs." + ("attached" if work.agent.profile.attached else "acp.turn")
     try:
-        module = await asyncio.to_thread(import_module, name)
+        ask = await asyncio.to_thread(_import_ask, work.agent.profile.attached)
     except ImportError as error:
         raise Refused(f"Outside programs need orq's `acp` extra ({error}).") from error
-    await module.ask(work)
+    await ask(work)
+
+
+def _import_ask(attached: bool) -> Callable[[Work], Awaitable[None]]:
+    if attached:
+        from orchestrator.programs.attached import ask
+    else:
+        from orchestrator.programs.acp.turn import ask
+    return ask
 
 
 async def _begin(work: Work, effect: Begin) -> None:

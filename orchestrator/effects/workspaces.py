@@ -1,56 +1,14 @@
 """Where an agent's tools run: the project's folder, a worktree of it, or a clone on a worker."""
 
-import asyncio
-import os
-from typing import Any
-
-from events.values import Plan
+from orchestrator.effects.local import Local
 from orchestrator.engine.engine import Engine, Work
 from projections.state.session import Session
-from tools import catalog, pipeline
-from tools.history import worktree
-from tools.jobs import job as jobs
-from tools.tool import Context, Outcome, Tool
-
-
-class Local:
-    def __init__(self, work: Work) -> None:
-        self.work, self.folder = work, work.agent.profile.folder
-
-    async def tool(self, name: str, arguments: bytes) -> Tool[Any, Context]:
-        return catalog.TOOLS[name]
-
-    async def inspect(self, name: str, arguments: bytes, context: Context) -> Plan | Outcome:
-        tool = await self.tool(name, arguments)
-        return await pipeline.inspect(tool, arguments, context, context.secrets)
-
-    async def run(
-        self, name: str, arguments: bytes, plan: Plan, context: Context, stop: asyncio.Event
-    ) -> Outcome:
-        tool, limit = await self.tool(name, arguments), context.max_output_bytes
-        return await pipeline.run(tool, arguments, plan, context, stop, context.secrets, limit)
-
-    def changed(self) -> None:
-        """A tool that runs in the daemon has written in the folder."""
-
-    async def forget(self, context: Context) -> None:
-        """The call's result is on disk, so its job's files can go."""
-        await asyncio.to_thread(jobs.forget, context.home, context.job)
-
-    async def save(self, message: str) -> str:
-        return await worktree.save(self.folder, message)
-
-    async def existing(self, paths: list[str]) -> list[str]:
-        def files() -> list[str]:
-            return [path for path in paths if os.path.isfile(os.path.join(self.folder, path))]
-
-        return await asyncio.to_thread(files)
 
 
 def workspace(work: Work) -> Local:
     if not work.agent.profile.remote:
         return Local(work)
-    from orchestrator.workers.dispatch.remote import Remote
+    from orchestrator.effects.remote import Remote
 
     return Remote(work)
 
@@ -59,6 +17,6 @@ def resume(engine: Engine, sessions: list[Session]) -> None:
     for session in sessions:
         for agent in session.agents.values():
             if agent.profile.remote and agent.request:
-                from orchestrator.workers.dispatch.remote import adopt
+                from orchestrator.effects.remote import adopt
 
                 engine.spawn(adopt(engine, session, agent))

@@ -22,14 +22,13 @@ from orchestrator.engine.rollback import roll_back
 from orchestrator.engine.roster import Roster
 from orchestrator.engine.ruleset import RULESET
 from orchestrator.engine.senders import Senders
+from orchestrator.engine.sessions import Sessions
 from orchestrator.errors import Refused
 from orchestrator.models.client import Models
 from orchestrator.rules.decide import Command, Inspected, step
 from orchestrator.rules.due import Effect, Inspect, due
-from projections.state.fold import fold
 from projections.state.session import Agent, Session
 
-IDLE_SECONDS = 30  # then a session with nothing to do leaves memory
 MAX_CACHED_PROMPTS = 256
 T = TypeVar("T")
 
@@ -52,9 +51,6 @@ class Engine:
         self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.services: dict[type, Any] = {}  # optional parts, made on first use
         self._perform = perform
-        self._held: dict[str, Session] = {}
-        self._releases: dict[str, asyncio.TimerHandle] = {}
-        self._loading: dict[str, asyncio.Task[Session]] = {}
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._prompts: dict[str, bytes] = {}
@@ -66,14 +62,21 @@ class Engine:
         await self.log.open()
         self.reader = Reader(self.home.log)
         self.roster = Roster(self.reader, self.loaded)
+        self._sessions = Sessions(
+            self.reader,
+            self.loaded,
+            self.roster,
+            spawn=self.spawn,
+            on_damaged=lambda session: self.index(session, self.log.seq),
+        )
         self.feed.seq = self.log.seq
         unsettled, busy = await asyncio.to_thread(self.reader.unsettled), []
         for id in unsettled:
-            session = await self._read(id)
+            session = await self._sessions.read(id)
             # Only the last rows say that the index is whole, in case this is cut short.
             self.index(session, self.log.seq if id == unsettled[-1] else 0)
             if session.busy:
-                busy.append(self.hold(session))
+                busy.append(self._sessions.hold(session))
         return busy
 
     def start(self, sessions: list[Session]) -> None:
@@ -151,24 +154,12 @@ class Engine:
         return body
 
     async def session(self, id: str) -> Session:
-        if session := self.loaded.get(id):
-            return self.hold(session)
-        if id not in self._loading:
-            self._loading[id] = self.spawn(self._load(id))
-        return await asyncio.shield(self._loading[id])
+        return await self._sessions.get(id)
 
     async def unused_id(self) -> str:
         while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):
             pass
         return id
-
-    def hold(self, session: Session) -> Session:
-        """Keeps a session in memory until it has been idle for a while."""
-        self.loaded[session.id] = self._held[session.id] = session
-        if session.id not in self._releases:
-            later = asyncio.get_running_loop().call_later
-            self._releases[session.id] = later(IDLE_SECONDS, self._release, session)
-        return session
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A task that ends when the engine does."""
@@ -176,33 +167,10 @@ class Engine:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _load(self, id: str) -> Session:
-        try:
-            session = self.hold(await self._read(id))
-        finally:
-            del self._loading[id]
-        if session.damaged:
-            self.index(session, self.log.seq)
-        return session
-
-    async def _read(self, id: str) -> Session:
-        def read() -> Session:
-            session = Session(id, chain=self.reader.chain(id))
-            return fold(session, self.reader.events(id, session.damaged))
-
-        session = await asyncio.to_thread(read)
-        await self.roster.of(session.project)
-        return session
-
-    def _release(self, session: Session) -> None:
-        del self._releases[session.id]
-        if not session.busy:
-            del self._held[session.id]  # a batch that is still to commit holds it too
-
     def _touch(self, batch: Batch, session: Session, agent: Agent) -> None:
         self.roster.index(batch, session, agent, self.log.seq)
-        if not agent.busy or session.id not in self._held:
-            self.hold(session)
+        if not agent.busy or not self._sessions.is_held(session):
+            self._sessions.hold(session)
         self._reconcile(session, agent, batch.committed)
 
     def _reconcile(

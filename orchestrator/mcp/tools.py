@@ -7,7 +7,6 @@ No call that may have run is ever sent again.
 import asyncio
 import base64
 import hashlib
-import importlib
 import json
 import re
 import time
@@ -42,6 +41,10 @@ COMBINATORS = ("allOf", "anyOf", "oneOf")
 Offer = tuple[list[Tool[Any, Any]], list[str]]
 
 
+def _import_sdk() -> None:
+    import orchestrator.mcp.connection  # noqa: F401
+
+
 class AnyArguments(Arguments):
     model_config = ConfigDict(extra="allow")
 
@@ -58,7 +61,7 @@ class McpTools:
         """Every server's tools, and a warning for each server or tool that is left out."""
         try:
             if not self._servers:  # a slow import, kept off the event loop
-                await asyncio.to_thread(importlib.import_module, "orchestrator.mcp.connection")
+                await asyncio.to_thread(_import_sdk)
         except ImportError:
             return [], ["MCP servers are left out: install orq with its `mcp` extra."]
         inherited = {name: env[name] for name in INHERITED if name in env}

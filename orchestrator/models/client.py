@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
-from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -37,7 +36,8 @@ def _load_sdk() -> None:
     """The collector need not walk its thousands of classes, as they load or ever after."""
     gc.disable()
     try:
-        import_module("orchestrator.models.sdk")
+        import orchestrator.models.sdk  # noqa: F401
+
         gc.freeze()
     finally:
         gc.enable()

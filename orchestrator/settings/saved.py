@@ -1,11 +1,15 @@
 """The rules that the answer `always` saved: one a line, in a file outside the repository."""
 
+import asyncio
 import json
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from events.home.paths import Home
+from events.values import Plan
 from orchestrator.settings.files import parsed, read_text, write_text
 from orchestrator.settings.layers import check_rules
 
@@ -15,6 +19,13 @@ _writing = threading.Lock()
 
 def saved_rules(home: Home, project: str) -> tuple[str, ...]:
     return parsed(str(home.of_project(project) / FILE_NAME), _read) or ()
+
+
+async def with_saved_rules(home: Home, project: str, plan: Plan) -> Plan:
+    if all(need.free and not need.guard for need in plan.needs):
+        return plan
+    saved = await asyncio.to_thread(saved_rules, home, project)
+    return replace(plan, saved=saved)
 
 
 def save_rules(home: Home, project: str, rules: Iterable[str]) -> None:

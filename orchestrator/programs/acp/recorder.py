@@ -11,13 +11,13 @@ from msgspec import Raw
 from events import kinds as e
 from events.codec import encode
 from events.values import Plan
-from orchestrator.effects.calls import with_saved_rules
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.program import ProgramFailed
 from orchestrator.programs.acp.reports import Report, at
 from orchestrator.rules.decide import Command, Inspected
+from orchestrator.settings.saved import with_saved_rules
 from projections.state.session import Call
 from tools import pipeline
 from tools.tool import Context, ToolError
@@ -149,7 +149,7 @@ class TurnRecorder:
         try:
             plan = await asyncio.to_thread(report.plan, self._context)
             plan = pipeline.fit_plan(plan, self._context.secrets)
-            plan = await with_saved_rules(self._work, plan)
+            plan = await with_saved_rules(self._work.engine.home, self._work.session.project, plan)
             self._submit(Inspected(self._name, call.id, plan))
             await engine.feed.until(session, lambda: call.stage not in ("new", "asking"))
             await engine.log.flushed()

@@ -12,7 +12,7 @@ from crashing import benchmark
 from forking import CHECKOUT
 from harness import ApiError, broken, call, error, held, needs, reply_of, until
 
-from cli.client import service
+from cli.commands import service
 from events.home.paths import Home
 from tools.history import worktree
 

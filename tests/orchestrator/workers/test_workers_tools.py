@@ -17,11 +17,11 @@ from cluster import Cluster
 from commands import Shop
 from file_agent import KEY, FileAgent
 
+from orchestrator.effects.remote import relayed
 from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers.dispatch.mirror import Mirror
 from orchestrator.workers.dispatch.placement import Placement
 from orchestrator.workers.dispatch.pool import Pool
-from orchestrator.workers.dispatch.remote import relayed
 from orchestrator.workers.transport import GitTransport
 from tools import pipeline
 from tools.tool import Context

@@ -7,14 +7,13 @@ import asyncio
 import dataclasses
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from events.errors import Expected
 from events.values import Plan
-from orchestrator.effects.workspaces import Local
+from orchestrator.effects.local import Local
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import Refused
 from orchestrator.workers.dispatch.doctor import problem
@@ -84,11 +83,17 @@ async def placement_of(engine: Engine, session: Session, agent: Agent) -> "Place
         raise Refused(f"{agent.name} is remote. {why}")
     if Remote not in engine.services:
         # Temporal's SDK is too slow to import on the loop.
-        service = await asyncio.to_thread(import_module, "orchestrator.workers.dispatch.service")
+        make = await asyncio.to_thread(_import_placements)
         if Remote not in engine.services:
-            engine.services[Remote] = service.Placements(engine)
+            engine.services[Remote] = make(engine)
     placements: Placements = engine.services[Remote]
     return await placements.of(session, agent.profile.folder, sender)
+
+
+def _import_placements() -> type["Placements"]:
+    from orchestrator.workers.dispatch.service import Placements
+
+    return Placements
 
 
 async def adopt(engine: Engine, session: Session, agent: Agent) -> None:

@@ -1,0 +1,46 @@
+"""The local workspace: tools run in a folder of this machine."""
+
+import asyncio
+import os
+from typing import Any
+
+from events.values import Plan
+from orchestrator.engine.engine import Work
+from tools import catalog, pipeline
+from tools.history import worktree
+from tools.jobs import job as jobs
+from tools.tool import Context, Outcome, Tool
+
+
+class Local:
+    def __init__(self, work: Work) -> None:
+        self.work, self.folder = work, work.agent.profile.folder
+
+    async def tool(self, name: str, arguments: bytes) -> Tool[Any, Context]:
+        return catalog.TOOLS[name]
+
+    async def inspect(self, name: str, arguments: bytes, context: Context) -> Plan | Outcome:
+        tool = await self.tool(name, arguments)
+        return await pipeline.inspect(tool, arguments, context, context.secrets)
+
+    async def run(
+        self, name: str, arguments: bytes, plan: Plan, context: Context, stop: asyncio.Event
+    ) -> Outcome:
+        tool, limit = await self.tool(name, arguments), context.max_output_bytes
+        return await pipeline.run(tool, arguments, plan, context, stop, context.secrets, limit)
+
+    def changed(self) -> None:
+        """A tool that runs in the daemon has written in the folder."""
+
+    async def forget(self, context: Context) -> None:
+        """The call's result is on disk, so its job's files can go."""
+        await asyncio.to_thread(jobs.forget, context.home, context.job)
+
+    async def save(self, message: str) -> str:
+        return await worktree.save(self.folder, message)
+
+    async def existing(self, paths: list[str]) -> list[str]:
+        def files() -> list[str]:
+            return [path for path in paths if os.path.isfile(os.path.join(self.folder, path))]
+
+        return await asyncio.to_thread(files)
