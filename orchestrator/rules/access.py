@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.values import Line, Plan, Profile, QuestionKind
 from orchestrator.errors import Refused
-from orchestrator.rules import words
-from orchestrator.rules.lines import refilled
+from orchestrator.rules import lines, words
 from orchestrator.rules.loop import Events, answer_call, next_turn
 from orchestrator.rules.permissions import Verdict, judge
 from projections.state.calls import arguments, subject
@@ -45,9 +44,10 @@ def open_question(session: Session, answer: e.QuestionAnswered) -> e.QuestionAsk
 def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Events:
     question = open_question(session, answer)
     yield answer
-    allowed, line = answer.answer != "no", question.plan.line
-    if line and (allowed or question.kind == "balance"):
-        yield e.LineChanged(_answered_line(session, line, allowed), agent=agent.name)
+    allowed = answer.answer != "no"
+    line = lines.after_answer(session, question, allowed=allowed)
+    if line:
+        yield e.LineChanged(line, agent=agent.name)
     if allowed and answer.why:
         yield e.NoteAdded(f"The user allowed that call, and says: {answer.why}", agent=agent.name)
     call = agent.calls[question.call]
@@ -130,10 +130,3 @@ def _over_line(session: Session, agent: Agent, call: Call, plan: Plan, wanted: L
     plan = replace(plan, line=replace(wanted, granted=balance))
     kind: QuestionKind = "balance" if spent else "line"
     yield e.QuestionAsked(session.asked + 1, kind, call.id, text, plan, agent=agent.name)
-
-
-def _answered_line(session: Session, asked: Line, allowed: bool) -> Line:
-    line = session.lines.get(line_key(asked))
-    if line and not allowed:
-        return replace(line, closed=True)
-    return refilled(session, asked)

@@ -8,7 +8,6 @@ from events.kinds import QuestionAnswered
 from orchestrator.rules import lines
 from orchestrator.rules.access import open_question
 from orchestrator.rules.permissions import judge
-from projections.state.lines import line_key
 from projections.state.session import Session
 
 
@@ -25,13 +24,10 @@ def commands(
 ) -> lines.Commands:
     """`sessions` holds every busy session, and the peer's if the question is about a line."""
     question = open_question(session, answer)
-    wanted = question.plan.line
-    before = session.lines.get(line_key(wanted)) if wanted else None
+    line = lines.after_answer(session, question, allowed=answer.answer != "no")
     yield session, answer
-    if wanted:
-        line = session.lines.get(line_key(wanted))
-        if line and line != before:
-            yield from lines.tell_peer(sessions[line.peer.session], line)
+    if line:
+        yield from lines.tell_peer(sessions[line.peer.session], line)
     if answer.answer == "always":
         for other in list(sessions.values()):
             if other.project == session.project and not other.damaged:

@@ -23,7 +23,19 @@ def end_of(session: Session, agent: Agent) -> Peer:
     return Peer(session.id, agent.name, session.project)
 
 
-def refilled(session: Session, asked: Line) -> Line:
+def after_answer(session: Session, question: e.QuestionAsked, *, allowed: bool) -> Line | None:
+    """The line as the answer leaves it, if that changes it. A no to more balance closes it."""
+    asked = question.plan.line
+    if not asked:
+        return None
+    if allowed:
+        return _refilled(session, asked)
+    if question.kind == "balance":
+        return replace(session.lines[line_key(asked)], closed=True)
+    return None
+
+
+def _refilled(session: Session, asked: Line) -> Line:
     """The line after a yes to `asked.granted` messages."""
     line = session.lines.get(line_key(asked))
     if not line:
@@ -45,7 +57,7 @@ def check_opening(ours: Session, theirs: Session, line: Line) -> None:
 def opening(ours: Session, theirs: Session, line: Line, task: str, terms: Terms) -> Commands:
     """The asker gets the task of holding the conversation, and both ends get its balance."""
     yield ours, e.RequestReceived(task, terms=replace(terms, check=""), agent=line.asker.agent)
-    line = refilled(ours, replace(line, granted=terms.line_balance))
+    line = _refilled(ours, replace(line, granted=terms.line_balance))
     yield ours, e.LineChanged(line, agent=line.asker.agent)
     yield from tell_peer(theirs, line)
 
