@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Literal
@@ -47,7 +46,7 @@ class Models:
     def __init__(self) -> None:
         self._loading: dict[Import, Future[object]] = {}
         self._connections: dict[Server, Connection] = {}
-        self._slots: defaultdict[str, Slots] = defaultdict(Slots)
+        self._slots: dict[tuple[str, int], Slots] = {}
         self._pauses: dict[Server, tuple[float, str]] = {}  # until when, and why
         self._listed: dict[tuple[Server, str], tuple[float, tuple[int, int]]] = {}
 
@@ -91,8 +90,8 @@ class Models:
     ) -> Reply | Failure:
         if paused := self._paused(server):
             return paused
-        slots, stream, status = self._slots[server.url], Stream(), 0
-        await slots.take(session, settings.concurrency)
+        slots, stream, status = self._slots_for(server, settings.concurrency), Stream(), 0
+        await slots.take(session)
         try:
             connection = self._connections.get(server) or await self._connect(server)
             if paused := self._paused(server):
@@ -119,6 +118,12 @@ class Models:
             pause = (time.monotonic() + failure.wait_seconds, message)
             self._pauses[server] = max(pause, self._pauses.get(server, pause))
         return replace(failure, message=message, usage=spent_on(stream, model))
+
+    def _slots_for(self, server: Server, limit: int) -> Slots:
+        """Senders who give a server the same limit share it. No sender's limit binds another."""
+        if (server.url, limit) not in self._slots:
+            self._slots[server.url, limit] = Slots(limit)
+        return self._slots[server.url, limit]
 
     def _paused(self, server: Server) -> Failure | None:
         until, why = self._pauses.get(server, (0.0, ""))

@@ -17,7 +17,6 @@ import httpx2
 import msgspec
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError
-from anthropic._models import FinalRequestOptions
 from anthropic.lib.credentials import InMemoryConfig
 
 from orchestrator.models.failures import failure_of
@@ -159,18 +158,11 @@ class Connection:
             **login,
         )
         self.messages = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
-        # What `client.post` would build on every call, at a tenth of the cost of a turn.
-        self.options = FinalRequestOptions.construct(
-            method="post",
-            url=cast(str, self.messages),
-            max_retries=0,
-            timeout=None,
-            idempotency_key="",
-        )
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
-        options = self.options.model_copy(update={"content": body})
-        response: Any = await self.client.request(httpx2.Response, options, stream=True)
+        response: Any = await self.client.post(
+            cast(str, self.messages), cast_to=httpx2.Response, content=body, stream=True
+        )
         stream: aiohttp.ClientResponse = response.extensions["stream"]
         return stream
 

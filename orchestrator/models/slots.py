@@ -5,15 +5,13 @@ from collections import deque
 
 
 class Slots:
-    def __init__(self) -> None:
-        self.limit = 1
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
         self.held = 0
         self.waiting: dict[str, deque[asyncio.Future[None]]] = {}  # by session, next first
 
-    async def take(self, session: str, limit: int) -> None:
-        """The latest caller's `limit` holds for everyone."""
-        self.limit = limit
-        if self.held < limit and not self.waiting:
+    async def take(self, session: str) -> None:
+        if self.held < self.limit and not self.waiting:
             self.held += 1
             return
         granted = asyncio.get_running_loop().create_future()

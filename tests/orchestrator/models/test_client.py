@@ -205,16 +205,33 @@ def test_time_in_the_queue_counts_against_no_timeout(ask, model):
     assert [reply.stop for reply in ask.run(both())] == ["end_turn", "end_turn"]
 
 
+def test_one_senders_limit_holds_up_no_sender_who_set_another(ask, model):
+    model.on("slow", slow := held("ok"), forever=True)
+    model.on("go", "ok")
+
+    async def beside_a_full_queue():
+        narrow = [asyncio.create_task(ask.start("slow", concurrency=1)) for _ in range(2)]
+        await asyncio.to_thread(slow.reached)
+        try:
+            return await asyncio.wait_for(ask.start("go", concurrency=2), 10), len(model.requests)
+        finally:
+            slow.release()
+            await asyncio.gather(*narrow)
+
+    reply, asked = ask.run(beside_a_full_queue())
+    assert (reply.stop, asked) == ("end_turn", 2)
+
+
 def test_sessions_take_turns_at_the_slots_and_a_cancelled_waiter_loses_none():
     async def scene():
-        slots, order = Slots(), []
+        slots, order = Slots(1), []
 
         async def turn(session):
-            await slots.take(session, 1)
+            await slots.take(session)
             order.append(session)
             slots.give_back()
 
-        await slots.take("x", 1)
+        await slots.take("x")
         turns = [asyncio.create_task(turn(session)) for session in "zyaaabbc"]
         await asyncio.sleep(0)
         turns[1].cancel()
