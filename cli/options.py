@@ -18,16 +18,15 @@ options = Options()
 
 def agent_names(incomplete: str) -> list[str]:
     """For shell completion, which reads the log and never starts a daemon."""
-    from cli.client.recorded import known_agents
     from events.home.paths import Home, project_of
+    from events.log import find
     from events.log.reader import Reader
     from events.log.schema import LogError
-    from projections.state.names import is_subagent
     from projections.views.display import visible
 
     with suppress(LogError):
-        agents = known_agents(Reader(Home().log), project_of(options.folder))
-        names = {visible(agent.name) for agent in agents if not is_subagent(agent.name)}
+        agents = find.agents(Reader(Home().log), project_of(options.folder))
+        names = {visible(agent.name) for agent in agents}
         return sorted(name for name in names if name.startswith(incomplete))
     return []
 

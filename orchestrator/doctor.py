@@ -19,6 +19,7 @@ import msgspec
 from events.home.paths import Home, project_of
 from events.log.reader import Reader
 from events.log.schema import LogError
+from orchestrator.engine import indexed
 from orchestrator.errors import Refused
 from orchestrator.models.server import Server, server_of
 from orchestrator.settings.instructions import project_file
@@ -151,10 +152,16 @@ def _log(installation: Installation) -> Said:
     with closing(Reader(path)) as reader:
         last = reader.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
         whole = size > MAX_CHECKED_LOG_BYTES or reader.query("PRAGMA quick_check(1)") == [("ok",)]
+        stale = whole and not indexed.is_sound(reader)
     if whole:
         yield "ok", f"{path}: {size / 1e6:.1f} MB, up to event {last:,}; {version}"
     else:
         yield "error", f"{path} is damaged. Stop the daemon, then restore a backup or move it away."
+    if stale:
+        yield (
+            "warning",
+            "The index is out of date. The daemon rebuilds it, and nothing is lost.",
+        )
 
 
 def _disk(installation: Installation) -> Said:

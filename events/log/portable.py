@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from events.log import schema
+from events.log import index, schema
 from events.log.reader import Reader
 
 # Found in the bytes, so that a damaged or newer event keeps its bodies too.
@@ -56,13 +56,14 @@ def forget(log: Path, session: str) -> set[str]:
 
 
 def _copy(log: Path, copy: Path, where: str, session: str) -> set[str]:
-    Reader(log).close()  # refuses a newer or damaged log
+    with closing(Reader(log)) as reader:  # refuses a newer or damaged log
+        version = index.version_in(reader.query(index.DEFINITIONS))
     with _connected(copy) as db:
-        db.executescript(f"{schema.CREATE}{schema.CREATE_INDEX}PRAGMA journal_mode = DELETE;")
+        tables = schema.CREATE + index.create(version or "")
+        db.executescript(f"{tables}PRAGMA journal_mode = DELETE;")
         db.execute("ATTACH ? AS old", (f"{log.as_uri()}?mode=ro",))
         db.execute("BEGIN")
-        tables = {name for (name,) in db.execute("SELECT name FROM old.sqlite_master")}
-        for table in ("events", "agents", "keys") if {"agents", "keys"} <= tables else ("events",):
+        for table in ("events",) if version is None else ("events", "agents", "keys"):
             db.execute(f"INSERT INTO {table} SELECT * FROM old.{table} WHERE {where}", (session,))
         rows = db.execute("SELECT CAST(data AS BLOB) FROM events")
         named = {hash for (data,) in rows for hash in hashes_in(data)}

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import starmap
 from pathlib import Path
@@ -105,12 +105,21 @@ class Reader:
         sql = "SELECT DISTINCT session FROM events WHERE session >= ? AND session < ?"
         return [session for (session,) in self.query(sql, (start, start + "\U0010ffff"))]
 
-    def views(self, project: str | None = None) -> list[bytes]:
-        """Each agent's encoded `AgentView`, as of the last time it began or ended a request."""
-        if project is None:
-            return [view for (view,) in self.query("SELECT view FROM agents")]
-        sql = "SELECT view FROM agents WHERE project = ?"
-        return [view for (view,) in self.query(sql, (project,))]
+    def newest(self, sessions: Iterable[str]) -> str:
+        """The one of `sessions` that has the latest event."""
+        sql = (
+            "SELECT value FROM json_each(?) "
+            "ORDER BY (SELECT max(seq) FROM events WHERE session = value) DESC LIMIT 1"
+        )
+        return str(self.query(sql, (msgspec.json.encode(list(sessions)).decode(),))[0][0])
+
+    def indexed(self, project: str) -> list[tuple[str, str, bool, int, bytes | None]]:
+        """Session, name, busy, seq and encoded view, as each agent last began or ended work."""
+        sql = (
+            "SELECT session, name, busy, seq, CAST(view AS BLOB) FROM agents "
+            "WHERE project = ? ORDER BY rowid"
+        )
+        return self.query(sql, (project,))
 
     def unsettled(self) -> list[str]:
         """The sessions that have work outstanding, or events that the index has not seen."""

@@ -1,4 +1,4 @@
-"""The log's format. `events` and `bodies` are the truth; `agents` and `keys` index them."""
+"""The log's format. `events` and `bodies` are the truth; `index` has the other tables."""
 
 import sqlite3
 from pathlib import Path
@@ -38,24 +38,6 @@ CREATE TRIGGER bodies_no_update BEFORE UPDATE ON bodies
 CREATE TRIGGER bodies_no_delete BEFORE DELETE ON bodies
     BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-
-# Missing a table, the index is dropped whole, and the daemon fills it again from the events.
-CREATE_INDEX = """
-BEGIN IMMEDIATE;
-DROP TABLE IF EXISTS agents;
-DROP TABLE IF EXISTS keys;
-CREATE TABLE agents (
-    session TEXT, name TEXT, project TEXT, busy INTEGER, seq INTEGER, view BLOB,
-    PRIMARY KEY (session, name)
-);
-CREATE INDEX agents_by_project ON agents (project);
-CREATE INDEX agents_by_seq ON agents (seq);
-CREATE INDEX agents_busy ON agents (session) WHERE busy;
-CREATE TABLE keys (
-    project TEXT, key TEXT, session TEXT, request INTEGER, PRIMARY KEY (project, key)
-) WITHOUT ROWID;
 COMMIT;
 """
 

@@ -1,4 +1,4 @@
-"""Writes the log: one connection, one task that no caller can cancel, and group commit.
+"""Writes the log: one connection on one thread, a task that no caller can cancel, group commit.
 
 Whatever is added without an `await` in between commits together. A batch that cannot be written is
 kept and tried again, so nothing that follows it is ever written, started or told before it.
@@ -7,13 +7,12 @@ kept and tried again, so nothing that follows it is ever written, started or tol
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
-import aiosqlite
-
-from events.log import schema
+from events.log import index, schema
 from events.log.reader import Reader
 
 LOCKED_WAIT_SECONDS = 30
@@ -40,7 +39,7 @@ def _insert(table: str, rows: int) -> str:
     return f"{verb} VALUES {', '.join([row] * rows)}"
 
 
-def _create(path: Path) -> None:
+def _create(path: Path, index_version: str) -> None:
     """A log appears whole, so one that is empty or half made is always a damaged one."""
     draft, wal = path.with_name(f"{path.name}.new"), Path(f"{path}-wal")
     if wal.exists() and wal.stat().st_size:  # the last events of a log that was moved without it
@@ -50,7 +49,7 @@ def _create(path: Path) -> None:
     draft.touch(0o600)
     try:
         with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-            db.executescript(f"{schema.CREATE}{schema.CREATE_INDEX}PRAGMA wal_checkpoint;")
+            db.executescript(f"{schema.CREATE}{index.create(index_version)}PRAGMA wal_checkpoint;")
     except sqlite3.Error as error:
         raise schema.LogError(f"The log {path} cannot be created ({error}).") from error
     draft.replace(path)
@@ -83,28 +82,27 @@ class Log:
         self._last: Batch | None = None
         self._writer: asyncio.Task[None] | None = None
         self._synchronous = True
+        self._thread = ThreadPoolExecutor(1, "log")
 
-    async def open(self) -> None:
+    async def open(self, index_version: str) -> None:
+        """An index of another version or shape is emptied, for the caller to fill."""
         schema.check_sqlite()
-        if not self.path.exists():
-            await asyncio.to_thread(_create, self.path)
-        # Refuses a newer or damaged log before anything can write to it.
-        await asyncio.to_thread(lambda: Reader(self.path).close())
-        self._db = await aiosqlite.connect(
-            self.path, isolation_level=None, timeout=LOCKED_WAIT_SECONDS
-        )
-        try:
-            await self._prepare()
-        except sqlite3.Error as error:
-            await self._db.close()
-            raise schema.unreadable(self.path, error) from error
+        loop = asyncio.get_running_loop()
+        await loop.run_in_executor(self._thread, self._open, index_version)
 
-    async def _prepare(self) -> None:
-        tables = {name for (name,) in await self._db.execute_fetchall(schema.TABLES)}
-        [(last,)] = await self._db.execute_fetchall(schema.LAST_SEQ)
-        if not {"agents", "keys"} <= tables:
-            await self._db.executescript(schema.CREATE_INDEX)
-        await self._db.executescript(SETTINGS)
+    def _open(self, index_version: str) -> None:
+        if not self.path.exists():
+            _create(self.path, index_version)
+        Reader(self.path).close()  # refuses a newer or damaged log before anything can write to it
+        self._db = sqlite3.connect(self.path, isolation_level=None, timeout=LOCKED_WAIT_SECONDS)
+        try:
+            [(last,)] = self._db.execute(schema.LAST_SEQ)
+            if index.version_in(self._db.execute(index.DEFINITIONS)) != index_version:
+                self._db.executescript(index.create(index_version))
+            self._db.executescript(SETTINGS)
+        except sqlite3.Error as error:
+            self._db.close()
+            raise schema.unreadable(self.path, error) from error
         self.seq, self._synchronous = max(self.seq, last), True
 
     async def close(self) -> None:
@@ -112,7 +110,7 @@ class Log:
             await self.flushed()
         if self._writer:
             self._writer.cancel()
-        await self._db.close()
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._db.close)
 
     @property
     def batch(self) -> Batch:
@@ -150,13 +148,13 @@ class Log:
 
     async def _commit(self, batch: Batch) -> sqlite3.Error | None:
         try:
-            # One trip to aiosqlite's thread. Its public methods would make one for each statement.
-            await self._db._execute(self._run, self._db._conn, batch)  # type: ignore[no-untyped-call]
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._run, batch)
         except sqlite3.Error as error:
             return error
         return None
 
-    def _run(self, db: sqlite3.Connection, batch: Batch) -> None:
+    def _run(self, batch: Batch) -> None:
+        db = self._db
         statements = list(batch.statements())
         if len(statements) > 1:  # one statement is a transaction already
             statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]

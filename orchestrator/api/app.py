@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from events.errors import Expected
+from events.log.find import Unresolved
 from events.log.schema import LogError
 from events.version import build, is_newer
 from orchestrator.api import agents, history, programs, questions, sessions, stream
@@ -54,7 +55,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         await request.read()
         # A client that hangs up must not leave its command half done.
         return await asyncio.shield(engine.spawn(_awaited(handler, request)))
-    except BadInput as error:
+    except (BadInput, Unresolved) as error:
         return json(Problem(str(error), error.candidates), 400)
     except LogError as error:
         return json(Problem(str(error)), 503)

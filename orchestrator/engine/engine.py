@@ -18,6 +18,7 @@ from events.kinds import Event, NoteAdded, RequestReceived, ResultReturned, Tool
 from events.log.reader import Reader
 from events.log.writer import Batch, Log
 from orchestrator.engine.feed import Feed
+from orchestrator.engine.indexed import index_version
 from orchestrator.engine.rollback import roll_back
 from orchestrator.engine.roster import Roster
 from orchestrator.engine.ruleset import RULESET
@@ -59,9 +60,9 @@ class Engine:
 
     async def open(self) -> list[Session]:
         """Brings the index up to date, and returns the sessions that have work outstanding."""
-        await self.log.open()
+        await self.log.open(index_version())
         self.reader = Reader(self.home.log)
-        self.roster = Roster(self.reader, self.loaded)
+        self.roster = Roster(self.reader, self.log, self.loaded)
         self._sessions = Sessions(
             self.reader,
             self.loaded,

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from weakref import WeakValueDictionary
 
-import msgspec
-
 from events.codec import encode
+from events.log import find
 from events.log.reader import Reader
-from events.log.writer import Batch
+from events.log.writer import Batch, Log
+from orchestrator.engine.indexed import read_views
 from orchestrator.errors import BadInput
 from projections.state import names
 from projections.state.session import Agent, Session
@@ -18,7 +18,6 @@ from projections.views.agents import agent_view
 from projections.wire.api import AgentView
 
 MAX_CANDIDATES = 20
-_decode = msgspec.json.Decoder(AgentView).decode
 
 
 class Project:
@@ -76,15 +75,21 @@ class Project:
 
 
 class Roster:
-    def __init__(self, reader: Reader, loaded: Mapping[str, Session]) -> None:
+    def __init__(self, reader: Reader, log: Log, loaded: Mapping[str, Session]) -> None:
         self.projects: dict[str, Project] = {}  # those read from the index so far
-        self._reader, self._loaded = reader, loaded
+        self._reader, self._log, self._loaded = reader, log, loaded
         self._busy: set[tuple[str, str]] = set()
 
     async def of(self, path: str) -> Project:
-        if path not in self.projects:
-            views = await asyncio.to_thread(lambda: [*map(_decode, self._reader.views(path))])
-            self.projects.setdefault(path, Project(path, views, self._loaded))
+        if path in self.projects:
+            return self.projects[path]
+        views, remade = await asyncio.to_thread(read_views, self._reader, path)
+        if path not in self.projects:  # else another caller was first, and may have newer rows
+            self.projects[path] = Project(path, views, self._loaded)
+            for busy, seq, view in remade:
+                self._log.batch.add(
+                    "agents", view.session, view.name, path, busy, seq, encode(view)
+                )
         return self.projects[path]
 
     async def all(self) -> list[Project]:
@@ -93,13 +98,8 @@ class Roster:
 
     async def named(self, name: str) -> Project:
         """A project by its name or its path. Two of one name are not guessed between."""
-        projects = await self.all()
-        found = [p for p in projects if name == p.path or names.key(name) == names.key(p.name)]
-        if len(found) == 1:
-            return found[0]
-        if paths := [project.path for project in found]:
-            raise BadInput(f"Several projects are named {name}. Use {' or '.join(paths)}.", paths)
-        raise BadInput(f"No project named {name} has agents.")
+        paths = [project.path for project in await self.all()]
+        return self.projects[find.project(name, paths)]
 
     async def name_of(self, path: str) -> str:
         """The shortest thing that `named` takes for this project."""

@@ -4,10 +4,10 @@ import asyncio
 from pathlib import Path
 
 from events.home.paths import project_of
+from events.log import find
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, damaged
-from projections.state import names
 from projections.state.session import Agent, Session
 from projections.wire.api import AgentView
 
@@ -19,11 +19,22 @@ def project_at(folder: str) -> str:
 
 
 async def locate(engine: Engine, folder: str, name: str = "") -> tuple[Project, str]:
-    """The project and the bare name that `NAME` or `NAME@PROJECT` means in `folder`."""
+    """The project and the bare name that `NAME` or `NAME@PROJECT` means in `folder`.
+
+    `last`, or the id of one of the project's sessions, stands for that session's first agent.
+    """
     name, at, other = name.partition("@")
+    name = name.strip()
     if at:
-        return await engine.roster.named(other), name.strip()
-    return await engine.roster.of(await asyncio.to_thread(project_at, folder)), name.strip()
+        project = await engine.roster.named(other)
+    else:
+        project = await engine.roster.of(await asyncio.to_thread(project_at, folder))
+    if name in project or not find.may_be_session(name):
+        return project, name
+    await engine.log.flushed()
+    id = await asyncio.to_thread(find.session_in_project, engine.reader, name, project.path)
+    first = (v.name for v in project.agents.values() if v.session == id and not v.parent)
+    return project, next(first, name)
 
 
 async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Agent]:
@@ -46,17 +57,11 @@ async def session_id(engine: Engine, name: str, folder: str | None) -> str:
     """By its id, its unique start, or, in a folder's project, an agent's name or `last`."""
     if name in engine.loaded:
         return name
-    near: list[str] = []
-    if folder:
-        project, bare = await locate(engine, folder, name)
-        if bare == "last" and project.agents:
-            return max(project.views(), key=lambda v: v.updated_at).session
-        if view := project.agents.get(names.key(bare)):
-            return view.session
-        near = project.near(bare)
-    ids = await asyncio.to_thread(engine.reader.sessions, name)
-    if len(ids) == 1:
-        return ids[0]
-    if ids:
-        raise BadInput(f"{len(ids)} sessions start with {name}. Give more of the id.", ids[:20])
-    raise BadInput(f"There is no session {name}. `orq sessions` lists them.", near)
+    here = await asyncio.to_thread(project_at, folder) if folder else None
+    await engine.log.flushed()
+    try:
+        return await asyncio.to_thread(find.session, engine.reader, name, here)
+    except find.Unresolved as error:
+        if here and not error.candidates:
+            error.candidates = (await engine.roster.of(here)).near(name)
+        raise

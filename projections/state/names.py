@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from itertools import count, product
 
+from events.names import LAST
+from events.names import key as key
+
 MAX_NAME_CHARS = 40
 _NAME = re.compile(r"\w[\w.-]*(?: [\w.-]+)*")
 # Easy to say and to tell apart, in Spanish and in English.
@@ -12,11 +15,6 @@ _GIVEN = (
     "Ana Bruno Carla Diego Elena Felix Gloria Hugo Irene Julio Karen Lucas Marta Nico Olga Pablo "
     "Rosa Simon Teresa Ulises Victor Wanda Yago Zoe"
 )
-
-
-def key(name: str) -> str:
-    letters = unicodedata.normalize("NFKD", name.strip()).casefold()
-    return "".join(c for c in letters if not unicodedata.combining(c))
 
 
 def is_subagent(name: str) -> bool:
@@ -31,7 +29,7 @@ def problem(name: str) -> str:
             f"{name[:60]!r} cannot be an agent's name: use up to {MAX_NAME_CHARS} letters, digits, "
             "spaces, dots, hyphens and underscores."
         )
-    if key(name) == "last":
+    if key(name) == LAST:
         return "`last` cannot be an agent's name: it means the latest session."
     return ""
 
