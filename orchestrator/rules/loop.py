@@ -50,6 +50,8 @@ def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturne
     request = agent.queue[0]
     if request.stop:
         yield from settle(session, request)
+    elif result.usage and (why := limits.shared_limit(request.origin)):  # a line's peer spent it
+        yield from stop(session, request.origin, "limit", why)
     elif call.by == "model":
         if not agent.open_calls:
             repeating = request.repeats == limits.REPEATS_TO_WARN

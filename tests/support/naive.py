@@ -16,6 +16,9 @@ class Naive:
         self.calls = {}  # (agent, id): what has happened to it
         self.questions = {}
         self.granted, self.carried = Counter(), Counter()
+        self.projects, self.saved = {}, defaultdict(set)  # project: the tools allowed for good
+        self.turn_calls = {}  # agent: the calls of its last turn, in the order asked
+        self.ends = defaultdict(dict)  # line: what each of its sessions was last told
         self.seen = Counter()
 
     def watch(self, session, events):
@@ -40,6 +43,15 @@ class Naive:
 
     def agent_opened(self, session, who, event):
         self.parent[who] = None
+        self.projects[session] = event["project"]
+
+    def free_agents(self, project):
+        busy = {r["who"] for r in self.requests.values() if not r["result"]}
+        return [
+            who
+            for who, parent in self.parent.items()
+            if self.projects[who[0]] == project and not parent and who not in busy | self.dismissed
+        ]
 
     def delegation_spawned(self, session, who, event):
         parent = (session, event["parent"])
@@ -59,7 +71,7 @@ class Naive:
 
     def request_received(self, session, who, event):
         request = self.requests[session, event["request"]] = event
-        request.update(who=who, round=[], origin=request, opened=0, tokens=0)
+        request.update(who=who, round=[], origin=request, opened=0, tokens=0, dollars=0, turns=0)
         if event["sender"]:
             assert self.parent[who] == (session, event["sender"]), "a task from a stranger"
             brought_by = self.serving[self.parent[who]]
@@ -68,8 +80,27 @@ class Naive:
             if who not in self.subagents:
                 brought_by["round"].append(request)
         if line := event["line"]:
-            self.carried[pair(line)] += 2
-            assert self.carried[pair(line)] <= self.granted[pair(line)], "over the balance"
+            room = self.granted[pair(line)] - self.carried[pair(line)]
+            assert room >= 2, "no balance for a message and its reply"
+            self.carried[pair(line)] += 1
+            asker = self.serving[line["asker"]["session"], line["asker"]["agent"]]
+            assert not asker["stopped"], "a message from a request that has ended"
+            payer, terms = asker["origin"], event["terms"]
+            assert budget(event) <= budget(payer) - payer["dollars"], "a peer may overspend"
+            assert set(terms.get("deny", ())) >= set(payer["terms"].get("deny", ()))
+            assert not terms.get("check"), "a message runs the peer's check"
+
+    def line_changed(self, session, who, event):
+        line = event["line"]
+        self.ends[pair(line)][session] = line
+        if event["outside"] and session == line["asker"]["session"]:  # `orq talk`
+            *_, talk = self.requests.values()
+            self.granted[pair(line)] += talk["terms"].get("line_balance", 4)
+
+    def lines_agree(self):
+        for ends in self.ends.values():
+            ours, *theirs = ends.values()
+            assert theirs == [ours], "one end of a line was not told"
 
     def request_started(self, session, who, event):
         assert who not in self.serving, "two requests at once"
@@ -96,15 +127,31 @@ class Naive:
         origin = request["origin"]
         assert not request["turn_ended"], "a turn was spent on waiting"
         assert origin["tokens"] < origin["terms"].get("max_tokens", 1e9), "a turn past the limit"
-        origin["tokens"] += event["usage"]["input_tokens"]
+        assert origin["dollars"] < budget(origin), "a turn past the budget"
+        self.charge(who, event["usage"])
         uses = [block for block in event["content"] if block["type"] == "tool_use"]
         if event["summary"]:
             return
+        request["turns"] += 1
+        request["checked"] = False
+        limit = ("subagent_turns", 6) if who in self.subagents else ("max_turns", 200)
+        assert request["turns"] <= origin["terms"].get(*limit), "a turn past the turn limit"
         if event["stop"] == "tool_use":
-            self.calls |= {(who, use["id"]): {"name": use["name"]} for use in uses}
+            asked = {(who, use["id"]): {"name": use["name"], **use["input"]} for use in uses}
+            self.calls |= asked
+            self.turn_calls[who] = list(asked.values())
         said = any(block["type"] == "text" for block in event["content"])
         ends = event["stop"] == "end_turn" and not uses and (said or request["round"])
         request["turn_ended"] = bool(ends)
+
+    def model_failed(self, session, who, event):
+        self.charge(who, event["usage"])
+
+    def charge(self, who, usage):
+        if usage:
+            origin = self.serving[who]["origin"]
+            origin["tokens"] += usage.get("input_tokens", 0)
+            origin["dollars"] += usage.get("dollars", 0)
 
     def agent_told(self, session, who, event):
         self.serving[who]["turn_ended"] = False
@@ -126,13 +173,17 @@ class Naive:
         assert all(task["result"] for task in request["round"]), "over with tasks outstanding"
         if event["status"] == "done":
             assert not request["round"] and event["text"].strip() and not request["stopped"]
+            if request["terms"] and request["terms"].get("check"):
+                assert request["checked"], "done, with no check passed since its last turn"
+            if request["line"]:
+                self.carried[pair(request["line"])] += 1
         request["result"] = event
         if self.serving.get(who) is request:
             del self.serving[who]
             assert all(c.get("returned") for (a, _), c in self.calls.items() if a == who)
 
     def call_relayed(self, session, who, event):
-        self.calls[who, event["call"]] = {"name": event["name"], "users_own": True}
+        self.calls[who, event["call"]] = {"name": event["name"], "users_own": event["by"]}
 
     def question_asked(self, session, who, event):
         assert who not in self.subagents, "a subagent asked"
@@ -141,6 +192,8 @@ class Naive:
     def question_answered(self, session, who, event):
         question = self.questions.pop((session, event["question"]))
         self.calls[who, question["call"]]["user_said_yes"] = yes = event["answer"] != "no"
+        if event["answer"] == "always":
+            self.saved[self.projects[session]].add(self.calls[who, question["call"]]["name"])
         if yes and (line := question["plan"].get("line")):
             balance = self.serving[who]["origin"]["terms"].get("line_balance", 4)
             self.granted[pair(line)] += balance
@@ -153,17 +206,35 @@ class Naive:
         if event["allowed"] and not call.get("users_own"):
             assert kind not in terms.get("deny", ()), "more permission than the user gave"
             assert kind == "read" or not (origin["line"] or who in self.subagents)
-            assert kind in ("read", "team") or terms.get("yes") or call.get("user_said_yes")
+            saved = call["name"] in self.saved[self.projects[session]]
+            unasked = kind in ("read", "team") or terms.get("yes")
+            assert (unasked and not call.get("secret")) or saved or call.get("user_said_yes")
 
     def tool_called(self, session, who, event):
         call = self.calls[who, event["call"]]
         assert call.get("allowed") and not call.get("called") and not self.serving[who]["stopped"]
         call["called"] = True
+        if not call.get("users_own"):
+            self.in_order(call, self.turn_calls[who])
+
+    def in_order(self, call, asked):
+        """Only reads overlap. Anything else runs after all before it, and before all after it."""
+        place = next(index for index, each in enumerate(asked) if each is call)
+        for earlier in asked[:place]:
+            both_read = CLASS.get(call["name"]) == CLASS.get(earlier["name"]) == "read"
+            assert both_read or earlier.get("returned"), "a write out of order"
 
     def tool_returned(self, session, who, event):
         call = self.calls[who, event["call"]]
         assert not call.get("returned"), "two observations"
         call["returned"] = True
+        self.charge(who, event["usage"])
+        if call.get("users_own") == "check":
+            self.serving[who]["checked"] = event["exit"] == 0
+
+
+def budget(request):
+    return request["terms"].get("budget", 20)
 
 
 def pair(line):

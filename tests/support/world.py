@@ -1,22 +1,23 @@
 """The real rules and folds, with the model, tools, clock and disk swapped for plain values."""
 
 import json
+from collections import defaultdict
 
 from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
 from events import kinds as e
 from events.codec import decode, encode
-from events.values import Line, Model, Need, Peer, Plan, Profile, Prompt, Terms, Usage
+from events.values import Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
 from orchestrator.errors import Refused
+from orchestrator.rules import answers, free, lines
 from orchestrator.rules import due as effects
 from orchestrator.rules.decide import Inspected, step
 from orchestrator.rules.request_body import request_body
 from projections.state.calls import arguments
 from projections.state.fold import fold
-from projections.state.lines import line_key
 from projections.state.session import Agent, Request, Session
-from projections.state.waits import would_circle
+from projections.views.agents import agent_view
 
 READS = {"leer": "read", "buscar": "read"}
 TOOLS = READS | {"delegar": "read", "escribir": "change", "ejecutar": "run"}
@@ -24,6 +25,7 @@ TOOLS |= dict.fromkeys(("abrir", "decir", "despedir", "conversar"), "team")
 BODY = b'{"tools":[],"system":[{"type":"text","text":"Be good."}]}'
 PROFILE = Profile(Prompt("main", TOOLS), "/project")
 TERMS = Terms("sender", Model("model", 100_000, 1000), Prompt("subagent", READS))
+DOLLARS_A_TURN = 0.25
 
 
 def use(name, **input):
@@ -52,12 +54,13 @@ class World:
     def __init__(self, watch=lambda session, events: None):
         self.sessions, self.log, self.watch = {}, [], watch
         self.calls = 0
+        self.saved = defaultdict(tuple)  # project: the rules that `always` saved
         self.open("a", "Ana")
         self.open("b", "Luis")
 
-    def open(self, id, name, profile=PROFILE):
+    def open(self, id, name, profile=PROFILE, project=None):
         self.sessions[id] = Session(id)
-        self.submit(id, e.AgentOpened(f"/{id}", profile, agent=name))
+        self.submit(id, e.AgentOpened(project or f"/{id}", profile, agent=name))
 
     def submit(self, id, command):
         events = []
@@ -97,12 +100,26 @@ class World:
     def send(self, id, name, words, **terms):
         return self.submit(id, e.RequestReceived(words, terms=replace(TERMS, **terms), agent=name))
 
+    def submit_each(self, commands):
+        for session, command in commands:
+            self.submit(session.id, command)
+
+    def free_agent(self, project):
+        views = [agent_view(self.sessions[id], agent) for id, agent in self.agents()]
+        view = free.newest_free([view for view in views if view.path == project], "")
+        return view and (view.session, self.sessions[view.session].agents[view.name])
+
     def answer(self, id, question, answer):
-        reply = e.QuestionAnswered(question.question, answer, agent=question.agent)
-        for event in self.submit(id, reply):
-            if isinstance(event, e.LineChanged):
-                peer = event.line.peer
-                self.submit(peer.session, e.LineChanged(event.line, agent=peer.agent))
+        session = self.sessions[id]
+        given = e.QuestionAnswered(question.question, answer, agent=question.agent)
+        self.saved[session.project] += answers.rules_to_save(session, given)
+        self.submit_each(answers.commands(self.sessions, session, given))
+
+    def talk(self, id, agent, topic, **terms):
+        line = self._line(id, agent, topic)
+        ours, theirs = self.sessions[id], self.sessions[line.peer.session]
+        lines.check_opening(ours, theirs, line)
+        self.submit_each(lines.opening(ours, theirs, line, "talk", replace(TERMS, **terms)))
 
     def body(self, id, agent):
         return request_body(self.sessions[id], agent, BODY)
@@ -113,14 +130,14 @@ class World:
         turn = e.ModelTurn(
             Raw(json.dumps(blocks).encode()),
             stop or ("tool_use" if calls else "end_turn"),
-            Usage(tokens),
+            Usage(tokens, dollars=DOLLARS_A_TURN),
             sent=agent.memory.checksum,
             summary=agent.request.compaction is not None,
             agent=agent.name,
         )
         return self.submit(id, turn)
 
-    def perform(self, id, agent, effect):
+    def perform(self, id, agent, effect, exit=0):
         """Any effect but a model turn, with the outcome that its edge would give."""
         name = agent.name
         match effect:
@@ -132,11 +149,15 @@ class World:
                 self.submit(id, e.RequestStopped(effect.request, "limit", "Late.", agent=name))
             case effects.Inspect():
                 call = agent.calls[effect.call]
-                self.submit(id, Inspected(name, call.id, self._plan(id, agent, call)))
+                try:
+                    command = Inspected(name, call.id, self._plan(id, agent, call))
+                except Refused as refusal:
+                    command = e.ToolReturned(call.id, str(refusal), error=True, agent=name)
+                self.submit(id, command)
             case effects.Run():
                 call = agent.calls[effect.call]
                 try:
-                    fields = self._run(id, agent, call)
+                    fields = self._run(id, agent, call, exit)
                 except Refused as refusal:
                     fields = {"text": str(refusal), "error": True}
                 if fields:
@@ -146,16 +167,24 @@ class World:
         self.calls += 1
         return f"call{self.calls}"
 
+    def _line(self, id, agent, topic):
+        ours = self.sessions[id]
+        theirs = self.sessions["b" if ours.project == "/a" else "a"]
+        return Line(lines.end_of(ours, agent), lines.end_of(theirs, theirs.first), topic)
+
     def _plan(self, id, agent, call):
-        need = Need(call.name, call.kind, "x", free=call.kind in ("read", "team"), rule=call.name)
+        given = arguments(call)
+        need = Need(call.name, call.kind, "file", free=call.kind in ("read", "team"))
+        need = replace(
+            need, rule=f"{call.name}(file)", guard="secret" if given.get("secret") else ""
+        )
         if call.name != "conversar":
-            return Plan((need,))
-        given, other = arguments(call), "b" if id == "a" else "a"
-        peer = Peer(other, next(iter(self.sessions[other].agents)), f"/{other}")
-        line = Line(Peer(id, agent.name, f"/{id}"), peer, given["tema"])
+            return Plan((need,), saved=self.saved[self.sessions[id].project])
+        line = self._line(id, agent, given["tema"])
+        lines.check_no_circle(self.sessions, line)
         return Plan((need,), "message", line=line, missing=given.get("falta", ""))
 
-    def _run(self, id, agent, call):
+    def _run(self, id, agent, call, exit):
         given, me, session = arguments(call), agent.name, self.sessions[id]
         target = session.agents.get(given.get("agente"))
         if call.name == "abrir":
@@ -171,12 +200,12 @@ class World:
             self.submit(id, e.AgentDismissed(me, agent=target.name))
         elif call.name == "conversar":
             return self._converse(id, agent, call)
-        exit = given.get("exit", 0) if call.name == "ejecutar" else None
+        exit = given.get("exit", exit) if call.name == "ejecutar" else None
         return {"text": f"{me} saw {given}" + " " * given.get("size", 0), "exit": exit}
 
     def _served(self, id, call):
-        theirs = self.sessions[call.plan.line.peer.session]
-        return theirs.requests.get(theirs.keys.get(f"{id}-{call.seq}"))
+        line = call.plan.line
+        return lines.delivered(self.sessions[line.peer.session], line, f"{id}-{call.seq}")
 
     def _awaits_peer(self, id, agent, effect):
         call = agent.calls[effect.call]
@@ -184,17 +213,14 @@ class World:
         return bool(served and not served.result and (served.stop or not agent.request.stop))
 
     def _converse(self, id, agent, call):
-        line = self.sessions[id].lines[line_key(call.plan.line)]
-        peer, served = line.peer, self._served(id, call)
+        line, served = call.plan.line, self._served(id, call)
         if served and served.result:
-            return {"text": served.result.text, "error": served.result.status != "done"}
+            words, failed = lines.reply(served)
+            return {"text": words, "error": failed, "usage": served.spent}
         if served:
-            stop = e.RequestStopped(served.id, "cancelled", "Ended.", agent=peer.agent)
-            self.submit(peer.session, stop)
-        elif agent.request.stop or would_circle(self.sessions, line.asker, peer):
-            raise Refused("Not sent.")
+            command = lines.withdrawal(served)
         else:
-            key, terms = f"{id}-{call.seq}", replace(TERMS, yes=True)
-            message = e.RequestReceived("message", 0, "", terms, key, line, agent=peer.agent)
-            self.submit(peer.session, message)
+            key, terms = f"{id}-{call.seq}", replace(TERMS, yes=True, check="make")
+            command = lines.message(self.sessions, line, "message", peer_terms=terms, key=key)
+        self.submit(line.peer.session, command)
         return None

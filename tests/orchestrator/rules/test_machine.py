@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -13,9 +14,10 @@ from cli.demo.scripted import validity
 from cli.demo.scripted.request import Request
 from events import kinds as e
 from events.codec import decode, encode
+from events.values import Usage
 from orchestrator.errors import Refused
 from orchestrator.history.verify import command_of
-from orchestrator.rules import due
+from orchestrator.rules import due, free
 from orchestrator.rules.decide import step
 from projections.state.session import Session
 
@@ -27,8 +29,12 @@ TERMS = [
     {"yes": True, "compact_at": 300},
     {"yes": True, "max_tokens": 80},
     {"check": "make", "setup": "make", "max_turns": 4},
+    {"yes": True, "budget": 1.0},
+    {"yes": True, "budget": 3.0},
+    {"yes": True, "check": "make"},
+    {"yes": True, "max_turns": 2, "subagent_turns": 1},
     {"timeout": 5.0, "subagent_turns": 2},
-    {},
+    *[{}] * 3,
 ]
 THINKING = {"type": "thinking", "thinking": "hmm", "signature": "signed"}
 REWRITES = (e.MemoryCompacted, e.ThinkingDropped, e.MemoryCleared)
@@ -47,6 +53,7 @@ def a_call(dice, names):
             use("despedir", agente=someone),
             use("delegar", encargo="find it"),
             use("leer", size=dice.choice([0, 900])),
+            use("leer", secret=True),
             use("escribir"),
             use("ejecutar"),
             use("volar"),
@@ -59,6 +66,7 @@ class Orq(RuleBasedStateMachine):
         super().__init__()
         self.naive, self.sent = Naive(), {}
         self.world = World(self.watch)
+        self.world.open("c", "Eva", project="/a")
 
     def watch(self, id, events):
         self.naive.watch(id, events)
@@ -94,7 +102,8 @@ class Orq(RuleBasedStateMachine):
         self.check_request(id, agent)
         if luck < 0.08:
             kind = dice.choice(["passing", "final", "overflow", "signature"])
-            world.submit(id, e.ModelFailed(kind, "It failed.", agent=agent.name))
+            billed = dice.choice([None, Usage(5, dollars=0.5)])
+            world.submit(id, e.ModelFailed(kind, "It failed.", usage=billed, agent=agent.name))
         elif luck < 0.14:
             stop = dice.choice(["max_tokens", "refusal", "model_context_window_exceeded", "new"])
             world.reply(id, agent, dice.choice([[text("half")], [use("escribir")]]), stop)
@@ -121,9 +130,40 @@ class Orq(RuleBasedStateMachine):
                 if isinstance(effect, due.Ask):
                     self.take_turn(dice, id, agent)
                 else:
-                    self.world.perform(id, agent, effect)
+                    self.world.perform(id, agent, effect, exit=dice.choice([0, 1]))
             elif questions := self.world.questions():
-                self.world.answer(*dice.choice(questions), dice.choice(["yes", "yes", "yes", "no"]))
+                self.answer(dice, *dice.choice(questions))
+
+    def answer(self, dice, id, question):
+        world = self.world
+        answer = dice.choice(["yes", "yes", "always", "no"])
+        if answer == "always" and not question.rules:
+            with pytest.raises(Refused):
+                world.answer(id, question, answer)
+            return
+        others = [asked for asked in world.questions() if asked != (id, question)]
+        world.answer(id, question, answer)
+        if answer == "always":  # it answers the same question in its own project, and no other
+            for session, other in others:
+                same_project = world.sessions[session].project == world.sessions[id].project
+                covered = same_project and other.rules == question.rules
+                asker = world.sessions[session].agents[other.agent]
+                if (session, other) in world.questions():
+                    assert not covered, "a saved rule left its question open"
+                elif not covered:
+                    assert asker.request is None or asker.request.stop, "always went too far"
+
+    @rule(dice=dice)
+    def the_user_sends_to_nobody(self, dice):
+        project = dice.choice(["/a", "/b"])
+        found, expected = self.world.free_agent(project), self.naive.free_agents(project)
+        if not found:
+            assert not expected
+            return
+        id, agent = found
+        assert (id, agent.name) == expected[-1] and free.is_free(self.world.sessions[id], agent)
+        self.world.send(id, agent.name, "go", **dice.choice(TERMS))
+        self.effects_finish(dice, 8)
 
     @rule(dice=dice)
     def the_user_acts(self, dice):
@@ -132,12 +172,16 @@ class Orq(RuleBasedStateMachine):
         commands = [
             e.AgentDismissed(agent=name),
             e.AgentRecalled(agent=name),
-            e.NoteAdded("steer", steer=True, agent=name),
             e.MemoryCleared(PROFILE.prompt, agent=name),
         ]
         if request := dice.choice(requests):
             commands.append(e.RequestStopped(request.id, "cancelled", "No.", agent=name))
-        if dice.random() < 0.5:
+        if free.steerable(agent):
+            commands.append(e.NoteAdded("steer", steer=True, agent=name))
+        luck = dice.random()
+        if luck < 0.1:
+            self.world.talk(id, agent, "t", **dice.choice(TERMS))
+        elif luck < 0.5:
             self.world.send(id, name, "go", **dice.choice(TERMS))
         else:
             with suppress(Refused):
@@ -155,6 +199,10 @@ class Orq(RuleBasedStateMachine):
 
     def bodies(self):
         return [self.world.body(i, a) for i, a, d in self.world.due() if isinstance(d, due.Ask)]
+
+    @invariant()
+    def both_ends_of_a_line_agree(self):
+        self.naive.lines_agree()
 
     @invariant()
     def nothing_is_stuck(self):
