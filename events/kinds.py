@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from events.values import (
     Answer,
     Change,
+    Facts,
     FailureKind,
     Image,
     Line,
@@ -75,6 +76,7 @@ class RequestReceived(Base, frozen=True, tag="request_received"):
     terms: Terms | None = None  # absent when the sender's apply
     key: str = ""
     line: Line | None = None  # the line that carried it
+    attaches: bool = False  # no task: a program that the user runs took this agent's place
 
 
 class RequestStarted(Base, frozen=True, tag="request_started"):
@@ -229,6 +231,7 @@ class ToolReturned(Base, frozen=True, tag="tool_returned"):
     seen: dict[str, str] = {}  # path: the version that the agent now knows
     changes: tuple[Change, ...] = ()
     usage: Usage | None = None  # what a line's peer spent on the reply
+    facts: Facts | None = None
 
 
 # Lines, files and outside programs

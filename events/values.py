@@ -159,6 +159,18 @@ class Plan(Value, frozen=True):
     missing: str = ""  # `conversar`: why more balance is needed
 
 
+class Facts(Value, frozen=True):
+    """What a tool says of its outcome for people and programs. The model reads only the text."""
+
+    lines: int | None = None  # of a file, read
+    matches: int | None = None
+    added: int | None = None  # lines, by an edit
+    removed: int | None = None
+    diff: str = ""  # an edit's: unified, masked, and cut if it is long
+    last_line: str = ""  # of what a command printed
+    unrecorded: bool = False  # a command's changes are missing, as after a full disk
+
+
 class Image(Value, frozen=True):
     media_type: str
     data: str  # base64

@@ -6,7 +6,7 @@ import os
 from msgspec.structs import replace
 from pydantic import Field
 
-from events.values import Plan
+from events.values import Facts, Plan
 from tools.files.secrets import ordered
 from tools.history import snapshots
 from tools.jobs import report
@@ -51,7 +51,9 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     if start is not None and not plan.read_only:
         changes = await snapshots.known_changes(context, start)
         outcome.changes = changes or ()
-        outcome.text = snapshots.UNRECORDED * (changes is None) + outcome.text
+        if changes is None:
+            outcome.text = snapshots.UNRECORDED + outcome.text
+            outcome.facts = replace(outcome.facts or Facts(), unrecorded=True)
     return outcome
 
 
@@ -105,11 +107,15 @@ def _collect(
         cause = "the request was interrupted first" if stopped else f"cannot write in {job.folder}"
         return Outcome(f"not run: {cause}.", error=True), None
     code = result.exit if result.ending == "exited" else None
-    outcome = Outcome(_report(result, call, plan, context), error=code != 0, exit=code)
+    printed, footer = _report(result, call, plan, context)
+    text = f"{printed}\n{footer}" if printed else footer
+    facts = Facts(last_line=printed.rpartition("\n")[2].strip(" \t\r="))
+    outcome = Outcome(text, error=code != 0, exit=code, facts=facts)
     return outcome, job.read("before").decode()
 
 
-def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> str:
+def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> tuple[str, str]:
+    """What it printed, and the notes that follow that."""
     notes = report.ending(result, call.segundos)
     if _confined(context):
         # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
@@ -120,7 +126,7 @@ def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> str
     room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
     secrets = ordered((*context.secrets, *sandbox_git.credentials(context.folder, context.env)))
     printed = report.output(result, secrets, room).rstrip()
-    return f"{printed}\n{footer}" if printed else footer
+    return printed, footer
 
 
 TOOL = Tool(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from events.codec import blob_id
-from events.values import Plan
+from events.values import Facts, Plan
 from tools.files import paths
 from tools.files.images import is_image, show_image
 from tools.files.pages import Page, page, page_of_chunks
@@ -79,8 +79,8 @@ def _read(place: paths.Place, call: Leer, context: Context, stop: asyncio.Event)
         with open(descriptor, "rb", closefd=False) as file:
             if status.st_size > MAX_FILE_BYTES:
                 chunks = _chunks(file, place.path, stop)
-                text = page_of_chunks(chunks, call.first, call.lineas, context).text
-                return Outcome(text, seen={place.path: UNHASHED})
+                text, _, lines = page_of_chunks(chunks, call.first, call.lineas, context)
+                return Outcome(text, seen={place.path: UNHASHED}, facts=Facts(lines=lines))
             data = file.read(status.st_size)
     finally:
         os.close(descriptor)
@@ -91,11 +91,12 @@ def _read(place: paths.Place, call: Leer, context: Context, stop: asyncio.Event)
 
 def _show_text(data: bytes, place: paths.Place, call: Leer, context: Context) -> Outcome:
     text = encoding_of(data, place.path).decode(data)
-    shown, last = page(text, call.first, call.lineas, context) if text else Page("(empty file)")
+    found = page(text, call.first, call.lineas, context) if text else Page("(empty file)")
+    shown, last, lines = found
     if shown.isspace():
         shown += "(only blank space)"
     seen = Seen.of(place.path, context).after_reading(blob_id(data), call.first, last)
-    return Outcome(shown, seen={place.path: str(seen)})
+    return Outcome(shown, seen={place.path: str(seen)}, facts=Facts(lines=lines))
 
 
 def _show_folder(descriptor: int, call: Leer, context: Context) -> Outcome:

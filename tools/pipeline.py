@@ -11,14 +11,16 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from events.errors import Expected
-from events.values import Need, Plan
+from events.values import Facts, Need, Plan
 from tools.files.secrets import holds_secret, mask
-from tools.tool import Outcome, Tool, ToolError
+from tools.tool import Explained, Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.
 MAX_SUBJECT_CHARS = 130_000
 MAX_PREVIEW_BYTES = 131_072
 MAX_REFUSAL_BYTES = 4_000
+MAX_LOGGED_DIFF_CHARS = 4_000  # the log has both versions too
+MAX_LAST_LINE_CHARS = 500
 MAX_SCHEMA_FAULTS = 5
 
 C = TypeVar("C")
@@ -85,6 +87,7 @@ async def run(
     text = fit(outcome.text, secrets, max_output_bytes)
     return replace(
         outcome,
+        facts=outcome.facts and _fit_facts(outcome.facts, secrets),
         text=text if text and not text.isspace() else "(no output)",
         seen={_clean(path, secrets): version for path, version in outcome.seen.items()},
         changes=tuple(replace(c, path=_clean(c.path, secrets)) for c in outcome.changes),
@@ -107,6 +110,19 @@ def fit(text: str, secrets: tuple[str, ...], max_bytes: int) -> str:
 def _clean(text: str, secrets: tuple[str, ...]) -> str:
     text = mask(text, secrets)
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _fit_facts(facts: Facts, secrets: tuple[str, ...]) -> Facts:
+    """Keeps whole lines only: a worker knows no secrets, and must not cut one in half."""
+    if not (facts.diff or facts.last_line):
+        return facts
+    diff, last_line = _clean(facts.diff, secrets), _clean(facts.last_line, secrets)
+    if len(diff) > MAX_LOGGED_DIFF_CHARS:
+        note = "[... cut ...]\n"
+        diff = diff[: diff.rfind("\n", 0, MAX_LOGGED_DIFF_CHARS - len(note)) + 1] + note
+    if len(last_line) > MAX_LAST_LINE_CHARS:
+        last_line = ""
+    return replace(facts, diff=diff, last_line=last_line)
 
 
 def fit_plan(plan: Plan, secrets: tuple[str, ...]) -> Plan:
@@ -147,6 +163,8 @@ def _parse(tool: Tool[Any, Any], arguments: bytes) -> Any:
 
 
 def _explain(error: Exception, secrets: tuple[str, ...]) -> str:
+    if isinstance(error, Explained):
+        return str(error)
     if isinstance(error, Expected):
         return f"Error ({error.step}): {error}"
     if isinstance(error, OSError):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
 from events.errors import Expected
-from events.values import Change, Image, Plan, ToolClass, Usage
+from events.values import Change, Facts, Image, Plan, ToolClass, Usage
 
 
 class Arguments(BaseModel):
@@ -46,10 +46,15 @@ class Outcome(Struct):
     changes: tuple[Change, ...] = ()
     usage: Usage | None = None
     bodies: list[bytes] = []  # file versions for the log
+    facts: Facts | None = None
 
 
 class ToolError(Expected):
     """The message is for the model: the cause, then what to do."""
+
+
+class Explained(ToolError):
+    """Its message is a whole observation, which already names the step that failed."""
 
 
 class OutOfBounds(ToolError):

@@ -5,9 +5,10 @@ A finished panel stays until it is closed, or a later request's subagent needs i
 
 from msgspec import Struct
 
-from canvas.server.transcript import Use, shown, uses_of
+from canvas.server.transcript import Use, shown, use_of
 from events import kinds as k
 from projections.state.names import is_subagent
+from projections.views.call import Calls
 from projections.views.display import visible
 
 MAX_PANELS = 3
@@ -75,9 +76,9 @@ def _advance(panel: Activity, event: k.Event) -> None:
         case k.RequestReceived():
             panel.task = shown(event.text)
         case k.ModelTurn(stop="tool_use"):
-            panel.calls |= {use.id: use for use in uses_of(event)}
+            panel.calls |= {call.id: use_of(call) for call in Calls().feed(event)}
         case k.ToolReturned():
-            panel.ended[event.call] = "failed" if event.error else "done"
+            panel.ended[event.call] = Calls().returned(event).state
         case k.ResultReturned():
             panel.state, panel.answer = event.status, shown(event.text)
             panel.unread = [visible(path) for path in event.unread]

@@ -4,14 +4,12 @@ It is pure, and its text holds no control character.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from events import kinds as k
 from events.values import Status
-from projections.state.calls import subject_of
-from projections.state.messages import blocks
+from projections.views.call import CallView
 from projections.views.display import dollars, first_line, visible
 from projections.views.trace import Kind, Trace
 
@@ -40,17 +38,22 @@ def shown(text: str) -> str:
     return visible(text if len(text) <= MAX_TEXT_CHARS else f"{text[:MAX_TEXT_CHARS]}…")
 
 
-def uses_of(turn: k.ModelTurn) -> Iterator[Use]:
-    for block in blocks(turn.content):
-        if block.type == "tool_use":
-            name = str(block.name)
-            yield Use(str(block.id), first_line(name), _about(name, block.input))
+def use_of(call: CallView) -> Use:
+    return Use(call.id, first_line(call.name), first_line(call.subject))
 
 
-def _about(name: str, input: Raw) -> str:
-    with suppress(ValueError, RecursionError):  # arguments may be of any shape
-        return first_line(subject_of(name, bytes(input)))
-    return ""
+def _call_entries(kind: Kind, call: CallView) -> Iterator[Entry]:
+    if call.state == "open":
+        use = use_of(call)
+        yield Entry(kind, f"← {use.name} {use.subject}")
+    elif call.exit is None:
+        yield Entry(kind, f"→ {first_line(call.output)}")
+    else:  # how a command went is at the end of its output
+        rows, more = call.tail(COMMAND_ROWS)
+        mark = "→ …" if more else "→ "
+        for row in rows:
+            yield Entry(kind, mark + visible(row[:MAX_ROW_CHARS]))
+            mark = "  "
 
 
 class Transcript:
@@ -67,9 +70,10 @@ class Transcript:
         return list(self._entries(event))
 
     def _entries(self, event: k.Event) -> Iterator[Entry]:
-        uses = uses_of(event) if isinstance(event, k.ModelTurn) else iter(())
         for line in self.trace.feed(event):
             match line.kind, event:
+                case _ if line.call:
+                    yield from _call_entries(line.kind, line.call)
                 case "turn", _:
                     pass
                 case _, k.DelegationSpawned() | k.NoteAdded(sender="", steer=False):
@@ -82,21 +86,7 @@ class Transcript:
                 case "stopped", k.ResultReturned():
                     yield Entry(event.status, shown(event.text))
                 case "text", _:
-                    yield Entry("text", shown(line.text.removeprefix("← text ")))
-                case "call", k.ModelTurn():
-                    use = next(uses)
-                    yield Entry("call", f"← {use.name} {use.subject}")
-                case "call", k.CallRelayed():
-                    name = event.by if event.by in ("check", "setup") else first_line(event.name)
-                    yield Entry("call", f"← {name} {_about(event.name, event.input)}")
-                case _, k.ToolReturned(exit=None):
-                    yield Entry(line.kind, f"→ {first_line(event.text)}")
-                case _, k.ToolReturned():  # how a command went is at the end of its output
-                    rows = [row for row in event.text.split("\n") if row.strip(" \r-=")]
-                    mark = "→ …" if len(rows) > COMMAND_ROWS else "→ "
-                    for row in rows[-COMMAND_ROWS:]:
-                        yield Entry(line.kind, mark + visible(row.rstrip()[:MAX_ROW_CHARS]))
-                        mark = "  "
+                    yield Entry("text", shown(line.body))
                 case "note", _:
                     yield Entry(line.kind, first_line(line.text))
                 case _:

@@ -16,7 +16,7 @@ import typer
 
 from cli.client import process
 from cli.client.api import Client
-from cli.client.stream import Logged, Stream
+from cli.client.stream import Heard, Logged, Stream
 from cli.commands.replay import print_selection
 from cli.errors import FAILED, Failure
 from cli.options import options
@@ -24,7 +24,7 @@ from cli.terminal.output import say, show, show_json
 from cli.terminal.progress import Progress
 from cli.terminal.questions import describe
 from events.home.paths import Home
-from events.kinds import QuestionAsked, ResultReturned
+from events.kinds import QuestionAnswered, QuestionAsked, ResultReturned
 from events.log.reader import Reader
 from projections.views.trace import Trace, TraceLine
 from projections.wire.api import RequestView
@@ -114,9 +114,12 @@ def prepare(folder: Path, url: str) -> Client:
 class Outline(Progress):
     """What the agents say, and how they end. The replay has the rest."""
 
+    def hear(self, heard: Heard) -> None:
+        if not (isinstance(heard, Logged) and isinstance(heard.event, QuestionAnswered)):
+            super().hear(heard)
+
     def write(self, line: TraceLine) -> None:
-        told = line.kind not in ("turn", "call", "observation", "question")
-        if told and not line.text.startswith("· answered"):
+        if line.kind not in ("turn", "call", "observation", "question"):
             super().write(line)
 
 

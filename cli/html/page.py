@@ -14,6 +14,7 @@ from events.log.reader import Reader
 from events.values import Change, Usage
 from projections.views.display import count, dollars, duration, first_line
 from projections.views.timeline import Lane, Step, lanes_of
+from projections.views.trace import TraceLine
 from tools.files.preview import unified_diff
 from tools.files.secrets import is_secret_file, mask, secret_values
 from tools.history.store import Store
@@ -150,13 +151,9 @@ def step_html(step: Step, start: float, body: Bodies) -> str:
     inside = f'<div id="e{step.seq}">{lines}{"".join(diff(c, body) for c in step.changes)}</div>'
     if not step.lines:
         return inside
-    head = step.lines[0].text.partition("   ")[0] if step.usage else ""
-    shown = [line for line in step.lines if line.kind == "call" and head] or step.lines[
-        bool(head) :
-    ]
-    gist = (
-        first_line(shown[0].text.removeprefix("← call ").removeprefix("← text ")) if shown else ""
-    )
+    head, rest = (step.lines[0].mark, step.lines[1:]) if step.usage else ("", step.lines)
+    calls = [line for line in rest if line.kind == "call"] if step.usage else []
+    gist = next((gist_of(line) for line in calls or rest), "")
     tags = [("changed", count(len(step.changes), "file"))] if step.changes else []
     tags += [("failed", "error")] * any(line.kind == "error" for line in step.lines)
     return (
@@ -165,6 +162,12 @@ def step_html(step: Step, start: float, body: Bodies) -> str:
         + "".join(f'<span class="badge {style}">{name}</span>' for style, name in tags)
         + f'<span class="dim seq">event {step.seq}</span></summary>{inside}</details>'
     )
+
+
+def gist_of(line: TraceLine) -> str:
+    """The model's own words and calls need no mark under their turn's heading."""
+    own = line.kind == "text" or (line.kind == "call" and line.call and not line.call.by_user)
+    return first_line(line.body if own else line.text)
 
 
 def diff(change: Change, body: Bodies) -> str:

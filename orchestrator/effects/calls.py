@@ -107,6 +107,7 @@ def _observe(work: Work, call: Call, outcome: Outcome, sync: bool) -> None:
         outcome.seen,
         outcome.changes,
         outcome.usage,
+        outcome.facts,
         agent=work.agent.name,
     )
     work.engine.submit(work.session, returned, sync)

@@ -14,10 +14,10 @@ from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
+from projections.views.call import facts_of
 from projections.views.changes import Diff, Entry, Undo, brought_by, file_views, net
 from tools.files.secrets import is_secret_file
 from tools.history import merge
-from tools.history.snapshots import UNRECORDED
 
 MAX_PATCH_CHARS = 8_000_000
 MAX_NAMES_TOLD = 50
@@ -112,7 +112,7 @@ def _unrecorded(past: Past, request: Request) -> int:
     for event in past.events:
         if isinstance(event, RequestStarted):
             serving[event.agent] = past.session.requests.get(event.request)
-        elif isinstance(event, ToolReturned) and event.text.startswith(UNRECORDED):
+        elif isinstance(event, ToolReturned) and facts_of(event).unrecorded:
             count += brought_by(request, serving.get(event.agent))
     return count
 

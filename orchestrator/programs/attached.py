@@ -59,7 +59,9 @@ async def attach(engine: Engine, order: Attach) -> Pass:
                 session = await intake.open_session(engine, project, name, profile)
                 found = session, session.first
             _check_alone(passes, found[1], held)
-            received = e.RequestReceived(words.ATTACHED, terms=terms, agent=found[1].name)
+            received = e.RequestReceived(
+                words.ATTACHED, terms=terms, attaches=True, agent=found[1].name
+            )
             engine.submit(found[0], received)
     if not held:
         _check_alone(passes, found[1], held)
@@ -108,7 +110,7 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
     if request.stop:
         results = (note.text for note in agent.notes)
         return Relayed("\n\n".join([request.stop.why, *results]), error=True)
-    told = _told(agent.memory.messages[agent.prompted :])
+    told = _told(agent.memory.messages[agent.prompted :], request.text)
     if told:
         engine.submit(session, e.ProgramReported("prompted", "", agent=agent.name))
     if request.round or agent.open_calls:
@@ -116,14 +118,15 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
         told += (told_of(held, question) for question in holding_up(session, request))
         told.append(f"Still working: {working or 'your own calls'}. Call esperar again.")
     elif not told:
-        last = _told(agent.memory.messages)[-1:]
+        last = _told(agent.memory.messages, request.text)[-1:]
         told = ["No colleague has a task." + " The last that you were told:" * bool(last), *last]
     return Relayed("\n\n".join(told))
 
 
-def _told(messages: list[bytes]) -> list[str]:
+def _told(messages: list[bytes], opening: str) -> list[str]:
+    """All but `opening`, the text of the request that attached it, which is no news."""
     texts = (user_text(message) for message in messages if not message.startswith(ASSISTANT))
-    return [text for whole in texts if (text := whole.removesuffix(words.ATTACHED).strip())]
+    return [text for whole in texts if (text := whole.removesuffix(opening).strip())]
 
 
 def _end_turn(engine: Engine, session: Session, agent: Agent, text: str) -> None:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from orchestrator.errors import BadInput, Refused, not_working
-from orchestrator.rules import limits, words
+from orchestrator.rules import limits
 from orchestrator.rules.loop import Events, settle, stop
 from projections.state.session import Agent, Session
 
@@ -21,7 +21,7 @@ def spawn(session: Session, event: e.DelegationSpawned) -> Events:
 def receive(session: Session, agent: Agent, event: e.RequestReceived) -> Events:
     if problem := limits.task_problem(event.text):
         raise BadInput(problem)
-    if agent.profile.attached and event.text != words.ATTACHED:
+    if agent.profile.attached and not event.attaches:
         raise BadInput(f"{agent.name} is a program that the user runs: it takes tasks only there.")
     if event.sender:
         _check_own(_working(session.agents[event.sender]), agent)

@@ -21,6 +21,7 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.PermissionDecided():
             call = agent.calls[event.call]
             call.plan = event.plan or call.plan
+            call.denied = not event.allowed
         case e.ToolCalled():
             calls.called(session, agent, event)
         case e.ToolReturned():
@@ -46,7 +47,8 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.QuestionAsked():
             calls.asked(session, agent, event)
         case e.QuestionAnswered():
-            del session.questions[event.question]
+            question = session.questions.pop(event.question)
+            session.agents[question.agent].calls[question.call].user_said = event.why
         case e.ModelFailed():
             turns.failed(session, agent, event)
         case e.CompactionStarted():

@@ -35,6 +35,8 @@ class Call(Struct, eq=False):
     subagent: str = ""
     result: ToolReturned | None = None
     subject_argument: str | None = None  # as its agent's prompt declares
+    denied: bool = False
+    user_said: str = ""  # with the answer to its question
 
 
 class Request(Struct, eq=False):

@@ -38,7 +38,7 @@ class Lane(Struct):
     steps: list[Step] = []
     spans: list[Span] = []
     busy: list[list[float]] = []  # the start and end of each request
-    begun: dict[str, tuple[float, str]] = {}  # each open call or question: when, and what
+    begun: dict[tuple[SpanKind, str], tuple[float, str]] = {}  # by kind and call: when, and what
 
 
 def lanes_of(events: Iterable[k.Event]) -> list[Lane]:
@@ -53,8 +53,8 @@ def lanes_of(events: Iterable[k.Event]) -> list[Lane]:
         children.setdefault(lane.parent, []).append(lane)
         if lane.status == "open":
             lane.busy[-1][1] = now
-        for name in list(lane.begun):
-            _close(lane, name, "question" if name.startswith("?") else "tool", now)
+        for kind, call in list(lane.begun):
+            _close(lane, kind, call, now)
 
     def under(parent: str) -> list[Lane]:
         return [x for lane in children.get(parent, ()) for x in (lane, *under(lane.agent))]
@@ -77,20 +77,21 @@ def _add(lane: Lane, event: k.Event, lines: list[TraceLine]) -> None:
         case k.ModelFailed() if event.usage:
             lane.usage += event.usage
         case k.ToolCalled():
-            lane.begun[f"!{event.call}"] = event.at, event.name
+            lane.begun["tool", event.call] = event.at, event.name
         case k.ToolReturned():
-            _close(lane, f"!{event.call}", "error" if event.error else "tool", event.at)
+            _close(lane, "tool", event.call, event.at, failed=event.error)
         case k.QuestionAsked():
-            lane.begun[f"?{event.call}"] = event.at, event.text
+            lane.begun["question", event.call] = event.at, event.text
         case k.RequestStarted():
             lane.status = "open"
             lane.busy.append([event.at, event.at])
         case k.ResultReturned() if lane.busy:
             lane.status, lane.busy[-1][1] = event.status, event.at
     if isinstance(event, k.PermissionDecided | k.ToolReturned):
-        _close(lane, f"?{event.call}", "question", event.at)
+        _close(lane, "question", event.call, event.at)
 
 
-def _close(lane: Lane, name: str, kind: SpanKind, at: float) -> None:
-    if begun := lane.begun.pop(name, None):
+def _close(lane: Lane, kind: SpanKind, call: str, at: float, failed: bool = False) -> None:
+    if begun := lane.begun.pop((kind, call), None):
+        kind = "error" if failed else kind
         lane.spans.append(Span(kind, begun[0], at, begun[1], lane.steps[-1].seq))

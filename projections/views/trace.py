@@ -6,15 +6,14 @@ or of a subagent that works beside others, names its agent, so a team's lines ca
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Literal
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from events import kinds as k
 from projections.state.messages import blocks
 from projections.state.names import is_subagent
+from projections.views.call import Calls, CallView
 from projections.views.display import count, dollars, duration, first_line, visible
 
 Kind = Literal[
@@ -27,20 +26,30 @@ INDENT = "    │ "
 class TraceLine(Struct, gc=False):
     kind: Kind
     agent: str
-    text: str
-    tool: str = ""
+    body: str
+    mark: str = ""  # comes before the body, such as `← text `
+    call: CallView | None = None  # the one that it begins or ends
     depth: int = 0
     label: str = ""  # the agent's name, when depth alone does not say who it is
+
+    @property
+    def text(self) -> str:
+        return self.mark + self.body
+
+    @property
+    def tool(self) -> str:
+        return self.call.tool if self.call else ""
 
     @property
     def margin(self) -> str:
         return f"{INDENT * self.depth}[{self.label}] " if self.label else INDENT * self.depth
 
     def __str__(self) -> str:
-        if not (self.depth or self.label or "\n" in self.text):
-            return self.text
+        text = self.mark + self.body
+        if not (self.depth or self.label or "\n" in text):
+            return text
         margin = self.margin
-        return margin + self.text.replace("\n", f"\n{margin}  ")
+        return margin + text.replace("\n", f"\n{margin}  ")
 
 
 class Tally(Struct):
@@ -51,14 +60,6 @@ class Tally(Struct):
     size: int = 0  # tokens of M at the latest turn
     grown: int = 0
     kept_out: int = 0  # how much the M of its subagents and colleagues grew
-
-
-def arguments(input: Raw) -> str:
-    """A call's JSON, spaced, and with its letters unescaped."""
-    if b"\\u" in (data := bytes(input)):
-        with suppress(ValueError, RecursionError):
-            data = msgspec.json.encode(msgspec.json.decode(data))
-    return msgspec.json.format(data, indent=0).decode(errors="replace")
 
 
 class Trace:
@@ -77,7 +78,7 @@ class Trace:
         self.tasks: set[int] = set()  # open requests that a parent gave
         self.helpers: set[str] = set()  # the root's subagents at work
         self.crowded = False  # several worked at once, and some still do
-        self.tools: dict[tuple[str, str], str] = {}  # of each open call
+        self.calls = Calls()
 
     def parent(self, agent: str) -> str:
         return self.parents.get(agent) or agent.rpartition("#")[0]
@@ -98,9 +99,12 @@ class Trace:
         if type(event) is k.ModelTurn:
             lines = self._turn(event)
         elif type(event) is k.ToolReturned:
-            lines = [self._observation(event)]
+            lines = [self._observation(agent, self.calls.returned(event))]
+        elif type(event) is k.ProgramReported and event.kind == "said":
+            lines = [self._words(agent, event.text)]
         else:
-            lines = [TraceLine(kind, agent, text) for kind, text in self._other(event)]
+            lines = [self._call(agent, call) for call in self.calls.feed(event)]
+            lines += [TraceLine(kind, agent, text) for kind, text in self._other(event)]
         if (depth := self.depth(agent)) is None:
             return []
         if depth:
@@ -115,29 +119,33 @@ class Trace:
             tally.grown += size - tally.size
         tally.turns += 1
         tally.size = size
-        head = f"turn {tally.turns}   {turn.seconds:.1f} s   {size} input tokens"
-        lines = [TraceLine("turn", turn.agent, head)]
+        figures = f"   {turn.seconds:.1f} s   {size} input tokens"
+        lines = [TraceLine("turn", turn.agent, figures, f"turn {tally.turns}")]
         if turn.summary:
             return lines
         for block in blocks(turn.content):
             if block.type == "tool_use":
-                self.tools[turn.agent, block.id] = block.name
-                call = self.cut(f"{block.name} {arguments(block.input)}")
-                lines.append(TraceLine("call", turn.agent, f"← call {call}", block.name))
+                lines.append(self._call(turn.agent, self.calls.asked(turn.agent, block)))
             elif block.type == "text" and block.text.strip():
-                lines.append(TraceLine("text", turn.agent, f"← text {self.cut(block.text)}"))
+                lines.append(self._words(turn.agent, block.text))
         if turn.stop not in ("end_turn", "tool_use"):
             why = self.cut(f"{turn.stop} {turn.detail}".strip())
             lines.append(TraceLine("warning", turn.agent, f"! the reply ended early: {why}"))
         return lines
 
-    def _observation(self, event: k.ToolReturned) -> TraceLine:
-        tool = self.tools.pop((event.agent, event.call), "")
-        kind: Kind = "error" if event.error else "observation"
-        text = self.cut(event.text)
-        if event.exit and f"exit {event.exit}" not in text:
-            text += f" (exit {event.exit})"
-        return TraceLine(kind, event.agent, f"→ {kind} {text}", tool)
+    def _words(self, agent: str, text: str) -> TraceLine:
+        return TraceLine("text", agent, self.cut(text), "← text ")
+
+    def _call(self, agent: str, call: CallView) -> TraceLine:
+        mark = f"← {call.by} " if call.by_user else "← call "
+        return TraceLine("call", agent, self.cut(f"{call.tool} {call.arguments}"), mark, call)
+
+    def _observation(self, agent: str, call: CallView) -> TraceLine:
+        kind: Kind = "error" if call.state == "failed" else "observation"
+        text = self.cut(call.output)
+        if call.exit and f"exit {call.exit}" not in text:  # said once
+            text += f" (exit {call.exit})"
+        return TraceLine(kind, agent, text, f"→ {kind} ", call)
 
     def _other(self, event: k.Event) -> Iterator[tuple[Kind, str]]:
         match event:
@@ -158,12 +166,6 @@ class Trace:
                     yield "request", f"request {event.request}{origin}: {self.cut(event.text)}"
             case k.ResultReturned():
                 yield from self._result(event)
-            case k.CallRelayed():
-                self.tools[event.agent, event.call] = event.name
-                call = self.cut(f"{event.name} {arguments(event.input)}")
-                yield "call", f"← {event.by if event.by in ('check', 'setup') else 'call'} {call}"
-            case k.ProgramReported(kind="said"):
-                yield "text", f"← text {self.cut(event.text)}"
             case k.QuestionAsked():
                 yield "question", f"? {self.cut(event.text)}"
             case _:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from events.codec import blob_id
-from events.values import Change, Plan
+from events.values import Change, Facts, Plan
 from tools.files import atomic, paths
-from tools.files.preview import unified_diff
+from tools.files.preview import line_counts, unified_diff
 from tools.files.secrets import MASK, holds_secret, mask
 from tools.files.seen import Seen
 from tools.files.text import encoding_of, plain, readable
@@ -71,10 +71,12 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
             atomic.recover(place, change.before, change.after, context.job)
         old = atomic.read(place)
         bodies = [old.data] if old.id else []
+        texts = None  # unknown if it landed before a crash
         if old.id != change.after:
             if old.id != change.before:
                 raise _changed(place, old, context)
-            data = _rewritten(call, rewrite, old, place, context)[2]
+            before, after, data = _rewritten(call, rewrite, old, place, context)
+            texts = before, after
             bodies.append(data)
             if not place.secret:
                 _keep_for_undo(old, data, context)
@@ -89,7 +91,13 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
         seen=seen,
         changes=(change,),
         bodies=[] if place.secret else bodies,
+        facts=_facts(place, *texts, context) if texts and not place.secret else None,
     )
+
+
+def _facts(place: paths.Place, before: str, after: str, context: Context) -> Facts:
+    added, removed = line_counts(before, after)
+    return Facts(added=added, removed=removed, diff=_preview(place, before, after, context))
 
 
 def _keep_for_undo(old: atomic.Version, new: bytes, context: Context) -> None:

@@ -16,15 +16,16 @@ NOTE_BYTES = 250
 class Page(NamedTuple):
     text: str
     last: float = WHOLE  # the last line that it shows whole, unless it reaches the end
+    lines: int = 0  # how many it shows whole
 
 
 def page(text: str, first: int, count: int | None, context: Context) -> Page:
     """A page of a text that is all in memory."""
+    total = text.count("\n") + (not text.endswith("\n"))
     if first == 1 and count is None and len(text) <= context.max_output_bytes:
         whole = _show(text, context)
         if len(whole.encode()) <= context.max_output_bytes:
-            return Page(whole)
-    total = text.count("\n") + (not text.endswith("\n"))
+            return Page(whole, lines=total)
     return page_of_chunks((text,), first, count, context, f" of {total}")
 
 
@@ -50,11 +51,11 @@ def page_of_chunks(
         )
     shown = _show(window[:taken], context)
     if taken == len(window):
-        return Page(shown)
+        return Page(shown, lines=lines)
     last = first + lines - 1
     shown = shown.removesuffix("\n")
     note = f"[Cut: lines {first}-{last}{of_total}. Go on with desde={last + 1}.]"
-    return Page(f"{shown}\n{note}", last)
+    return Page(f"{shown}\n{note}", last, lines)
 
 
 def _window(chunks: Iterable[str], first: int, size: int) -> str:

@@ -1,27 +1,47 @@
 """An edit's diff. difflib is quadratic at worst, so it sees only the part that changed."""
 
 import difflib
+import io
 import re
 from bisect import bisect_left
 
 MAX_COMPARED_LINES = 1_000  # of each side
 CONTEXT_LINES = 3
+MAX_COUNTED_PAIRS = 10**9  # of lines; about 0.1 s
 
 _HUNK_START = re.compile(r"(?<=[-+])\d+")
 
 
 def unified_diff(path: str, old: str, new: str) -> str:
-    start = _same_lines(old, new)
-    skipped = old.count("\n", 0, start)
-    old, new = old[start:], new[start:]
-    end = max(0, _same_lines(old[::-1], new[::-1]) - 1)  # the line end before them stays
-    old, new = old[: len(old) - end], new[: len(new) - end]
+    skipped, old, new = _differing(old, new)
     diff = "".join(
         _HUNK_START.sub(lambda n: str(int(n[0]) + skipped), line) if line[0] == "@" else line
         for line in difflib.unified_diff(_lines(old), _lines(new), f"a/{path}", f"b/{path}")
     )
     left = max(old.count("\n"), new.count("\n")) - MAX_COMPARED_LINES
     return diff + f"[... {left} more lines not compared ...]\n" if left > 0 else diff
+
+
+def line_counts(old: str, new: str) -> tuple[int, int] | tuple[None, None]:
+    """How many lines the shortest diff adds and removes, unless that takes too long to find."""
+    from rapidfuzz.distance import LCSseq
+
+    before, after = (
+        io.StringIO(text, newline="\n").readlines() for text in _differing(old, new)[1:]
+    )
+    if len(before) * len(after) > MAX_COUNTED_PAIRS:
+        return None, None
+    kept = LCSseq.similarity(before, after)
+    return len(after) - kept, len(before) - kept
+
+
+def _differing(old: str, new: str) -> tuple[int, str, str]:
+    """How many lines are skipped, then each text's part that differs, with the lines around it."""
+    start = _same_lines(old, new)
+    skipped = old.count("\n", 0, start)
+    old, new = old[start:], new[start:]
+    end = max(0, _same_lines(old[::-1], new[::-1]) - 1)  # the line end before them stays
+    return skipped, old[: len(old) - end], new[: len(new) - end]
 
 
 def _same_lines(one: str, other: str) -> int:

@@ -1,0 +1,175 @@
+"""What a tool call did, as fields. Every interface draws its calls from this one view.
+
+Texts are as logged: whoever prints one makes it visible, and cuts it to fit.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from events import kinds as k
+from events.values import Facts
+from projections.state.calls import subject_of
+from projections.state.messages import Block, blocks
+from projections.views.display import brief, count
+
+State = Literal["open", "done", "failed"]
+
+VERBS = {
+    "leer": "read",
+    "buscar": "search",
+    "editar": "edit",
+    "escribir": "write",
+    "ejecutar": "run",
+    "delegar": "delegate",
+    "abrir": "open",
+    "decir": "tell",
+    "mirar": "look at",
+    "despedir": "dismiss",
+    "integrar": "integrate",
+    "conversar": "ask",
+}
+# The first release logged this fact only as a sentence, so the wording is part of the log's format.
+_RELEASED_UNRECORDED = "[orq could not record which files this changed]\n"
+_NO_FACTS = Facts()
+
+
+class CallView(Struct, frozen=True, gc=False):
+    """What takes work to find is a property, since most lines of a long replay need none of it."""
+
+    id: str
+    tool: str = ""  # empty if it began before the first event that was read
+    input: bytes = b"{}"
+    by: Literal["model", "check", "setup", "program", "own"] = "model"
+    subject_argument: str | None = None
+    result: k.ToolReturned | None = None
+
+    @property
+    def by_user(self) -> bool:
+        """The user's own command: `--check`, or a worktree's set-up."""
+        return self.by in ("check", "setup")
+
+    @property
+    def name(self) -> str:
+        return self.by if self.by_user else self.tool
+
+    @property
+    def verb(self) -> str:
+        """In English. A tool that has none goes by its name."""
+        return VERBS.get(self.name, self.name)
+
+    @property
+    def subject(self) -> str:
+        with suppress(ValueError, RecursionError):  # arguments may be of any shape
+            return subject_of(self.tool, self.input, self.subject_argument)
+        return ""
+
+    @property
+    def arguments(self) -> str:
+        """Its JSON, spaced, and with its letters unescaped."""
+        data = self.input
+        if b"\\u" in data:
+            with suppress(ValueError, RecursionError):
+                data = msgspec.json.encode(msgspec.json.decode(data))
+        return msgspec.json.format(data, indent=0).decode(errors="replace")
+
+    @property
+    def state(self) -> State:
+        if not self.result:
+            return "open"
+        return "failed" if self.result.error else "done"
+
+    @property
+    def output(self) -> str:
+        """All that the model was told."""
+        return self.result.text if self.result else ""
+
+    @property
+    def exit(self) -> int | None:
+        return self.result.exit if self.result else None
+
+    @property
+    def facts(self) -> Facts:
+        return facts_of(self.result) if self.result else _NO_FACTS
+
+    @property
+    def diff(self) -> str:
+        return self.facts.diff
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that it changed."""
+        return [change.path for change in self.result.changes] if self.result else []
+
+    @property
+    def outcome(self) -> str:
+        """One line, such as `54 lines`, `+1 -1` or `298 passed`. Empty while it is open."""
+        facts = self.facts
+        if self.exit is not None:
+            last = brief(facts.last_line)
+            if last and not self.exit:
+                return last
+            return f"{last} (exit {self.exit})" if last else f"exit {self.exit}"
+        if facts.last_line:
+            return "no exit status"
+        if facts.added is not None:
+            return f"+{facts.added} -{facts.removed}"
+        if facts.lines is not None:
+            return count(facts.lines, "line")
+        if facts.matches is not None:
+            return "1 match" if facts.matches == 1 else f"{facts.matches} matches"
+        return brief(self.output.lstrip().partition("\n")[0])
+
+    def tail(self, rows: int) -> tuple[list[str], bool]:
+        """The last rows of its output that say something, and whether others come before them."""
+        said = [row.rstrip() for row in self.output.split("\n") if row.strip(" \r-=")]
+        return said[-rows:], len(said) > rows
+
+
+def facts_of(result: k.ToolReturned) -> Facts:
+    if result.facts:
+        return result.facts
+    return Facts(unrecorded=True) if result.text.startswith(_RELEASED_UNRECORDED) else _NO_FACTS
+
+
+class Calls:
+    """Pairs each call with its result. Feed it one session's events in order, from any point."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[str, str], CallView] = {}
+        self._subjects: dict[str, Mapping[str, str]] = {}  # by agent
+
+    def feed(self, event: k.Event) -> list[CallView]:
+        """The calls that the event begins or ends."""
+        match event:
+            case k.ModelTurn() if not event.summary:
+                uses = (block for block in blocks(event.content) if block.type == "tool_use")
+                return [self.asked(event.agent, use) for use in uses]
+            case k.ToolReturned():
+                return [self.returned(event)]
+            case k.CallRelayed():
+                view = CallView(event.call, event.name, bytes(event.input), event.by)
+                return [self._begin(event.agent, view)]
+            case k.AgentOpened() | k.DelegationSpawned() | k.AgentMoved():
+                self._subjects[event.agent] = event.profile.prompt.subjects
+            case k.MemoryCleared():
+                self._subjects[event.agent] = event.prompt.subjects
+        return []
+
+    def asked(self, agent: str, use: Block) -> CallView:
+        """In place of `feed`, for one that reads a turn's blocks itself."""
+        return self._begin(agent, CallView(str(use.id), str(use.name), bytes(use.input)))
+
+    def returned(self, result: k.ToolReturned) -> CallView:
+        begun = self._open.pop((result.agent, result.call), None) or CallView(result.call)
+        return replace(begun, result=result)
+
+    def _begin(self, agent: str, view: CallView) -> CallView:
+        if agent in self._subjects:
+            view = replace(view, subject_argument=self._subjects[agent].get(view.tool))
+        self._open[agent, view.id] = view
+        return view
