@@ -1,4 +1,4 @@
-# Each target installs what it needs into .venv.
+# Each target installs what it needs into .venv, and `lint` into node_modules too.
 PYTHON ?= python3
 BIN := .venv/bin
 # Speech needs onnxruntime, whose tested version has no build for Python 3.15.
@@ -14,17 +14,22 @@ demo: .venv/.core
 test: .venv/.all
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
-lint: .venv/.all
+lint: .venv/.all node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc
 
 soak: .venv/.all
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 bench: .venv/.all
 	$(BIN)/python benchmarks/all.py $(ARGS)
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --ignore-scripts
 
 # pip comes last, so a .venv that a failure left half made is made again.
 $(BIN)/pip:

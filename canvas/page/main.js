@@ -19,7 +19,8 @@ let daemonWasDown = false;
 
 function showTheme() {
   const { theme = "system" } = settings;
-  document.documentElement.dataset.theme = theme === "system" ? (prefersDark.matches ? "dark" : "light") : theme;
+  document.documentElement.dataset.theme =
+    theme === "system" ? (prefersDark.matches ? "dark" : "light") : theme;
   restyleTerminals();
 }
 
@@ -61,7 +62,12 @@ fill(
   iconButton("fit", t("fit"), showEverything),
   iconButton("tidy", t("tidy"), tidy),
 );
-fill($("empty"), h("img", { src: "icon.svg", alt: "" }), h("h1", {}, t("noAgents")), h("p", {}, t("noAgentsHint")));
+fill(
+  $("empty"),
+  h("img", { src: "icon.svg", alt: "" }),
+  h("h1", {}, t("noAgents")),
+  h("p", {}, t("noAgentsHint")),
+);
 document.documentElement.lang = language;
 $("board").ariaLabel = t("canvas");
 $("questions").ariaLabel = t("questions");

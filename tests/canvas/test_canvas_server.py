@@ -138,7 +138,8 @@ def test_only_a_later_requests_subagent_takes_the_place_of_a_finished_panel():
 
 def test_everything_that_the_page_says_has_words_in_both_languages():
     text = r'\s*"(.+?)",?\s*'
-    entries = re.findall(rf'"?([\w.]+)"?: \[{text},{text}\]', (PAGE / "base/words.js").read_text())
+    entry = rf'"?([\w.]+)"?: \[{text},{text},?\s*\]'
+    entries = re.findall(entry, (PAGE / "base/words.js").read_text())
     for key, english, spanish in entries:
         assert sorted(re.findall(r"\{\d}", english)) == sorted(re.findall(r"\{\d}", spanish)), key
     code = "".join(file.read_text() for file in PAGE.rglob("*.js"))

@@ -2,6 +2,9 @@
 
 export const $ = (id) => document.getElementById(id);
 
+/** The element that an event happened on. */
+export const targetOf = (event) => /** @type {HTMLElement} */ (event.target);
+
 /** `h("p.note", {title, onclick}, ...children)`. Falsy children and `false` attributes are left out. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -31,7 +34,8 @@ export function svg(tag, attributes = {}) {
 }
 
 const ICONS = {
-  agents: "M8 9.5a3 3 0 1 0 0-6 3 3 0 0 0 0 6zM2.5 16.5c0-6 11-6 11 0M13.5 4a3 3 0 0 1 0 5M15.5 12.5q2 1.2 2 4",
+  agents:
+    "M8 9.5a3 3 0 1 0 0-6 3 3 0 0 0 0 6zM2.5 16.5c0-6 11-6 11 0M13.5 4a3 3 0 0 1 0 5M15.5 12.5q2 1.2 2 4",
   alert: "M10 3.5 2.5 16.5h15zM10 8.5V12M10 14.2v.1",
   check: "m4.5 10.5 3.5 3.5 7.5-8",
   close: "m5.5 5.5 9 9m0-9-9 9",
@@ -42,7 +46,8 @@ const ICONS = {
   minus: "M5 10h10",
   plus: "M5 10h10M10 5v10",
   send: "M10 16V4.5M5 9.5l5-5 5 5",
-  settings: "M3 6.5h7m4 0h3M3 13.5h3m4 0h7M10 6.5a2 2 0 1 0 4 0 2 2 0 0 0-4 0M6 13.5a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
+  settings:
+    "M3 6.5h7m4 0h3M3 13.5h3m4 0h7M10 6.5a2 2 0 1 0 4 0 2 2 0 0 0-4 0M6 13.5a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
   shell: "m4 6 4 4-4 4M10.5 14.5H16",
   stop: "M6 6h8v8H6z",
   subagent: "M9 14a5 5 0 1 0 0-10 5 5 0 0 0 0 10zm3.7-1.3 3.8 3.8",
@@ -50,7 +55,11 @@ const ICONS = {
 };
 
 export function icon(name) {
-  const element = svg("svg", { class: `icon ${name}-icon`, viewBox: "0 0 20 20", "aria-hidden": true });
+  const element = svg("svg", {
+    class: `icon ${name}-icon`,
+    viewBox: "0 0 20 20",
+    "aria-hidden": true,
+  });
   element.append(svg("path", { d: ICONS[name] }));
   return element;
 }
@@ -63,7 +72,8 @@ export function named(element, label) {
   return element;
 }
 
-export const iconButton = (name, label, onclick) => named(button(".tool", onclick, icon(name)), label);
+export const iconButton = (name, label, onclick) =>
+  named(button(".tool", onclick, icon(name)), label);
 
 const GOLDEN_ANGLE = 137.5;
 const hues = new Map();
@@ -75,7 +85,11 @@ export function hueOf(name) {
 }
 
 export function avatar(name) {
-  return h("span.avatar", { style: `--hue:${hueOf(name)}`, "aria-hidden": true, "data-initial": [...name][0] });
+  return h("span.avatar", {
+    style: `--hue:${hueOf(name)}`,
+    "aria-hidden": true,
+    "data-initial": [...name][0],
+  });
 }
 
 /** Calls `move(dx, dy)` while the pointer that went down in `start` is held, then `end()`. */
@@ -91,4 +105,9 @@ export function drag(start, move, end) {
   });
 }
 
-export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+export const ARROWS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};

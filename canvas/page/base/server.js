@@ -25,7 +25,8 @@ export async function ask(action, body = {}, query = {}) {
   throw new Error(answer.reason ? t(answer.reason, answer.error) : answer.error);
 }
 
-export const on = (type, listener) => listeners.addEventListener(type, (event) => listener(event.detail));
+export const on = (type, listener) =>
+  listeners.addEventListener(type, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 const announce = (type, detail) => listeners.dispatchEvent(new CustomEvent(type, { detail }));
 
 let socket;
@@ -36,7 +37,9 @@ export function tell(message) {
 
 export function connect() {
   socket = socketTo("/live");
-  socket.onmessage = ({ data }) => JSON.parse(data).forEach(([type, detail]) => announce(type, detail));
+  socket.onmessage = ({ data }) => {
+    for (const [type, detail] of JSON.parse(data)) announce(type, detail);
+  };
   socket.onclose = () => {
     announce("closed");
     setTimeout(connect, RECONNECT_MS);

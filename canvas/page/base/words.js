@@ -1,7 +1,8 @@
 // Every word of the page, in English and Spanish. The browser's language chooses.
 
 export const language =
-  navigator.languages.map((tag) => tag.slice(0, 2)).find((code) => ["en", "es"].includes(code)) ?? "en";
+  navigator.languages.map((tag) => tag.slice(0, 2)).find((code) => ["en", "es"].includes(code)) ??
+  "en";
 
 /** The words for `key`, with each `{0}`, `{1}`… replaced by a value. */
 export function t(key, ...values) {
@@ -99,7 +100,10 @@ const WORDS = {
   goTo: ["Go to {0}", "Ir a {0}"],
 
   order: ["Command bar", "Barra de órdenes"],
-  orderHint: ["Say who does what: “Ana, fix the failing test”", "Di quién hace qué: «Ana, arregla el test que falla»"],
+  orderHint: [
+    "Say who does what: “Ana, fix the failing test”",
+    "Di quién hace qué: «Ana, arregla el test que falla»",
+  ],
   send: ["Send", "Enviar"],
   sendNow: ["Send now", "Enviar ya"],
   edit: ["Edit", "Editar"],
@@ -129,7 +133,10 @@ const WORDS = {
   "unclear.no_topic": ["Say what they should talk about.", "Di de qué deben hablar."],
   "unclear.unknown_agent": ["No agent has that name.", "Ningún agente se llama así."],
   "unclear.unknown_project": ["No project has that name.", "Ningún proyecto se llama así."],
-  "unclear.same_project": ["A line joins agents of two projects.", "Una línea une agentes de dos proyectos."],
+  "unclear.same_project": [
+    "A line joins agents of two projects.",
+    "Una línea une agentes de dos proyectos.",
+  ],
   "unclear.other_project": [
     "That agent works in another project. Switch to it first.",
     "Ese agente trabaja en otro proyecto. Cambia primero a ese proyecto.",
@@ -143,13 +150,25 @@ const WORDS = {
     "The speech model is missing. Choose one in Settings, or type the order. {0}",
     "Falta el modelo de voz. Elige uno en Ajustes o escribe la orden. {0}",
   ],
-  "speech.bad_audio": ["The recording cannot be read. Try again.", "No se puede leer la grabación. Prueba otra vez."],
-  "speech.too_long": ["A spoken order lasts a minute at most.", "Una orden dictada dura un minuto como mucho."],
+  "speech.bad_audio": [
+    "The recording cannot be read. Try again.",
+    "No se puede leer la grabación. Prueba otra vez.",
+  ],
+  "speech.too_long": [
+    "A spoken order lasts a minute at most.",
+    "Una orden dictada dura un minuto como mucho.",
+  ],
   speak: ["Speak an order", "Dictar una orden"],
-  listening: ["Listening… pause or press again to finish", "Escuchando… haz una pausa o pulsa otra vez"],
+  listening: [
+    "Listening… pause or press again to finish",
+    "Escuchando… haz una pausa o pulsa otra vez",
+  ],
   transcribing: ["Working out the words…", "Transcribiendo…"],
   downloading: ["Downloading the speech model… {0}%", "Descargando el modelo de voz… {0} %"],
-  silence: ["Nothing was heard. Try again, nearer the microphone.", "No se oyó nada. Prueba más cerca del micrófono."],
+  silence: [
+    "Nothing was heard. Try again, nearer the microphone.",
+    "No se oyó nada. Prueba más cerca del micrófono.",
+  ],
   noMicrophone: [
     "No microphone was found. Connect one, or type the order.",
     "No hay micrófono. Conecta uno o escribe la orden.",
@@ -193,7 +212,10 @@ const WORDS = {
     "The daemon was stopped. Run “orq daemon”, and the canvas will catch up.",
     "El daemon está detenido. Ejecuta «orq daemon» y el canvas se pondrá al día.",
   ],
-  daemonBack: ["The daemon restarted. The canvas is up to date.", "El daemon se reinició. El canvas está al día."],
+  daemonBack: [
+    "The daemon restarted. The canvas is up to date.",
+    "El daemon se reinició. El canvas está al día.",
+  ],
   canvasDown: [
     "The canvas has stopped; the agents go on. Run “orq canvas” to open it again.",
     "El canvas se ha detenido; los agentes siguen. Ejecuta «orq canvas» para abrirlo de nuevo.",

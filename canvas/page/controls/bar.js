@@ -8,10 +8,17 @@ import { change, settings } from "./settings.js";
 import { complain } from "../base/toasts.js";
 import { language, t } from "../base/words.js";
 
-const input = h("input", { "aria-label": t("order"), placeholder: t("orderHint"), autocomplete: "off" });
+const input = h("input", {
+  "aria-label": t("order"),
+  placeholder: t("orderHint"),
+  autocomplete: "off",
+});
 const microphone = iconButton("mic", t("speak"), speak);
 const switchSubagents = () => change("canvas.subagents", !settings["canvas.subagents"]);
-const subagents = named(button(".quiet", switchSubagents, icon("subagent"), t("subagents")), t("showSubagents"));
+const subagents = named(
+  button(".quiet", switchSubagents, icon("subagent"), t("subagents")),
+  t("showSubagents"),
+);
 let dictation; // the one in hand: {recording, label, heard, downloaded, cancelled}
 let typed = Promise.resolve();
 
@@ -37,7 +44,11 @@ async function submit(text) {
 
 /** While it listens it says so, though the model is on its way. */
 function showProgress({ label, heard, downloaded = 1 }) {
-  if (heard) setText(label, downloaded < 1 ? t("downloading", Math.floor(downloaded * 100)) : t("transcribing"));
+  if (heard)
+    setText(
+      label,
+      downloaded < 1 ? t("downloading", Math.floor(downloaded * 100)) : t("transcribing"),
+    );
 }
 
 async function takeDown(mine) {
@@ -67,7 +78,8 @@ async function takeDown(mine) {
 export async function speak() {
   if (dictation && !dictation.cancelled) return dictation.recording?.stop();
   cancelOrder(); // speaking again is how a misheard order is put right
-  const mine = (dictation = {});
+  const mine = { cancelled: false };
+  dictation = mine;
   await takeDown(mine).catch((error) => {
     if (mine.cancelled) return;
     closeOrder();
@@ -77,7 +89,13 @@ export async function speak() {
 }
 
 microphone.ariaPressed = false;
-fill($("bar"), input, subagents, microphone, named(h("button.primary", {}, icon("send")), t("send")));
+fill(
+  $("bar"),
+  input,
+  subagents,
+  microphone,
+  named(h("button.primary", {}, icon("send")), t("send")),
+);
 $("bar").addEventListener("submit", (event) => {
   event.preventDefault();
   const text = input.value.trim();

@@ -3,7 +3,7 @@
 import { focusBar, speak } from "./bar.js";
 import { agents, bringIntoSight, showEverything } from "../panels/board.js";
 import { panBy, zoomBy } from "../layout/camera.js";
-import { $, ARROWS } from "../base/dom.js";
+import { $, ARROWS, targetOf } from "../base/dom.js";
 import { cancelOrder } from "./order.js";
 import { focusQuestion } from "./questions.js";
 import { openSettings } from "./settings.js";
@@ -38,11 +38,14 @@ function leave(target) {
 }
 
 addEventListener("keydown", (event) => {
-  const { key, target } = event;
+  const { key } = event;
+  const target = targetOf(event);
   if (event.defaultPrevented || document.querySelector("dialog[open], :popover-open")) return;
   if (key === "Escape" || (key === "F6" && target.closest(".panel"))) leave(target);
-  else if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, textarea")) return;
-  else if (ARROWS[key] && !target.closest("#questions")) panBy(...ARROWS[key].map((way) => -way * PAN_STEP_PX));
+  else if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, textarea"))
+    return;
+  else if (ARROWS[key] && !target.closest("#questions"))
+    panBy(...ARROWS[key].map((way) => -way * PAN_STEP_PX));
   else if (Object.hasOwn(SHORTCUTS, key)) SHORTCUTS[key]();
   else return;
   event.preventDefault();

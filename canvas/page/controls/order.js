@@ -17,7 +17,11 @@ const KINDS = {
       toast([t(sent.created ? "created" : "sent", sent.agent), ...sent.warnings].join(" "));
     },
   }),
-  Act: ({ verb, agent }) => ({ who: agent, what: t(`act.${verb}`), go: () => ask(verb, { agent }) }),
+  Act: ({ verb, agent }) => ({
+    who: agent,
+    what: t(`act.${verb}`),
+    go: () => ask(verb, { agent }),
+  }),
   Talk: ({ agent, other, topic }) => ({
     who: `${agent} ↔ ${other}`,
     what: topic,
@@ -67,10 +71,12 @@ function addressee(order) {
 export function propose(order, text, source, giveBack) {
   const go = (chosen) => {
     closeOrder();
-    KINDS[chosen.type](chosen).go().catch((error) => {
-      complain(error);
-      giveBack();
-    });
+    KINDS[chosen.type](chosen)
+      .go()
+      .catch((error) => {
+        complain(error);
+        giveBack();
+      });
   };
   const heard = h("p.heard", {}, h("b", {}, t(source)), " ", text);
   const edit = button(".plain", () => cancelOrder() && giveBack(), t("edit"));
@@ -78,17 +84,34 @@ export function propose(order, text, source, giveBack) {
   if (order.type === "Unclear") {
     show([heard, h("p.flag", {}, icon("alert"), t(`unclear.${order.reason}`)), choices()]);
   } else if (order.type === "Which") {
-    const options = order.options.map((option) => button(".item", () => go(option), addressee(option)));
-    show([heard, h("h3", {}, t(options.length > 1 ? "which" : "confirm")), h("div.options", {}, options), choices()]);
-    $("order").querySelector(".options").tabIndex = -1;
-    $("order").querySelector(".options").focus();
+    const options = order.options.map((option) =>
+      button(".item", () => go(option), addressee(option)),
+    );
+    show([
+      heard,
+      h("h3", {}, t(options.length > 1 ? "which" : "confirm")),
+      h("div.options", {}, options),
+      choices(),
+    ]);
+    /** @type {HTMLElement} */
+    const list = $("order").querySelector(".options");
+    list.tabIndex = -1;
+    list.focus();
   } else {
     const countdown = h("span.countdown");
     const send = () => go(order);
-    show([heard, h("div", {}, addressee(order)), choices(button(".primary", send, t("sendNow"))), countdown], {
-      sendNow: send,
-      timer: setTimeout(send, COUNTDOWN_MS[source]),
-    });
+    show(
+      [
+        heard,
+        h("div", {}, addressee(order)),
+        choices(button(".primary", send, t("sendNow"))),
+        countdown,
+      ],
+      {
+        sendNow: send,
+        timer: setTimeout(send, COUNTDOWN_MS[source]),
+      },
+    );
     countdown.animate({ scale: ["1 1", "0 1"] }, COUNTDOWN_MS[source]);
   }
 }

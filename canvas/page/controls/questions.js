@@ -6,6 +6,7 @@ import { ask } from "../base/server.js";
 import { complain } from "../base/toasts.js";
 import { t } from "../base/words.js";
 
+/** @type {[RegExp, string][]} */
 const DIFF_CLASSES = [
   [/^(@@|--- |\+\+\+ )/, "hunk"],
   [/^\+/, "added"],
@@ -17,7 +18,11 @@ const cards = new Map();
 function preview({ preview, tool }) {
   const isDiff = tool !== "ejecutar" && /^@@ /m.test(preview);
   const classOf = (line) => DIFF_CLASSES.find(([pattern]) => pattern.test(line))?.[1] ?? "same";
-  const lines = () => preview.trimEnd().split("\n").map((line) => h(`span.${classOf(line)}`, {}, `${line}\n`));
+  const lines = () =>
+    preview
+      .trimEnd()
+      .split("\n")
+      .map((line) => h(`span.${classOf(line)}`, {}, `${line}\n`));
   return h("pre", { tabindex: 0 }, isDiff ? lines() : preview);
 }
 
@@ -31,7 +36,11 @@ const call = ({ tool, subject, preview, guards }) => [
 function terms({ line, missing }) {
   const facts = { topic: line.topic, balance: t("messages", line.granted), missing };
   const rows = Object.entries(facts).filter(([, fact]) => fact);
-  return h("dl", {}, rows.flatMap(([key, fact]) => [h("dt", {}, t(key)), " ", h("dd", {}, fact), " "]));
+  return h(
+    "dl",
+    {},
+    rows.flatMap(([key, fact]) => [h("dt", {}, t(key)), " ", h("dd", {}, fact), " "]),
+  );
 }
 
 function card(question) {
@@ -44,8 +53,16 @@ function card(question) {
       label,
     );
   const other = line && (line.asker.session === question.session ? line.peer : line.asker);
-  const title = t(`ask.${kind}`, agent, other && `${other.agent} (${other.project.split("/").at(-1)})`);
-  const visit = button(".tool", () => agents.has(agent) && approach(agents.get(agent)), avatar(agent));
+  const title = t(
+    `ask.${kind}`,
+    agent,
+    other && `${other.agent} (${other.project.split("/").at(-1)})`,
+  );
+  const visit = button(
+    ".tool",
+    () => agents.has(agent) && approach(agents.get(agent)),
+    avatar(agent),
+  );
   return h(
     "article.card",
     { "data-question": id, "aria-label": title, tabindex: -1 },
@@ -53,11 +70,22 @@ function card(question) {
       "header",
       {},
       named(visit, t("goTo", agent)),
-      h("div.title", {}, h("h3", {}, title), chain.length > 1 && h("p.about", {}, chain.join(" › "))),
+      h(
+        "div.title",
+        {},
+        h("h3", {}, title),
+        chain.length > 1 && h("p.about", {}, chain.join(" › ")),
+      ),
     ),
     line ? terms(question) : call(question),
     question.preview && preview(question),
-    rules.length && h("p.rules", {}, t("alwaysSaves"), rules.flatMap((rule) => [" ", h("code", {}, rule)])),
+    rules.length &&
+      h(
+        "p.rules",
+        {},
+        t("alwaysSaves"),
+        rules.flatMap((rule) => [" ", h("code", {}, rule)]),
+      ),
     note,
     h(
       "div.choices",
@@ -71,7 +99,9 @@ function card(question) {
 
 /** A card that comes or moves takes no click at first: the pointer was there for something else. */
 function settle(element) {
-  element.querySelector(".choices").animate({ pointerEvents: ["none", "none"], opacity: [0.3, 1] }, SETTLE_MS);
+  element
+    .querySelector(".choices")
+    .animate({ pointerEvents: ["none", "none"], opacity: [0.3, 1] }, SETTLE_MS);
 }
 
 export function showQuestions(questions) {
@@ -86,8 +116,10 @@ export function showQuestions(questions) {
   for (const question of questions) {
     if (!cards.has(question.id)) cards.set(question.id, $("questions").appendChild(card(question)));
   }
-  [...cards].forEach(([id, element], place) => id !== before[place] && settle(element));
+  for (const [place, [id, element]] of [...cards].entries()) {
+    if (id !== before[place]) settle(element);
+  }
   if (!before.length !== !cards.size) reframe();
 }
 
-export const focusQuestion = () => $("questions").firstChild?.focus();
+export const focusQuestion = () => cards.values().next().value?.focus();

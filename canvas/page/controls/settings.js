@@ -7,6 +7,7 @@ import { t } from "../base/words.js";
 
 const LINE_BALANCES = [2, 4, 6, 10, 20];
 const THEMES = ["system", "light", "dark"];
+/** @type {[string, string][]} */
 const KEYS = [
   ["/", "order"],
   ["M", "speak"],
@@ -22,7 +23,7 @@ const KEYS = [
   ["?", "settings"],
 ];
 
-const dialog = $("settings");
+const dialog = /** @type {HTMLDialogElement} */ ($("settings"));
 const problem = h("p.flag", { role: "alert" });
 export const settings = {};
 
@@ -37,7 +38,11 @@ export function change(key, value) {
 
 function choose(key, values, label) {
   const onchange = ({ target }) => change(key, values[target.selectedIndex]);
-  return h("select", { onchange }, values.map((value) => h("option", { value }, label(value))));
+  return h(
+    "select",
+    { onchange },
+    values.map((value) => h("option", { value }, label(value))),
+  );
 }
 
 const controls = {
@@ -62,17 +67,38 @@ function show() {
 
 function row(key, label, hint) {
   controls[key].ariaLabel = t(label);
-  return h("label.row", {}, h("span", {}, t(label), hint && h("small", {}, t(hint))), controls[key]);
+  return h(
+    "label.row",
+    {},
+    h("span", {}, t(label), hint && h("small", {}, t(hint))),
+    controls[key],
+  );
 }
 
-const section = (title, ...rows) => h("section", { "aria-label": t(title) }, h("h3", {}, t(title)), ...rows);
-const keyRow = ([keys, label]) => h("li", {}, t(label), h("span", {}, keys.split(" ").map((key) => h("kbd", {}, key))));
+const section = (title, ...rows) =>
+  h("section", { "aria-label": t(title) }, h("h3", {}, t(title)), ...rows);
+const keyRow = ([keys, label]) =>
+  h(
+    "li",
+    {},
+    t(label),
+    h(
+      "span",
+      {},
+      keys.split(" ").map((key) => h("kbd", {}, key)),
+    ),
+  );
 
 dialog.ariaLabel = t("settings");
 dialog.setAttribute("closedby", "any");
 fill(
   dialog,
-  h("header", {}, h("h2", {}, t("settings")), iconButton("close", t("close"), () => dialog.close())),
+  h(
+    "header",
+    {},
+    h("h2", {}, t("settings")),
+    iconButton("close", t("close"), () => dialog.close()),
+  ),
   problem,
   section(
     "agents",

@@ -22,7 +22,8 @@ let team = [];
 function menu(classes, opener, rows) {
   const list = h(`div.menu${classes}`, {
     popover: "auto",
-    onbeforetoggle: async ({ newState }) => newState === "open" && fill(list, await rows().catch(complain)),
+    onbeforetoggle: async ({ newState }) =>
+      newState === "open" && fill(list, await rows().catch(complain)),
     onclick: ({ target }) => target.closest("button") && list.hidePopover(),
   });
   opener.popoverTargetElement = list;
@@ -52,7 +53,9 @@ function agentRow(agent) {
 }
 
 async function agentRows() {
-  const { present = [], gone = [] } = Object.groupBy(team, (a) => (a.state === "dismissed" ? "gone" : "present"));
+  const { present = [], gone = [] } = Object.groupBy(team, (a) =>
+    a.state === "dismissed" ? "gone" : "present",
+  );
   return [
     !team.length && h("h3", {}, t("noAgents")),
     ...present.map(agentRow),
@@ -64,7 +67,11 @@ async function agentRows() {
 fill(
   $("top"),
   h("img", { src: "icon.svg", alt: "orq" }),
-  menu(".left", named(h("button.quiet", {}, projectName, icon("down")), t("projects")), projectRows),
+  menu(
+    ".left",
+    named(h("button.quiet", {}, projectName, icon("down")), t("projects")),
+    projectRows,
+  ),
   h("div.glance", {}, asking, working, cost),
   menu(".right", h("button.quiet", {}, icon("agents"), t("agents"), " ", count), agentRows),
   iconButton("settings", t("settings"), openSettings),

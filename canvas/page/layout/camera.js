@@ -1,6 +1,6 @@
 // Which part of the world is on screen. It frames everything until the user pans or zooms.
 
-import { $, drag } from "../base/dom.js";
+import { $, drag, targetOf } from "../base/dom.js";
 
 const MIN_ZOOM = 0.1;
 const MAX_ZOOM = 2;
@@ -71,7 +71,7 @@ export function zoomBy(factor, x = screen.width / 2, y = screen.height / 2) {
 export const panBy = (dx, dy) => look({ x: view.x + dx, y: view.y + dy, framing: false });
 
 board.addEventListener("pointerdown", (event) => {
-  if (event.target.closest(".panel") && event.button !== 1) return;
+  if (targetOf(event).closest(".panel") && event.button !== 1) return;
   const { x, y } = view;
   board.classList.add("panning");
   drag(

@@ -6,7 +6,8 @@ const SCREEN_SHAPE = 1.9; // a team grows this much wider than tall
 export const overlap = (a, b, gap = 0) =>
   a.x < b.x + b.w + gap && b.x < a.x + a.w + gap && a.y < b.y + b.h + gap && b.y < a.y + a.h + gap;
 
-export const contains = (a, b) => a.x <= b.x && a.y <= b.y && a.x + a.w >= b.x + b.w && a.y + a.h >= b.y + b.h;
+export const contains = (a, b) =>
+  a.x <= b.x && a.y <= b.y && a.x + a.w >= b.x + b.w && a.y + a.h >= b.y + b.h;
 
 export const isFree = (rect, taken) => !taken.some((other) => overlap(rect, other, GAP_PX / 4));
 
@@ -42,14 +43,23 @@ function packBlocks(sizes, columns, widthOf) {
       if (++block.x + w > columns) Object.assign(block, { x: 0, y: block.y + 1 });
     }
     blocks.push(block);
-    return Array.from({ length: size }, (_, i) => ({ x: block.x + (i % w), y: block.y + Math.floor(i / w), w: 1, h: 1 }));
+    return Array.from({ length: size }, (_, i) => ({
+      x: block.x + (i % w),
+      y: block.y + Math.floor(i / w),
+      w: 1,
+      h: 1,
+    }));
   });
 }
 
 /** Rects for teams of these sizes, as large as they can be in `area`. A few grow up to `most`. */
 export function pack(sizes, area, least, most) {
   const count = sizes.reduce((sum, size) => sum + size, 0);
-  const shapes = [(size) => Math.ceil(Math.sqrt(size)), (size) => Math.ceil(Math.sqrt(size * 2)), (size) => size];
+  const shapes = [
+    (size) => Math.ceil(Math.sqrt(size)),
+    (size) => Math.ceil(Math.sqrt(size * 2)),
+    (size) => size,
+  ];
   let best = { zoom: 0, cells: [] };
   for (let columns = Math.min(count, Math.ceil(Math.sqrt(count * 4))); columns > 0; columns--) {
     for (const shape of shapes) {
@@ -91,7 +101,9 @@ export function slideClear(rects, wedges) {
   const slid = new Map();
   for (const rect of rects.toSorted((a, b) => a.x - b.x)) {
     let moved = rect;
-    for (let hit; (hit = blocking.find((other) => overlap(moved, other))); ) {
+    while (true) {
+      const hit = blocking.find((other) => overlap(moved, other));
+      if (!hit) break;
       moved = { ...moved, x: hit.x + hit.w + GAP_PX };
     }
     if (moved !== rect) blocking.push(moved);

@@ -61,7 +61,16 @@ export class AgentPanel extends Panel {
     this.shellButton.ariaPressed = false;
     const dismissButton = iconButton("close", t("dismiss", name), () => this.dismiss());
     const title = h("div.title", {}, h("div", {}, h("h2", {}, name), chip), about);
-    fill(this.header, avatar(name), title, cost, this.stopButton, this.shellButton, dismissButton, badges);
+    fill(
+      this.header,
+      avatar(name),
+      title,
+      cost,
+      this.stopButton,
+      this.shellButton,
+      dismissButton,
+      badges,
+    );
     fill(
       this.summary,
       h("div", {}, avatar(name), h("strong", {}, name)),
@@ -76,7 +85,12 @@ export class AgentPanel extends Panel {
       scroll: (pages) => this.conversation.scroll(pages),
     });
     this.conversation = new Conversation(name, this.prompt.input);
-    this.talk = h("div.talk", {}, this.conversation.element, h("div.prompt", {}, this.prompt.input, detail));
+    this.talk = h(
+      "div.talk",
+      {},
+      this.conversation.element,
+      h("div.prompt", {}, this.prompt.input, detail),
+    );
     fill(this.body, this.talk);
   }
 
@@ -85,16 +99,24 @@ export class AgentPanel extends Panel {
     this.element.dataset.state = agent.state;
     for (const each of [chip, farChip]) showState(each, stateOf(agent));
     const origin = agent.parent && t("broughtBy", agent.parent);
-    setText(about, [agent.type || "orq", agent.model, agent.branch, origin].filter(Boolean).join(" · "));
+    setText(
+      about,
+      [agent.type || "orq", agent.model, agent.branch, origin].filter(Boolean).join(" · "),
+    );
     about.title = agent.folder;
     setText(cost, money(agent.usage.dollars));
     const doing = PHASES.includes(agent.detail) ? t(agent.detail) : agent.detail;
     setText(detail, [doing, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
-    setText(farDetail, (detail.title = detail.textContent));
+    detail.title = detail.textContent;
+    setText(farDetail, detail.textContent);
     setText(task, agent.task || t("noTask"));
     this.stopButton.hidden = !isBusy(agent);
     const lines = JSON.stringify(agent.lines);
-    if (lines !== this.lines) fill(badges, agent.lines.map((line) => lineBadge(agent, line)));
+    if (lines !== this.lines)
+      fill(
+        badges,
+        agent.lines.map((line) => lineBadge(agent, line)),
+      );
     this.lines = lines;
   }
 
@@ -124,8 +146,10 @@ export class AgentPanel extends Panel {
   async send(text) {
     const command = text.trim().match(/^\/\p{L}+$/u)?.[0];
     if (command && command !== "/clear") throw new Error(t("commands", command));
-    const sent = await (command ? ask("clear", { agent: this.name }) : ask("send", { agent: this.name, text }));
-    sent.warnings?.forEach((warning) => complain(new Error(warning)));
+    const sent = await (command
+      ? ask("clear", { agent: this.name })
+      : ask("send", { agent: this.name, text }));
+    for (const warning of sent.warnings ?? []) complain(new Error(warning));
   }
 
   stop() {

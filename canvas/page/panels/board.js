@@ -3,8 +3,17 @@
 import { ActivityPanel } from "./activity.js";
 import { AgentPanel } from "./agent.js";
 import { camera, clearArea, frame, isFar, look, view, visibleRect } from "../layout/camera.js";
-import { $ } from "../base/dom.js";
-import { beside, bounds, contains, freeCell, isFree, overlap, pack, slideClear } from "../layout/placement.js";
+import { $, targetOf } from "../base/dom.js";
+import {
+  beside,
+  bounds,
+  contains,
+  freeCell,
+  isFree,
+  overlap,
+  pack,
+  slideClear,
+} from "../layout/placement.js";
 import { tell } from "../base/server.js";
 
 const AGENT_SIZE_PX = { w: 500, h: 352 };
@@ -42,22 +51,31 @@ function saveSoon() {
 /** Each agent that the user opened, followed by all that it brought. */
 function teams() {
   const families = Map.groupBy(agents.values(), (panel) => agents.get(panel.parentName));
-  const under = (parent) => (families.get(parent) ?? []).flatMap((panel) => [panel, ...under(panel)]);
+  const under = (parent) =>
+    (families.get(parent) ?? []).flatMap((panel) => [panel, ...under(panel)]);
   return (families.get(undefined) ?? []).map((first) => [first, ...under(first)]);
 }
 
 function packAgents() {
   const packed = teams();
-  const rects = pack(packed.map((team) => team.length), clearArea(0), AGENT_SIZE_PX, ROOMY_AGENT_SIZE_PX);
-  packed.flat().forEach((panel, index) => (panel.home = rects[index]));
+  const rects = pack(
+    packed.map((team) => team.length),
+    clearArea(0),
+    AGENT_SIZE_PX,
+    ROOMY_AGENT_SIZE_PX,
+  );
+  for (const [index, panel] of packed.flat().entries()) panel.home = rects[index];
   for (const panel of activities.values()) panel.home = undefined;
   remembered.clear();
 }
 
-const isTyping = () => document.activeElement.matches(".prompt textarea:not(:placeholder-shown), .shell textarea");
+const isTyping = () =>
+  document.activeElement.matches(".prompt textarea:not(:placeholder-shown), .shell textarea");
 
 function placeAgents() {
-  const homeless = teams().flat().filter((panel) => !panel.home);
+  const homeless = teams()
+    .flat()
+    .filter((panel) => !panel.home);
   if (homeless.length && view.framing && !byHand && !isTyping()) return packAgents();
   for (const panel of homeless) {
     const old = remembered.get(panel.name);
@@ -65,7 +83,11 @@ function placeAgents() {
   }
   const taken = homes(agents.values());
   for (const panel of homeless.filter((panel) => !panel.home)) {
-    panel.home = freeCell(agents.get(panel.parentName)?.home ?? { x: 0, y: 0 }, AGENT_SIZE_PX, taken);
+    panel.home = freeCell(
+      agents.get(panel.parentName)?.home ?? { x: 0, y: 0 },
+      AGENT_SIZE_PX,
+      taken,
+    );
     taken.push(panel.home);
   }
 }
@@ -74,7 +96,8 @@ function placeAgents() {
 function makeWay() {
   const panels = [...agents.values()];
   const wedges = homes(activities.values());
-  slideClear(homes(panels), wedges).forEach((rect, index) => panels[index].show(rect));
+  const rects = slideClear(homes(panels), wedges);
+  for (const [index, rect] of rects.entries()) panels[index].show(rect);
 }
 
 function placeActivities() {
@@ -84,7 +107,8 @@ function placeActivities() {
     const parent = agents.get(panel.parentName).rect;
     const others = homes(activities.values());
     const taken = [...others, ...[...agents.values()].map((agent) => agent.rect)];
-    panel.show((panel.home = beside(parent, ACTIVITY_SIZE_PX, taken, others, clearArea())));
+    panel.home = beside(parent, ACTIVITY_SIZE_PX, taken, others, clearArea());
+    panel.show(panel.home);
     makeWay();
   }
 }
@@ -111,7 +135,8 @@ function arrange() {
 
 /** Keeps everything in view, unless the user has chosen a view or is in the middle of typing. */
 export function reframe(atOnce) {
-  if (view.framing && agents.size && !isTyping()) frame(bounds(all().map((panel) => panel.rect)), atOnce);
+  if (view.framing && agents.size && !isTyping())
+    frame(bounds(all().map((panel) => panel.rect)), atOnce);
 }
 
 export function showEverything() {
@@ -148,7 +173,9 @@ function match(panels, wanted, Kind) {
   for (const key of come) panels.set(key, new Kind(wanted.get(key)));
   for (const [key, data] of wanted) {
     const panel = panels.get(key);
-    if (panel.data !== data) panel.update((panel.data = data));
+    if (panel.data === data) continue;
+    panel.data = data;
+    panel.update(data);
   }
   return gone.length + come.length > 0;
 }
@@ -160,7 +187,8 @@ export function showPanels(team, subagents) {
   if (changes.includes(true) || !opened) arrange();
 }
 
-$("world").addEventListener("approach", ({ detail: panel }) => {
+$("world").addEventListener("approach", (event) => {
+  const panel = /** @type {CustomEvent} */ (event).detail;
   if (isFar() || !contains(visibleRect(), panel.rect)) approach(panel);
   else panel.focus();
 });
@@ -169,7 +197,8 @@ $("world").addEventListener("arranged", () => {
   drawEdges();
   saveSoon();
 });
-$("world").addEventListener("focusin", ({ target }) => {
+$("world").addEventListener("focusin", (event) => {
+  const target = targetOf(event);
   const panel = all().find((panel) => panel.element === target);
   if (panel && target.matches(":focus-visible")) bringIntoSight(panel);
 });

@@ -17,9 +17,14 @@ export function showState(chip, state) {
 /** Its element says "arranged" when the user moves or resizes it, and "approach" to be looked at. */
 export class Panel {
   constructor(kind, name, parentName, label) {
-    Object.assign(this, { name, parentName });
+    this.name = name;
+    this.parentName = parentName;
+    this.data = undefined; // what it last showed
     this.header = h("header", { onpointerdown: (event) => this.grab(event, false) });
-    this.summary = h("div.summary", { "aria-hidden": true, onpointerdown: (event) => this.grab(event, false) });
+    this.summary = h("div.summary", {
+      "aria-hidden": true,
+      onpointerdown: (event) => this.grab(event, false),
+    });
     this.body = h("div.body");
     this.element = h(
       `section.panel.${kind}`,
@@ -62,7 +67,10 @@ export class Panel {
   drawEdge(parent) {
     const lane = parent && ((Math.round(hueOf(parent.name)) % 5) - 2) * 4;
     const path = parent ? edgePath(parent.rect, this.rect, lane) : "";
-    if (this.edge && path !== this.path) this.edge.setAttribute("d", (this.path = path));
+    if (this.edge && path !== this.path) {
+      this.path = path;
+      this.edge.setAttribute("d", path);
+    }
   }
 
   /** Called as it comes into or out of sight. Subclasses spare their work while unread. */
@@ -95,7 +103,8 @@ export class Panel {
 
   onKey(event) {
     const arrow = ARROWS[event.key];
-    if (arrow) this.adjust(this.rect, arrow[0] * KEY_STEP_PX, arrow[1] * KEY_STEP_PX, event.shiftKey);
+    if (arrow)
+      this.adjust(this.rect, arrow[0] * KEY_STEP_PX, arrow[1] * KEY_STEP_PX, event.shiftKey);
     else if (event.key === "Enter") this.say("approach");
     else return;
     event.preventDefault();

@@ -22,7 +22,8 @@ export class Prompt {
   onKey({ key, altKey, ctrlKey, shiftKey }) {
     const { value, selectionStart, selectionEnd } = this.input;
     const untouched = value === (this.back ? this.sent.at(-this.back) : "");
-    if (key === "Enter" && altKey) this.input.setRangeText("\n", selectionStart, selectionEnd, "end");
+    if (key === "Enter" && altKey)
+      this.input.setRangeText("\n", selectionStart, selectionEnd, "end");
     else if (key === "Enter" && !shiftKey) this.send(value);
     else if (key === "c" && ctrlKey && selectionStart === selectionEnd) this.actions.stop();
     else if (key === "PageUp" || key === "PageDown") this.actions.scroll(key === "PageUp" ? -1 : 1);

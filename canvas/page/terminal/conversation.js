@@ -1,7 +1,7 @@
 // An agent's conversation in a terminal: the logged entries, then the draft that is streaming in.
 // The only escape sequences are those written here; the server has made all others visible text.
 
-import { h } from "../base/dom.js";
+import { h, targetOf } from "../base/dom.js";
 import { markdownRows } from "./markdown.js";
 import { on, tell } from "../base/server.js";
 import { openTerminal } from "./terminal.js";
@@ -13,7 +13,16 @@ const SCROLLBACK_ROWS = 5000;
 const STILL_AFTER_MS = 150;
 const MOVING_REST_MS = 400;
 const RESULTS = { done: "32", failed: "31", limit: "33", cancelled: "90" };
-const STYLES = { request: "1", call: "36", observation: "90", error: "31", question: "33", note: "34", warning: "33", ...RESULTS };
+const STYLES = {
+  request: "1",
+  call: "36",
+  observation: "90",
+  error: "31",
+  question: "33",
+  note: "34",
+  warning: "33",
+  ...RESULTS,
+};
 const ONE_ROW = ["call", "observation", "note"];
 
 const conversations = new Map();
@@ -51,7 +60,8 @@ export class Conversation {
 
   /** Keys pressed in the terminal go to `input`. */
   constructor(agent, input) {
-    Object.assign(this, { agent, input });
+    this.agent = agent;
+    this.input = input;
     conversations.set(agent, this);
   }
 
@@ -76,13 +86,14 @@ export class Conversation {
 
   repaint() {
     if (!this.readable) return;
-    frame ||= requestAnimationFrame(paintNext);
+    if (!frame) frame = requestAnimationFrame(paintNext);
     due.add(this);
   }
 
   open() {
     const options = { scrollback: SCROLLBACK_ROWS, cursorInactiveStyle: "none" };
-    const terminal = (this.terminal = openTerminal(this.element, t("conversation", this.agent), options));
+    const terminal = openTerminal(this.element, t("conversation", this.agent), options);
+    this.terminal = terminal;
     const type = () => this.input.focus({ preventScroll: true });
     terminal.textarea.tabIndex = -1;
     terminal.attachCustomKeyEventHandler(({ key, ctrlKey, metaKey }) => {
@@ -103,14 +114,19 @@ export class Conversation {
     if (!this.terminal) this.open();
     const { cols, rows: height } = this.terminal;
     const draftRows = this.draft.trim() ? markdownRows(this.draft.trim(), cols) : [];
-    const rowsFrom = (first) => [...this.entries.slice(first).flatMap((entry) => rowsOf(entry, cols)), ...draftRows];
+    const rowsFrom = (first) => [
+      ...this.entries.slice(first).flatMap((entry) => rowsOf(entry, cols)),
+      ...draftRows,
+    ];
     const rows = rowsFrom(Math.max(0, this.entries.length - this.unpainted));
     let same = 0;
     while (same < this.draftRows.length && rows[same] === this.draftRows[same]) same++;
     const back = this.draftRows.length - same;
     const written = (rows) => rows.map((row) => `\r\n${row}`).join("");
     if (this.afresh || back >= height) {
-      this.terminal.write(`\x1bc\x1b[?25l${written(rowsFrom(0).slice(-SCROLLBACK_ROWS)).replace(/^(\r\n)+/, "")}`);
+      this.terminal.write(
+        `\x1bc\x1b[?25l${written(rowsFrom(0).slice(-SCROLLBACK_ROWS)).replace(/^(\r\n)+/, "")}`,
+      );
       this.afresh = !this.entries.length;
     } else if (back || rows.length > same) {
       this.terminal.write(`${"\x1b[2K\x1b[A".repeat(back)}${written(rows.slice(same))}`);
@@ -131,7 +147,7 @@ export class Conversation {
 
 const noteMove = () => (movedAt = performance.now());
 addEventListener("pointermove", ({ buttons }) => buttons && noteMove());
-addEventListener("wheel", ({ target }) => target.closest(".screen") || noteMove(), true);
+addEventListener("wheel", (event) => targetOf(event).closest(".screen") || noteMove(), true);
 on("past", ({ agent, entries }) => {
   const conversation = conversations.get(agent);
   if (conversation) Object.assign(conversation, { entries: [], afresh: true }).add(entries, true);
@@ -143,6 +159,13 @@ on("draft", ({ agent, text }) => {
   conversation.draft += text;
   conversation.repaint();
 });
-on("project", () => conversations.forEach((conversation) => conversation.watched && conversation.watch()));
+on("project", () => {
+  for (const conversation of conversations.values()) {
+    if (conversation.watched) conversation.watch();
+  }
+});
 // A turn that a restart cut short is asked for again, from its first word.
-on("daemon", ({ up }) => up || conversations.forEach((conversation) => conversation.add([], true)));
+on("daemon", ({ up }) => {
+  if (up) return;
+  for (const conversation of conversations.values()) conversation.add([], true);
+});

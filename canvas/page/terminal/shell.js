@@ -9,8 +9,10 @@ import { t } from "../base/words.js";
 export class Shell {
   constructor(agent, container, onEnd) {
     this.element = container.appendChild(h("div.screen.shell"));
-    const terminal = (this.terminal = openTerminal(this.element, t("shell", agent), { scrollback: 5000 }));
-    const socket = (this.socket = socketTo("/shell", { agent }));
+    const terminal = openTerminal(this.element, t("shell", agent), { scrollback: 5000 });
+    const socket = socketTo("/shell", { agent });
+    this.terminal = terminal;
+    this.socket = socket;
     const opened = new Promise((resolve) => (socket.onopen = resolve));
     const send = (message) => opened.then(() => socket.send(JSON.stringify(message)));
     const sendSize = () => send({ type: "size", rows: terminal.rows, columns: terminal.cols });

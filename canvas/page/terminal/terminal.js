@@ -18,7 +18,8 @@ function readStyle() {
     selectionBackground: value("selection"),
     scrollbarSliderBackground: value("border-strong"),
   };
-  for (const name of COLOURS) theme[name] = theme[`bright${name[0].toUpperCase()}${name.slice(1)}`] = value(name);
+  for (const name of COLOURS)
+    theme[name] = theme[`bright${name[0].toUpperCase()}${name.slice(1)}`] = value(name);
   return { theme: { ...theme, brightBlack: value("muted") }, fontFamily: value("mono") };
 }
 
