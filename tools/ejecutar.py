@@ -12,8 +12,9 @@ from tools.history import snapshots
 from tools.jobs import report
 from tools.jobs.job import Job, Order, Result
 from tools.sandbox import bwrap
-from tools.sandbox import git as sandbox_git
-from tools.shell import env as shell_env
+from tools.sandbox.git import credentials
+from tools.sandbox.policy import denies_changes, policy_for
+from tools.shell.env import environment, sandboxed
 from tools.shell.needs import may_show_secrets, needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
@@ -62,7 +63,7 @@ def _confined(context: Context) -> bool:
 
 
 def _writes(plan: Plan, context: Context) -> bool:
-    return not plan.read_only and not bwrap.denies_changes(context)
+    return not plan.read_only and not denies_changes(context)
 
 
 def _plan(call: Ejecutar, context: Context) -> Plan:
@@ -87,15 +88,16 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
     if _confined(context):
         (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
         reach = reach_of(call.comando, context)
-        box = bwrap.build(context, _writes(plan, context), call.red, scratch, reach)
-        env = shell_env.sandboxed(context, box.git_settings)
+        policy = policy_for(context, writes=_writes(plan, context), network=call.red, reach=reach)
+        box = bwrap.build(context, policy, scratch)
+        env = sandboxed(context, box.git_settings)
         order.argv = [bwrap.program("bwrap"), *argv]
         order.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
         order.watched, order.shares_network = box.watched, call.red
     elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
         raise ToolError(f"The command was not run: {bwrap.problem()}")
     else:
-        order.env = shell_env.environment(context)
+        order.env = environment(context)
     job.start(order, before)
 
 
@@ -124,7 +126,7 @@ def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> tup
         notes = report.hints(result, context, failed, call.red, _writes(plan, context)) + notes
     footer = "\n".join(f"[{note}]" for note in notes)
     room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
-    secrets = ordered((*context.secrets, *sandbox_git.credentials(context.folder, context.env)))
+    secrets = ordered((*context.secrets, *credentials(context.folder, context.env)))
     printed = report.output(result, secrets, room).rstrip()
     return printed, footer
 

@@ -6,7 +6,6 @@ The check runs the agent's code, so it runs in the OS sandbox, in a folder that 
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections import deque
@@ -26,6 +25,7 @@ from cli.eval import overlay
 from cli.eval.control import doom_tests
 from cli.eval.tasks import Task, copy, fingerprint
 from projections.views.display import first_line
+from tools.jobs.process import end_group_blocking, start_group_blocking
 
 MAX_OUTPUT_LINES = 1000
 MAX_LINE_BYTES = 4000
@@ -132,21 +132,12 @@ def _run(
 
     (reader := Thread(target=drain, daemon=True)).start()
     with open(writing, "wb") as pipe:
-        process = subprocess.Popen(
-            argv,
-            # bubblewrap enters the folder itself: until then, nothing there may be loaded.
-            cwd="/" if "--chdir" in argv else folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        )
+        # bubblewrap enters the folder itself: until then, nothing there may be loaded.
+        start = "/" if "--chdir" in argv else folder
+        process = start_group_blocking(argv, start, env, stdout=pipe, stderr=pipe)
     exit = None
     with suppress(subprocess.TimeoutExpired):
         exit = process.wait(seconds)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+    end_group_blocking(process)
     reader.join(DRAIN_SECONDS)
     return exit, b"".join(lines).decode(errors="replace")

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from typing import Any
 
 from events.values import Plan
 from orchestrator.engine.engine import Work
+from orchestrator.errors import Refused
 from tools import catalog, pipeline
 from tools.history import worktree
 from tools.jobs import job as jobs
@@ -37,7 +39,11 @@ class Local:
         await asyncio.to_thread(jobs.forget, context.home, context.job)
 
     async def save(self, message: str) -> str:
-        return await worktree.save(self.folder, message)
+        env = None
+        if request := self.work.agent.request:
+            with suppress(Refused):  # its environment is lost, and its work must not be
+                env = (await self.work.engine.senders.get(request.terms.sender)).env
+        return await worktree.save(self.folder, message, env)
 
     async def existing(self, paths: list[str]) -> list[str]:
         def files() -> list[str]:

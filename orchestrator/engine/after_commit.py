@@ -1,10 +1,7 @@
 """What follows a committed event outside the log, such as `notify`."""
 
 import asyncio
-import os
-import signal
 from contextlib import suppress
-from subprocess import DEVNULL
 
 import structlog
 
@@ -15,12 +12,13 @@ from orchestrator.errors import Refused
 from projections.state.session import Request, Session
 from projections.views.display import brief
 from tools.history import snapshots
+from tools.jobs.process import end_group, start_group
 
 NOTIFY_SECONDS = 30
 MAX_NOTICE_CHARS = 1000
 BURST_SECONDS = 0.5
 logger = structlog.get_logger()
-_wanted: dict[str, bool] = {}  # for each folder being marked: whether a mark is yet to begin
+_wanted: dict[str, Sender | None] = {}  # for each folder being marked: whose mark is yet to begin
 
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
@@ -29,20 +27,27 @@ def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
             engine.spawn(_asked(engine, session, session.agents[event.agent].queue[0], event))
         elif isinstance(event, RequestStarted) and not session.requests[event.request].parent:
             folder = session.agents[event.agent].profile.folder
-            if folder not in _wanted:
-                engine.spawn(_mark(engine, folder))
-            _wanted[folder] = True
+            engine.spawn(_mark(engine, folder, session.requests[event.request]))
         elif isinstance(event, ResultReturned) and not session.requests[event.request].parent:
             engine.spawn(_ended(engine, session, session.requests[event.request], event))
 
 
-async def _mark(engine: Engine, folder: str) -> None:
+async def _mark(engine: Engine, folder: str, request: Request) -> None:
     """So that a fork finds the files as they were. Requests that come in a burst share a scan."""
     try:
-        while _wanted[folder]:
-            _wanted[folder] = False
-            await snapshots.mark(str(engine.home.folder), folder)
-            await asyncio.sleep(BURST_SECONDS * _wanted[folder])
+        sender = await engine.senders.get(request.terms.sender)
+    except Refused:
+        return
+    under_way = folder in _wanted
+    _wanted[folder] = sender
+    if under_way:
+        return
+    try:
+        while latest := _wanted[folder]:
+            _wanted[folder] = None
+            await snapshots.mark(str(engine.home.folder), folder, latest.env)
+            if _wanted[folder]:
+                await asyncio.sleep(BURST_SECONDS)
     finally:
         del _wanted[folder]
 
@@ -70,16 +75,9 @@ async def _notify(
         return
     facts |= {"AGENT": event.agent, "SESSION": session.id, "PROJECT": session.project}
     facts["TEXT"] = brief(event.text, MAX_NOTICE_CHARS).replace("\0", "")
+    env = sender.env | {f"ORQ_NOTIFY_{name}": value for name, value in facts.items()}
     try:
-        process = await asyncio.create_subprocess_shell(
-            sender.settings.notify,
-            stdin=DEVNULL,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            cwd=session.project,
-            env=sender.env | {f"ORQ_NOTIFY_{name}": value for name, value in facts.items()},
-            start_new_session=True,
-        )
+        process = await start_group(["/bin/sh", "-c", sender.settings.notify], session.project, env)
     except OSError as error:
         logger.warning("notify_failed", error=str(error))
         return
@@ -87,5 +85,4 @@ async def _notify(
         if status := await asyncio.wait_for(process.wait(), NOTIFY_SECONDS):
             logger.warning("notify_failed", status=status)
     except TimeoutError:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        await end_group(process)

@@ -10,11 +10,12 @@ from events.values import Change
 from orchestrator.history.past import Past
 from projections.views.changes import Entry
 from tools.files.secrets import is_secret_file
+from tools.files.status import status
 from tools.git.run import off_loop
 from tools.history import snapshots, worktree
 from tools.history.merge import Conflict
 from tools.history.scan import stand_in
-from tools.history.store import Store, as_path, as_text, git_mode, listing, status
+from tools.history.store import Store, as_path, as_text, git_mode, listing
 from tools.history.worktree import Worktree
 
 Files = dict[str, tuple[int, str]]  # each path's mode and id
@@ -49,14 +50,16 @@ def files_at(past: Past, folder: str, event: Event) -> Files:
     return {path: version for path, version in files.items() if version[1]}
 
 
-async def check_out(store: Store, source: str, label: str, files: Files, at: float) -> Worktree:
+async def check_out(
+    store: Store, source: str, label: str, env: dict[str, str], files: Files, at: float
+) -> Worktree:
     def restore_modes(folder: str) -> None:  # a tree only says whether a file is executable
         for path, (mode, _) in files.items():
             if stat.S_ISREG(mode) and mode != git_mode(mode):
                 Path(folder, as_path(path)).chmod(mode & 0o777)
 
     tree = await off_loop(store.tree, ((*files[path], as_path(path)) for path in files))
-    made = await worktree.fork(str(store.home), source, label, tree, at)
+    made = await worktree.fork(str(store.home), source, label, env, tree, at)
     await off_loop(restore_modes, made.folder)
     return made
 

@@ -37,7 +37,8 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
     with project.promising(_new_names(project, team, order.name.strip())) as given:
         renamed = {agent.name: name for agent, name in zip(team, given, strict=True)}
         id = await engine.unused_id()
-        moved = await _move(past, team, events[-1], {n: f"{renamed[n]}-{id}" for n in renamed})
+        labels = {old: f"{new}-{id}" for old, new in renamed.items()}
+        moved = await _move(past, team, events[-1], labels, order.env)
         session = Session(id)
         copied = copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
         engine.append(session, copied, publish=False)  # a copied result or question is no news
@@ -88,21 +89,22 @@ def _new_names(project: Project, team: list[Agent], first: str) -> list[str]:
 
 
 async def _move(
-    past: Past, team: list[Agent], event: e.Event, labels: dict[str, str]
+    past: Past, team: list[Agent], event: e.Event, labels: dict[str, str], env: dict[str, str]
 ) -> dict[str, Profile]:
     """Each agent's new profile. Agents that shared a folder share its new worktree."""
     home = str(past.store.home)
     folders = {agent.name: past.session.agents[agent.name].profile.folder for agent in team}
     files = {}
     for folder in set(folders.values()):  # all of them first: a missing version changes nothing
-        await snapshots.mark(home, folder)
+        await snapshots.mark(home, folder, env)
         files[folder] = await off_loop(files_at, past, folder, event)
     made: dict[str, str] = {}
     moved = {}
     for agent in team:
         folder, branch = folders[agent.name], ""
         if folder not in made:
-            own = await check_out(past.store, folder, labels[agent.name], files[folder], event.at)
+            label = labels[agent.name]
+            own = await check_out(past.store, folder, label, env, files[folder], event.at)
             made[folder], branch = own.folder, own.branch
         moved[agent.name] = replace(agent.profile, folder=made[folder], branch=branch, remote=False)
     return moved

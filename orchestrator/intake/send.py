@@ -74,14 +74,19 @@ async def send(engine: Engine, order: Send) -> Accepted:
 
 
 async def open_session(
-    engine: Engine, project: Project, name: str, profile: Profile, isolated: bool = False
+    engine: Engine,
+    project: Project,
+    name: str,
+    profile: Profile,
+    isolated_for: Sender | None = None,
 ) -> Session:
     """Opens an agent for the user. It commits together with whatever the caller submits next."""
     with project.promising([name]) as [name]:
         id = await engine.unused_id()
         profile = replace(profile, intro=prompts.intro(name, project.name))
-        if isolated:
-            own = await worktree.create(str(engine.home.folder), project.path, f"{name}-{id}")
+        if isolated_for:
+            home = str(engine.home.folder)
+            own = await worktree.create(home, project.path, f"{name}-{id}", isolated_for.env)
             profile = replace(profile, folder=own.folder, branch=own.branch)
         engine.submit(session := Session(id), AgentOpened(project.path, profile, agent=name))
     return session
@@ -145,7 +150,8 @@ async def _agent_for(
         elif order.agent and names.key(order.agent) in project:
             await asyncio.sleep(0.01)  # promised to an agent that is being opened
         else:
-            session = await open_session(engine, project, order.agent, profile, kind.isolated)
+            isolated_for = sender if kind.isolated else None
+            session = await open_session(engine, project, order.agent, profile, isolated_for)
             return session, session.first, True
 
 

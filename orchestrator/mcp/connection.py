@@ -1,8 +1,6 @@
 """One connection to an MCP server, owned by one task. All that the server sends is bounded."""
 
 import asyncio
-import os
-import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Any
@@ -17,6 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from events.version import VERSION
 from orchestrator.settings.schema import McpServer
+from tools.jobs.process import end_group, start_group
 from tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 16_000_000
@@ -169,14 +168,13 @@ class Connection:
         """The SDK's own transport buffers a line of any length, and logs each that is not JSON."""
         pipe = asyncio.subprocess.PIPE
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(self.server.command, *self.server.args),
+            process = await start_group(
+                [self.server.command, *self.server.args],
+                self.folder,
+                {**self.env, **self.server.env},
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
-                cwd=self.folder,
-                env={**self.env, **self.server.env},
-                start_new_session=True,
                 limit=MAX_MESSAGE_BYTES,
             )
         except OSError as error:
@@ -230,11 +228,9 @@ async def _send(from_client: Any, stdin: Any) -> None:
 async def _stop(process: asyncio.subprocess.Process, errors: asyncio.Task[None]) -> None:
     """Gives it a moment, then ends its whole process group."""
     try:
-        for ending in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), EXIT_SECONDS / 2)
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, ending)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), EXIT_SECONDS / 2)
+        await end_group(process)
     finally:
         errors.cancel()
         process._transport.close()  # type: ignore[attr-defined]  # frees its unread pipes

@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from events.home.files import replace_file
 from orchestrator.errors import BadInput
+from tools.files import atomic
 
 MAX_FILE_BYTES = 1_000_000
 MAX_CACHED_FILES = 4096
@@ -68,6 +68,6 @@ def write_text(path: Path, text: str) -> None:
     target = path.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        replace_file(target, text.encode(), sync=True)
+        atomic.save(target, text.encode(), mode=0o600)
     except OSError as error:
         raise BadInput(f"{path} cannot be written: {error.strerror}.") from error

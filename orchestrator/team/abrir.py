@@ -124,7 +124,9 @@ async def _profile(
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)
     label = f"{name}-{caller.context.job}"
-    own = await worktree.create(caller.context.home, parent.profile.folder, label)
+    own = await worktree.create(
+        caller.context.home, parent.profile.folder, label, caller.sender.env
+    )
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 from events.values import Change
 from orchestrator.workers.transport import place
 from tools.files.secrets import is_secret_file
-from tools.history import merge
+from tools.history import merge, worktree
 from tools.history.scan import Scan
 from tools.history.store import Store, as_text, differences, listing
 from tools.tool import ToolError
@@ -22,7 +22,9 @@ def tree_of(store: Store, folder: str) -> str:
     index = place(store) / sha256(os.fsencode(folder)).hexdigest()[:16]
     with store.locked(folder, "remote"):
         index.mkdir(parents=True, exist_ok=True)
-        return Scan(store, folder, index, store.objects).run().tree
+        return (
+            Scan(store, folder, index, worktree.sender_env(store, folder), store.objects).run().tree
+        )
 
 
 def without(store: Store, tree: str, secrets: tuple[str, ...]) -> tuple[str, list[str]]:

@@ -15,8 +15,8 @@ import msgspec
 
 from orchestrator.workers.wire import Envelope, Lease, Version
 from tools.files.secrets import mask, secret_values
+from tools.git import layout
 from tools.git.run import Git, GitError
-from tools.history.scan import git_folders
 from tools.history.store import FILE, Store
 from tools.tool import ToolError
 
@@ -36,7 +36,7 @@ def address(git_remote: str, project: str) -> str:
     """A URL or an absolute path, from one of those or the name of one of the project's remotes."""
     if ":" in git_remote:
         return git_remote
-    config = git_folders(Path(project, ".git"))[1] / "config"
+    config = layout.of(project).config
     ask = ("config", "--file", config, "--get", "--", f"remote.{git_remote}.url")
     url = Git(project).line(*ask, ok=(0, 1)) or git_remote
     return url if ":" in url else os.path.join(project, os.path.expanduser(url))
@@ -121,14 +121,12 @@ class GitTransport:
 
 def _login(env: Mapping[str, str]) -> dict[str, str]:
     """The user's own way to the remote: ssh agent, credential helpers, proxies."""
-    home = env.get("HOME", "")
-    files = (f"{home}/.gitconfig", f"{env.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config")
     kept = {
         name: value
         for name, value in env.items()
         if name.startswith(_TRANSPORT) or not name.startswith(("GIT_", "ANTHROPIC_", "LC_ALL"))
     }
-    config = next(filter(os.path.isfile, files), os.devnull)
+    config = str(next(filter(os.path.isfile, layout.user_configs(env)), os.devnull))
     path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(env)))
     usual = {"GIT_CONFIG_GLOBAL": config, "GIT_CONFIG_NOSYSTEM": "0"}
     return usual | kept | {"PATH": path, "GIT_ALLOW_PROTOCOL": "file:git:ssh:http:https"}

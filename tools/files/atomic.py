@@ -1,17 +1,29 @@
-"""A file is replaced whole or not at all, durably, and only if it is still as it was read."""
+"""The one writer of a user's file: it is replaced whole or not at all, and durably.
 
+It keeps its owner, its extended attributes and its hard links. No symbolic link is followed.
+"""
+
+import errno
 import os
+import shutil
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from secrets import token_hex
+from typing import BinaryIO
 
 from msgspec import Struct
 
 from events.codec import blob_id
 from tools.files.paths import Place, open_for_reading, open_parent
+from tools.files.status import stamp_of
 from tools.files.text import MAX_FILE_BYTES
-from tools.history.store import TEMPORARY, stamp_of
 from tools.tool import ToolError
+
+TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
 
 
 class Version(Struct, frozen=True):
@@ -51,61 +63,115 @@ def check_size(size: int, place: Place) -> None:
 
 def write(place: Place, old: Version, data: bytes, job: str) -> bool:
     """False, with nothing changed, if the file is no longer `old`."""
-    draft = _draft_name(job)
-    parent = open_parent(place, create=True)
-    try:
-        try:
-            _write_draft(parent, draft, data, old.status, place)
-            if stamp_of(_status(parent, place.name)) != stamp_of(old.status):
-                return False
-            if old.status and old.status.st_nlink > 1:
-                os.fsync(parent)
-                _overwrite(parent, place.name, data, old.data)
-            else:
-                os.replace(draft, place.name, src_dir_fd=parent, dst_dir_fd=parent)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=parent)
-        os.fsync(parent)
-    finally:
-        os.close(parent)
+    with _drafting(place, job) as (parent, draft):
+        _write_draft(parent, draft, BytesIO(data), place, mode=None)
+        if stamp_of(_status(parent, place.name)) != stamp_of(old.status):
+            return False
+        _install(parent, draft, place.name, keep_links=True)
     return True
+
+
+def put(place: Place, content: BinaryIO, job: str, *, mode: int, keep_links: bool = True) -> None:
+    """Replaces whatever is there, which may be a link or a folder that holds no file."""
+    with _drafting(place, job) as (parent, draft):
+        _write_draft(parent, draft, content, place, mode)
+        _install(parent, draft, place.name, keep_links=keep_links)
+
+
+def put_link(place: Place, target: bytes, job: str) -> None:
+    with _drafting(place, job) as (parent, draft):
+        os.symlink(target, draft, dir_fd=parent)
+        _install(parent, draft, place.name, keep_links=False)
+
+
+def save(path: Path, data: bytes, *, mode: int) -> None:
+    """For a file that the user named, wherever it is. A link keeps pointing at the file."""
+    real = path.resolve()
+    if real.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    put(Place(str(real.parent), real.name), BytesIO(data), token_hex(), mode=mode)
+
+
+def remove(place: Place) -> None:
+    """Removes the file, and like git the folders that this leaves empty."""
+    with _parent_of(place) as parent:
+        os.unlink(place.name, dir_fd=parent)
+        os.fsync(parent)
+    with suppress(OSError):
+        for path in Path(place.path).parents[:-1]:
+            with _parent_of(Place(place.folder, str(path))) as parent:
+                os.rmdir(path.name, dir_fd=parent)
 
 
 def recover(place: Place, before: str, after: str, job: str) -> None:
     """Removes the draft that a crash left, after finishing from it a write that was torn."""
-    name = _draft_name(job)
-    draft = read(Place(place.folder, os.path.join(os.path.dirname(place.path), name)))
-    if not draft.id:
-        return
-    parent = open_parent(place)
+    draft = _draft_name(job)
+    with suppress(FileNotFoundError, NotADirectoryError), _parent_of(place) as parent:
+        if (
+            _is_file(_status(parent, draft))
+            and _has_hard_links(_status(parent, place.name))
+            and _id_of(parent, draft) == after
+            and _id_of(parent, place.name) not in (before, after)
+        ):
+            _overwrite(parent, draft, place.name)
+        os.unlink(draft, dir_fd=parent)
+
+
+@contextmanager
+def _parent_of(place: Place, *, create: bool = False) -> Iterator[int]:
+    parent = open_parent(place, create)
     try:
-        file = read(place)
-        linked = file.status and file.status.st_nlink > 1
-        if linked and draft.id == after and file.id not in (before, after):
-            _overwrite(parent, place.name, draft.data, file.data)
-        os.unlink(name, dir_fd=parent)
+        yield parent
     finally:
         os.close(parent)
 
 
+@contextmanager
+def _drafting(place: Place, job: str) -> Iterator[tuple[int, str]]:
+    """The file's open folder, and a name in it that is free before and afterwards."""
+    draft = _draft_name(job)
+    with _parent_of(place, create=True) as parent:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=parent)  # what a crash left
+        try:
+            yield parent, draft
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=parent)
+        os.fsync(parent)
+
+
 def _draft_name(job: str) -> str:
-    return f"{TEMPORARY}{blob_id(job.encode())[:16]}"
+    return f"{TEMPORARY}{blob_id(os.fsencode(job))[:16]}"
 
 
-def _write_draft(
-    parent: int, name: str, data: bytes, like: os.stat_result | None, place: Place
-) -> None:
+def _write_draft(parent: int, name: str, content: BinaryIO, place: Place, mode: int | None) -> None:
+    """With no `mode` it has the old file's, or for a new file what the umask leaves."""
+    old = _status(parent, place.name)
+    if old and mode is None:
+        mode = stat.S_IMODE(old.st_mode)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open(os.open(name, flags, 0o600 if like else 0o666, dir_fd=parent), "wb") as file:
-        file.write(data)
+    with open(os.open(name, flags, 0o666 if mode is None else 0o600, dir_fd=parent), "wb") as file:
+        shutil.copyfileobj(content, file)
         file.flush()
-        if like:
+        if old and _is_file(old):
             with suppress(PermissionError):  # only root may give a file away
-                os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
             _copy_attributes(place, file.fileno())
-            os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())
+
+
+def _install(parent: int, draft: str, name: str, *, keep_links: bool) -> None:
+    old = _status(parent, name)
+    if keep_links and _has_hard_links(old):
+        os.fsync(parent)
+        _overwrite(parent, draft, name)
+        return
+    if old and stat.S_ISDIR(old.st_mode):
+        shutil.rmtree(name, dir_fd=parent)
+    os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
 
 
 def _copy_attributes(place: Place, draft: int) -> None:
@@ -117,20 +183,44 @@ def _copy_attributes(place: Place, draft: int) -> None:
                     os.setxattr(draft, name, os.getxattr(place.real, name, follow_symlinks=False))
 
 
-def _overwrite(parent: int, name: str, data: bytes, old: bytes) -> None:
+def _overwrite(parent: int, draft: str, name: str) -> None:
     """A rename would part a file from its hard links. Until this ends, the draft stands by."""
 
-    def put(content: bytes) -> None:
+    def fill(content: BinaryIO) -> None:
         with open(os.open(name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=parent), "wb") as file:
-            file.write(content)
+            shutil.copyfileobj(content, file)
             file.truncate()
+            if os.fstat(file.fileno()).st_mode != mode:
+                with suppress(PermissionError):  # only its owner may
+                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
             os.fsync(file.fileno())
 
+    mode = os.lstat(draft, dir_fd=parent).st_mode
+    with _opened(parent, name) as file:
+        old = file.read()
     try:
-        put(data)
+        with _opened(parent, draft) as new:
+            fill(new)
     except OSError:
-        put(old)  # its blocks are already there, so this works on a full disk
+        fill(BytesIO(old))  # its blocks are already there, so this works on a full disk
         raise
+
+
+def _opened(parent: int, name: str) -> BinaryIO:
+    return open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=parent), "rb")
+
+
+def _id_of(parent: int, name: str) -> str:
+    with _opened(parent, name) as file:
+        return blob_id(file.read())
+
+
+def _is_file(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISREG(found.st_mode)
+
+
+def _has_hard_links(found: os.stat_result | None) -> bool:
+    return found is not None and _is_file(found) and found.st_nlink > 1
 
 
 def _status(parent: int, name: str) -> os.stat_result | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from events.values import Need, Plan
 from tools.files.secrets import is_secret_file, mask
-from tools.sandbox.git import hooks_folder
+from tools.git import layout
 from tools.tool import Context, OutOfBounds, ToolError
 
 MAX_PATH_CHARS = 4096
@@ -64,7 +64,7 @@ def resolve_for_writing(given: str, context: Context) -> Place:
 
 
 def check_writable(place: Place, context: Context) -> None:
-    if _is_gits(place):
+    if layout.has_dot_git(place.alias) or layout.belongs_to_git(place.folder, place.path):
         raise OutOfBounds(f"{place.path} belongs to git and cannot be written. Use git commands.")
     if context.deny and place.real == os.path.realpath(f"{place.folder}/orq.toml"):
         raise OutOfBounds(f"While deny rules apply, only the user changes {place.path}.")
@@ -80,8 +80,8 @@ def confirm(place: Place, plan: Plan, context: Context) -> Place:
 def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
     secret = place.secret
     free = kind == "read" and not secret
-    hooks = hooks_folder(place.folder) if kind == "change" else ""
-    hook = bool(hooks) and within(place.real, hooks)  # the user's own git will run it
+    hooks = layout.hooks_folder(place.folder) if kind == "change" else None
+    hook = hooks is not None and within(place.real, hooks)  # the user's own git will run it
     return Need(
         tool,
         kind,
@@ -173,23 +173,6 @@ def expand_home(path: str, env: Mapping[str, str]) -> str:
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
-
-
-def _is_gits(place: Place) -> bool:
-    if ".git" in f"{place.path}/{place.alias}".lower().split("/"):
-        return True
-    folder = place.folder
-    for part in place.path.split("/"):
-        # A repository's own files can be linked into the project, or kept under another name.
-        linked = (os.path.realpath(f"{folder}/.git{end}") for end in ("", "/hooks", "/config"))
-        if any(within(place.real, real) for real in linked):
-            return True
-        if part.lower() in ("hooks", "config") and all(
-            os.path.exists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs")
-        ):
-            return True
-        folder = f"{folder}/{part}"
-    return False
 
 
 def _pattern(path: str, alone: bool) -> str:

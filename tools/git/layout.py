@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE |
 _MAY_NAME_A_FILE = re.compile(r"excludesfile|attributesfile|\[include", re.IGNORECASE)
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     """Real paths, which need not exist."""
 
     own: Path  # this checkout's git folder

@@ -1,7 +1,7 @@
 """The one way to run git: a clean environment, a fixed identity, and no program that config names.
 
 A sandboxed command may have written a repository's config or attributes, so files are only ever
-read or written through orq's own store (`tools.store`), whose config is orq's.
+read or written through orq's own store (`tools.history.store`), whose config is orq's.
 """
 
 import asyncio
@@ -57,9 +57,9 @@ class GitError(ToolError):
 class Git:
     """Git in one folder, with some variables set. A call blocks: make it inside `off_loop`."""
 
-    def __init__(self, folder: str | Path, **env: str | Path) -> None:
+    def __init__(self, folder: str | Path, **env: str | Path | None) -> None:
         self.folder = Path(folder)
-        self.env: Mapping[str, str | Path] = env
+        self.env: Mapping[str, str | Path | None] = env  # None unsets one
 
     def having(self, **env: str | Path) -> "Git":
         return Git(self.folder, **{**self.env, **env})
@@ -67,11 +67,12 @@ class Git:
     def __call__(
         self, *arguments: str | Path, stdin: bytes | IO[bytes] = b"", ok: tuple[int, ...] = (0,)
     ) -> bytes:
+        env = {"PATH": _search_path(), **_ENV, **self.env}
         try:
             done = subprocess.run(
                 (program(_search_path()), *_OPTIONS, *arguments),
                 cwd=self.folder,
-                env={"PATH": _search_path(), **_ENV, **self.env},
+                env={name: value for name, value in env.items() if value is not None},
                 input=stdin if isinstance(stdin, bytes) else None,
                 stdin=None if isinstance(stdin, bytes) else stdin,
                 capture_output=True,

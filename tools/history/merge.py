@@ -6,27 +6,21 @@ All of it blocks, and every version that it names must be in the store.
 """
 
 import os
-import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from events.codec import blob_id
 from events.values import Change
+from tools.files import atomic
+from tools.files.paths import Place
+from tools.files.status import stamp, status_inside
+from tools.git.layout import has_dot_git
 from tools.git.run import GitError
 from tools.history.scan import stand_in
-from tools.history.store import (
-    FILE,
-    LINK,
-    TEMPORARY,
-    Store,
-    as_path,
-    git_mode,
-    stamp,
-    status_inside,
-)
+from tools.history.store import FILE, LINK, Store, as_path, git_mode
 from tools.tool import ToolError
 
 MAX_NAMES_SHOWN = 30
@@ -98,6 +92,7 @@ def apply(
     `announce` gets the result before the first write, once nothing can be refused any more.
     """
     with store.locked(folder, "merge"), store.scratch() as versions:
+        recover(folder, changes)
         stamps = {c.path: stamp(Path(folder, as_path(c.path))) for c in changes}
         result = plan(store, folder, changes)
         store.check_out({(c.after, c.after) for c in result if c.after}, versions)
@@ -108,13 +103,21 @@ def apply(
             raise Conflict(moved, "Something is writing right now to")
         if announce and result:
             announce(result)
+        apart = _linked_by_accident(folder, changes, result)
         for change in sorted(result, key=lambda c: bool(c.after)):
-            path = PurePosixPath(as_path(change.path))
             if change.after:
-                _write(folder, path, versions / change.after, change.mode_after)
+                _write(folder, change, versions, keep_links=change.path not in apart)
             else:
-                _remove(folder, path)
+                atomic.remove(Place(folder, as_path(change.path)))
         return result
+
+
+def recover(folder: str, changes: Sequence[Change]) -> None:
+    """Finishes the one file that a crash may have torn while these changes were applied."""
+    for change in changes:
+        place = Place(folder, as_path(change.path))
+        if change.after and _is_inside(change.path):
+            atomic.recover(place, change.before, change.after, job=place.name)
 
 
 def diff(store: Store, changes: Sequence[Change]) -> str:
@@ -178,7 +181,7 @@ def _read(store: Store, folder: str, found: dict[str, os.stat_result | None]) ->
 
 
 def _is_inside(path: str) -> bool:
-    return "\0" not in path and not {"", ".", "..", ".git"} & set(path.lower().split("/"))
+    return "\0" not in path and not has_dot_git(path) and not {"", ".", ".."} & set(path.split("/"))
 
 
 def _status(folder: str, path: str) -> os.stat_result | None:
@@ -213,51 +216,33 @@ def _can_write(folder: str, path: str) -> bool:
     return os.access(Path(folder, as_path(str(nearest))), os.W_OK)
 
 
-@contextmanager
-def _parent(folder: str, path: PurePosixPath) -> Iterator[int]:
-    """Opens a file's folder one step at a time, so a link that appears meanwhile is refused."""
-    parent = os.open(folder, os.O_DIRECTORY)
-    try:
-        for name in path.parts[:-1]:
-            with suppress(FileExistsError):
-                os.mkdir(name, dir_fd=parent)
-            outer, parent = parent, os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            os.close(outer)
-        yield parent
-    finally:
-        os.close(parent)
+def _linked_by_accident(
+    folder: str, changes: Sequence[Change], result: Sequence[Change]
+) -> set[str]:
+    """Hard-linked paths where writing through the link would destroy another file's content."""
+    observed = {change.path for change in changes if change.observed}
+    apart: set[str] = set()
+    by_file: dict[tuple[int, int], list[Change]] = {}
+    for change in result:
+        found = _status(folder, change.path)
+        if not (found and change.after and found.st_nlink > 1):
+            continue
+        by_file.setdefault((found.st_dev, found.st_ino), []).append(change)
+        # A write sets both times. If they differ, the command may have made the link: `ln -f a b`.
+        if change.path in observed and found.st_mtime_ns != found.st_ctime_ns:
+            apart.add(change.path)
+    for names in by_file.values():
+        if len({(change.after, change.mode_after) for change in names}) > 1:
+            apart.update(change.path for change in names)
+    return apart
 
 
-def _write(folder: str, path: PurePosixPath, content: Path, mode: int) -> None:
-    temporary = TEMPORARY + blob_id(os.fsencode(path.name))[:16]
-    with _parent(folder, path) as parent:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary, dir_fd=parent)  # what a crash left
-        try:
-            if mode == LINK:
-                os.symlink(content.read_bytes(), temporary, dir_fd=parent)
-            else:
-                made = os.open(
-                    temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent
-                )
-                with open(made, "wb") as target, open(content, "rb") as source:
-                    shutil.copyfileobj(source, target)
-                    target.flush()
-                    os.fchmod(made, mode & 0o777)
-                    os.fsync(made)
-            if _is_folder(folder, str(path)):
-                shutil.rmtree(path.name, dir_fd=parent)  # `_is_blocked` found no file in it
-            os.replace(temporary, path.name, src_dir_fd=parent, dst_dir_fd=parent)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary, dir_fd=parent)
-
-
-def _remove(folder: str, path: PurePosixPath) -> None:
-    """Removes the file, and like git the folders that this leaves empty."""
-    with _parent(folder, path) as parent:
-        os.unlink(path.name, dir_fd=parent)
-    with suppress(OSError):
-        for emptied in path.parents[:-1]:
-            with _parent(folder, emptied) as parent:
-                os.rmdir(emptied.name, dir_fd=parent)
+def _write(folder: str, change: Change, versions: Path, keep_links: bool) -> None:
+    place, version = Place(folder, as_path(change.path)), versions / change.after
+    if change.mode_after == LINK:
+        atomic.put_link(place, version.read_bytes(), job=place.name)
+        return
+    keep_links = keep_links and os.access(place.real, os.W_OK)
+    with open(version, "rb") as content:
+        mode = change.mode_after & 0o777
+        atomic.put(place, content, job=place.name, mode=mode, keep_links=keep_links)

@@ -5,9 +5,9 @@ Nested repositories count as plain folders.
 """
 
 import os
-import re
 import stat
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,19 +16,12 @@ import msgspec
 
 from events.codec import blob_id
 from events.home.files import replace_file
+from tools.files.atomic import TEMPORARY
 from tools.files.secrets import is_secret_file
+from tools.files.status import stamp, stamp_of, status, status_inside
+from tools.git import layout
 from tools.git.run import Git, GitError, joined
-from tools.history.store import (
-    FILE,
-    TEMPORARY,
-    Store,
-    as_text,
-    git_mode,
-    stamp,
-    stamp_of,
-    status,
-    status_inside,
-)
+from tools.history.store import FILE, Store, as_text, git_mode
 
 MAX_FILE_BYTES = 32 << 20
 MAX_SCAN_BYTES = 1 << 30  # of new content in one bounded scan; the smallest files come first
@@ -42,6 +35,7 @@ _SEED = f"{TEMPORARY}seed"
 class State(msgspec.Struct):
     tree: str = ""  # empty while the index is ahead of it
     rules: str = ""  # stamps of what `exclude` and `forced` were read from
+    user_ignore: bytes = b""  # the path of the user's own ignore file
     exclude: bytes = b""  # the ignore rules that are not in the folder
     forced: dict[bytes, str] = {}  # files that are tracked though ignored, with their stamps
     recent: dict[bytes, str] = {}  # stamps of files so new that git, in seconds, may miss a change
@@ -57,11 +51,19 @@ class Scan:
     """Use it while holding `place`, from `Store.locked`.
 
     Without `objects`, versions go to the store, and huge or unreadable files get a stand-in.
-    With it, every file goes whole to that object folder.
+    With it, every file goes whole to that object folder. `env` is the sender's.
     """
 
-    def __init__(self, store: Store, folder: str, place: Path, objects: Path | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        folder: str,
+        place: Path,
+        env: Mapping[str, str],
+        objects: Path | None = None,
+    ) -> None:
         self.store, self.folder, self.place, self.bounded = store, folder, place, not objects
+        self.env = env
         self.index = place / "index"
         self.git = Git(
             folder,
@@ -115,24 +117,31 @@ class Scan:
 
     def _follow_rules(self) -> list[str]:
         """Reads the user's ignore rules if they may have changed. Returns what they now ignore."""
-        state, dot_git = self.state, Path(self.folder, ".git")
-        own, common = git_folders(dot_git)
-        local = common / "info/exclude"
-        rules = f"{stamp(own / 'index')},{stamp(local)}"
-        if rules == state.rules and self.bounded:
+        state, repository = self.state, layout.of(self.folder)
+        sources = (repository.index, repository.exclude, *layout.configs(self.folder, self.env))
+        stamps = ",".join(_stamp_through_links(path) for path in sources)
+        stamps += ascii(layout.user_variables(self.env))
+        last_ignore = _stamp_through_links(os.fsdecode(state.user_ignore))
+        if stamps + last_ignore == state.rules and self.bounded:
             return []
-        sources = (_global_ignore_file(self.store, common), local)
-        lines = [path.read_bytes() for path in sources if path.is_file()]
+        user_ignore = layout.rule_files(self.folder, self.env, trust_repository=True).ignore
+        state.user_ignore = os.fsencode(user_ignore)
+        state.rules = stamps + _stamp_through_links(user_ignore)
+        # Git skips a byte order mark only at the start of a file.
+        lines = [
+            layout.text_of(f).removeprefix("\ufeff") for f in (user_ignore, repository.exclude)
+        ]
         if self.store.home.is_relative_to(self.folder):
-            inside = os.fsencode(self.store.home.relative_to(self.folder))
-            lines.append(b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", inside))
-        state.rules, state.exclude = rules, b"\n".join(lines)
+            lines.append(
+                "/" + layout.literal_pattern(str(self.store.home.relative_to(self.folder)))
+            )
+        state.exclude = os.fsencode("\n".join(filter(None, lines)))
         replace_file(self.place / "exclude", state.exclude)
         ignored = (*self.ls_files, "--cached", "--ignored", "--exclude-standard")
         tracked: set[str] = set()
-        if (own / "index").exists():
+        if repository.index.exists():
             with suppress(GitError):  # a broken repository is when history is needed most
-                users = Git(self.folder, GIT_DIR=own, GIT_WORK_TREE=self.folder)
+                users = Git(self.folder, GIT_DIR=repository.own, GIT_WORK_TREE=self.folder)
                 tracked = set(users.fields(*ignored))
         state.forced = {name: state.forced.get(name, "") for name in map(os.fsencode, tracked)}
         return [path for path in self.git.fields(*ignored) if path not in tracked]
@@ -215,21 +224,5 @@ class Scan:
             self.git(*update, stdin=joined(paths[start : start + MAX_FILES_PER_PACK]))
 
 
-def git_folders(dot_git: Path) -> tuple[Path, Path]:
-    """A checkout's own git folder, and the one that it shares with its other worktrees."""
-    own = dot_git
-    if dot_git.is_file():
-        own = dot_git.parent / os.fsdecode(dot_git.read_bytes()).removeprefix("gitdir:").strip()
-    pointer = own / "commondir"
-    common = own / os.fsdecode(pointer.read_bytes()).strip() if pointer.is_file() else own
-    return own.resolve(), common.resolve()
-
-
-def _global_ignore_file(store: Store, repository: Path) -> Path:
-    home = Path.home()
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git")
-    for file in (repository / "config", home / ".gitconfig", config / "config"):
-        ask = ("config", "--file", file, "--includes", "--path", "core.excludesFile")
-        if file.is_file() and (named := store.git.having(HOME=home).line(*ask, ok=(0, 1))):
-            return Path(named)
-    return config / "ignore"
+def _stamp_through_links(path: str | Path) -> str:
+    return stamp(os.path.realpath(path)) if os.path.isfile(path) else ""

@@ -8,6 +8,7 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from msgspec.structs import replace
 
 from events.codec import blob_id
 from events.values import Change
+from tools.files.status import status, status_inside
+from tools.git import layout
 from tools.git.run import Git, joined, off_loop
 from tools.history.scan import Scan
-from tools.history.store import Store, as_path, differences, git_mode, status, status_inside
+from tools.history.store import Store, as_path, differences, git_mode
 from tools.tool import Context, ToolError
 
 CLOCK_SLACK_SECONDS = 5  # a file system's clock may be behind this machine's
@@ -26,7 +29,8 @@ CLOCK_SLACK_SECONDS = 5  # a file system's clock may be behind this machine's
 UNRECORDED = "[orq could not record which files this changed]\n"
 
 _log = logging.getLogger(__name__)
-_latest: dict[Path, tuple[float, str]] = {}  # for each folder: when its last scan began, its result
+# For each folder's last scan: when it began, whose ignore rules it followed, and its result.
+_latest: dict[Path, tuple[float, dict[str, str], str]] = {}
 
 
 class Snapshot(NamedTuple):
@@ -51,12 +55,12 @@ class Extras(msgspec.Struct):
 
 async def snapshot(context: Context) -> str:
     """Records the folder as it is now. Empty if it cannot be recorded."""
-    return await mark(context.home, context.folder)
+    return await mark(context.home, context.folder, context.env)
 
 
-async def mark(home: str, folder: str) -> str:
+async def mark(home: str, folder: str, env: Mapping[str, str]) -> str:
     try:
-        return await off_loop(_record, home, folder, time.monotonic())
+        return await off_loop(_record, home, folder, layout.user_variables(env), time.monotonic())
     except Exception as error:  # whatever a command left in the folder
         _log.warning("The files of %s were not recorded: %s", folder, error)
         return ""
@@ -105,14 +109,14 @@ def timeline_at(place: Path) -> list[Snapshot]:
     return [Snapshot.parse(line) for line in lines if line.count(" ") == 2]
 
 
-def _record(home: str, folder: str, asked: float) -> str:
+def _record(home: str, folder: str, env: dict[str, str], asked: float) -> str:
     store = Store(home)
     with store.locked(folder, "scan") as place:
-        began, last = _latest.get(place, (0.0, ""))
-        if began > asked:  # so any number of waiting agents cost one scan
+        began, last_env, last = _latest.get(place, (0.0, env, ""))
+        if began > asked and env == last_env:  # so any number of waiting agents cost one scan
             return last
         began, at = time.monotonic(), time.time()
-        state = Scan(store, folder, place).run()
+        state = Scan(store, folder, place, env).run()
         rest = Extras(state.exclude, sorted(state.forced), state.modes)
         extras = msgspec.msgpack.encode(rest, order="sorted")
         taken = str(Snapshot(at, state.tree, blob_id(extras)))
@@ -120,7 +124,7 @@ def _record(home: str, folder: str, asked: float) -> str:
             store.keep([extras])
         with open(place / "timeline", "a") as file:
             file.write(f"\n{taken}")  # it begins a line, in case a crash cut the last short
-        _latest[place] = began, taken
+        _latest[place] = began, env, taken
         return taken
 
 

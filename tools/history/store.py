@@ -10,7 +10,7 @@ import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from events.home.files import replace_file
 from events.values import Change
 from tools.git.run import Git
 
-TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
 
 _CONFIG = """\
@@ -147,27 +146,6 @@ def as_text(path: str) -> str:
 
 def as_path(text: str) -> str:
     return re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
-
-
-def status(path: str | Path) -> os.stat_result | None:
-    with suppress(OSError):
-        return os.lstat(path)
-    return None
-
-
-def status_inside(folder: str, path: str) -> os.stat_result | None:
-    """A path that goes through a link names nothing in the folder."""
-    full = Path(folder, path)
-    return status(full) if os.path.realpath(full.parent) == str(full.parent) else None
-
-
-def stamp(path: str | Path) -> str:
-    """Changes whenever the file does. Empty if there is none."""
-    return stamp_of(status(path))
-
-
-def stamp_of(found: os.stat_result | None) -> str:
-    return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
 
 
 def _octal(found: re.Match[bytes]) -> bytes:

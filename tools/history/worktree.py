@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,9 +19,10 @@ from events.home.files import replace_file
 from events.home.paths import Home
 from events.values import Change
 from tools.files.secrets import is_secret_file
+from tools.git import layout
 from tools.git.run import Git, joined, off_loop
 from tools.history import merge
-from tools.history.scan import Scan, git_folders
+from tools.history.scan import Scan
 from tools.history.store import Store, differences, listing
 from tools.tool import ToolError
 
@@ -54,6 +55,7 @@ class Record(msgspec.Struct):
     bases: list[tuple[float, str]]  # since when each commit is what new work is measured from
     own: str = ""  # the worktree's own git folder, once all its files are there
     delivered: dict[str, Delivery] = {}  # by the folder that received it
+    env: dict[str, str] | None = None  # where its latest sender's git settings are
 
     @property
     def git(self) -> Git:
@@ -64,17 +66,19 @@ class Record(msgspec.Struct):
         return f"refs/heads/{self.branch}"
 
 
-async def create(home: str, source_folder: str, name: str) -> Worktree:
+async def create(home: str, source_folder: str, name: str, env: Mapping[str, str]) -> Worktree:
     """Starts from the source's files as they are. The same `name` gives the same worktree."""
-    return await off_loop(_create, home, source_folder, name)
+    return await off_loop(_create, home, source_folder, name, env)
 
 
-async def fork(home: str, source_folder: str, name: str, tree: str, at: float) -> Worktree:
+async def fork(
+    home: str, source_folder: str, name: str, env: Mapping[str, str], tree: str, at: float
+) -> Worktree:
     """Starts from `tree` of the store: the source's files at the time `at`.
 
     If the source is a worktree, what it had not delivered by then is this one's to deliver.
     """
-    return await off_loop(_create, home, source_folder, name, tree, at)
+    return await off_loop(_create, home, source_folder, name, env, tree, at)
 
 
 def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
@@ -87,11 +91,17 @@ def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
     return files
 
 
-async def save(folder: str, message: str) -> str:
-    """Commits a worktree's files to its branch, if they changed. Returns the branch's commit."""
+async def save(folder: str, message: str, env: Mapping[str, str] | None = None) -> str:
+    """Commits a worktree's files to its branch, if they changed. Returns the branch's commit.
+
+    `env` is the sender's. With none, the ignore rules of the last one still apply.
+    """
 
     def work() -> str:
         with _opened(folder) as (store, record):
+            if env is not None and record.env != layout.user_variables(env):
+                record.env = layout.user_variables(env)
+                _write(folder, record)
             return _save(store, folder, record, message)
 
     return await off_loop(work)
@@ -103,7 +113,8 @@ async def plan_integration(colleague_folder: str, into_folder: str) -> Integrati
     def work() -> Integration:
         with _opened(colleague_folder) as (store, record):
             head = record.git.line("rev-parse", "--verify", record.ref)
-            commit = _commit(store, colleague_folder, record.repository, head, "Preview")
+            env = _sender_of(record)
+            commit = _commit(store, colleague_folder, env, record.repository, head, "Preview")
             changes = merge.plan(store, into_folder, _news(store, record, into_folder, commit))
             return Integration(changes, merge.diff(store, changes))
 
@@ -120,6 +131,8 @@ def _integrate(folder: str, into: str, job: str) -> tuple[Change, ...]:
         last = record.delivered.get(into, Delivery(record.bases[0][1]))
         if job and job == last.job and not last.previous:
             return last.changes
+        if last.previous:
+            merge.recover(into, last.changes)
         commit = _save(store, folder, record, "Save the work to integrate")
         news = _news(store, record, into, commit)
         changes = merge.plan(store, into, news)
@@ -161,7 +174,9 @@ def _fetch(store: Store, record: Record, ids: Iterable[str]) -> None:
         _copy(record.git, store.git, "\n".join(absent), store)
 
 
-def _create(home: str, source: str, name: str, tree: str = "", at: float = 0.0) -> Worktree:
+def _create(
+    home: str, source: str, name: str, env: Mapping[str, str], tree: str = "", at: float = 0.0
+) -> Worktree:
     store = Store(home)
     label = re.sub(r"[^\w-]", "-", name)
     folder = Path(home, "worktrees", label).resolve()
@@ -169,15 +184,26 @@ def _create(home: str, source: str, name: str, tree: str = "", at: float = 0.0) 
     with store.locked(folder, "worktree"):
         if not _record_file(folder).exists():
             repository, head = _repository_of(home, source)
-            start = _commit(store, source, repository, head, f"Start {label}", tree)
+            start = _commit(store, source, env, repository, head, f"Start {label}", tree)
             bases = _read(source).bases if tree and _is_worktree(home, source) else [(0.0, start)]
             base = max(base for base in bases if base[0] <= at)[1]
-            _write(folder, Record(repository, _free_branch(repository, label), start, [(0, base)]))
+            branch, variables = _free_branch(repository, label), layout.user_variables(env)
+            _write(folder, Record(repository, branch, start, [(0, base)], env=variables))
         record = _read(folder)
         if not record.own:
             _check_out(store, folder, record)
             _write(folder, record)
     return Worktree(str(folder), record.branch)
+
+
+def sender_env(store: Store, folder: str) -> Mapping[str, str]:
+    """Whose ignore rules apply in a folder: for a worktree, those of its latest sender."""
+    return _sender_of(_read(folder)) if _is_worktree(str(store.home), folder) else os.environ
+
+
+def _sender_of(record: Record) -> Mapping[str, str]:
+    """A record that names none was made under the daemon's own rules, and keeps them."""
+    return os.environ if record.env is None else record.env
 
 
 def _repository(path: str) -> Git:
@@ -190,23 +216,23 @@ def _repository_of(home: str, folder: str) -> tuple[str, str]:
         record = _read(folder)
         head = record.git.line("rev-parse", "--quiet", "--verify", record.ref, ok=(0, 1))
         return record.repository, head or record.start  # the user may have deleted the branch
-    own, common = git_folders(Path(folder, ".git"))
-    if not (own / "HEAD").exists() or _has_filters(folder, own, common):
+    found = layout.of(folder)
+    if not found.exists or _has_filters(folder, found):
         private = Home(home).of_project(folder) / "repository.git"
         with Store(home).locked(private, "repository"):
             Git(folder)("init", "--quiet", "--bare", "--template=", private)
         return str(private), ""
-    git = _repository(str(own))
+    git = _repository(str(found.own))
     if git.line("rev-parse", "--show-object-format") != "sha1":
         raise ToolError(f"{folder} is a SHA-256 repository, where orq cannot make a worktree.")
-    return str(common), git.line("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1))
+    return str(found.common), git.line("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1))
 
 
-def _has_filters(folder: str, own: Path, common: Path) -> bool:
+def _has_filters(folder: str, found: layout.Layout) -> bool:
     """No filter runs here, so a branch of that repository would hold what git-crypt hides."""
-    users = Git(folder, GIT_DIR=own, GIT_WORK_TREE=folder)
+    users = Git(folder, GIT_DIR=found.own, GIT_WORK_TREE=folder)
     names = users.fields("ls-files", "-z", "--", ":(glob)**/.gitattributes", ok=(0, 128))
-    files = [common / "info/attributes", *(Path(folder, n) for n in {".gitattributes", *names})]
+    files = [found.attributes, *(Path(folder, n) for n in {".gitattributes", *names})]
     return any(_FILTER.search(file.read_bytes()) for file in files if file.is_file())
 
 
@@ -221,7 +247,13 @@ def _free_branch(repository: str, label: str) -> str:
 
 
 def _commit(
-    store: Store, folder: str, repository: str, parent: str, message: str, tree: str = ""
+    store: Store,
+    folder: str,
+    env: Mapping[str, str],
+    repository: str,
+    parent: str,
+    message: str,
+    tree: str = "",
 ) -> str:
     """A commit of the folder's files, or of the store's `tree`; `parent` itself if it has them."""
     git = _repository(repository)
@@ -230,7 +262,7 @@ def _commit(
         if tree:
             _copy(store.git, git, tree, store, "--revs")
         else:
-            tree = Scan(store, folder, place, objects).run().tree
+            tree = Scan(store, folder, place, env, objects).run().tree
         # Merging the branch by hand must not delete the secret files that the repository tracks.
         if secret := [entry for entry in listing(git, parent) if is_secret_file(entry[2])]:
             index = store.git.having(GIT_OBJECT_DIRECTORY=objects, GIT_INDEX_FILE=scratch / "index")
@@ -260,7 +292,7 @@ def _check_out(store: Store, folder: Path, record: Record) -> None:
             git("update-ref", record.ref, record.start, "")
         add = ("worktree", "add", "--quiet", "--force", "--force", "--no-checkout")
         git(*add, folder, record.branch)
-    record.own = str(git_folders(folder / ".git")[0])
+    record.own = str(layout.of(folder).own)
     index = _reset_index(store, str(folder), record, record.start)
     # By name: before git 2.36, `--all` would write the secret files that the index skips.
     wanted = (path for path in index.fields("ls-files", "-z") if not is_secret_file(path))
@@ -285,7 +317,7 @@ def _reset_index(store: Store, folder: str, record: Record, commit: str) -> Git:
 
 def _save(store: Store, folder: str, record: Record, message: str) -> str:
     head = record.git.line("rev-parse", "--verify", record.ref)
-    commit = _commit(store, folder, record.repository, head, message)
+    commit = _commit(store, folder, _sender_of(record), record.repository, head, message)
     if commit != head:
         _reset_index(store, folder, record, commit)
         record.git("update-ref", record.ref, commit, head)

@@ -1,26 +1,21 @@
-"""The OS sandbox: a command writes only to its folder and a private /tmp, and sees no secret.
+"""How a `Policy` is enforced on Linux: as the options of bubblewrap.
 
 The host is mounted read-only, and each exception is a mount over it. Deeper mounts come later.
 """
 
 import os
-import pwd
 import shutil
 import stat
 import subprocess
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tools.files.paths import expand_home, within
-from tools.files.secrets import is_secret_file
-from tools.jobs import job as jobs
-from tools.sandbox import git as sandbox_git
-from tools.sandbox.scan import Found, scan, secrets_under
-from tools.shell.needs import Reach
+from tools.jobs.job import tmp_of
+from tools.sandbox import git
+from tools.sandbox.policy import Policy
 from tools.tool import Context, OutOfBounds
 
 # Never PATH: it may lead into the project, where a command can leave a program of any name.
@@ -28,26 +23,9 @@ SYSTEM_FOLDERS = (
     *("/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/bin"),
     *("/run/current-system/sw/bin", "/home/linuxbrew/.linuxbrew/bin"),
 )
-PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/run")
-# In the home folder.
-CREDENTIALS = (
-    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store"),
-    *(".config/gcloud", ".config/gh", ".config/glab-cli", ".config/op", ".config/rclone"),
-    *(".config/git/credentials", ".config/containers/auth.json", ".config/anthropic"),
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
-    *(".terraform.d/credentials.tfrc.json", ".vault-token", ".cache/huggingface/token"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode", ".local/state/orq"),
-    *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
-    *(".bash_history", ".zsh_history", ".local/share/fish", ".Xauthority"),
-)
-CREDENTIAL_VARIABLES = (
-    *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
-    *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
-)
 STAND_IN = b"# Hidden by orq's sandbox."
 MAX_STAND_IN_BYTES = 262_144
 MAX_MOUNTS = 1500
-MAX_FROZEN = 500  # past this, the whole project is frozen
 PROBE_SECONDS = 10
 
 _ISOLATION = (
@@ -99,49 +77,29 @@ def _probe() -> tuple[tuple[str, ...], str]:
     )
 
 
-def denies_changes(context: Context) -> bool:
-    return "change" in map(str.strip, context.deny)
-
-
-def build(
-    context: Context, writes: bool, network: bool, scratch: Path, reach: Reach | None = None
-) -> Sandbox:
+def build(context: Context, policy: Policy, scratch: Path) -> Sandbox:
     """Blocking. `scratch` is a folder of the job's own, for the stand-ins of hidden files."""
-    folder, mounts, reach = context.folder, _Mounts(scratch), reach or Reach()
-    found, data = scan(folder, context), sandbox_git.data_folder(folder)
-    for private in (*PRIVATE_FOLDERS, context.env.get("XDG_RUNTIME_DIR", "")):
-        if os.path.isdir(private):
-            mounts.add(os.path.realpath(private), "--tmpfs")
+    mounts = _Mounts(scratch)
+    for path in policy.private:
+        mounts.add(path, "--tmpfs")
     mounts.add("/run/orq", "--ro-bind", str(scratch))
-    for path in _still_needed(context.env, network):
-        if not within(path, context.home):
-            mounts.add(path, "--ro-bind", path)
-
-    writes = writes and len(found.frozen) <= MAX_FROZEN
-    extra = (os.path.join(folder, expand_home(path, context.env)) for path in context.writable)
-    mounts.bind([path for path in extra if os.path.exists(path)], writes)
-    mounts.bind([folder], writes)
-    mounts.bind(filter(None, [data]), writes and reach.git and not context.isolated)
-    hidden = [*_credentials(context.env), context.home, *found.hidden]
-    secret = found.secret + _secrets_beside(data, context) + secrets_under(reach.outside, folder)[0]
-    watched: dict[str, str] = {}
-    if writes:
-        watched = _protect(mounts, context, found, data, hidden)
-    for path in (*hidden, *secret, *_host_sockets()):
+    for path in policy.still_needed:
+        mounts.add(path, "--ro-bind", path)
+    mounts.bind(policy.folders, writable=policy.writes)
+    if policy.git_data:
+        mounts.bind([policy.git_data], writable=policy.writes_git)
+    watched = _protect(mounts, policy) if policy.writes else {}
+    for path in (*policy.hidden, *policy.secret):
         mounts.hide(os.path.realpath(path))
-    git = program("git") if data else ""
-    settings = sandbox_git.settings(folder, mounts.hidden, context.env, git, scratch)
-    if git:
-        _outrank_attributes(mounts, f"{data}/info", scratch / "info")
+    settings = git.settings(context.folder, mounts.hidden, context.env, scratch)
+    if policy.git_data:
+        _outrank_attributes(mounts, f"{policy.git_data}/info", scratch / "info")
 
-    options = [
-        *_probe()[0],
-        *["--unshare-net"] * (not network),
-        *mounts.options(context.agent and jobs.tmp_of(context.home, context.agent)),
-        "--chdir",
-        folder,
-    ]
-    return Sandbox(options, watched, settings)
+    options = list(_probe()[0])
+    if not policy.network:
+        options.append("--unshare-net")
+    options += mounts.options(context.agent and tmp_of(context.home, context.agent))
+    return Sandbox([*options, "--chdir", context.folder], watched, settings)
 
 
 class _Mounts:
@@ -213,21 +171,16 @@ def _remove_links(folder: str, path: str) -> None:
             os.unlink(folder)
 
 
-def _protect(
-    mounts: _Mounts, context: Context, found: Found, data: str, hidden: list[str]
-) -> dict[str, str]:
-    """Freezes, within what is writable, git's settings and whatever a deny rule covers."""
-    git = sandbox_git.guards(context.folder, found.repositories)
-    rules = [f"{context.folder}/orq.toml"] * bool(context.deny)
-    frozen = [os.path.realpath(path) for path in (*found.frozen, *git.frozen, *rules)]
-    if context.isolated and os.path.basename(data) == ".git":
-        frozen.append(os.path.dirname(data))
-    frozen = [p for p in sorted(frozen) if mounts.over(p) == "--bind" and os.path.exists(p)]
+def _protect(mounts: _Mounts, policy: Policy) -> dict[str, str]:
+    """Freezes paths within what is writable. Returns those to watch, which no mount can guard."""
+    guards = policy.guards
+    frozen = [p for p in sorted(guards.frozen) if mounts.over(p) == "--bind" and os.path.exists(p)]
     mounts.bind(frozen, writable=False)
-    parents = (os.path.dirname(os.path.realpath(p)) for p in frozen + hidden if os.path.exists(p))
-    for folder in (*git.pinned, *parents):
+    guarded = filter(os.path.exists, frozen + policy.hidden)
+    parents = (os.path.dirname(os.path.realpath(path)) for path in guarded)
+    for folder in (*guards.pinned, *parents):
         mounts.pin(folder)
-    return {p: link for p, link in git.watched.items() if mounts.over(p) == "--bind"}
+    return {p: link for p, link in guards.watched.items() if mounts.over(p) == "--bind"}
 
 
 def _outrank_attributes(mounts: _Mounts, info: str, ours: Path) -> None:
@@ -239,49 +192,3 @@ def _outrank_attributes(mounts: _Mounts, info: str, ours: Path) -> None:
             (ours / file.name).touch()
             mounts.at.setdefault(str(file), (how, str(file)))
     mounts.add(info, "--ro-bind", str(ours))
-
-
-def _still_needed(env: dict[str, str], network: bool) -> list[str]:
-    """The sender's programs and settings that a private folder would take away."""
-    programs = env.get("PATH", "").split(os.pathsep)
-    venvs = (os.path.dirname(p) for p in programs if os.path.exists(f"{p}/../pyvenv.cfg"))
-    settings = (env.get(name, "") for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"))
-    system = ["/run/current-system", *[os.path.realpath("/etc/resolv.conf")] * network]
-    paths = sorted({os.path.normpath(path) for path in (*programs, *venvs, *settings, *system)})
-    inside = tuple(f"{private}/" for private in PRIVATE_FOLDERS)
-    paths = [path for path in paths if path.startswith(inside) and os.path.exists(path)]
-    # A link in a folder that commands can write could be made to lead anywhere.
-    return [p for p in paths if p.startswith("/run/") or os.path.realpath(p) == p]
-
-
-def _credentials(env: dict[str, str]) -> list[str]:
-    homes = {env.get("HOME", ""), os.path.expanduser("~")}
-    with suppress(KeyError):
-        homes.add(pwd.getpwuid(os.getuid()).pw_dir)
-    paths = [f"{home}/{name}" for home in homes if home for name in CREDENTIALS]
-    for home in homes:
-        with suppress(OSError), os.scandir(home) as entries:
-            paths += [e.path for e in entries if is_secret_file(e.name) and e.is_file()]
-    if config := env.get("XDG_CONFIG_HOME"):
-        paths += [config + name[7:] for name in CREDENTIALS if name.startswith(".config/")]
-    paths += [env.get(name, "") for name in CREDENTIAL_VARIABLES]
-    return [path for path in paths if os.path.exists(path)]
-
-
-def _secrets_beside(data: str, context: Context) -> list[str]:
-    """A worktree's commands can see the main checkout, which has secret files of its own."""
-    main = os.path.dirname(data)
-    if os.path.basename(data) != ".git" or main == context.folder:
-        return []
-    found = scan(main, context)
-    return found.secret + found.hidden
-
-
-def _host_sockets() -> list[str]:
-    """A read-only mount does not stop a connection, so every listening socket's file is hidden."""
-    try:
-        rows = Path("/proc/net/unix").read_bytes().splitlines()
-    except OSError:
-        return []
-    paths = {os.fsdecode(row[row.index(b" /") + 1 :]) for row in rows if b" /" in row}
-    return [path for path in paths if os.path.exists(path) and Path(path).is_socket()]

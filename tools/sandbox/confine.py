@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from tools.sandbox import bwrap
-from tools.shell import env as shell_env
+from tools.sandbox.policy import policy_for
+from tools.shell.env import environment, sandboxed
 from tools.tool import Context, ToolError
 
 
@@ -19,11 +20,11 @@ def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
         raise ToolError("bash is not installed.")
     shell = [bash, "--norc", "-c", "--"]
     if not context.sandbox:
-        return shell, shell_env.environment(context)
+        return shell, environment(context)
     if problem := bwrap.problem():
         raise ToolError(problem)
-    box = bwrap.build(context, writes=True, network=False, scratch=scratch)
-    env = shell_env.sandboxed(context, box.git_settings)
+    box = bwrap.build(context, policy_for(context, writes=True, network=False), scratch)
+    env = sandboxed(context, box.git_settings)
     return [bwrap.program("bwrap"), *box.options, *shell], env
 
 

@@ -3,13 +3,14 @@
 import asyncio
 import json
 import os
-import signal
 import sys
 import time
-from asyncio.subprocess import DEVNULL, PIPE
+from asyncio.subprocess import PIPE
 from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any, cast
+
+from tools.jobs.process import end_group, start_group
 
 MAX_LINE_BYTES = 32_000_000
 MAX_TURN_BYTES = 256_000_000
@@ -17,25 +18,17 @@ MIN_MESSAGE_BYTES = 500  # what a short one counts as
 MAX_NONSENSE_LINES = 1000
 MAX_STDERR_BYTES = 100_000
 EXIT_SECONDS = 15
+KEEPER = "orchestrator.programs.acp.keeper"
 
 
 async def printed_by(command: list[str], folder: str, env: dict[str, str]) -> bytes:
     """What a short command prints. In a file, since some programs exit before a pipe is read."""
     with TemporaryFile() as output:
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=DEVNULL,
-            stdout=output,
-            stderr=DEVNULL,
-            cwd=folder,
-            env=env,
-            start_new_session=True,
-        )
+        process = await start_group(command, folder, env, stdout=output)
         try:
             await process.wait()
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            await end_group(process)
         return os.pread(output.fileno(), MAX_LINE_BYTES, 0)
 
 
@@ -55,16 +48,14 @@ class Process:
     async def start(cls, command: list[str], folder: str, env: dict[str, str]) -> "Process":
         theirs, ours = os.pipe()
         try:
-            keeper = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-EP", "-m", "orchestrator.programs.acp.keeper", str(theirs)),
-                *command,
+            keeper = await start_group(
+                [sys.executable, "-EP", "-m", KEEPER, str(theirs), *command],
+                folder,
+                env,
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
-                cwd=folder,
-                env=env,
                 pass_fds=[theirs],
-                start_new_session=True,
                 limit=MAX_LINE_BYTES,
             )
         except BaseException:

@@ -74,7 +74,7 @@ class HeldLease:
         source = source_of(self.transport.store, self.lease.clone)
         source.mkdir(parents=True, exist_ok=True)
         tree = await off_loop(self.transport.git.line, "rev-parse", f"{files.commit}^{{tree}}")
-        await worktree.fork(str(self.home), str(source), self.lease.clone, tree, 0)
+        await worktree.fork(str(self.home), str(source), self.lease.clone, os.environ, tree, 0)
         await off_loop(self.clone.start, files, self._new_clone)
 
     async def _run(self, call: Call, plan: Plan, context: Context) -> Outcome:

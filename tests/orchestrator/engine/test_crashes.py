@@ -286,7 +286,7 @@ def test_the_service_writes_the_daemons_own_log_and_outlives_a_commands_lack_of_
 
 def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(mortal):
     mortal.home.create()
-    own = asyncio.run(worktree.create(str(mortal.home.folder), str(mortal.project), "Eva"))
+    own = asyncio.run(worktree.create(str(mortal.home.folder), str(mortal.project), "Eva", {}))
     Path(own.folder, "new.txt").write_text("new")
     dies = (
         "import os, shutil, sys; from tools.history.worktree import _integrate\n"

@@ -14,7 +14,7 @@ from events.values import Change
 from orchestrator.history import undo as undoing
 from orchestrator.history.past import Past
 from projections.views.changes import Entry, Undo, net
-from tools.history import merge
+from tools.files import atomic
 from tools.history.store import Store
 
 
@@ -163,14 +163,14 @@ def test_a_secret_file_is_left_as_it_is_and_the_rest_is_undone(orq, model):
 def test_an_undo_that_died_before_its_event_is_finished_whole(orq, model, monkeypatch, landed):
     model.on("go", [write("a", "1"), write("b", "2")], "done")
     sent = orq.send("go", "Ana", yes=True)
-    done, remove = files(orq.project), merge._remove
+    done, remove = files(orq.project), atomic.remove
 
-    def remove_and_die(folder, path):
-        remove(folder, path)
-        if len(files(folder)) == len(done) - landed:
+    def remove_and_die(place):
+        remove(place)
+        if len(files(place.folder)) == len(done) - landed:
             raise SystemExit
 
-    monkeypatch.setattr(merge, "_remove", remove_and_die)
+    monkeypatch.setattr(atomic, "remove", remove_and_die)
     with closing(Reader(orq.home.log)) as reader, pytest.raises(SystemExit):
         past = Past(reader, str(orq.home.folder), sent["session"])
         undoing.undo(past, "Ana", 1, Undo(agent="Ana", folder=str(orq.project), env={}))

@@ -119,7 +119,7 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
     store = Store(tmp_path)
     for name in ("old", "used", "recent"):
         (source := clones.source_of(store, name)).mkdir(parents=True)
-        asyncio.run(worktree.fork(str(tmp_path), str(source), name, store.tree([]), 0))
+        asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([]), 0))
     sh(tmp_path, "cd worktrees; touch -d -8days old used")
     clones.sweep(store, {"used"})
     assert sh(tmp_path, "ls worktrees").split() == ["recent", "recent.json", "used", "used.json"]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from events.codec import blob_id
 from events.values import Change
+from tools.files import atomic
 from tools.git.run import Git, GitError
 from tools.history import merge, scan, snapshots
 from tools.history.store import Store
@@ -65,8 +66,8 @@ def test_attributes_convert_nothing_and_the_repository_is_untouched(context):
     assert files(context.folder, git=True) == before
 
 
-def test_ignored_and_secret_files_stay_out_but_tracked_ones_count(context, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_ignored_and_secret_files_stay_out_but_tracked_ones_count(context, tmp_path):
+    context.env = {"HOME": str(tmp_path)}
     sh(tmp_path, r"echo '*.swp' > ignore; printf '[core]\nexcludesFile=~/ignore' > .gitconfig")
     repository(context.folder, "echo '*.log' > .gitignore; touch kept.log; git add -f kept.log")
     sh(context.folder, "echo local > .git/info/exclude")
@@ -219,3 +220,44 @@ def test_undo_restores_every_byte_mode_and_link_and_can_be_undone(tmp_path_facto
     undo(context, undone)
     assert files(context.folder) == end
     shutil.rmtree(root)
+
+
+@pytest.mark.parametrize("variable", ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"])
+def test_each_sender_has_their_own_ignore_rules(context, tmp_path, monkeypatch, variable):
+    sh(tmp_path, "mkdir -p .config/git git; echo '*.x' | tee git/ignore .config/git/ignore")
+    (tmp_path / "settings").write_text(f"[core]\nexcludesFile = {tmp_path}/git/ignore")
+    value = str(tmp_path / "settings" if variable == "GIT_CONFIG_GLOBAL" else tmp_path)
+    monkeypatch.setenv(variable, value)  # the daemon's
+    assert paths(observe(context, "touch a.x")) == ["a.x"]
+    context.env = {variable: value}
+    assert paths(observe(context, "touch b.x b.y")) == ["b.y"]
+
+
+def test_undo_keeps_hard_links_and_extended_attributes(context, tmp_path):
+    sh(context.folder, "echo old | tee linked plain; ln linked ../twin")
+    try:
+        for name in ("linked", "plain"):
+            os.setxattr(f"{context.folder}/{name}", "user.origin", b"mine")
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no extended attributes")
+    undo(context, observe(context, "echo longer | tee linked plain"))
+    assert (tmp_path / "twin").read_text() == "old\n"
+    assert os.path.samefile(tmp_path / "twin", f"{context.folder}/linked")
+    for name in ("linked", "plain"):
+        assert os.getxattr(f"{context.folder}/{name}", "user.origin") == b"mine"
+
+
+@pytest.mark.parametrize("command", ["ln -f a b", "ln -f a b; echo both > a"])
+def test_undoing_a_new_hard_link_spares_the_other_file(context, command):
+    sh(context.folder, "echo a > a; echo b > b; touch -t 200001010000 a")
+    before = files(context.folder)
+    undo(context, observe(context, command))
+    assert files(context.folder) == before
+
+
+def test_a_linked_file_that_a_crash_tore_is_finished(context, tmp_path):
+    sh(context.folder, "echo old > f; ln f ../twin")
+    changes = observe(context, "echo newer > f")
+    sh(context.folder, f"echo old > {atomic._draft_name('f')}; echo oler > f")
+    undo(context, changes)
+    assert (os.listdir(context.folder), (tmp_path / "twin").read_text()) == (["f"], "old\n")

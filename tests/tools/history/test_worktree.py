@@ -25,7 +25,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def bruno(home, project):
-    return run(worktree.create(home, project, "Bruno-1")).folder
+    return run(worktree.create(home, project, "Bruno-1", {})).folder
 
 
 def test_a_worktree_starts_from_the_files_as_they_are_without_secrets(home, project):
@@ -36,7 +36,7 @@ def test_a_worktree_starts_from_the_files_as_they_are_without_secrets(home, proj
     sh(project, r"printf 'a\r\n' > new; chmod +x new; ln -s f l; rm g; echo 0 >> f; git add f")
     sh(project, "echo '* text=auto' > .gitattributes; echo K=1 > .env; touch x.log")
     before, state = files(project), sh(project, "git status -s; git rev-parse HEAD")
-    made = run(worktree.create(home, project, "Bruno-1"))
+    made = run(worktree.create(home, project, "Bruno-1", {}))
     assert made.branch == "orq/Bruno-1"
     assert files(made.folder) == {
         path: file for path, file in before.items() if path not in (".env", "old.pem", "x.log")
@@ -59,7 +59,7 @@ def test_no_hook_filter_or_monitor_of_the_repository_runs(home, project, tmp_pat
     for key in ("core.fsmonitor", "filter.x.clean", "filter.x.smudge", "diff.external"):
         sh(project, f"git config {key} {program}")
     sh(project, "echo '* filter=x' > .gitattributes")
-    folder = run(worktree.create(home, project, "B")).folder
+    folder = run(worktree.create(home, project, "B", {})).folder
     sh(folder, "echo 1 > g")
     assert "+1" in run(worktree.plan_integration(folder, project)).diff
     assert run(worktree.integrate(folder, project))
@@ -70,8 +70,8 @@ def test_no_hook_filter_or_monitor_of_the_repository_runs(home, project, tmp_pat
 def test_a_plain_folder_and_a_repository_with_no_commit_work(home, tmp_path, prepare):
     sh(tmp_path, f"mkdir plain; cd plain; {prepare}; echo 1 > a")
     source = str(tmp_path / "plain")
-    child = run(worktree.create(home, source, "Iñaki 1")).folder
-    grandchild = run(worktree.create(home, child, "G")).folder
+    child = run(worktree.create(home, source, "Iñaki 1", {})).folder
+    grandchild = run(worktree.create(home, child, "G", {})).folder
     sh(grandchild, "echo 2 >> a")
     run(worktree.integrate(grandchild, child))
     run(worktree.integrate(child, source))
@@ -81,24 +81,26 @@ def test_a_plain_folder_and_a_repository_with_no_commit_work(home, tmp_path, pre
 @pytest.mark.parametrize("taken", ["orq/B", "orq", "orq/B/x"])
 def test_a_branch_of_the_user_is_never_taken(home, project, taken):
     sh(project, f"git branch {taken}; touch new")
-    assert run(worktree.create(home, project, "B")).branch != taken
+    assert run(worktree.create(home, project, "B", {})).branch != taken
     assert sh(project, f"git rev-parse {taken}") == sh(project, "git rev-parse main")
 
 
 def test_creating_again_keeps_the_work_and_mends_a_crash(home, project, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(worktree, "_reset_index", lambda *_: 1 / 0)
-        run(worktree.create(home, project, "B"))
-    made = run(worktree.create(home, project, "B"))
+        run(worktree.create(home, project, "B", {}))
+    made = run(worktree.create(home, project, "B", {}))
     assert files(made.folder) == files(project)
     sh(made.folder, "touch work")
-    assert run(worktree.create(home, project, "B")) == made and "work" in files(made.folder)
+    assert run(worktree.create(home, project, "B", {})) == made and "work" in files(made.folder)
     assert run(worktree.save(made.folder, "One")) == run(worktree.save(made.folder, "Two"))
 
 
 def test_many_worktrees_are_made_at_once(home, project):
     async def team():
-        return await asyncio.gather(*(worktree.create(home, project, f"C{n}") for n in range(6)))
+        return await asyncio.gather(
+            *(worktree.create(home, project, f"C{n}", {}) for n in range(6))
+        )
 
     assert all(files(made.folder) == files(project) for made in run(team()))
 
@@ -131,7 +133,7 @@ def test_an_integration_cut_short_is_finished_and_reported_whole(project, bruno,
     planned = run(worktree.plan_integration(bruno, project)).changes
     write = merge._write
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(merge, "_write", lambda *arguments: (write(*arguments), 1 / 0))
+        patch.setattr(merge, "_write", lambda *words, **how: (write(*words, **how), 1 / 0))
         run(worktree.integrate(bruno, project, "job"))
     assert sh(project, "head -1 f; cat g") == "one\ng\n"
     assert run(worktree.integrate(bruno, project, "job")) == planned
@@ -145,7 +147,7 @@ def test_a_repository_with_a_filter_never_gets_a_file_unfiltered(home, project, 
     sh(project, f"echo 'plans filter=crypt' > {rules}; echo words > d/plans")
     sh(project, "git add -A; git commit -qm more")
     repository_before = files(f"{project}/.git", git=True)
-    folder = run(worktree.create(home, project, "B")).folder
+    folder = run(worktree.create(home, project, "B", {})).folder
     sh(folder, "echo more >> d/plans")
     run(worktree.integrate(folder, project))
     assert sh(project, "cat d/plans") == "words\nmore\n"
@@ -156,6 +158,24 @@ def test_a_folder_that_becomes_a_repository_still_gets_worktrees(home, tmp_path,
     monkeypatch.setattr("tools.history.scan.RECENT_SECONDS", 0)
     sh(tmp_path, "mkdir plain; echo 1 > plain/a; touch -t 200001010000 plain/a")
     source = str(tmp_path / "plain")
-    run(worktree.create(home, source, "A"))
+    run(worktree.create(home, source, "A", {}))
     sh(source, "git init -q")
-    assert files(run(worktree.create(home, source, "B")).folder) == files(source)
+    assert files(run(worktree.create(home, source, "B", {})).folder) == files(source)
+
+
+def test_a_branch_follows_its_latest_senders_ignore_file(home, project, tmp_path):
+    sh(tmp_path, "mkdir -p a/git b/git; echo '*.a' > a/git/ignore; echo '*.[ab]' > b/git/ignore")
+    first, second = ({"XDG_CONFIG_HOME": str(tmp_path / name)} for name in "ab")
+    sh(project, "touch mine.a")
+    folder = run(worktree.create(home, project, "B", first)).folder
+    assert "mine.a" not in files(folder)
+    sh(folder, "touch new.a new.b new.c")
+    run(worktree.save(folder, "Work", second))
+    assert [change.path for change in run(worktree.integrate(folder, project))] == ["new.c"]
+
+
+def test_an_integration_keeps_hard_links(project, bruno, tmp_path):
+    os.link(f"{project}/g", tmp_path / "twin")
+    sh(bruno, "echo new > g")
+    run(worktree.integrate(bruno, project))
+    assert (tmp_path / "twin").read_text() == "new\n"

@@ -12,7 +12,7 @@ from harness import needs
 from events.values import Plan
 from tools.ejecutar import TOOL, Ejecutar
 from tools.jobs import job as jobs
-from tools.sandbox import bwrap, scan
+from tools.sandbox import bwrap, policy, scan
 
 SECRET = "TOKEN=only-the-user-may-see-this-value"
 
@@ -20,7 +20,7 @@ SECRET = "TOKEN=only-the-user-may-see-this-value"
 @pytest.fixture
 def root(monkeypatch):
     """Outside every private folder, where a missing mask would show."""
-    monkeypatch.setattr(bwrap, "PRIVATE_FOLDERS", ("/tmp", "/run"))
+    monkeypatch.setattr(policy, "PRIVATE_FOLDERS", ("/tmp", "/run"))
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         yield Path(folder).resolve()
 
