@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Literal
 
 import msgspec
 
@@ -26,6 +25,7 @@ from orchestrator.settings.instructions import project_file
 from orchestrator.settings.load import Setup, load
 from orchestrator.settings.saved import saved_rules
 from orchestrator.telemetry import switch as otel
+from projections.wire.settings import Finding, Health
 from tools.buscar import ripgrep
 from tools.files.secrets import mask, secret_values
 from tools.git import run as git
@@ -43,14 +43,7 @@ EXTRAS = {
     "workers": "temporalio",
 }
 
-State = Literal["ok", "warning", "error"]
-Said = Iterator[tuple[State, str]]
-
-
-class Finding(msgspec.Struct):
-    check: str
-    state: State
-    text: str
+Said = Iterator[tuple[Health, str]]
 
 
 @dataclass

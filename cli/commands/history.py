@@ -23,9 +23,9 @@ from events.log.reader import Reader
 from events.log.schema import LogError
 from projections.state.fold import fold
 from projections.state.session import Session as State
-from projections.views.changes import Diff, FileView, Fork, Forked, Undo, Undone
 from projections.views.display import count
 from projections.wire.api import Act
+from projections.wire.history import Diff, FileView, Fork, Forked, Undo, Undone
 
 Number = Annotated[
     int | None, typer.Option("--request", metavar="N", min=1, help="This request, not the latest.")

@@ -30,7 +30,7 @@ from cli.flags import (
 )
 from cli.options import options
 from events.version import VERSION
-from projections.wire import api as wire
+from projections.wire import programs as wire
 
 RETURN_POLL_SECONDS = 0.25
 INSTRUCTIONS = (

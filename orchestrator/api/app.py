@@ -13,30 +13,36 @@ from events.log.schema import LogError
 from events.version import build, is_newer
 from orchestrator.api import agents, history, programs, questions, sessions, stream
 from orchestrator.api import settings as setup
-from orchestrator.api.http import ENGINE, flag, json
+from orchestrator.api.http import ENGINE, Handlers, json
 from orchestrator.crashes import report_crash
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
+from projections.wire import routes
 from projections.wire.api import DaemonStatus, Done, Problem
+from projections.wire.queries import Query, Shutdown
 
 MAX_BODY_BYTES = 16_000_000
 BUILD = build()
-ALWAYS_SERVED = ("/status", "/shutdown")
+ALWAYS_SERVED = (routes.STATUS.path, routes.SHUTDOWN.path)
 
 
 def application(engine: Engine, leave: Callable[[bool], None]) -> web.Application:
-    async def status(request: web.Request) -> web.Response:
-        return json(DaemonStatus(True, os.getpid(), BUILD, engine.feed.seq, engine.log.problem))
+    own = Handlers()
 
-    async def shutdown(request: web.Request) -> web.Response:
-        asyncio.get_running_loop().call_soon(leave, flag(request, "end_commands"))
-        return json(Done("Stopping."))
+    @own.serve(routes.STATUS, flush=False)
+    async def status(engine: Engine, _: Query) -> DaemonStatus:
+        return DaemonStatus(True, os.getpid(), BUILD, engine.feed.seq, engine.log.problem)
+
+    @own.serve(routes.SHUTDOWN, flush=False)
+    async def shutdown(engine: Engine, query: Shutdown) -> Done:
+        asyncio.get_running_loop().call_soon(leave, query.end_commands)
+        return Done("Stopping.")
 
     app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
     app[ENGINE] = engine
-    app.add_routes([web.get("/status", status), web.post("/shutdown", shutdown)])
+    app.add_routes(own)
     for module in (agents, questions, sessions, stream, history, setup, programs):
-        app.add_routes(module.routes)
+        app.add_routes(module.handlers)
     return app
 
 

@@ -1,63 +1,68 @@
-"""What every route shares: reading a request, and answering only with what is committed."""
+"""The one place where a route's input is read and its output written. Handlers see no HTTP."""
 
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from events.codec import encode
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput
 from orchestrator.intake import lookup
-from projections.state.session import Agent, Session
-from projections.wire.api import Act
+from projections.wire.queries import Query
+from projections.wire.routes import Route
 
 ENGINE = web.AppKey("engine", Engine)
-T = TypeVar("T")
+In = TypeVar("In", bound=msgspec.Struct)
+Out = TypeVar("Out")
+Handler = Callable[[Engine, In], Awaitable[Out]]
 
 
-def engine_of(request: web.Request) -> Engine:
-    return request.app[ENGINE]
+class Handlers(web.RouteTableDef):
+    def serve(
+        self, route: Route[In, Out], *, flush: bool = True
+    ) -> Callable[[Handler[In, Out]], Handler[In, Out]]:
+        """With `flush`, the answer waits until all that it may tell of is committed.
+
+        A GET still answers while the log cannot be written.
+        """
+
+        def register(handler: Handler[In, Out]) -> Handler[In, Out]:
+            @self.route(route.method, route.path)
+            async def handle(request: web.Request) -> web.Response:
+                engine = request.app[ENGINE]
+                output = await handler(engine, await input_of(route, request))
+                if flush and not (route.method == "GET" and engine.log.problem):
+                    await engine.log.flushed()
+                return json(output)
+
+            return handler
+
+        return register
 
 
-async def body_of(request: web.Request, shape: type[T]) -> T:
+async def input_of(route: Route[In, Out], request: web.Request) -> In:
+    shape = route.input
+    if issubclass(shape, Query):
+        given = {name: request.query[name] for name in request.query if request.query[name]}
+        try:
+            return msgspec.convert(given | request.match_info, route.input, strict=False)
+        except ValueError as error:
+            raise BadInput(f"The address is not a valid {shape.__name__}: {error}") from error
     try:
-        return msgspec.json.decode(await request.read(), type=shape)
+        body = msgspec.json.decode(await request.read(), type=route.input)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"The body is not a valid {shape.__name__}: {error}") from error
+    return replace(body, **request.match_info)
 
 
-async def projects_of(request: web.Request) -> list[Project]:
-    """The project of `?folder=`, else all of them."""
-    engine, folder = engine_of(request), request.query.get("folder")
+async def projects_of(engine: Engine, folder: str | None) -> list[Project]:
+    """The project of `folder`, else all of them."""
     return [(await lookup.locate(engine, folder))[0]] if folder else await engine.roster.all()
-
-
-async def acted_on(request: web.Request) -> tuple[Session, Agent, Act]:
-    act = await body_of(request, Act)
-    return *await lookup.agent_at(engine_of(request), act.folder, act.agent), act
-
-
-def number(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise BadInput(f"{text[:40]!r} is not a whole number.")
-    return int(text)
-
-
-def flag(request: web.Request, name: str) -> bool:
-    return request.query.get(name, "0").lower() not in ("0", "false", "")
 
 
 def json(value: object, status: int = 200) -> web.Response:
     return web.Response(body=encode(value), status=status, content_type="application/json")
-
-
-async def committed(request: web.Request, value: object) -> web.Response:
-    await engine_of(request).log.flushed()
-    return json(value)
-
-
-async def shown(request: web.Request, value: object) -> web.Response:
-    """For what only reads: it still answers while the log cannot be written."""
-    return json(value) if engine_of(request).log.problem else await committed(request, value)

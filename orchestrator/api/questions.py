@@ -2,11 +2,9 @@
 
 import asyncio
 
-from aiohttp import web
-
 from events.errors import Expected
 from events.kinds import QuestionAnswered
-from orchestrator.api.http import body_of, committed, engine_of, number, shown
+from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput, Refused
 from orchestrator.intake import lookup
@@ -14,16 +12,17 @@ from orchestrator.rules import answers
 from orchestrator.settings.saved import save_rules
 from projections.state.session import Session
 from projections.views.agents import question_view
-from projections.wire.api import Done, Reply
+from projections.wire import routes
+from projections.wire.api import Answering, Done, QuestionView
+from projections.wire.queries import QuestionsQuery
 
-routes = web.RouteTableDef()
+handlers = Handlers()
 
 
-@routes.get("/questions")
-async def questions(request: web.Request) -> web.Response:
+@handlers.serve(routes.QUESTIONS)
+async def questions(engine: Engine, query: QuestionsQuery) -> list[QuestionView]:
     """A session with an open question is busy, so it is in memory."""
-    engine, query = engine_of(request), request.query
-    folder, id = query.get("folder"), query.get("session")
+    folder, id = query.folder, query.session
     project = await asyncio.to_thread(lookup.project_at, folder) if folder else None
     views = [
         question_view(session, question)
@@ -31,15 +30,16 @@ async def questions(request: web.Request) -> web.Response:
         if project in (None, session.project) and id in (None, session.id) and not session.damaged
         for question in session.questions.values()
     ]
-    return await shown(request, sorted(views, key=lambda view: view.at))
+    return sorted(views, key=lambda view: view.at)
 
 
-@routes.post("/questions/{id}")
-async def answer(request: web.Request) -> web.Response:
-    engine, reply, id = engine_of(request), await body_of(request, Reply), request.match_info["id"]
+@handlers.serve(routes.ANSWER)
+async def answer(engine: Engine, reply: Answering) -> Done:
+    id = reply.id
     session_id, _, digits = id.partition("-")
     session = engine.loaded.get(session_id)
-    if not session or not 0 < number(digits) <= session.asked:
+    is_number = digits.isascii() and digits.isdigit() and len(digits) < 19
+    if not (session and is_number and 0 < int(digits) <= session.asked):
         raise BadInput(f"There is no open question {id}. `orq questions` lists them.")
     question = session.questions.get(int(digits))
     asker = session.agents[question.agent] if question else session.first
@@ -57,8 +57,8 @@ async def answer(request: web.Request) -> web.Response:
     for addressee, command in answers.commands(engine.loaded, session, given):
         engine.submit(addressee, command)
     if rules:
-        return await committed(request, Done(f"Allowed, and saved: {', '.join(rules)}"))
-    return await committed(request, Done("Denied." if reply.answer == "no" else "Allowed."))
+        return Done(f"Allowed, and saved: {', '.join(rules)}")
+    return Done("Denied." if reply.answer == "no" else "Allowed.")
 
 
 async def _save(engine: Engine, session: Session, rules: tuple[str, ...]) -> None:

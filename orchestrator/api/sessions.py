@@ -3,68 +3,66 @@
 import asyncio
 from collections import defaultdict
 from heapq import nlargest
+from typing import Any
 
-from aiohttp import web
 from msgspec import Raw
 
-from orchestrator.api.http import committed, engine_of, flag, number, projects_of, shown
+from orchestrator.api.http import Handlers, projects_of
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput, Refused
 from orchestrator.intake import lookup
-from projections.state.session import Session
 from projections.views import agents as views
-from projections.wire.api import AgentView
+from projections.wire import routes
+from projections.wire.api import AgentView, Report, RequestView, SessionView
+from projections.wire.queries import LatestEventsQuery, RequestQuery, SessionQuery, SessionsQuery
 
 MAX_EVENTS = 10_000
-routes = web.RouteTableDef()
+handlers = Handlers()
 
 
-async def session_of(request: web.Request) -> Session:
-    name, folder = request.match_info["session"], request.query.get("folder")
-    return await lookup.session_named(engine_of(request), name, folder)
-
-
-@routes.get("/sessions")
-async def sessions(request: web.Request) -> web.Response:
-    engine, grouped = engine_of(request), defaultdict[str, list[AgentView]](list)
+@handlers.serve(routes.SESSIONS)
+async def sessions(engine: Engine, query: SessionsQuery) -> list[SessionView]:
+    grouped = defaultdict[str, list[AgentView]](list)
     updated: dict[str, float] = {}
-    for project in await projects_of(request):
+    for project in await projects_of(engine, query.folder):
         for view in project.views():
             grouped[view.session].append(view)
             updated[view.session] = max(view.updated_at, updated.get(view.session, 0))
-    limit = number(request.query.get("limit", "0")) or len(grouped)
+    limit = query.limit or len(grouped)
     listed = []
     for id in nlargest(limit, updated, key=updated.__getitem__):
         damaged = any(view.state == "damaged" for view in grouped[id])
         unread = (await engine.session(id)).damaged if damaged else ()
         listed.append(views.session_view(grouped[id], unread))
-    return await shown(request, listed)
+    return listed
 
 
-@routes.get("/sessions/{session}")
-async def report(request: web.Request) -> web.Response:
-    session = await session_of(request)
+@handlers.serve(routes.REPORT)
+async def report(engine: Engine, query: SessionQuery) -> Report:
+    session = await lookup.session_named(engine, query.session, query.folder)
     if not session.agents:
         raise Refused(f"The first event of session {session.id} is damaged.")
-    return await shown(request, views.report(session))
+    return views.report(session)
 
 
-@routes.get("/sessions/{session}/requests/{request}")
-async def result(request: web.Request) -> web.Response:
-    session = await session_of(request)
-    if not (asked := session.requests.get(number(request.match_info["request"]))):
-        raise BadInput(f"Session {session.id} has no request {request.match_info['request']}.")
+@handlers.serve(routes.REQUEST, flush=False)
+async def result(engine: Engine, query: RequestQuery) -> RequestView:
+    session = await lookup.session_named(engine, query.session, query.folder)
+    if not (asked := session.requests.get(query.request)):
+        raise BadInput(f"Session {session.id} has no request {query.request}.")
     if session.damaged and not asked.result:
         raise Refused(f"Session {session.id} has damaged events, so this request cannot go on.")
-    if flag(request, "wait"):
-        over = engine_of(request).feed.until
+    if query.wait:
+        over = engine.feed.until
         await over(session, lambda: asked.result or views.holding_up(session, asked))
-    return await committed(request, views.request_view(session, asked))
+    view = views.request_view(session, asked)
+    await engine.log.flushed()  # a result is never told unless it is on disk
+    return view
 
 
-@routes.get("/sessions/{session}/events")
-async def events(request: web.Request) -> web.Response:
-    engine, query = engine_of(request), request.query
-    id = await lookup.session_id(engine, request.match_info["session"], query.get("folder"))
-    count = min(number(query.get("last", "200")), MAX_EVENTS)
-    rows = await asyncio.to_thread(engine.reader.latest, id, query.get("agent"), count)
-    return await shown(request, [Raw(row) for row in rows])
+@handlers.serve(routes.LATEST_EVENTS)
+async def events(engine: Engine, query: LatestEventsQuery) -> list[Any]:
+    id = await lookup.session_id(engine, query.session, query.folder)
+    count = min(query.last, MAX_EVENTS)
+    rows = await asyncio.to_thread(engine.reader.latest, id, query.agent, count)
+    return [Raw(row) for row in rows]  # encoded as they are stored

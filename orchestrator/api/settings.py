@@ -6,51 +6,48 @@ import shutil
 from collections.abc import Callable
 from typing import TypeVar
 
-from aiohttp import web
-from msgspec import Struct
+import msgspec
 
 from events.home.paths import Home
-from orchestrator.api.http import body_of, engine_of, json
+from orchestrator.api.http import Handlers
+from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.intake.lookup import project_at
 from orchestrator.settings import config, trust
 from orchestrator.settings.layers import SHORT_FORMS
 from orchestrator.settings.load import load
+from orchestrator.settings.types import AgentType
+from projections.wire import routes
 from projections.wire.api import Caller, Done
+from projections.wire.routes import Route
+from projections.wire.settings import Finding, Setting, Trust, Trusting, Types, TypeView
 
-routes = web.RouteTableDef()
-
-
-class Trusting(Struct):
-    folder: str
-    digest: str = ""
-
-
-B = TypeVar("B", Caller, Trusting)
-Work = Callable[[Home, str, B], object]
+handlers = Handlers()
+Body = TypeVar("Body", Caller, Trusting)
+Out = TypeVar("Out")
+Work = Callable[[Home, str, Body], Out]
 
 
-def post(path: str, shape: type[B]) -> Callable[[Work[B]], Work[B]]:
-    def register(work: Work[B]) -> Work[B]:
-        def run(home: Home, body: B) -> object:
+def in_thread(route: Route[Body, Out]) -> Callable[[Work[Body, Out]], Work[Body, Out]]:
+    def register(work: Work[Body, Out]) -> Work[Body, Out]:
+        def run(home: Home, body: Body) -> Out:
             return work(home, project_at(body.folder), body)
 
-        @routes.post(path)
-        async def handle(request: web.Request) -> web.Response:
-            body = await body_of(request, shape)
-            return json(await asyncio.to_thread(run, engine_of(request).home, body))
+        @handlers.serve(route, flush=False)
+        async def handle(engine: Engine, body: Body) -> Out:
+            return await asyncio.to_thread(run, engine.home, body)
 
         return work
 
     return register
 
 
-@post("/settings/read", Caller)
-def read_settings(home: Home, project: str, caller: Caller) -> object:
+@in_thread(routes.READ_SETTINGS)
+def read_settings(home: Home, project: str, caller: Caller) -> dict[str, Setting]:
     return config.described(load(home, project, caller.env, caller.settings), caller.env)
 
 
-@post("/settings/write", Caller)
+@in_thread(routes.WRITE_SETTINGS)
 def write_settings(home: Home, project: str, caller: Caller) -> Done:
     lost = config.write(home, caller.settings)
     said = ["; ".join((f"Saved in {home.settings}", *lost)) + "."]
@@ -64,47 +61,47 @@ def write_settings(home: Home, project: str, caller: Caller) -> Done:
     return Done(" ".join(said))
 
 
-@post("/types", Caller)
-def list_types(home: Home, project: str, caller: Caller) -> object:
+@in_thread(routes.TYPES)
+def list_types(home: Home, project: str, caller: Caller) -> Types:
     setup = load(home, project, caller.env, caller.settings)
 
     def installed(program: str) -> bool:
         program = os.path.join(project, program) if os.sep in program else program
         return bool(shutil.which(program, path=caller.env.get("PATH")))
 
-    types = [
-        kind.model_dump() | {"installed": not kind.program or installed(kind.program[0])}
-        for _, kind in sorted(setup.types.items())
-    ]
-    return {"types": types, "warnings": setup.warnings}
+    def view(kind: AgentType) -> TypeView:
+        found = not kind.program or installed(kind.program[0])
+        return msgspec.convert(kind.model_dump() | {"installed": found}, TypeView)
+
+    return Types([view(kind) for _, kind in sorted(setup.types.items())], list(setup.warnings))
 
 
-@post("/trust/read", Trusting)
-def read_trust(home: Home, project: str, _: Trusting) -> object:
+@in_thread(routes.READ_TRUST)
+def read_trust(home: Home, project: str, _: Trusting) -> Trust:
     repository = trust.Repository.read(project)
-    return {
-        "project": project,
-        "trusted": repository.trusted(home),
-        "grants": repository.grants(),
-        "digest": repository.digest(),
-        "warnings": repository.warnings,
-    }
+    return Trust(
+        project=project,
+        trusted=repository.trusted(home),
+        grants=repository.grants(),
+        digest=repository.digest(),
+        warnings=repository.warnings,
+    )
 
 
-@post("/trust/write", Trusting)
-def write_trust(home: Home, project: str, body: Trusting) -> object:
+@in_thread(routes.WRITE_TRUST)
+def write_trust(home: Home, project: str, body: Trusting) -> Trust:
     trust.trust(home, project, body.digest)
     return read_trust(home, project, body)
 
 
-@post("/trust/revoke", Trusting)
-def revoke_trust(home: Home, project: str, body: Trusting) -> object:
+@in_thread(routes.REVOKE_TRUST)
+def revoke_trust(home: Home, project: str, body: Trusting) -> Trust:
     trust.revoke(home, project)
     return read_trust(home, project, body)
 
 
-@post("/doctor", Caller)
-def doctor(home: Home, project: str, caller: Caller) -> object:
+@in_thread(routes.DOCTOR)
+def doctor(home: Home, project: str, caller: Caller) -> list[Finding]:
     from orchestrator.doctor import examine
 
     return examine(home, project, caller.env)

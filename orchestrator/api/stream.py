@@ -7,24 +7,25 @@ from contextlib import suppress
 from aiohttp import web
 
 from events.codec import readable
-from orchestrator.api.http import engine_of, flag, number
+from orchestrator.api.http import ENGINE, Handlers, input_of
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.feed import frame, problem_frame
 from orchestrator.engine.roster import Project
 from orchestrator.intake import lookup
+from projections.wire.routes import STREAM
 
-routes = web.RouteTableDef()
+handlers = Handlers()
 
 
-@routes.get("/events")
+@handlers.route(STREAM.method, STREAM.path)
 async def events(request: web.Request) -> web.StreamResponse:
-    engine, query = engine_of(request), request.query
-    session, folder = query.get("session"), query.get("folder")
+    engine, query = request.app[ENGINE], await input_of(STREAM, request)
+    session, folder = query.session, query.folder
     project = (await lookup.locate(engine, folder))[0] if folder and not session else None
-    after = number(query["after"]) if "after" in query else engine.feed.seq
+    after = engine.feed.seq if query.after is None else query.after
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     scope = session or (project.path if project else "")
-    with engine.feed.follow(scope, flag(request, "deltas")) as follower, suppress(ConnectionError):
+    with engine.feed.follow(scope, query.deltas) as follower, suppress(ConnectionError):
         until = engine.feed.seq
         await response.prepare(request)
         async for frames in _stored(engine, session, project, after, until):

@@ -21,7 +21,7 @@ from orchestrator.settings.types import AgentType
 from projections.state import names
 from projections.state.fold import fold
 from projections.state.session import Agent, Session
-from projections.views.changes import Fork, Forked
+from projections.wire.history import Fork, Forked
 from tools.git.run import off_loop
 from tools.history import snapshots
 

@@ -15,7 +15,8 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
 from projections.views.call import facts_of
-from projections.views.changes import Diff, Entry, Undo, brought_by, file_views, net
+from projections.views.changes import Entry, brought_by, file_views, net
+from projections.wire.history import Diff, Undo
 from tools.files.secrets import is_secret_file
 from tools.history import merge
 

@@ -23,7 +23,7 @@ from projections.state import names
 from projections.state.messages import ASSISTANT, user_text
 from projections.state.session import Agent, Request, Session
 from projections.views.agents import holding_up
-from projections.wire.api import Attach, Relayed
+from projections.wire.programs import Attach, Relayed
 
 RETURN_SECONDS = 10  # for a client to show up, after it attaches or the daemon starts
 RETURN_POLL_SECONDS = 0.1

@@ -18,7 +18,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput, Refused, not_working
 from orchestrator.programs.passes import Pass
 from projections.state.session import Call, Session
-from projections.wire.api import Relay, Relayed
+from projections.wire.programs import Relay, Relayed
 from tools.files.secrets import mask
 
 MAX_OPEN_CALLS = 100

@@ -12,19 +12,20 @@ from orchestrator.errors import BadInput
 from orchestrator.settings.files import read_text, write_text
 from orchestrator.settings.layers import KEYS, checked, known_key
 from orchestrator.settings.load import Setup
+from projections.wire.settings import Setting
 from tools.files.secrets import MASK, mask, secret_values
 
 _writing = threading.Lock()
 
 
-def described(setup: Setup, env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+def described(setup: Setup, env: Mapping[str, str]) -> dict[str, Setting]:
     secrets = secret_values(env)
     return {
-        key: {
-            "value": _shown(key, attrgetter(key)(setup.settings), secrets),
-            "source": setup.sources.get(key, "default"),
-            "help": field.description,
-        }
+        key: Setting(
+            value=_shown(key, attrgetter(key)(setup.settings), secrets),
+            source=setup.sources.get(key, "default"),
+            help=field.description,
+        )
         for key, field in KEYS.items()
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import astuple
 
 from events.kinds import QuestionAsked
-from events.values import Usage
+from events.values import Plan, Usage
 from projections.state.calls import ready, subject
 from projections.state.lines import lines_of
 from projections.state.session import Agent, Request, Session
@@ -123,7 +123,13 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         subject=brief(subject(agent.calls[question.call])),
         guards=list(dict.fromkeys(need.guard for need in question.plan.needs if need.guard)),
         missing=brief(question.plan.missing, 500),
+        is_diff=_edits(agent.calls[question.call].name, question.plan),
     )
+
+
+def _edits(tool: str, plan: Plan) -> bool:
+    """A command that redirects into a file needs a change too, but its preview is its line."""
+    return tool != "ejecutar" and any(need.kind == "change" for need in plan.needs)
 
 
 def holding_up(session: Session, request: Request) -> list[QuestionAsked]:

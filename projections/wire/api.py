@@ -1,9 +1,9 @@
-"""What the daemon's API takes and gives. docs/api.md lists the routes."""
+"""Agents, their sessions, requests and questions, and the shapes that all routes share."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from events.values import Answer, Guard, Line, QuestionKind, Status
@@ -85,6 +85,7 @@ class QuestionView(Struct):
     subject: str = ""  # what the call is about, in brief
     guards: list[Guard] = []  # what makes it more than an ordinary change or command
     missing: str = ""  # why a line needs more balance
+    is_diff: bool = False  # the preview shows changes to files
 
 
 class Command(Struct):
@@ -160,6 +161,10 @@ class Reply(Struct, forbid_unknown_fields=True):
     why: str = ""
 
 
+class Answering(Reply):
+    id: str = ""  # the question's, from the path
+
+
 class Done(Struct):
     text: str
 
@@ -185,33 +190,3 @@ class Delta(Struct):
     session: str
     agent: str
     text: str
-
-
-TOKEN_VARIABLE = "ORQ_AGENT_TOKEN"  # how an outside program's `orq mcp` learns who it is
-MAX_CALL_SECONDS = 86_400
-
-
-class Attach(Caller, kw_only=True):
-    agent: str = ""  # empty for a new one
-    token: str = ""  # the last one given, if any
-
-
-class Attached(Struct):
-    agent: str
-    token: str
-
-
-class Offer(Struct):
-    tools: list[dict[str, Any]]  # each has `name`, `description` and `input_schema`
-
-
-class Relay(Struct, forbid_unknown_fields=True):
-    token: str
-    name: str
-    arguments: dict[str, Any] = {}
-    seconds: Annotated[float, Meta(gt=0, le=MAX_CALL_SECONDS)] = 45  # to wait for its result
-
-
-class Relayed(Struct):
-    text: str
-    error: bool = False

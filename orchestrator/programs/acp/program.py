@@ -22,7 +22,7 @@ from orchestrator.programs.acp.process import Process, printed_by
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
-from projections.wire.api import TOKEN_VARIABLE
+from projections.wire.programs import TOKEN_VARIABLE
 
 START_SECONDS = 120
 SILENCE_SECONDS = 3600  # its own commands may be long and quiet

@@ -13,7 +13,8 @@ from events.log.reader import Reader
 from events.values import Change
 from orchestrator.history import undo as undoing
 from orchestrator.history.past import Past
-from projections.views.changes import Entry, Undo, net
+from projections.views.changes import Entry, net
+from projections.wire.history import Undo
 from tools.files import atomic
 from tools.history.store import Store
 

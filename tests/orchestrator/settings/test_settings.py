@@ -134,7 +134,7 @@ def test_secrets_are_not_shown(files):
         'workers.api_key = "hunter2"\nmodel.url = "http://me:hunter2@127.0.0.1"\n'
         '[mcp.servers.a]\ncommand = "a"\nargs = ["--token", "hunter2"]'
     )
-    assert "hunter2" not in json.dumps(config.described(files.load(), {}))
+    assert "hunter2" not in repr(config.described(files.load(), {}))
 
 
 def test_saved_rules_are_a_file_that_the_user_may_edit(files):

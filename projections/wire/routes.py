@@ -1,0 +1,73 @@
+"""Every route of the daemon's API, with what it takes and gives. docs/api.md explains them.
+
+Each `{part}` of a path is a field of the route's input.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from events.kinds import Event
+from projections.wire import api, history, programs, queries, settings
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+@dataclass(frozen=True, eq=False)
+class Route(Generic[In, Out]):
+    method: Literal["GET", "POST"]
+    path: str
+    input: type[In]
+    output: type[Out]
+    repeatable: bool = False  # a POST that a client may send again if its answer is lost
+    streams: bool = False  # server-sent events, each of which holds one `output`
+
+
+_HEARD: Any = Event | api.Delta | api.Problem  # a union is no `type` to mypy
+
+STATUS = Route("GET", "/status", queries.Query, api.DaemonStatus)
+SHUTDOWN = Route("POST", "/shutdown", queries.Shutdown, api.Done)
+
+SEND = Route("POST", "/requests", api.Send, api.Accepted)
+AGENTS = Route("GET", "/agents", queries.AgentsQuery, list[api.AgentView])
+AGENT = Route("GET", "/agent", queries.AgentQuery, api.AgentView)
+CANCEL = Route("POST", "/agents/cancel", api.Act, api.Done)
+DISMISS = Route("POST", "/agents/dismiss", api.Act, api.Done)
+RECALL = Route("POST", "/agents/recall", api.Act, api.Done)
+CLEAR = Route("POST", "/agents/clear", api.Act, api.Done)
+INTEGRATE = Route("POST", "/agents/integrate", api.Act, api.Done)
+TALK = Route("POST", "/lines", api.Talk, api.Accepted)
+
+SESSIONS = Route("GET", "/sessions", queries.SessionsQuery, list[api.SessionView])
+REPORT = Route("GET", "/sessions/{session}", queries.SessionQuery, api.Report)
+REQUEST = Route(
+    "GET", "/sessions/{session}/requests/{request}", queries.RequestQuery, api.RequestView
+)
+LATEST_EVENTS = Route("GET", "/sessions/{session}/events", queries.LatestEventsQuery, list[Event])
+STREAM: Route[queries.StreamQuery, Any] = Route(
+    "GET", "/events", queries.StreamQuery, _HEARD, streams=True
+)
+
+QUESTIONS = Route("GET", "/questions", queries.QuestionsQuery, list[api.QuestionView])
+ANSWER = Route("POST", "/questions/{id}", api.Answering, api.Done)
+
+DIFF = Route("POST", "/agents/diff", api.Act, history.Diff, repeatable=True)
+UNDO = Route("POST", "/agents/undo", history.Undo, history.Undone)
+FORK = Route("POST", "/forks", history.Fork, history.Forked)
+
+READ_SETTINGS = Route(
+    "POST", "/settings/read", api.Caller, dict[str, settings.Setting], repeatable=True
+)
+WRITE_SETTINGS = Route("POST", "/settings/write", api.Caller, api.Done, repeatable=True)
+TYPES = Route("POST", "/types", api.Caller, settings.Types, repeatable=True)
+READ_TRUST = Route("POST", "/trust/read", settings.Trusting, settings.Trust, repeatable=True)
+WRITE_TRUST = Route("POST", "/trust/write", settings.Trusting, settings.Trust, repeatable=True)
+REVOKE_TRUST = Route("POST", "/trust/revoke", settings.Trusting, settings.Trust, repeatable=True)
+DOCTOR = Route("POST", "/doctor", api.Caller, list[settings.Finding], repeatable=True)
+
+PROGRAM_TOOLS = Route("GET", "/programs/tools", queries.TokenQuery, programs.Offer)
+ATTACH = Route("POST", "/programs/attach", programs.Attach, programs.Attached)
+PRESENCE = Route("GET", "/programs/presence", queries.TokenQuery, programs.Absent)
+RELAY = Route("POST", "/programs/call", programs.Relay, programs.Relayed)
+
+ROUTES: list[Route[Any, Any]] = [x for x in list(globals().values()) if isinstance(x, Route)]

@@ -1,0 +1,56 @@
+"""Settings, trust, agent types and the doctor's findings."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Health = Literal["ok", "warning", "error"]
+
+
+class Setting(Struct):
+    value: Any  # of the setting's own type, with secrets masked
+    source: str  # what set it, or `default`
+    help: str | None
+
+
+class Trusting(Struct):
+    folder: str
+    digest: str = ""  # to trust: that of the `Trust` that the user read
+
+
+class Trust(Struct):
+    project: str
+    trusted: bool
+    grants: list[str]
+    digest: str
+    warnings: list[str]
+
+
+class TypeView(Struct):
+    name: str
+    description: str
+    prompt: str
+    tools: list[str] | None  # None: all
+    disallowed: list[str]
+    model: str
+    url: str
+    effort: str
+    max_turns: int
+    isolated: bool
+    remote: bool
+    program: list[str]
+    install: str  # how to get a built-in program
+    source: str
+    unused: list[str]  # the fields and tools of its file that orq has no use for
+    installed: bool
+
+
+class Types(Struct):
+    types: list[TypeView]
+    warnings: list[str]
+
+
+class Finding(Struct):
+    check: str
+    state: Health
+    text: str
