@@ -26,6 +26,7 @@ from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.engine import Engine
+from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session
 from tools.jobs import job as jobs
@@ -48,7 +49,7 @@ async def serve(home: Home) -> bool:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, leave, False)
-    engine = Engine(home, perform)
+    engine = Engine(home, perform, team.offered)
     busy, telemetry = await engine.open(), ExitStack()
     runner = web.AppRunner(
         application(engine, leave),

@@ -16,6 +16,7 @@ from functools import cache
 
 from pydantic import Field
 
+from events.rule import ANY_NAME
 from events.values import Need, Plan
 from tools.files import paths
 from tools.files.secrets import is_secret_file, mask, mask_head
@@ -39,7 +40,6 @@ _OPTIONS = (
 _GIT_ENV: tuple[str, ...] = ("HOME", "XDG_CONFIG_HOME")  # lead to the user's own ignore file
 _MATCH = re.compile(rb"\./([^\0]+)\0(\d+):(.*)", re.DOTALL)
 _LONG_LINE = " [... omitted end of long line]"
-_READ_RULE = re.compile(r"(?:leer|buscar|read)\s*(?:\(\s*(?:\.(?=/))?(.*?)\s*\))?", re.DOTALL)
 # Threads of their own, so that many slow searches hold up no read or edit.
 _SEARCHES = ThreadPoolExecutor(8, "buscar")
 
@@ -55,9 +55,9 @@ async def inspect(call: Buscar, context: Context) -> Plan:
     place = paths.resolve(call.ruta or ".", context)
     if place.secret and not os.path.isdir(place.real):
         raise OutOfBounds(f"{place.path} holds secrets, so buscar skips it. leer asks the user.")
-    if any(map(_denier(context.deny), filter(None, (place.path, place.alias)))):
-        raise OutOfBounds(f"A deny rule forbids reading {call.ruta or 'the project'}.")
-    aliases = (place.alias,) if place.alias else ()
+    aliases: tuple[str, ...] = (place.alias,) if place.alias else ()
+    if os.path.isdir(place.real):  # a rule that covers all that is in it denies the search
+        aliases += (os.path.normpath(f"{place.path}/{ANY_NAME}"),)
     return Plan(needs=(Need("buscar", "read", place.path, aliases, free=True),))
 
 
@@ -136,7 +136,7 @@ def _output(process: subprocess.Popen[bytes], stopped: Callable[[], bool]) -> It
 
 def _collect(lines: Iterator[bytes], context: Context) -> tuple[list[Match], str]:
     """The matches that may be shown, and the first of whatever else ripgrep said."""
-    denied = _denier(context.deny)
+    denied = context.denied("read")
     matches: list[Match] = []
     remarks: list[bytes] = []
     last, path, hidden = b"", "", True
@@ -148,22 +148,12 @@ def _collect(lines: Iterator[bytes], context: Context) -> tuple[list[Match], str
         if found[1] != last:
             last, path = found[1], os.fsdecode(found[1])
             state = paths.is_state(f"{context.folder}/{path}", context)
-            hidden = state or is_secret_file(path) or denied(path)
+            hidden = state or is_secret_file(path) or denied.covers(path)
         if not hidden:
             matches.append((path, int(found[2]), found[3]))
             if len(matches) == MAX_COUNTED_MATCHES:
                 break
     return matches, b"\n".join(remarks).decode(errors="replace")
-
-
-def _denier(rules: tuple[str, ...]) -> Callable[[str], bool]:
-    patterns = [m[1] or "**" for rule in rules if (m := _READ_RULE.fullmatch(rule.strip()))]
-    if not patterns:
-        return lambda path: False
-    from pathspec import GitIgnoreSpec
-
-    specs = [GitIgnoreSpec.from_lines([pattern.lower()]) for pattern in patterns]
-    return lambda path: any(spec.match_file(path.lower()) for spec in specs)
 
 
 def _report(matches: list[Match], context: Context) -> str:
@@ -192,4 +182,6 @@ TOOL: Tool[Buscar, Context] = Tool(
     arguments=Buscar,
     inspect=inspect,
     run=run,
+    subject="patron",
+    paths=(),  # a folder with a secret file's name may be searched, so `inspect` gives the need
 )

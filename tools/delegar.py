@@ -4,7 +4,7 @@ import asyncio
 
 from pydantic import Field
 
-from events.values import Need, Plan
+from events.values import Plan
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 MAX_ENCARGO_CHARS = 200_000
@@ -17,7 +17,7 @@ class Delegar(Arguments):
 async def inspect(call: Delegar, context: Context) -> Plan:
     if not call.encargo.strip():
         raise ToolError("The encargo is empty. Say what to find out.")
-    return Plan(needs=(Need("delegar", "read", free=True),))
+    return Plan()
 
 
 async def run(call: Delegar, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
@@ -31,4 +31,5 @@ TOOL = Tool(
     Delegar,
     inspect,
     run,
+    subject="encargo",
 )

@@ -15,7 +15,7 @@ from tools.sandbox import bwrap
 from tools.sandbox.git import credentials
 from tools.sandbox.policy import denies_changes, policy_for
 from tools.shell.env import environment, sandboxed
-from tools.shell.needs import may_show_secrets, needs_of, reach_of
+from tools.shell.needs import denied_reads, may_show_secrets, needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -74,6 +74,7 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     read_only = confined and all(need.free for need in needs)
     if read_only and may_show_secrets(call.comando, context):
         needs = tuple(replace(need, free=False) for need in needs)
+    needs += denied_reads(call.comando, context)
     return Plan(needs, call.comando, read_only=read_only)
 
 
@@ -140,4 +141,5 @@ TOOL = Tool(
     Ejecutar,
     inspect,
     run,
+    subject="comando",
 )

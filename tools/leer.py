@@ -15,7 +15,7 @@ from tools.files.images import is_image, show_image
 from tools.files.pages import Page, page, page_of_chunks
 from tools.files.seen import Seen
 from tools.files.text import MAX_FILE_BYTES, SNIFF_BYTES, encoding_of, readable
-from tools.tool import Arguments, Context, Outcome, Tool, ToolError
+from tools.tool import Arguments, Context, Outcome, Tool, ToolError, nothing_more
 
 MAX_INLINE_BYTES = 32_768  # up to here, a cached file costs less to read than a thread does
 CHUNK_CHARS = 262_144
@@ -32,10 +32,6 @@ class Leer(Arguments):
     @property
     def first(self) -> int:
         return self.desde or 1
-
-
-async def inspect(call: Leer, context: Context) -> Plan:
-    return Plan(needs=(paths.need("leer", "read", paths.resolve(call.ruta, context)),))
 
 
 async def run(call: Leer, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
@@ -126,6 +122,8 @@ TOOL: Tool[Leer, Context] = Tool(
     kind="read",
     description="Read a file or image, or list a folder. Paths start at the project root.",
     arguments=Leer,
-    inspect=inspect,
+    inspect=nothing_more,
     run=run,
+    subject="ruta",
+    paths=("ruta",),
 )

@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from events.errors import Expected
 from events.values import Facts, Need, Plan
+from tools.files import paths
 from tools.files.secrets import holds_secret, mask
-from tools.tool import Explained, Outcome, Tool, ToolError
+from tools.tool import Context, Explained, Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.
 MAX_SUBJECT_CHARS = 130_000
@@ -22,6 +23,7 @@ MAX_REFUSAL_BYTES = 4_000
 MAX_LOGGED_DIFF_CHARS = 4_000  # the log has both versions too
 MAX_LAST_LINE_CHARS = 500
 MAX_SCHEMA_FAULTS = 5
+FREE = ("read", "team")  # the classes that ask nobody, though a rule can still deny them
 
 C = TypeVar("C")
 
@@ -65,9 +67,50 @@ async def inspect(
 ) -> Plan | Outcome:
     """The schema and sandbox steps: what the call would do, or why it cannot."""
     try:
-        return fit_plan(await tool.inspect(_parse(tool, arguments), context), secrets)
+        call = _parse(tool, arguments)
+        plan = await tool.inspect(call, context)
+        if tool.paths and isinstance(context, Context):
+            plan = await _with_paths(plan, tool, call, context)
+        return fit_plan(_with_class(plan, tool), secrets)
     except Exception as error:
         return Outcome(fit(_explain(error, secrets), secrets, MAX_REFUSAL_BYTES), error=True)
+
+
+async def _with_paths(plan: Plan, tool: Tool[Any, Any], call: Any, context: Context) -> Plan:
+    """Adds a need for each declared path that `inspect` gave none for."""
+    covered = {need.subject for need in plan.needs if need.tool == tool.name}
+    needs = list(plan.needs)
+    for given in _given_paths(tool, call):
+        place = paths.resolve(given, context)
+        if place.path in covered:
+            continue
+        if tool.kind == "read":
+            needs.append(paths.need(tool.name, "read", place))
+        else:
+            paths.check_writable(place, context)
+            needs.append(await asyncio.to_thread(paths.need, tool.name, "change", place))
+    return replace(plan, needs=tuple(needs))
+
+
+def _with_class(plan: Plan, tool: Tool[Any, Any]) -> Plan:
+    """Every call needs its tool's class, unless the tool looked for files and found none."""
+    if tool.paths == () or any(need.kind == tool.kind for need in plan.needs):
+        return plan
+    free = tool.kind in FREE
+    need = Need(tool.name, tool.kind, free=free, rule="" if free else tool.name)
+    return replace(plan, needs=(*plan.needs, need))
+
+
+def _given_paths(tool: Tool[Any, Any], call: Any) -> list[str]:
+    """A path that is left out is the agent's folder."""
+    given = []
+    for argument in tool.paths or ():
+        value = getattr(call, argument)
+        if isinstance(value, str):
+            given.append(value)
+        else:
+            given += value or ["."]
+    return given
 
 
 async def run(

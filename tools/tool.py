@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
 from events.errors import Expected
-from events.values import Change, Facts, Image, Plan, ToolClass, Usage
+from events.rule import Access, DeniedPaths, denied_paths
+from events.values import Change, Facts, Image, PathTools, Plan, ToolClass, Usage
 
 
 class Arguments(BaseModel):
@@ -35,6 +36,10 @@ class Context(Struct):
     resumed: bool = False  # the call was logged by an earlier daemon
     max_output_bytes: int = 30_000  # less for a model with a small window
     agent: str = ""  # `SESSION-NAME`, whose /tmp a command has. Empty: one that ends with it
+    path_tools: PathTools = PathTools()  # how `deny` is read
+
+    def denied(self, access: Access) -> DeniedPaths:
+        return denied_paths(self.deny, access, self.path_tools)
 
 
 class Outcome(Struct):
@@ -66,17 +71,33 @@ C = TypeVar("C")
 
 
 @dataclass(frozen=True)
-class Tool(Generic[A, C]):
+class Declaration:
+    """What rules, settings and views know of a tool."""
+
+    name: str
+    kind: ToolClass
+    _: KW_ONLY
+    subject: str | None = None  # the argument that says what a call is about
+    # The arguments that name the files it reads or changes: path rules then bind it.
+    # Empty if only `inspect` can tell which files those are.
+    paths: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Tool(Declaration, Generic[A, C]):
     """`inspect` changes nothing. `run` may be repeated after a crash, and must act only once.
 
     When `run`'s event is set, a change or command ends promptly and returns what really happened.
     When its task is cancelled, the daemon is leaving: whatever it started must go on.
     """
 
-    name: str
-    kind: ToolClass
     description: str
     arguments: type[A]
     inspect: Callable[[A, C], Awaitable[Plan]]
     run: Callable[[A, Plan, C, asyncio.Event], Awaitable[Outcome]]
     schema: dict[str, Any] | None = None  # given only when `arguments` cannot say it
+
+
+async def nothing_more(call: object, context: object) -> Plan:
+    """The `inspect` of a tool that needs only what it declares."""
+    return Plan()

@@ -21,7 +21,7 @@ async def tools(engine: Engine, query: TokenQuery) -> Offer:
     if query.token:
         prompt = passes.Passes.of(engine).check(query.token).agent.profile.prompt
         return Offer(msgspec.json.decode(await engine.prompt(prompt.body))["tools"])
-    return Offer([*profiles.team_definitions(), attached.WAIT_TOOL])
+    return Offer([*profiles.team_definitions(engine), attached.WAIT_TOOL])
 
 
 @handlers.serve(routes.ATTACH)

@@ -53,7 +53,8 @@ async def run(work: Work, call: Call) -> None:
     else:
         outcome = GONE
     _observe(work, call, outcome, sync=call.kind != "read")
-    if call.name == "ejecutar" or (call.kind == "change" and work.agent.profile.remote):
+    has_job = call.kind == "run" and call.name in catalog.TOOLS
+    if has_job or (call.kind == "change" and work.agent.profile.remote):
         await work.engine.log.batch.committed.wait()
         await workspace(work).forget(context)
 
@@ -80,6 +81,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
         agent=f"{session.id}-{agent.name}",
+        path_tools=request.terms.path_tools,
     )
 
 

@@ -60,7 +60,7 @@ def relayed(
             raise ToolError("The call holds one of the user's secrets, which no worker may get.")
         unsent: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
         if catalog.TOOLS[name].kind != "change":  # they grow with the session
-            unsent |= {"seen": context.seen if name == "leer" else {}, "writers": {}}
+            unsent |= {"seen": context.seen if catalog.TOOLS[name].paths else {}, "writers": {}}
         return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)
 
     async def inspect(_: object, context: Context) -> Plan:
@@ -74,7 +74,8 @@ def relayed(
         outcome = await placement.run(call(context, plan), context.secrets, tell, stop)
         return replace(outcome, usage=None)
 
-    return dataclasses.replace(catalog.TOOLS[name], inspect=inspect, run=run)
+    # Its paths are resolved at the worker, where the files are.
+    return dataclasses.replace(catalog.TOOLS[name], inspect=inspect, run=run, paths=())
 
 
 async def placement_of(engine: Engine, session: Session, agent: Agent) -> "Placement":

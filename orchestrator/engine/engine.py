@@ -29,6 +29,7 @@ from orchestrator.models.client import Models
 from orchestrator.rules.decide import Command, Inspected, step
 from orchestrator.rules.due import Effect, Inspect, due
 from projections.state.session import Agent, Session
+from tools.tool import Tool
 
 MAX_CACHED_PROMPTS = 256
 T = TypeVar("T")
@@ -45,7 +46,13 @@ class Work(NamedTuple):
 
 
 class Engine:
-    def __init__(self, home: Home, perform: Callable[[Work, Effect], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        perform: Callable[[Work, Effect], Awaitable[None]],
+        team_tools: Callable[[bool], list[Tool[Any, Any]]],
+    ) -> None:
+        self.team_tools = team_tools  # given whether workers are set up; they act on the engine
         self.home, self.feed, self.models = home, Feed(), Models()
         self.senders = Senders(home)
         self.log = Log(home.log, self.feed.problem)

@@ -73,6 +73,7 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         max_depth=settings.team.depth,
         max_colleagues=settings.team.colleagues,
         line_balance=settings.lines.balance,
+        path_tools=catalog.PATH_TOOLS,
     )
 
 
@@ -95,7 +96,7 @@ async def profile(
 async def prompt(
     engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
 ) -> Prompt:
-    tools = _team_tools(sender)
+    tools = _team_tools(engine, sender)
     if not kind.program:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
@@ -112,12 +113,12 @@ async def prompt(
 
 def attached(engine: Engine, sender: Sender) -> Profile:
     """For a program that the user runs. It has its own system prompt."""
-    rendered = _stored(engine, _team_tools(sender), [])
+    rendered = _stored(engine, _team_tools(engine, sender), [])
     return Profile(rendered, sender.project, type="mcp", attached=True)
 
 
-def team_definitions() -> list[dict[str, Any]]:
-    return [_definition(tool) for tool in _team_tools(None)]
+def team_definitions(engine: Engine) -> list[dict[str, Any]]:
+    return [_definition(tool) for tool in engine.team_tools(False)]
 
 
 async def instructions(sender: Sender, folder: str) -> str:
@@ -167,12 +168,8 @@ def _check_no_secret(sender: Sender) -> None:
             )
 
 
-def _team_tools(sender: Sender | None) -> list[Tool[Any, Any]]:
-    from orchestrator.team import abrir  # it renders profiles too
-    from orchestrator.team.catalog import TOOLS
-
-    remote = sender is not None and sender.settings.workers.address
-    return list((TOOLS | {"abrir": abrir.WITH_WORKERS} if remote else TOOLS).values())
+def _team_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
+    return engine.team_tools(bool(sender.settings.workers.address))
 
 
 def _types(sender: Sender) -> str:
@@ -186,7 +183,9 @@ def _stored(engine: Engine, tools: Iterable[Tool[Any, Any]], system: list[str]) 
     blocks = [{"type": "text", "text": text} for text in system if text.strip()]
     definitions = [pipeline.definition(t) if t.schema else _definition(t) for t in offered.values()]
     body = encode({"tools": definitions, "system": blocks})
-    return Prompt(engine.store(body), {name: t.kind for name, t in offered.items()}, len(body))
+    kinds = {name: tool.kind for name, tool in offered.items()}
+    subjects = {name: tool.subject for name, tool in offered.items() if tool.subject}
+    return Prompt(engine.store(body), kinds, len(body), subjects=subjects)
 
 
 _definition = cache(pipeline.definition)

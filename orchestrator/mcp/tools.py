@@ -149,7 +149,9 @@ class Server:
             name = _unique(f"{self.prefix}__{_plain(own)}", own, MAX_NAME_CHARS, tools)
             about = fit(by_name[own].description or own, self._secrets, MAX_DESCRIPTION_BYTES)
             inspect, run = partial(_inspect, name, schema), partial(self._run, own)
-            tools[name] = Tool(name, "run", about, AnyArguments, inspect, run, schema)
+            tools[name] = Tool(
+                name, "run", about, AnyArguments, inspect, run, schema, subject=_subject(schema)
+            )
         return list(tools.values()), warnings
 
     async def _run(
@@ -185,6 +187,14 @@ class Server:
             outcome = Outcome(f"Error ({error.step}): {error}", error=True)
         outcome.text = mask(outcome.text, self._secrets)
         return outcome
+
+
+def _subject(schema: dict[str, Any]) -> str | None:
+    """Its first text argument as the server lists them, a required one if there is one."""
+    properties = schema.get("properties", {}).items()
+    texts = [name for name, p in properties if isinstance(p, dict) and p.get("type") == "string"]
+    required = [name for name in texts if name in schema.get("required", ())]
+    return next(iter(required or texts), None)
 
 
 async def _inspect(name: str, schema: dict[str, Any], arguments: AnyArguments, _: Context) -> Plan:

@@ -3,10 +3,10 @@
 import os
 import re
 
-from events.values import Model, Need, Plan, Prompt, Terms
+from events.rule import denied_paths
 from orchestrator.errors import BadInput
-from orchestrator.rules.permissions import judge
 from orchestrator.settings.files import parsed, read_text
+from tools.catalog import PATH_TOOLS
 from tools.files.secrets import is_secret_file
 
 NAMES = ("AGENTS.md", "Agents.md", "agents.md", "CLAUDE.md", "Claude.md", "claude.md")
@@ -47,6 +47,7 @@ def _reachable(path: str, root: str) -> str:
 
 def _with_imports(first: str, root: str, deny: tuple[str, ...]) -> str:
     parts: list[str] = []
+    denied = denied_paths(deny, "read", PATH_TOOLS)
     seen, waiting, size = {first}, [(first, 0)], 0
     while waiting and size <= MAX_CHARS:
         path, depth = waiting.pop()
@@ -64,7 +65,7 @@ def _with_imports(first: str, root: str, deny: tuple[str, ...]) -> str:
                 real
                 and real not in seen
                 and len(seen) <= MAX_IMPORTS
-                and not _denied(real[len(root) + 1 :], deny)
+                and not denied.covers(real[len(root) + 1 :])
             ):
                 seen.add(real)
                 waiting.append((real, depth + 1))
@@ -73,11 +74,6 @@ def _with_imports(first: str, root: str, deny: tuple[str, ...]) -> str:
         return whole
     name = first[len(root) + 1 :]
     return f"{whole[:MAX_CHARS]}\n\n[Cut at {MAX_CHARS:,} characters. Read {name} for the rest.]"
-
-
-def _denied(path: str, deny: tuple[str, ...]) -> bool:
-    terms = Terms("", Model("", 0, 0), Prompt("", {}), deny=deny)
-    return judge(Plan((Need("leer", "read", path, free=True),)), terms).decision == "deny"
 
 
 def _read(path: str) -> tuple[str, tuple[str, ...]]:

@@ -10,10 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from events.rule import problem
 from orchestrator.errors import BadInput
-from orchestrator.rules.permissions import check_rule
 from orchestrator.settings.files import read_text
 from orchestrator.settings.schema import Section, Settings
+from tools import catalog
 
 Layer = dict[str, Any]
 
@@ -86,7 +87,7 @@ def checked(values: Mapping[str, Any], source: str) -> Layer:
 
 def check_rules(rules: Iterable[str], source: str) -> None:
     for rule in rules:
-        if fault := check_rule(rule):
+        if fault := problem(rule, catalog.DECLARED, catalog.PATH_TOOLS):
             raise BadInput(f"{source}: {fault}")
 
 

@@ -17,14 +17,18 @@ from orchestrator.settings import front_matter
 from orchestrator.settings.files import parsed, read_text
 from orchestrator.settings.layers import explain, nearest
 from orchestrator.settings.schema import Address, Count, Effort, ModelId, Section
+from tools import catalog
 
 MAX_FOLDER_DEPTH = 4
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
-READS = ("leer", "buscar", "delegar", "mirar")
-TEAM = ("delegar", "abrir", "decir", "mirar", "despedir", "integrar")
+# What a type in plan mode keeps: the tools that only read, and a look at other agents.
+READS = (*(tool.name for tool in catalog.DECLARED.values() if tool.kind == "read"), "mirar")
+# What Claude Code's one tool for agents stands for. It never reaches another project.
+TEAM = ("delegar", *(name for name in catalog.TEAM if name != "conversar"))
+# orq's own names, and Claude Code's.
 TOOL_NAMES: dict[str, tuple[str, ...]] = {
-    **{name: (name,) for name in (*READS, *TEAM, "editar", "escribir", "ejecutar", "conversar")},
+    **{name: (name,) for name in catalog.DECLARED},
     **dict.fromkeys(("read", "ls", "notebookread"), ("leer",)),
     **dict.fromkeys(("grep", "glob"), ("buscar",)),
     **dict.fromkeys(("edit", "multiedit", "notebookedit"), ("editar",)),

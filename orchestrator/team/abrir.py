@@ -13,10 +13,10 @@ from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts
 from orchestrator.rules import limits
 from orchestrator.settings.types import AgentType
-from orchestrator.team.context import TeamContext, team_need
+from orchestrator.team.context import TeamContext, team_tool
 from projections.state.names import key
 from tools.history import worktree
-from tools.tool import Arguments, Outcome, Tool
+from tools.tool import Arguments, Outcome
 
 
 class Colega(Arguments):
@@ -55,7 +55,7 @@ async def inspect(call: Abrir, caller: TeamContext) -> Plan:
     preview = "\n".join(
         f"{name} runs `{line}`, outside the sandbox" for name, line in programs.items()
     )
-    return Plan(needs=(team_need(caller), *needs), preview=preview)
+    return Plan(needs=tuple(needs), preview=preview)
 
 
 async def run(call: Abrir, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
@@ -130,9 +130,8 @@ async def _profile(
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "abrir",
-    "team",
     "Open colleagues: full agents that work at once, each on its tarea. Returns their names.",
     Abrir,
     inspect,

@@ -4,9 +4,11 @@ A tool that submits commands does so last, with no `await` after them. They then
 with its observation, so a crash leaves all of the call or none of it.
 """
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from events.values import Need, Plan
+from events.values import Plan
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
@@ -14,7 +16,8 @@ from orchestrator.rules.decide import Command
 from orchestrator.rules.team import stranger
 from projections.state.names import key
 from projections.state.session import Agent, Call, Session
-from tools.tool import Context
+from tools import catalog
+from tools.tool import A, Context, Outcome, Tool
 
 
 class TeamContext(NamedTuple):
@@ -36,10 +39,16 @@ class TeamContext(NamedTuple):
         raise Refused(stranger(self.agent, name))
 
 
-def team_need(caller: TeamContext) -> Need:
-    """Asks nobody, but a rule can still deny it."""
-    return Need(caller.call.name, "team", free=True)
-
-
-async def unasked(arguments: object, caller: TeamContext) -> Plan:
-    return Plan(needs=(team_need(caller),))
+def team_tool(
+    name: str,
+    description: str,
+    arguments: type[A],
+    inspect: Callable[[A, TeamContext], Awaitable[Plan]],
+    run: Callable[[A, Plan, TeamContext, asyncio.Event], Awaitable[Outcome]],
+) -> Tool[A, TeamContext]:
+    """The tool that the catalog declares under that name."""
+    declared = catalog.TEAM[name]
+    subject, paths = declared.subject, declared.paths
+    return Tool(
+        name, declared.kind, description, arguments, inspect, run, subject=subject, paths=paths
+    )

@@ -13,10 +13,10 @@ from orchestrator.intake import profiles, prompts
 from orchestrator.intake import send as intake
 from orchestrator.rules import lines
 from orchestrator.rules.limits import task_problem
-from orchestrator.team.context import TeamContext, team_need
+from orchestrator.team.context import TeamContext, team_tool
 from projections.state.lines import line_key
 from projections.state.session import Request, Session
-from tools.tool import Arguments, Outcome, Tool
+from tools.tool import Arguments, Outcome
 
 MAX_MESSAGE_CHARS = 30_000  # all of it must fit in the question that the user is shown
 
@@ -38,7 +38,7 @@ async def inspect(call: Conversar, caller: TeamContext) -> Plan:
     me = lines.end_of(caller.session, caller.agent)
     line = Line(me, Peer(peer.session, peer.name, peer.path), call.tema.strip())
     lines.check_no_circle(caller.engine.loaded, line)
-    return Plan((team_need(caller),), call.mensaje, line=line, missing=call.falta or "")
+    return Plan(preview=call.mensaje, line=line, missing=call.falta or "")
 
 
 async def run(call: Conversar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
@@ -83,9 +83,8 @@ async def _cancel_on(
     caller.engine.submit(theirs, lines.withdrawal(request))
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "conversar",
-    "team",
     "Message an agent of another project and get its reply, if the user allows that pair and tema. "
     "Facts only: scope, priority and what to build stay with the user.",
     Conversar,

@@ -6,9 +6,9 @@ from events.kinds import NoteAdded, RequestReceived
 from events.values import Plan
 from orchestrator.errors import Refused
 from orchestrator.rules.limits import task_problem
-from orchestrator.team.context import TeamContext, unasked
+from orchestrator.team.context import TeamContext, team_tool
 from projections.state.names import key
-from tools.tool import Arguments, Outcome, Tool
+from tools.tool import Arguments, Outcome, nothing_more
 
 
 class Decir(Arguments):
@@ -31,11 +31,10 @@ async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
     return Outcome(f"{colleague.name} has the task. End your turn to wait for the result.")
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "decir",
-    "team",
     "Give a task to a colleague that you opened, or leave a note for your parent.",
     Decir,
-    unasked,
+    nothing_more,
     run,
 )

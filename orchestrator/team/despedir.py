@@ -4,9 +4,9 @@ import asyncio
 
 from events.kinds import AgentDismissed
 from events.values import Plan
-from orchestrator.team.context import TeamContext, unasked
+from orchestrator.team.context import TeamContext, team_tool
 from projections.state.session import Agent
-from tools.tool import Arguments, Outcome, Tool
+from tools.tool import Arguments, Outcome, nothing_more
 
 
 class Despedir(Arguments):
@@ -28,11 +28,10 @@ def dismissal(agent: Agent) -> str:
     return " ".join([f"Dismissed {', '.join(member.name for member in agent.tree)}.", *kept])
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "despedir",
-    "team",
     "Dismiss a colleague that you opened, with those it opened.",
     Despedir,
-    unasked,
+    nothing_more,
     run,
 )

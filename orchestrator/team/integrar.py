@@ -7,11 +7,11 @@ from msgspec.structs import astuple, replace
 
 from events.values import Change, Need, Plan
 from orchestrator.errors import Refused
-from orchestrator.team.context import TeamContext
+from orchestrator.team.context import TeamContext, team_tool
 from projections.state.session import Agent
 from tools.files import paths
 from tools.history import worktree
-from tools.tool import Arguments, Context, Outcome, Tool
+from tools.tool import Arguments, Context, Outcome
 
 
 class Integrar(Arguments):
@@ -58,9 +58,8 @@ async def run(call: Integrar, plan: Plan, caller: TeamContext, stop: asyncio.Eve
     return Outcome(summary(colleague.name, changes), changes=changes)
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "integrar",
-    "change",
     "Merge an aislado colleague's work into your files. A conflict changes nothing.",
     Integrar,
     inspect,

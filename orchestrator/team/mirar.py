@@ -6,10 +6,10 @@ from pydantic import Field
 
 from events.codec import decode
 from events.values import Plan
-from orchestrator.team.context import TeamContext, unasked
+from orchestrator.team.context import TeamContext, team_tool
 from projections.views.activity import activity
 from projections.wire.api import AgentView
-from tools.tool import Arguments, Outcome, Tool
+from tools.tool import Arguments, Outcome, nothing_more
 
 MAX_EVENTS = 400
 FOOTER_BYTES = 100
@@ -49,11 +49,10 @@ def _line(view: AgentView) -> str:
     return f"{view.name} (opened by {view.parent or 'the user'}; {state}){task}"
 
 
-TOOL = Tool(
+TOOL = team_tool(
     "mirar",
-    "team",
     "Read what an agent of this project received, did and said. With no agente, list them.",
     Mirar,
-    unasked,
+    nothing_more,
     run,
 )

@@ -41,7 +41,9 @@ def edit_tool(
     async def run(call: E, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
         return await asyncio.to_thread(_land, call, rewrite, plan, context)
 
-    return Tool(name, "change", description, arguments, inspect, run)
+    return Tool(
+        name, "change", description, arguments, inspect, run, subject="ruta", paths=("ruta",)
+    )
 
 
 def _plan(tool: str, call: E, rewrite: Rewrite[E], context: Context) -> Plan:

@@ -72,7 +72,7 @@ def check_writable(place: Place, context: Context) -> None:
 
 def confirm(place: Place, plan: Plan, context: Context) -> Place:
     """A permission is for one real path, and a link may have moved while the user thought."""
-    if mask(place.path, context.secrets) != plan.needs[0].subject:
+    if mask(place.path, context.secrets) not in (need.subject for need in plan.needs):
         raise OutOfBounds("The path leads elsewhere than when it was permitted. Call again.")
     return place
 

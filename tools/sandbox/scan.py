@@ -4,7 +4,6 @@ A folder is listed again only when it has changed, so a scan costs one `stat` a 
 """
 
 import os
-import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
+from events.rule import DeniedPaths
 from tools.files.secrets import is_secret_file
 from tools.tool import Context
 
@@ -23,8 +23,6 @@ MAX_CACHED_PROJECTS = 64
 SYSTEM = {"/dev", "/etc", "/nix", "/proc", "/run", "/snap", "/sys", "/tmp", "/usr"}
 MAX_OUTSIDE_ENTRIES = 20_000
 MAX_OUTSIDE_SECRETS = 500
-
-_ANY_NAME = "\x01"
 
 
 @dataclass
@@ -39,7 +37,7 @@ class Found:
 
 def scan(folder: str, context: Context) -> Found:
     """Blocking."""
-    found = _scanner(folder, context.deny, context.home).scan()
+    found = _scanner(folder, context.denied("read"), context.denied("change"), context.home).scan()
     passed = GitIgnoreSpec.from_lines(context.pass_files)
     found.secret = [path for path in found.secret if not passed.match_file(path[len(folder) :])]
     return found
@@ -63,12 +61,13 @@ def secrets_under(paths: list[str], project: str) -> tuple[list[str], bool]:
 
 
 class _Scanner:
-    def __init__(self, folder: str, deny: tuple[str, ...], skip: str) -> None:
+    def __init__(
+        self, folder: str, unreadable: DeniedPaths, unwritable: DeniedPaths, skip: str
+    ) -> None:
         self.folder, self.skip = folder, skip
-        self.unreadable = _denied(deny, "leer|buscar") + ["/*"] * ("read" in map(str.strip, deny))
-        self.unwritable = _denied(deny, "editar|escribir|integrar")
-        self.specs = [GitIgnoreSpec.from_lines(p) for p in (self.unreadable, self.unwritable)]
-        self.pruned = {name for name in DEPENDENCIES if not any(name in rule for rule in deny)}
+        self.unreadable, self.unwritable = unreadable, unwritable
+        named = " ".join(unreadable.patterns + unwritable.patterns).lower()
+        self.pruned = {name for name in DEPENDENCIES if name not in named}
         self.listings: dict[str, tuple[tuple[int, int], list[str], Found | None]] = {}
 
     def scan(self) -> Found:
@@ -98,25 +97,23 @@ class _Scanner:
 
     def _list(self, folder: str) -> tuple[list[str], Found | None]:
         found, folders, start = Found(), [], len(self.folder) + 1
-        hides, freezes = self.specs
-        thawed = self.unwritable and not freezes.match_file(f"{folder}/{_ANY_NAME}"[start:].lower())
+        all_frozen = self.unwritable.covers_all_in(folder[start:])
         with os.scandir(folder) as entries:
             for entry in entries:
                 is_folder, path = entry.is_dir(follow_symlinks=False), entry.path
-                # A folder is denied as a whole when any name in it would be.
-                name = path[start:].lower() + f"/{_ANY_NAME}" * is_folder
-                if self.unreadable and hides.match_file(name):
+                name = path[start:]
+                if _is_denied(self.unreadable, name, is_folder):
                     found.hidden.append(path)
                     continue
-                if thawed and freezes.match_file(name):
+                if not all_frozen and _is_denied(self.unwritable, name, is_folder):
                     found.frozen.append(path)
                 if entry.name == ".git":
                     found.repositories.append(path)
                 elif not is_folder:
-                    found.secret += [path] * is_secret_file(name)
+                    found.secret += [path] * is_secret_file(name.lower())
                 elif entry.name not in self.pruned and path != self.skip:
                     folders.append(path)
-        if self.unwritable and not thawed and folder == self.folder:
+        if all_frozen and folder == self.folder:
             found.frozen.append(folder)
         return folders, found if found != Found() else None
 
@@ -124,6 +121,7 @@ class _Scanner:
 _scanner = lru_cache(MAX_CACHED_PROJECTS)(_Scanner)
 
 
-def _denied(deny: tuple[str, ...], tools: str) -> list[str]:
-    rules = (re.fullmatch(rf"\s*(?:{tools})\s*\((.*)\)\s*", rule) for rule in deny)
-    return [re.sub(r"^\./", "/", rule[1].strip().lower()) for rule in rules if rule]
+def _is_denied(denied: DeniedPaths, path: str, is_folder: bool) -> bool:
+    if not denied.patterns:
+        return False
+    return denied.covers_all_in(path) if is_folder else denied.covers(path)

@@ -8,6 +8,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from events.rule import ANY_NAME
 from events.values import Need
 from tools.files.secrets import is_secret_file
 from tools.sandbox import git as sandbox_git
@@ -62,6 +63,26 @@ def may_show_secrets(command: str, context: Context) -> bool:
         or sandbox_git.names_a_blob(of_git, context.folder)
         or not secrets_under(reach_of(command, context).outside, context.folder)[1]
     )
+
+
+def denied_reads(command: str, context: Context) -> tuple[Need, ...]:
+    """Blocking. The line's plain reads of denied files, so that the rule denies it, as for `leer`.
+
+    The sandbox hides those files from whatever else the line does.
+    """
+    denied = context.denied("read")
+    if not denied.patterns:
+        return ()
+    parts = _read(command)[0].parts
+    readers = [part for part in parts if shell_words.is_read_only(part) and part.words]
+    readers = [part for part in readers if part.words[0] not in shell_words.LISTING]
+    if readers and denied.covers_all_in(""):
+        return (Need("leer", "read", ANY_NAME, free=True),)
+    folders = _folders(parts, context.folder)
+    named = (path for part in readers for word in part.words[1:] for path in _paths(word, folders))
+    inside = (path for path in named if path.startswith(context.folder + "/"))
+    files = [os.path.relpath(path, context.folder) for path in inside if os.path.isfile(path)]
+    return tuple(Need("leer", "read", path, free=True) for path in files if denied.covers(path))[:1]
 
 
 def _paths(word: str, folders: list[str]) -> list[str]:

@@ -1,8 +1,10 @@
 import pytest
 from commands import terms
 
+from events.rule import problem
 from events.values import Need, Plan
-from orchestrator.rules.permissions import check_rule, judge
+from orchestrator.rules.permissions import judge
+from tools import catalog
 
 READ = Need("leer", "read", "src/a.py", free=True)
 EDIT = Need("editar", "change", "src/a.py", rule="editar(src/**)")
@@ -14,6 +16,10 @@ MCP = Need("mcp__db__query", "run", guard="outside")
 OUTSIDE = Need("ejecutar", "run", "npm test", guard="outside")
 BARE = Need("ejecutar", "run", "ls", guard="unsandboxed", rule="ejecutar(ls *)")
 BROAD = ("read", "change", "run", "team", "leer", "ejecutar", "abrir", "leer(**)", "leer(app)")
+
+
+def check_rule(text):
+    return problem(text, catalog.DECLARED, catalog.PATH_TOOLS)
 
 
 def decision(*needs, **rules):
@@ -31,10 +37,18 @@ def test_reads_are_allowed_and_changes_ask_with_the_rule_that_always_would_save(
 
 @pytest.mark.parametrize("rule", ["change", "editar", "editar(*.py)", " editar( ./src/** ) "])
 def test_a_rule_is_a_class_a_tool_or_a_tool_with_a_pattern_and_deny_wins(rule):
-    assert check_rule(rule) == ""
+    assert check_rule(rule) is None
     assert decision(EDIT, allow=(rule,)) == "allow"
     assert decision(EDIT, allow=(rule,), deny=(rule,), yes=True) == "deny"
     assert decision(READ, deny=(rule,)) == "allow"
+
+
+def test_leer_and_editar_alone_deny_every_path_and_another_name_only_its_tool():
+    search = Need("buscar", "read", ".", free=True)
+    assert decision(search, deny=("leer",)) == "deny"
+    assert decision(WRITE, yes=True, deny=("editar",)) == "deny"
+    assert decision(READ, EDIT, yes=True, deny=("buscar", "escribir", "integrar")) == "allow"
+    assert decision(WRITE, allow=("editar",)) == "ask"
 
 
 def test_a_path_denied_to_one_tool_is_denied_to_its_sibling_and_under_any_alias():

@@ -3,8 +3,10 @@ import os
 import subprocess
 
 import pytest
+from commands import terms
 from file_agent import KEY, FileAgent
 
+from orchestrator.rules.permissions import judge
 from tools import buscar
 
 NONE = "No matches"
@@ -59,7 +61,9 @@ def test_what_a_rule_denies_reading_is_not_searched(agent, rule):
     for path in ("private/a", "private/new\n./line", "open"):
         agent.put(path, "x")
     assert search(agent, "x") == "open:1: x"
-    assert "deny rule" in search(agent, "x", ruta="private/a")
+    for path in ("private/a", "private"):
+        plan = agent.plan("buscar", patron="x", ruta=path)
+        assert judge(plan, terms(deny=(rule,))).by == f"rule {rule}"
 
 
 def test_a_pattern_is_never_an_option_and_a_bad_one_is_explained(agent):
