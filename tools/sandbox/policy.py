@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from events.rule import denies_class
 from tools.files.paths import expand_home, within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
@@ -53,7 +54,7 @@ class Policy:
 
 
 def denies_changes(context: Context) -> bool:
-    return "change" in map(str.strip, context.deny)
+    return denies_class(context.deny, "change", context.path_tools)
 
 
 def policy_for(
