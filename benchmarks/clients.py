@@ -25,11 +25,11 @@ def commands():
         lines = ["send --detach Warm hello", "agents", "questions", "sessions", "cost", "--help"]
         lines += ["replay Warm", "wait Warm", "send Warm hello"]
         actions = [command(orq, "orq", *line.split()) for line in lines]
-        typer, *times = medians(command(orq, "python", "-c", "import typer"), *actions, rounds=21)
+        click, *times = medians(command(orq, "python", "-c", "import click"), *actions, rounds=21)
         for index, (line, seconds) in enumerate(zip(lines, times, strict=True)):
             name = line.replace(" Warm", "").replace(" hello", "")
             yield ratio(
-                f"`orq {name}`, against `import typer`", seconds, typer, "≤ 2" * (index < 3)
+                f"`orq {name}`, against `import click`", seconds, click, "≤ 2" * (index < 3)
             )
 
 

@@ -2,23 +2,23 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from cli.errors import USAGE, Failure
 from cli.options import options
 from events.home.paths import project_of
 
 
-def canvas(
-    open_browser: Annotated[
-        bool, typer.Option("--open/--no-open", help="Open the page in a browser.")
-    ] = True,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 for any free one.")
-    ] = 0,
-) -> None:
+@click.option("--open/--no-open", "open_browser", default=True, help="Open the page in a browser.")
+@click.option(
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The port on 127.0.0.1; 0 for any free one.",
+)
+def canvas(open_browser: bool, port: int) -> None:
     """Open the project's live canvas in a browser, and serve it until Ctrl-C.
 
     The address carries a secret: whoever has it can run commands as you.

@@ -6,6 +6,7 @@ FAILED = 1
 USAGE = 2
 WAITING = 3
 LIMIT = 4
+INTERRUPTED = 130
 CANCELLING = "Cancelling. Press Ctrl-C again to leave without waiting."
 
 

@@ -1,45 +1,77 @@
-"""The flags of the commands that start a request, and the settings that they stand for."""
+"""The flags of the commands that start a request. A new one is one entry in a table here."""
 
 import math
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, TypeVar
 
-import typer
+import click
 
 from cli.errors import USAGE, Failure
 
+Command = TypeVar("Command", bound=Callable[..., None])
+EFFORTS = click.Choice(["low", "medium", "high", "xhigh", "max"])
 
-def flag(name: str, text: str, metavar: str | None = None, *short: str) -> Any:
-    return typer.Option(name, *short, help=text, metavar=metavar, show_default=False)
+
+class Flag:
+    """Takes what `click.option` takes. Without a metavar or a type, it is a switch."""
+
+    def __init__(self, names: str, help: str, metavar: str | None = None, **more: Any) -> None:
+        is_flag = metavar is None and "type" not in more
+        self.option = partial(
+            click.option, *names.split(), help=help, metavar=metavar, is_flag=is_flag, **more
+        )
 
 
-Yes = Annotated[bool, flag("--yes", "Allow changes and sandboxed commands.", None, "-y")]
-Allow = Annotated[list[str] | None, flag("--allow", "Allow, as in 'ejecutar(pytest *)'.", "RULE")]
-Deny = Annotated[list[str] | None, flag("--deny", "Deny, whatever else allows it.", "RULE")]
-Model = Annotated[str | None, flag("--model", "The model to use.", "NAME", "-m")]
-Effort = Annotated[
-    Literal["low", "medium", "high", "xhigh", "max"] | None,
-    flag("--effort", "How hard the model thinks."),
-]
-Check = Annotated[str | None, flag("--check", "The command that decides success.", "COMMAND")]
-Turns = Annotated[int | None, flag("--max-turns", "Stop after this many turns.", "N")]
-Budget = Annotated[float | None, flag("--budget", "Stop at this cost.", "DOLLARS")]
-Tokens = Annotated[int | None, flag("--max-tokens", "Stop at this many tokens.", "N")]
-Timeout = Annotated[float | None, flag("--timeout", "Stop after this long.", "SECONDS")]
-New = Annotated[bool, flag("--new", "Take no free agent, and no similar name.")]
-Type = Annotated[str, flag("--type", "The agent type of a new agent.", "TYPE")]
-Detach = Annotated[bool, flag("--detach", "Return once the request is on disk.", None, "-d")]
-Quiet = Annotated[bool, flag("--quiet", "Show no progress but warnings.", None, "-q")]
-Verbose = Annotated[bool, flag("--verbose", "Show the whole trace on a terminal.", None, "-v")]
-SETTING_OF_FLAG = {"model": "model.name", "effort": "model.effort"} | {
-    name: name
-    for name in ("yes", "allow", "deny", "check", "max_turns", "budget", "max_tokens", "timeout")
+# By the setting that each one stands for.
+SETTINGS = {
+    "yes": Flag("--yes -y", "Allow changes and sandboxed commands."),
+    "allow": Flag("--allow", "Allow, as in 'ejecutar(pytest *)'.", "RULE", multiple=True),
+    "deny": Flag("--deny", "Deny, whatever else allows it.", "RULE", multiple=True),
+    "check": Flag("--check", "The command that decides success.", "COMMAND"),
+    "model.name": Flag("--model -m", "The model to use.", "NAME"),
+    "model.effort": Flag("--effort", "How hard the model thinks.", type=EFFORTS),
+    "max_turns": Flag("--max-turns", "Stop after this many turns.", "N", type=int),
+    "budget": Flag("--budget", "Stop at this cost.", "DOLLARS", type=float),
+    "max_tokens": Flag("--max-tokens", "Stop at this many tokens.", "N", type=int),
+    "timeout": Flag("--timeout", "Stop after this long.", "SECONDS", type=float),
+}
+# These choose or open the agent. By the field of `Send` that each one fills.
+OPENING = {
+    "new": Flag("--new", "Take no free agent, and no similar name."),
+    "type": Flag("--type", "The agent type of a new agent.", "TYPE"),
 }
 
+detach_flag = Flag("--detach -d", "Return once the request is on disk.").option()
+quiet_flag = Flag("--quiet -q", "Show no progress but warnings.").option()
+verbose_flag = Flag("--verbose -v", "Show the whole trace on a terminal.").option()
 
-def settings_of(context: typer.Context) -> dict[str, Any]:
-    """The flags that were given, by the names of their settings."""
-    flags = {key: context.params.get(name) for name, key in SETTING_OF_FLAG.items()}
-    for key, value in flags.items():
-        if isinstance(value, float) and not math.isfinite(value):  # JSON would drop it
-            raise Failure(f"--{key} should be a finite number.", USAGE)
-    return {key: v for key, v in flags.items() if v not in (None, (), []) and v is not False}
+
+def setting_flags(
+    *, only: Collection[str] = SETTINGS, without: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """The command's parameter `settings` gets those that were given."""
+    chosen = {key: flag for key, flag in SETTINGS.items() if key in only and key not in without}
+    return lambda command: _bundle(command, "settings", chosen)
+
+
+def opening_flags(command: Command) -> Command:
+    """The command's parameter `opening` gets those that were given."""
+    return _bundle(command, "opening", OPENING)
+
+
+def _bundle(command: Command, parameter: str, flags: dict[str, Flag]) -> Command:
+    for key, flag in reversed(flags.items()):  # as decorators apply, from the last to the first
+        collect = partial(_collect, parameter, key)
+        command = flag.option(expose_value=False, callback=collect)(command)
+    return command
+
+
+def _collect(
+    parameter: str, key: str, context: click.Context, flag: click.Parameter, value: Any
+) -> None:
+    given = context.params.setdefault(parameter, {})
+    if isinstance(value, float) and not math.isfinite(value):  # JSON would drop it
+        raise Failure(f"{flag.opts[0]} should be a finite number.", USAGE)
+    if value is not None and value is not False and value != ():
+        given[key] = list(value) if isinstance(value, tuple) else value

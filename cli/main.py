@@ -4,19 +4,20 @@ import gc
 import io
 import os
 import sys
+from functools import cache, partial
 from importlib import import_module
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer._click import Command, Context, HelpFormatter
-from typer._click.exceptions import UsageError
-from typer._click.shell_completion import CompletionItem
-from typer.core import TyperCommand, TyperGroup, TyperOption
+import click
+from click import Command, Context, HelpFormatter, UsageError
 
-from cli.errors import FAILED, USAGE, Failure
+from cli.errors import FAILED, INTERRUPTED, USAGE, Failure
 from cli.options import options
 from cli.terminal.output import say, show_json
 from events.version import VERSION
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Section, then command: its module, which has a function of the same name, and its summary.
 SECTIONS = {
@@ -69,11 +70,7 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
-PLAIN: dict[str, Any] = {
-    "rich_markup_mode": None,
-    "pretty_exceptions_enable": False,
-    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
-}
+HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
 def set_json(_: Context, __: object, given: bool) -> None:
@@ -94,25 +91,24 @@ def add_shared_options(command: Command) -> None:
         {"param_decls": ["--json"], "callback": set_json, "is_flag": True, "help": "Print JSON."},
         {"param_decls": ["-C"], "callback": set_folder, "metavar": "FOLDER", "help": "Run there."},
     ]
-    command.params += [TyperOption(expose_value=False, **option) for option in shared]
+    command.params += [click.Option(expose_value=False, **option) for option in shared]
 
 
+@cache  # click takes a function's options from it, so each is made a command only once
 def load(name: str) -> Command:
     module, summary = COMMANDS[name]
-    app = typer.Typer(add_completion=False, **PLAIN)
-    app.command(name)(getattr(import_module(module), name))
-    command = typer.main.get_command(app)
+    command: Command = click.command(name)(getattr(import_module(module), name))
     command.help = command.help or summary
     add_shared_options(command)
     return command
 
 
-class Lazy(TyperGroup):
+class Lazy(click.Group):
     """Lists and completes commands from the table, and loads one only to run it."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.commands = {name: TyperCommand(name) for name in COMMANDS}  # for "Did you mean"
+        self.commands = {name: Command(name) for name in COMMANDS}  # for "Did you mean"
         add_shared_options(self)
 
     def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
@@ -121,6 +117,8 @@ class Lazy(TyperGroup):
     def invoke(self, ctx: Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
         except UsageError as error:
             if "--json" in sys.argv:  # parsing may have stopped before it reached the flag
                 show_json({"error": error.format_message(), "candidates": []})
@@ -131,23 +129,38 @@ class Lazy(TyperGroup):
             with formatter.section(title):
                 formatter.write_dl([(f"{name:9}", text) for name, (_, text) in section.items()])
 
-    def shell_complete(self, ctx: Context, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
         names = [name for name in COMMANDS if name.startswith(incomplete)]
         items = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
         return items + Command.shell_complete(self, ctx, incomplete)
 
 
-def print_version(given: bool) -> None:
-    if given:
-        print(f"orq {VERSION}")
-        raise typer.Exit
+def show_completion(context: Context, _: object, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        from cli import completion
+
+        print(completion.script(context.command))
+        context.exit()
 
 
-def orq(
-    version: Annotated[
-        bool, typer.Option("--version", callback=print_version, help="Print the version.")
-    ] = False,
-) -> None:
+def install_completion(context: Context, _: object, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        from cli import completion
+
+        print(f"Wrote {completion.install(context.command)}. It applies in new terminals.")
+        context.exit()
+
+
+action_flag = partial(click.option, is_flag=True, expose_value=False)
+
+
+@click.group(cls=Lazy, context_settings=HELP)
+@click.version_option(VERSION, message="orq %(version)s", help="Print the version.")
+@action_flag("--install-completion", callback=install_completion, help="Complete in your shell.")
+@action_flag("--show-completion", callback=show_completion, help="Print the completion script.")
+def orq() -> None:
     """Runs teams of coding agents and never loses their work.
 
     Start with `orq demo`, or `orq send "TASK"` in a repository.
@@ -161,9 +174,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    app = typer.Typer(cls=Lazy, callback=orq, no_args_is_help=True, **PLAIN)
     try:
-        typer.main.get_command(app)(prog_name="orq")
+        if os.environ.get("_ORQ_COMPLETE") == "complete_bash":
+            from cli.completion import answer_bash
+
+            answer_bash(orq)
+        else:
+            orq(prog_name="orq")
     except Exception as error:
         failure = as_failure(error)
         if options.json:

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Options:
 options = Options()
 
 
-def agent_names(incomplete: str) -> list[str]:
+def agent_names(_: click.Context, __: click.Parameter, incomplete: str) -> list[str]:
     """For shell completion, which reads the log and never starts a daemon."""
     from events.home.paths import Home, project_of
     from events.log import find
@@ -31,16 +31,16 @@ def agent_names(incomplete: str) -> list[str]:
     return []
 
 
-Agent = Annotated[
-    str,
-    typer.Argument(metavar="AGENT", help="NAME or NAME@PROJECT.", autocompletion=agent_names),
-]
-Session = Annotated[
-    str,
-    typer.Argument(
-        metavar="SESSION",
-        help="An id, its unique start, an agent's name or `last`.",
-        autocompletion=agent_names,
-    ),
-]
-Everywhere = Annotated[bool, typer.Option("--everywhere", "-e", help="In every project.")]
+agent_argument = partial(
+    click.argument,
+    "agent",
+    help="NAME, NAME@PROJECT, a session's id or `last`.",
+    shell_complete=agent_names,
+)
+session_argument = partial(
+    click.argument,
+    "session",
+    help="An id, its unique start, an agent's name or `last`.",
+    shell_complete=agent_names,
+)
+everywhere_flag = click.option("--everywhere", "-e", is_flag=True, help="In every project.")

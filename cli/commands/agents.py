@@ -1,20 +1,17 @@
 """`orq agents`, and the commands that act on one agent."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from cli.client.api import Client
-from cli.options import Agent, Everywhere, options
+from cli.options import agent_argument, everywhere_flag, options
 from cli.terminal import tree
 from cli.terminal.output import report, say, show, show_json, table
 from projections.wire.api import Done
 
 
-def agents(
-    all: Annotated[bool, typer.Option("--all", "-a", help="Also the dismissed.")] = False,
-    everywhere: Everywhere = False,
-) -> None:
+@click.option("--all", "-a", is_flag=True, help="Also the dismissed.")
+@everywhere_flag
+def agents(all: bool = False, everywhere: bool = False) -> None:
     """Draw the tree of this project's agents, with their states, lines and costs."""
     client = Client(options.folder)
     found = client.agents(folder=None if everywhere else client.folder, all=all)
@@ -37,31 +34,34 @@ def act(verb: str, agent: str, request: int = 0) -> None:
     report(Done(text), text)
 
 
-def cancel(
-    agent: Agent,
-    request: Annotated[
-        int, typer.Option(metavar="N", min=0, help="A queued request.", show_default=False)
-    ] = 0,
-) -> None:
+@agent_argument()
+@click.option(
+    "--request", metavar="N", type=click.IntRange(min=0), default=0, help="A queued request."
+)
+def cancel(agent: str, request: int) -> None:
     """Stop an agent's running request, and everything that it brought."""
     act("cancel", agent, request)
 
 
-def dismiss(agent: Agent) -> None:
+@agent_argument()
+def dismiss(agent: str) -> None:
     """Send an agent away, with all that it brought. Its memory and its work stay."""
     act("dismiss", agent)
 
 
-def recall(agent: Agent) -> None:
+@agent_argument()
+def recall(agent: str) -> None:
     """Bring a dismissed agent back, with its whole conversation."""
     act("recall", agent)
 
 
-def clear(agent: Agent) -> None:
+@agent_argument()
+def clear(agent: str) -> None:
     """Give an agent an empty memory. The log keeps the old one."""
     act("clear", agent)
 
 
-def integrate(agent: Agent) -> None:
+@agent_argument()
+def integrate(agent: str) -> None:
     """Apply an isolated colleague's work to its parent's files. A conflict changes nothing."""
     act("integrate", agent)

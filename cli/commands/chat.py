@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import typer
-
-from cli import flags
 from cli.client.api import Client
 from cli.commands.agents import agents
 from cli.commands.send import EXIT, address_of, follow, print_result, submit
 from cli.commands.sessions import cost
 from cli.errors import FAILED, Failure
-from cli.flags import settings_of
-from cli.options import Agent, options
+from cli.flags import opening_flags, setting_flags, verbose_flag
+from cli.options import agent_argument, options
 from cli.terminal.follow import OPEN
 from cli.terminal.output import say
 from cli.terminal.questions import can_ask
@@ -40,7 +37,7 @@ class Chat:
 
     def resume(self) -> list[str]:
         """Catches up with an agent that exists. Returns what the user has said to it before."""
-        if not self.address or self.opening["new"]:
+        if not self.address or self.opening.get("new"):
             return []
         try:
             found = self.client.agent(self.address)
@@ -117,29 +114,17 @@ class Chat:
                 say()
 
 
-def chat(
-    context: typer.Context,
-    agent: Agent = "",
-    new: flags.New = False,
-    type: flags.Type = "",
-    yes: flags.Yes = False,
-    allow: flags.Allow = None,
-    deny: flags.Deny = None,
-    check: flags.Check = None,
-    model: flags.Model = None,
-    effort: flags.Effort = None,
-    max_turns: flags.Turns = None,
-    budget: flags.Budget = None,
-    max_tokens: flags.Tokens = None,
-    timeout: flags.Timeout = None,
-    verbose: flags.Verbose = False,
-) -> None:
+@agent_argument(default="")
+@opening_flags
+@setting_flags()
+@verbose_flag
+def chat(agent: str, opening: dict[str, Any], settings: dict[str, Any], verbose: bool) -> None:
     """Hold a conversation with an agent. Flags and limits apply to each message.
 
     With no AGENT, a free one takes it. From a pipe, each line is a message, and the first request
     that is not done ends the chat with the exit status that `send` would give.
     """
-    conversation = Chat(agent, settings_of(context), int(verbose), new=new, type=type)
+    conversation = Chat(agent, settings, int(verbose), **opening)
     if can_ask():
         with suppress(EOFError):
             conversation.converse()
@@ -147,4 +132,4 @@ def chat(
     for line in sys.stdin.buffer:
         text = line.decode("utf-8-sig", "surrogateescape").strip()
         if text and (status := conversation.tell(text).status) != "done":
-            raise typer.Exit(EXIT.get(status, FAILED))
+            sys.exit(EXIT.get(status, FAILED))

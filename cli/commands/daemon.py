@@ -4,9 +4,8 @@ import os
 import sys
 import time
 from collections import deque
-from typing import Annotated, Literal
 
-import typer
+import click
 
 from cli.client import process
 from cli.errors import FAILED, USAGE, Failure
@@ -16,17 +15,22 @@ from events.home.paths import Home
 from projections.wire.api import DaemonStatus
 
 FOLLOW_SECONDS = 0.2
-Action = Literal["start", "stop", "restart", "status", "logs", "install"]
+ACTIONS = ("start", "stop", "restart", "status", "logs", "install")
 
 
-def daemon(
-    action: Annotated[Action, typer.Argument(metavar="[ACTION]", hidden=True)] = "start",
-    foreground: Annotated[bool, typer.Option("--foreground", help="start: stay attached.")] = False,
-    lines: Annotated[
-        int, typer.Option("--lines", "-n", metavar="N", min=0, help="logs: how many.")
-    ] = 50,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="logs: keep printing.")] = False,
-) -> None:
+@click.argument("action", metavar="[ACTION]", type=click.Choice(ACTIONS), default="start")
+@click.option("--foreground", is_flag=True, help="start: stay attached.")
+@click.option(
+    "--lines",
+    "-n",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=50,
+    show_default=True,
+    help="logs: how many.",
+)
+@click.option("--follow", "-f", is_flag=True, help="logs: keep printing.")
+def daemon(action: str, foreground: bool, lines: int, follow: bool) -> None:
     """Start, stop, inspect or install the daemon. Other commands start it when they need it.
 
     \b
@@ -67,7 +71,7 @@ def describe(status: DaemonStatus) -> None:
     report(status, f"The daemon is {state}.")
     if status.problem:
         say(status.problem, "red")
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def print_log(home: Home, lines: int, follow: bool) -> None:

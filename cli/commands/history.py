@@ -6,15 +6,14 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from cli.client import process
 from cli.client.api import Client
 from cli.client.recorded import find_session
 from cli.errors import USAGE, Failure
-from cli.options import Agent, Session, options
+from cli.options import agent_argument, options, session_argument
 from cli.terminal.output import is_terminal, paint, paint_diff, report, say, show_json
 from cli.terminal.questions import WORDS, can_ask, read_line
 from events.home.paths import Home
@@ -27,14 +26,16 @@ from projections.views.display import count
 from projections.wire.api import Act
 from projections.wire.history import Diff, FileView, Fork, Forked, Undo, Undone
 
-Number = Annotated[
-    int | None, typer.Option("--request", metavar="N", min=1, help="This request, not the latest.")
-]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+request_option = click.option(
+    "--request", metavar="N", type=click.IntRange(min=1), help="This request, not the latest."
+)
+yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 UNSURE = "Seen during a command in a shared folder, so possibly someone else's:"
 
 
-def diff(agent: Agent, request: Number = None) -> None:
+@agent_argument()
+@request_option
+def diff(agent: str, request: int | None) -> None:
     """Show what an agent's latest request changed, with everything that it brought."""
     found = _diff(Client(options.folder), agent, request)
     if options.json:
@@ -54,7 +55,10 @@ def diff(agent: Agent, request: Number = None) -> None:
         say(f"This was undone. `orq undo {found.agent}` brings it back.", "yellow")
 
 
-def undo(agent: Agent, request: Number = None, yes: Yes = False) -> None:
+@agent_argument()
+@request_option
+@yes_flag
+def undo(agent: str, request: int | None, yes: bool) -> None:
     """Take back what an agent's latest request changed. Run it again to bring that back."""
     from tools.files.secrets import is_secret_file
 
@@ -77,12 +81,13 @@ def undo(agent: Agent, request: Number = None, yes: Yes = False) -> None:
         say(f"Not undone, since orq keeps no copy of a secret file:\n{_listed(left)}", "yellow")
 
 
-def fork(
-    session: Session,
-    at: Annotated[int, typer.Option(metavar="SEQ", help="The last event that the fork keeps.")],
-    name: Annotated[str, typer.Option("--as", metavar="NAME", help="Its first agent's name.")] = "",
-    model: Annotated[str, typer.Option(metavar="M", help="The model that its agents use.")] = "",
-) -> None:
+@session_argument()
+@click.option(
+    "--at", metavar="SEQ", type=int, required=True, help="The last event that the fork keeps."
+)
+@click.option("--as", "name", metavar="NAME", default="", help="Its first agent's name.")
+@click.option("--model", metavar="M", default="", help="The model that its agents use.")
+def fork(session: str, at: int, name: str, model: str) -> None:
     """Start a new session with a team's memory and files as they were at an event."""
     client = Client(options.folder)
     order = Fork(session=session, at=at, name=name, model=model, **client.caller())
@@ -96,12 +101,9 @@ def fork(
     )
 
 
-def export(
-    session: Session,
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Default: its id, then .orq")
-    ] = None,
-) -> None:
+@session_argument()
+@click.argument("file", required=False, help="Default: its id, then .orq")
+def export(session: str, file: str | None) -> None:
     """Write a session to one file, which `orq replay FILE` reads on any machine."""
     log = Home().log
     with closing(Reader(log)) as reader:
@@ -110,13 +112,16 @@ def export(
     report({"session": id, "file": str(target)}, str(target))
 
 
-def backup(file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")]) -> None:
+@click.argument("file", help="A new file.")
+def backup(file: str) -> None:
     """Write a consistent copy of the whole log, also while agents work."""
     portable.backup(Home().log, target := Path(options.folder, file))
     report({"file": str(target)}, str(target))
 
 
-def forget(session: Session, yes: Yes = False) -> None:
+@session_argument()
+@yes_flag
+def forget(session: str, yes: bool) -> None:
     """Remove a session from the log for good. Its worktrees and branches stay."""
     from tools.history.prune import prune
 

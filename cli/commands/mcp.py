@@ -6,28 +6,16 @@ import threading
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from cli.client import process
 from cli.client.api import Client, route
 from cli.client.threads import abandonable
 from cli.client.transport import LOST, Absent, call
 from cli.errors import USAGE, Failure
-from cli.flags import (
-    Allow,
-    Budget,
-    Deny,
-    Effort,
-    Model,
-    Timeout,
-    Tokens,
-    Turns,
-    Yes,
-    flag,
-    settings_of,
-)
+from cli.flags import setting_flags
 from cli.options import options
 from events.version import VERSION
 from projections.wire import programs as wire
@@ -37,12 +25,6 @@ INSTRUCTIONS = (
     "For large, separable work, abrir colleagues, with tasks that stand alone. Then call esperar: "
     "it gives all their results at once."
 )
-Name = Annotated[
-    str, typer.Argument(metavar="[NAME]", help="The agent to be. Default: a new one each time.")
-]
-Patience = Annotated[
-    float, flag("--call-seconds", "Answer each call within this time. Default: 45.", "SECONDS")
-]
 
 
 class Guest(Client):
@@ -97,20 +79,15 @@ class ServedAgent:
                     return self._attach()
 
 
-def mcp(
-    context: typer.Context,
-    name: Name = "",
-    yes: Yes = False,
-    allow: Allow = None,
-    deny: Deny = None,
-    model: Model = None,
-    effort: Effort = None,
-    max_turns: Turns = None,
-    budget: Budget = None,
-    max_tokens: Tokens = None,
-    timeout: Timeout = None,
-    call_seconds: Patience = 45,
-) -> None:
+@click.argument("name", default="", help="The agent to be. Default: a new one each time.")
+@setting_flags(without=["check"])
+@click.option(
+    "--call-seconds",
+    metavar="SECONDS",
+    default=45.0,
+    help="Answer each call within this time. Default: 45.",
+)
+def mcp(name: str, settings: dict[str, Any], call_seconds: float) -> None:
     """Serve the team's tools over MCP on stdio, to an agent program that you run.
 
     The program becomes an agent of this project: it opens colleagues and waits for them with
@@ -120,9 +97,7 @@ def mcp(
         raise Failure(
             f"--call-seconds takes more than 0, and at most {wire.MAX_CALL_SECONDS}.", USAGE
         )
-    agent = ServedAgent(
-        name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings_of(context), call_seconds
-    )
+    agent = ServedAgent(name, os.environ.get(wire.TOKEN_VARIABLE, ""), settings, call_seconds)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(agent))
 

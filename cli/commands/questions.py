@@ -1,12 +1,12 @@
 """`orq questions` and `orq answer`."""
 
 import sys
-from typing import Annotated
+from typing import get_args
 
-import typer
+import click
 
 from cli.client.api import Client
-from cli.options import Everywhere, options
+from cli.options import everywhere_flag, options
 from cli.terminal.output import report, say, show_json
 from cli.terminal.questions import describe
 from events.values import Answer
@@ -14,7 +14,8 @@ from projections.views.display import count
 from projections.wire.api import Done
 
 
-def questions(everywhere: Everywhere = False) -> None:
+@everywhere_flag
+def questions(everywhere: bool) -> None:
     """List what waits for your answer. Questions outlive terminals and restarts."""
     client = Client(options.folder)
     waiting = client.questions(folder=None if everywhere else client.folder)
@@ -29,13 +30,15 @@ def questions(everywhere: Everywhere = False) -> None:
         say("No questions are waiting here." + more if elsewhere else "No questions are waiting.")
 
 
-def answer(
-    id: Annotated[str, typer.Argument(metavar="ID", help="As `orq questions` shows it.")],
-    answer: Annotated[
-        Answer, typer.Argument(metavar="yes|no|always", help="`always` saves its rule.")
-    ],
-    why: Annotated[str, typer.Option(metavar="TEXT", help="A reason, for the agent.")] = "",
-) -> None:
+@click.argument("id", help="As `orq questions` shows it.")
+@click.argument(
+    "answer",
+    metavar="yes|no|always",
+    type=click.Choice(get_args(Answer)),
+    help="`always` saves its rule.",
+)
+@click.option("--why", metavar="TEXT", default="", help="A reason, for the agent.")
+def answer(id: str, answer: Answer, why: str) -> None:
     """Answer a question."""
     text = Client(options.folder).answer(id, answer, why)
     report(Done(text), text)

@@ -2,43 +2,55 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from cli.client.recorded import open_session
 from cli.errors import FAILED, USAGE, Failure
-from cli.options import Session, agent_names, options
+from cli.options import agent_names, options, session_argument
 from cli.terminal.output import STYLES, is_terminal, paint, report, say, show_json
+from events.home.python import module_command
 from events.kinds import AgentOpened, DelegationSpawned, Event, RequestReceived
 from events.log.reader import Reader
 from projections.state.names import key
 from projections.views.selection import Selection
 from projections.views.trace import Trace
 
-option = partial(typer.Option, show_default=False)
 
-
+@session_argument(default="last")
+@click.option("--at", metavar="SEQ", type=int, help="Stop after this event.")
+@click.option(
+    "--agent", metavar="NAME", default="", shell_complete=agent_names, help="Only this agent."
+)
+@click.option(
+    "--request",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Only this request and what it brought.",
+)
+@click.option("--tool", metavar="NAME", default="", help="Only this tool's calls and results.")
+@click.option("--text", metavar="WORDS", default="", help="Only steps that say this.")
+@click.option("--full", is_flag=True, help="Cut no text.")
+@click.option("--seq", is_flag=True, help="Number each line with its event.")
+@click.option("--messages", is_flag=True, help="Print an agent's messages, as JSON.")
+@click.option("--verify", is_flag=True, help="Run the rules again; check the log.")
+@click.option("--html", metavar="FILE", default="", help="Write one self-contained page.")
 def replay(
-    session: Session = "last",
-    at: Annotated[int | None, option(metavar="SEQ", help="Stop after this event.")] = None,
-    agent: Annotated[
-        str, option(metavar="NAME", help="Only this agent.", autocompletion=agent_names)
-    ] = "",
-    request: Annotated[
-        int, option(metavar="N", min=0, help="Only this request and what it brought.")
-    ] = 0,
-    tool: Annotated[str, option(metavar="NAME", help="Only this tool's calls and results.")] = "",
-    text: Annotated[str, option("--text", metavar="WORDS", help="Only steps that say this.")] = "",
-    full: Annotated[bool, option("--full", help="Cut no text.")] = False,
-    seq: Annotated[bool, option("--seq", help="Number each line with its event.")] = False,
-    messages: Annotated[bool, option("--messages", help="Print an agent's M, as JSON.")] = False,
-    verify: Annotated[bool, option("--verify", help="Run the rules again; check the log.")] = False,
-    html: Annotated[str, option(metavar="FILE", help="Write one self-contained page.")] = "",
+    session: str,
+    at: int | None,
+    agent: str,
+    request: int,
+    tool: str,
+    text: str,
+    full: bool,
+    seq: bool,
+    messages: bool,
+    verify: bool,
+    html: str,
 ) -> None:
     """Rebuild a session's trace from the log alone, with no daemon, model or tool.
 
@@ -134,8 +146,8 @@ def run_verify(reader: Reader, id: str) -> None:
     """In another process: clients never import the rules."""
     import subprocess
 
-    command = [sys.executable, "-P", "-m", "orchestrator.history.verify", str(reader.path), id]
+    command = module_command("orchestrator.history.verify", str(reader.path), id)
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     verdict = done.stdout.strip()
     report({"session": id, "verified": done.returncode == 0, "text": verdict}, verdict)
-    raise typer.Exit(FAILED if done.returncode else 0)
+    sys.exit(FAILED if done.returncode else 0)

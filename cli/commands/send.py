@@ -3,32 +3,14 @@
 import os
 import sys
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from cli.client.api import Client, new_key
 from cli.errors import CANCELLING, FAILED, LIMIT, USAGE, WAITING, Failure
-from cli.flags import (
-    Allow,
-    Budget,
-    Check,
-    Deny,
-    Detach,
-    Effort,
-    Model,
-    New,
-    Quiet,
-    Timeout,
-    Tokens,
-    Turns,
-    Type,
-    Verbose,
-    Yes,
-    flag,
-    settings_of,
-)
-from cli.options import Agent, agent_names, options
+from cli.flags import detach_flag, opening_flags, quiet_flag, setting_flags, verbose_flag
+from cli.options import agent_argument, agent_names, options
 from cli.terminal.output import is_terminal, say, show, show_json
 from projections.state.names import MAX_NAME_CHARS
 from projections.wire.api import Accepted, RequestView, Spend, Talk
@@ -37,29 +19,25 @@ MAX_STDIN_BYTES = 16 * 2**20
 EXIT = {"done": 0, "accepted": 0, "waiting": WAITING, "limit": LIMIT}
 
 
+@click.argument(
+    "words", metavar="[AGENT] TASK", nargs=-1, required=True, shell_complete=agent_names
+)
+@detach_flag
+@click.option("--steer", is_flag=True, help="Add the text to the running request.")
+@click.option("--key", metavar="KEY", default="", help="A repeat with this key joins the first.")
+@opening_flags
+@setting_flags()
+@quiet_flag
+@verbose_flag
 def send(
-    context: typer.Context,
-    words: Annotated[
-        list[str],
-        typer.Argument(metavar="[AGENT] TASK", autocompletion=agent_names, hidden=True),
-    ],
-    detach: Detach = False,
-    new: New = False,
-    steer: Annotated[bool, flag("--steer", "Add the text to the running request.")] = False,
-    key: Annotated[str, flag("--key", "A repeat with this key joins the first.", "KEY")] = "",
-    type: Type = "",
-    yes: Yes = False,
-    allow: Allow = None,
-    deny: Deny = None,
-    check: Check = None,
-    model: Model = None,
-    effort: Effort = None,
-    max_turns: Turns = None,
-    budget: Budget = None,
-    max_tokens: Tokens = None,
-    timeout: Timeout = None,
-    quiet: Quiet = False,
-    verbose: Verbose = False,
+    words: tuple[str, ...],
+    detach: bool,
+    steer: bool,
+    key: str,
+    opening: dict[str, Any],
+    settings: dict[str, Any],
+    quiet: bool,
+    verbose: bool,
 ) -> None:
     """Give an agent a task and print its result.
 
@@ -79,12 +57,14 @@ def send(
         raise Failure(f'The task is missing: orq send {task} "TASK", or - to read stdin.', USAGE)
     if " " in agent and task.isalnum() and is_agent(client, task) and not is_agent(client, agent):
         raise Failure(f'The agent comes first: orq send {task} "TASK".', USAGE)
-    more = {"new": new, "steer": steer, "key": key, "type": type}
-    accepted = submit(client, task, agent, settings_of(context), **more)
+    accepted = submit(client, task, agent, settings, steer=steer, key=key, **opening)
     conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
 
 
-def wait(agent: Agent, quiet: Quiet = False, verbose: Verbose = False) -> None:
+@agent_argument()
+@quiet_flag
+@verbose_flag
+def wait(agent: str, quiet: bool, verbose: bool) -> None:
     """Follow an agent's latest request and end as `send` would. Ctrl-C cancels nothing."""
     from cli.terminal.follow import OPEN, Follower
 
@@ -99,12 +79,11 @@ def wait(agent: Agent, quiet: Quiet = False, verbose: Verbose = False) -> None:
     finish(view)
 
 
-def talk(
-    agent: Agent,
-    other: Annotated[str, typer.Argument(metavar="OTHER@PROJECT", help="Whom it may talk to.")],
-    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="What about.")],
-    detach: Detach = False,
-) -> None:
+@agent_argument()
+@click.argument("other", metavar="OTHER@PROJECT", help="Whom it may talk to.")
+@click.argument("topic", help="What about.")
+@detach_flag
+def talk(agent: str, other: str, topic: str, detach: bool) -> None:
     """Open a line between agents of two projects, and follow their conversation."""
     client = Client(options.folder)
     body = Talk(agent=agent, other=other, topic=topic, **client.caller())
@@ -205,7 +184,7 @@ def conclude(
 
 def finish(view: RequestView) -> None:
     print_result(view)
-    raise typer.Exit(EXIT.get(view.status, FAILED))
+    sys.exit(EXIT.get(view.status, FAILED))
 
 
 def print_result(view: RequestView) -> None:

@@ -3,12 +3,11 @@
 import sys
 import time
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from cli.client.api import Client
-from cli.options import Everywhere, Session, options
+from cli.options import everywhere_flag, options, session_argument
 from cli.terminal import tree
 from cli.terminal.output import STYLES, Cell, say, show, show_json, table
 from projections.views.display import brief, count, dollars, duration, first_line
@@ -17,12 +16,19 @@ from projections.wire.api import AgentView, Report, RequestView, SessionView, Sp
 MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
 
 
-def sessions(
-    session: Session = "",
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 30,
-    all: Annotated[bool, typer.Option("--all", "-a", help="Cut no part of a report.")] = False,
-    everywhere: Everywhere = False,
-) -> None:
+@session_argument(default="")
+@click.option(
+    "--limit",
+    "-n",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=30,
+    show_default=True,
+    help="How many.",
+)
+@click.option("--all", "-a", is_flag=True, help="Cut no part of a report.")
+@everywhere_flag
+def sessions(session: str, limit: int, all: bool, everywhere: bool) -> None:
     """List this project's sessions, newest first.
 
     With SESSION, report on it: what waits for you, what failed and why, what finished, the files
@@ -133,7 +139,9 @@ def file_rows(requests: Sequence[RequestView]) -> list[list[Cell]]:
     return [[path, (", ".join(writers[path]), "dim")] for path in paths]
 
 
-def cost(session: Session = "", everywhere: Everywhere = False) -> None:
+@session_argument(default="")
+@everywhere_flag
+def cost(session: str, everywhere: bool = False) -> None:
     """Show tokens, cache hits and dollars by agent, for this project or one SESSION.
 
     A subagent counts toward the agent that it worked for.

@@ -3,10 +3,10 @@
 import subprocess
 import sys
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
 from cli.client import process
 from cli.client.api import Client
@@ -15,19 +15,17 @@ from cli.options import options
 from cli.terminal.output import paint, report, say, show, show_json, table
 from cli.terminal.questions import can_ask, read_line
 from events.home.paths import Home
+from events.home.python import module_command
 from projections.wire.api import Caller, Done
 
-DOCTOR = [sys.executable, "-P", "-m", "orchestrator.doctor"]
+DOCTOR = module_command("orchestrator.doctor")
 COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
-def config(
-    key: Annotated[str, typer.Argument(metavar="[KEY]", help="Such as model.name.")] = "",
-    value: Annotated[
-        str | None, typer.Argument(metavar="[VALUE]", help="A list goes between commas.")
-    ] = None,
-    unset: Annotated[bool, typer.Option("--unset", help="Remove KEY from your file.")] = False,
-) -> None:
+@click.argument("key", default="", help="Such as model.name.")
+@click.argument("value", required=False, help="A list goes between commas.")
+@click.option("--unset", is_flag=True, help="Remove KEY from your file.")
+def config(key: str, value: str | None, unset: bool) -> None:
     """Show every setting and what set it, show one, or save one in your own orq.toml."""
     client = Client(options.folder)
     if unset and (value is not None or not key):
@@ -61,10 +59,9 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def trust(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Trust them without asking.")] = False,
-    revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting them.")] = False,
-) -> None:
+@click.option("--yes", "-y", is_flag=True, help="Trust them without asking.")
+@click.option("--revoke", is_flag=True, help="Stop trusting them.")
+def trust(yes: bool, revoke: bool) -> None:
     """Show what this project's own files would grant, and trust them until they change."""
     client = Client(options.folder)
 
@@ -101,9 +98,8 @@ def _agrees() -> bool:
         return False
 
 
-def types(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="Show this one in full.")] = "",
-) -> None:
+@click.argument("name", default="", help="Show this one in full.")
+def types(name: str) -> None:
     """List the agent types: orq's built-in programs, and those of your and the project's files."""
     client = Client(options.folder)
     answer = client.post("/types", Caller(**client.caller()), dict[str, Any], True)
@@ -156,7 +152,7 @@ def doctor() -> None:
             state = paint(one["state"].ljust(7), COLOURS[one["state"]])
             print(state, one["check"].ljust(8), paint(one["text"]))
     if any(one["state"] == "error" for one in findings):
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def _daemon() -> dict[str, str]:

@@ -8,7 +8,7 @@ import msgspec
 
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stream
-from cli.options import Agent, options
+from cli.options import agent_argument, options
 from cli.terminal.follow import OPEN, Feed, say_stopped
 from cli.terminal.output import STYLES, is_terminal, say, show, show_json
 from cli.terminal.progress import Progress
@@ -38,7 +38,8 @@ class Printed(Progress):
         sys.stdout.flush()
 
 
-def watch(agent: Agent = "") -> None:
+@agent_argument(default="")
+def watch(agent: str) -> None:
     """Follow an agent and all that it brings, or the whole project, until Ctrl-C.
 
     A request under way is shown from its start. A terminal is asked the questions that come up.

@@ -3,42 +3,48 @@
 import os
 import subprocess
 import sys
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
 from cli.errors import Failure, last_line
 from cli.options import options
 from cli.terminal.output import say, show_json, table
+from events.home.python import module_command
 
-PROGRAM = [sys.executable, "-P", "-m", "orchestrator.workers"]
+PROGRAM = module_command("orchestrator.workers")
 MAX_SLOTS = 1000
 
-Address = Annotated[
-    str, typer.Option(metavar="HOST:PORT", help="The Temporal server. Default: workers.address.")
-]
+address_option = click.option(
+    "--address",
+    metavar="HOST:PORT",
+    default="",
+    help="The Temporal server. Default: workers.address.",
+)
 
 
-def worker(
-    folder: Annotated[
-        str, typer.Option("--dir", metavar="FOLDER", help="Its own, for clones and commands.")
-    ],
-    address: Address = "",
-    slots: Annotated[
-        int | None,
-        typer.Option(min=1, max=MAX_SLOTS, help="Colleagues at once. Default: one a processor."),
-    ] = None,
-) -> None:
+@click.option(
+    "--dir", "folder", metavar="FOLDER", required=True, help="Its own, for clones and commands."
+)
+@address_option
+@click.option(
+    "--slots",
+    metavar="N",
+    type=click.IntRange(1, MAX_SLOTS),
+    help="Colleagues at once. Default: one a processor.",
+)
+def worker(folder: str, address: str, slots: int | None) -> None:
     """Run colleagues' tools on this machine, for daemons elsewhere, until Ctrl-C."""
     if not folder:
-        raise typer.BadParameter("Give a folder.", param_hint="--dir")
+        raise click.BadParameter("Give a folder.", param_hint="--dir")
     os.chdir(options.folder)
     words = [folder, str(slots or os.cpu_count() or 1), _flags(address)]
     os.execv(sys.executable, [*PROGRAM, "serve", *words])
 
 
-def workers(address: Address = "") -> None:
+@address_option
+def workers(address: str) -> None:
     """List the remote workers and their load."""
     command = [*PROGRAM, "list", _flags(address)]
     done = subprocess.run(command, cwd=options.folder, capture_output=True)

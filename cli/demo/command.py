@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from cli.client import process
 from cli.client.api import Client
@@ -24,6 +24,7 @@ from cli.terminal.output import say, show, show_json
 from cli.terminal.progress import Progress
 from cli.terminal.questions import describe
 from events.home.paths import Home
+from events.home.python import ORQ, module_command
 from events.kinds import QuestionAnswered, QuestionAsked, ResultReturned
 from events.log.reader import Reader
 from projections.views.trace import Trace, TraceLine
@@ -32,8 +33,8 @@ from projections.wire.api import RequestView
 FILES = Path(__file__).with_name("demo-files")
 TASK = "Splitting 100.00 between three people loses a cent. Fix it, and have the fix checked."
 CHECK = "python3 -B -m unittest"
-SCRIPTED = [sys.executable, "-P", "-m", "cli.demo.scripted"]
-CANVAS = [sys.executable, "-P", "-c", "from cli.main import main; main()", "canvas"]
+SCRIPTED = module_command("cli.demo.scripted")
+CANVAS = [*ORQ, "canvas"]
 OWN_VARIABLES = ("ANTHROPIC_", "ORQ_", "OTEL_", "GIT_")
 CANVAS_PACE_SECONDS = 0.2  # between two pieces of a reply
 CANVAS_PAUSE_SECONDS = 4  # for the page to open, and for a question to be read
@@ -48,12 +49,11 @@ Then, in a repository of yours:
   orq send "Explain how this project is tested\""""
 
 
-def demo(
-    canvas: Annotated[bool, typer.Option("--canvas", help="Watch it on the canvas.")] = False,
-    open_browser: Annotated[
-        bool, typer.Option("--open/--no-open", help="With --canvas: open a browser.")
-    ] = True,
-) -> None:
+@click.option("--canvas", is_flag=True, help="Watch it on the canvas.")
+@click.option(
+    "--open/--no-open", "open_browser", default=True, help="With --canvas: open a browser."
+)
+def demo(canvas: bool, open_browser: bool) -> None:
     """Watch a team fix a bug in a temporary repository, with a scripted model and no key."""
     for number in (signal.SIGTERM, signal.SIGHUP):  # leave through the clean-up below
         signal.signal(number, lambda *_: sys.exit(FAILED))
@@ -90,7 +90,7 @@ def serving(command: list[str], **how: Any) -> Iterator[tuple[str, "subprocess.P
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **how) as server:
         try:
             if not (address := server.stdout and server.stdout.readline().strip()):
-                raise typer.Exit(server.wait() or FAILED)  # it has said why
+                raise click.Exit(server.wait() or FAILED)  # it has said why
             yield address, server
         finally:
             server.terminate()
@@ -156,15 +156,18 @@ def print_replay(home: Home, result: RequestView) -> None:
         print_selection(reader.events(result.session, []), Trace(), False)
 
 
-def scripted(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A TOML file of replies.")],
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 for any free one.")
-    ] = 0,
-    pace: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="Between pieces of a reply.")
-    ] = 0,
-) -> None:
+@click.argument("script", help="A TOML file of replies.")
+@click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="0 for any free one."
+)
+@click.option(
+    "--pace",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=0,
+    help="Between pieces of a reply.",
+)
+def scripted(script: str, port: int, pace: float) -> None:
     """Serve a script's replies on 127.0.0.1, and print the address for ANTHROPIC_BASE_URL."""
     words = [os.path.join(options.folder, script), f"--port={port}", f"--pace={pace}"]
     os.execv(sys.executable, [*SCRIPTED, *words, *["--json"] * options.json])

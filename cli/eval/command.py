@@ -10,9 +10,9 @@ from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from cli.client.api import Client
 from cli.errors import FAILED, USAGE, Failure
@@ -20,7 +20,7 @@ from cli.eval import setups, tasks
 from cli.eval.judge import Judge
 from cli.eval.report import print_summary, summarise
 from cli.eval.runs import AGENT, Result, Runner, Series
-from cli.flags import Budget, Effort, Timeout, Turns, flag, settings_of
+from cli.flags import setting_flags
 from cli.options import options
 from cli.terminal.output import is_terminal, say, show_json
 from events.home.paths import Home
@@ -30,42 +30,65 @@ MAX_RUNS = 1000
 MAX_JOBS = 64
 EXAMPLES = Path(__file__).with_name("demo-files")
 
-Folder = Annotated[str, typer.Argument(metavar="FOLDER", help="A folder of tasks, or one task.")]
-Runs = Annotated[
-    int, typer.Option("--runs", "-n", min=1, max=MAX_RUNS, metavar="N", help="Runs of each task.")
-]
-Jobs = Annotated[
-    int, typer.Option("--jobs", "-j", min=1, max=MAX_JOBS, metavar="N", help="Runs at once.")
-]
-Models = Annotated[
-    list[str] | None, flag("--model", "The model. Give two to compare them.", "NAME", "-m")
-]
-Set = Annotated[
-    list[str] | None,
-    flag("--set", "Any setting, or without=TOOLS, prompt=FILE, type=NAME.", "KEY=VALUE"),
-]
-Versus = Annotated[
-    list[str] | None,
-    flag("--vs", "Compare with a set-up that differs by this, as in --set.", "KEY=VALUE"),
-]
 
-
+@click.argument("folder", help="A folder of tasks, or one task.")
+@click.option(
+    "--runs",
+    "-n",
+    metavar="N",
+    type=click.IntRange(1, MAX_RUNS),
+    default=3,
+    show_default=True,
+    help="Runs of each task.",
+)
+@click.option(
+    "--jobs",
+    "-j",
+    metavar="N",
+    type=click.IntRange(1, MAX_JOBS),
+    default=4,
+    show_default=True,
+    help="Runs at once.",
+)
+@click.option("--task", metavar="NAME", multiple=True, help="Only this task.")
+@click.option(
+    "--set",
+    "changes",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Any setting, or without=TOOLS, prompt=FILE, type=NAME.",
+)
+@click.option(
+    "--vs",
+    "versus",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Compare with a set-up that differs by this, as in --set.",
+)
+@click.option(
+    "--model",
+    "-m",
+    "models",
+    metavar="NAME",
+    multiple=True,
+    help="The model. Give two to compare them.",
+)
+@setting_flags(only=["model.effort", "max_turns", "budget", "timeout"])
+@click.option("--fresh", is_flag=True, help="Start anew, without earlier results.")
+@click.option("--keep", is_flag=True, help="Keep the copies that agents worked in.")
+@click.option("--init", is_flag=True, help="Only write five example tasks to FOLDER.")
 def eval(
-    context: typer.Context,
-    folder: Folder,
-    runs: Runs = 3,
-    jobs: Jobs = 4,
-    task: Annotated[list[str] | None, flag("--task", "Only this task.", "NAME")] = None,
-    changes: Set = None,
-    versus: Versus = None,
-    models: Models = None,
-    effort: Effort = None,
-    max_turns: Turns = None,
-    budget: Budget = None,
-    timeout: Timeout = None,
-    fresh: Annotated[bool, flag("--fresh", "Start anew, without earlier results.")] = False,
-    keep: Annotated[bool, flag("--keep", "Keep the copies that agents worked in.")] = False,
-    init: Annotated[bool, flag("--init", "Only write five example tasks to FOLDER.")] = False,
+    folder: str,
+    runs: int,
+    jobs: int,
+    task: tuple[str, ...],
+    changes: tuple[str, ...],
+    versus: tuple[str, ...],
+    models: tuple[str, ...],
+    settings: dict[str, Any],
+    fresh: bool,
+    keep: bool,
+    init: bool,
 ) -> None:
     """Measure how often agents solve a set of tasks.
 
@@ -78,17 +101,17 @@ def eval(
     if init:
         write_examples(source)
         return
-    found = tasks.find(source, task or [])
-    named = [f"model={name}" for name in models or []]
+    found = tasks.find(source, list(task))
+    named = [f"model={name}" for name in models]
     if named[2:]:
         raise Failure("An eval compares two set-ups. Give --model at most twice.", USAGE)
-    base = settings_of(context) | setups.pairs(named[:1] + (changes or []), "--set")
+    base = settings | setups.pairs([*named[:1], *changes], "--set")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         temporary = TemporaryDirectory(prefix="orq-eval-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(temporary)).resolve()
         loaded = [tasks.load(path, scratch) for path in found]
-        sides = setups.resolve(base, named[1:] + (versus or []), scratch)
+        sides = setups.resolve(base, [*named[1:], *versus], scratch)
         store = stack.enter_context(locked(source))
         runner = Runner(scratch, keep, cache(partial(say, style="yellow")))
         pool = stack.enter_context(ThreadPool(jobs))  # its threads do not hold up an exit
@@ -112,7 +135,7 @@ def eval(
     else:
         print_summary(summary)
     if broken or any(result.verdict == "unscored" for result in results):
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def write_examples(folder: Path) -> None:

@@ -1,18 +1,19 @@
 """Printing. Results go to stdout and all else to stderr; colour is only for a terminal."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-import msgspec
-import typer
-
+import click
 from cli.options import options
+import msgspec
+
 from projections.views.display import CONTROLS, visible
 
 Cell = str | tuple[str, str]  # text, or text and its style
-# A style is a colour, `bold` or `dim`: names that both typer and rich know.
+# A style is a colour, `bold` or `dim`: names that both click and rich know.
 STYLES = {
     **dict.fromkeys(("failed", "damaged", "error", "stopped"), "red"),
     **dict.fromkeys(("limit", "retrying", "warning"), "yellow"),
@@ -35,8 +36,8 @@ def paint(text: str, style: str = "", file: TextIO | None = None) -> str:
     if not (style and text and is_terminal(file or sys.stdout)) or os.environ.get("NO_COLOR"):
         return text
     if style in ("bold", "dim"):
-        return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
-    return typer.style(text, fg=style)
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style)
 
 
 def show(text: str = "", style: str = "") -> None:
@@ -73,7 +74,7 @@ def table(rows: Iterable[Sequence[Cell]], head: Sequence[str] = (), indent: str 
     room = sys.maxsize
     if is_terminal(sys.stdout):
         before = len(indent) + sum(width + 2 for width in widths[:-1] if width)
-        room = max(20, typer.get_terminal_size().columns - before)
+        room = max(20, shutil.get_terminal_size().columns - before)
     for row in cells:
         parts = []
         for column, (text, style) in enumerate(row):

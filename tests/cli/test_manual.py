@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
+from click import MissingParameter, UsageError
 from harness import PATIENCE_SECONDS, call, needs
-from typer._click.exceptions import MissingParameter, UsageError
 
 from cli.main import COMMANDS, load
 from cli.options import options

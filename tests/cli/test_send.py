@@ -195,5 +195,5 @@ def test_a_piped_client_imports_nothing_heavy(orq, model, words):
     orq.env.pop("COVERAGE_PROCESS_CONFIG", None)  # it has imports of its own
     lines = orq.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
     imported = {line.rpartition("| ")[2].strip().partition(".")[0] for line in lines}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"anthropic", "aiohttp", "pydantic", "rich", "asyncio", "orchestrator"}

@@ -1,0 +1,19 @@
+"""Where the `orq` command starts, under a name that no project's own package will have."""
+
+import os
+import sys
+
+
+def main() -> None:
+    """With `PYTHONPATH=.`, a project's `events/` or `cli/` would be imported in place of orq's.
+
+    So those folders go last. The variable itself stays, since the agents' commands need it.
+    """
+    ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    if listed := os.environ.get("PYTHONPATH"):
+        theirs = {os.path.abspath(folder) for folder in listed.split(os.pathsep)} - {ours}
+        sys.path.sort(key=lambda folder: os.path.abspath(folder) in theirs)
+
+    from cli.main import main as run
+
+    run()
