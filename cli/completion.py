@@ -12,10 +12,11 @@ VARIABLE = "_ORQ_COMPLETE"
 # click's own script needs bash 4.4, and macOS has 3.2.
 BASH = f"""_orq() {{
     local IFS=$'\\n'
-    COMPREPLY=($(COMP_WORDS="${{COMP_WORDS[*]}}" COMP_CWORD=$COMP_CWORD {VARIABLE}=complete_bash "$1"))
+    COMPREPLY=($(env COMP_WORDS="${{COMP_WORDS[*]}}" COMP_CWORD=$COMP_CWORD \\
+        {VARIABLE}=complete_bash "$1"))
 }}
 complete -o default -F _orq orq"""
-# Under the home folder: the script, then the start-up file and the line in it that loads the script.
+# Under the home folder: the script, then the start-up file and the line in it that loads it.
 PLACES = {
     "bash": (".bash_completions/orq.sh", ".bashrc", "source '{script}'"),
     "zsh": (".zfunc/_orq", ".zshrc", "fpath+=~/.zfunc; autoload -Uz compinit; compinit"),

@@ -17,10 +17,9 @@ class Flag:
     """Takes what `click.option` takes. Without a metavar or a type, it is a switch."""
 
     def __init__(self, names: str, help: str, metavar: str | None = None, **more: Any) -> None:
-        is_flag = metavar is None and "type" not in more
-        self.option = partial(
-            click.option, *names.split(), help=help, metavar=metavar, is_flag=is_flag, **more
-        )
+        if metavar is None and "type" not in more:
+            more["is_flag"] = True  # never False, with which click lets the value be left out
+        self.option = partial(click.option, *names.split(), help=help, metavar=metavar, **more)
 
 
 # By the setting that each one stands for.

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,6 +23,7 @@ from cli.errors import Failure, last_line
 from cli.eval import overlay
 from cli.eval.control import doom_tests
 from cli.eval.tasks import Task, copy, fingerprint
+from events.home.python import module_command
 from projections.views.display import first_line
 from tools.jobs.process import end_group_blocking, start_group_blocking
 
@@ -91,7 +91,7 @@ class Judge:
             "sandbox": self.settings["sandbox"] == "on",
             **{name: self.settings[name] for name in ("pass_env", "pass_files", "writable")},
         }
-        command = [sys.executable, "-P", "-m", "tools.sandbox.confine", str(stand_ins)]
+        command = module_command("tools.sandbox.confine", str(stand_ins))
         done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)
         if done.returncode:
             cause = last_line(done.stderr)

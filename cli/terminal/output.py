@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 import click
-from cli.options import options
 import msgspec
 
+from cli.options import options
 from projections.views.display import CONTROLS, visible
 
 Cell = str | tuple[str, str]  # text, or text and its style

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from harness import call, needs
+from harness import call
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 
@@ -32,7 +32,6 @@ def test_pythonpath_reaches_the_agents_commands_and_shadows_nothing_of_orq(orq, 
     run("doctor")
 
 
-@needs("bash")
 def test_installed_completion_works_in_bash_and_is_installed_once(orq, tmp_path):
     env = {"HOME": str(tmp_path), "SHELL": "/bin/bash"}
     (startup := tmp_path / ".bashrc").write_text("mine=1")

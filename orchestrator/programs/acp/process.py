@@ -3,13 +3,13 @@
 import asyncio
 import json
 import os
-import sys
 import time
 from asyncio.subprocess import PIPE
 from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any, cast
 
+from events.home.python import module_command
 from tools.jobs.process import end_group, start_group
 
 MAX_LINE_BYTES = 32_000_000
@@ -49,7 +49,7 @@ class Process:
         theirs, ours = os.pipe()
         try:
             keeper = await start_group(
-                [sys.executable, "-EP", "-m", KEEPER, str(theirs), *command],
+                module_command(KEEPER, str(theirs), *command),
                 folder,
                 env,
                 stdin=PIPE,

@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from events.errors import Expected
+from events.home.python import ORQ
 from events.version import VERSION
 from orchestrator.engine.senders import Sender
 from orchestrator.programs.acp import asking
@@ -161,8 +161,8 @@ class Program:
         env = {TOKEN_VARIABLE: self.held.token, "ORQ_HOME": self._home}
         return {
             "name": "orq",
-            "command": sys.executable,
-            "args": ["-EP", "-c", "from cli.main import main; main()", "mcp"],
+            "command": ORQ[0],
+            "args": [*ORQ[1:], "mcp"],
             "env": [{"name": name, "value": value} for name, value in env.items()],
         }
 
