@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from tools.files.edits import Edit, edit_tool
+from tools.edits import Edit, edit_tool
 from tools.files.paths import Place
 from tools.files.secrets import MASK, mask
 from tools.files.text import plain, readable, splice

@@ -9,12 +9,12 @@ from pydantic import Field
 from events.values import Facts, Plan
 from tools.files.secrets import ordered
 from tools.history import snapshots
-from tools.jobs import report
+from tools.jobs.env import environment, sandboxed
 from tools.jobs.job import Job, Order, Result
 from tools.sandbox import bwrap
 from tools.sandbox.git import credentials
 from tools.sandbox.policy import denies_changes, policy_for
-from tools.shell.env import environment, sandboxed
+from tools.shell import report
 from tools.shell.needs import denied_reads, may_show_secrets, needs_of, reach_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 

@@ -1,6 +1,6 @@
 """`escribir`: creates or replaces a file. One that exists keeps its encoding and line ends."""
 
-from tools.files.edits import Edit, edit_tool
+from tools.edits import Edit, edit_tool
 from tools.files.paths import Place
 from tools.files.seen import WHOLE, Seen
 from tools.files.text import plain, splice

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from tools.jobs.env import environment, sandboxed
 from tools.sandbox import bwrap
 from tools.sandbox.policy import policy_for
-from tools.shell.env import environment, sandboxed
 from tools.tool import Context, ToolError
 
 

@@ -6,7 +6,7 @@ Whatever a policy does not name can be read, and not written.
 import os
 import pwd
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from events.rule import denies_class
@@ -15,7 +15,6 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.sandbox import git
 from tools.sandbox.scan import Found, scan, secrets_under
-from tools.shell.needs import Reach
 from tools.tool import Context
 
 PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/run")
@@ -35,6 +34,14 @@ CREDENTIAL_VARIABLES = (
     *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
 )
 MAX_FROZEN = 500  # past this, the whole project is frozen
+
+
+@dataclass
+class Reach:
+    """What a line's words tell the sandbox."""
+
+    outside: list[str] = field(default_factory=list)  # real paths that it names
+    git: bool = True  # it may have reason to write in `.git`
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from dataclasses import dataclass, field
 from itertools import islice
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from events.rule import ANY_NAME
 from events.values import Need
 from tools.files.secrets import is_secret_file
 from tools.sandbox import git as sandbox_git
+from tools.sandbox.policy import Reach
 from tools.sandbox.scan import secrets_under
 from tools.shell import parse
 from tools.shell import words as shell_words
@@ -25,14 +25,6 @@ MAX_GLOB_MATCHES = 1000
 
 _LISTINGS = {(name,) for name in shell_words.LISTING}
 _HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
-
-
-@dataclass
-class Reach:
-    """What a line's words tell the sandbox."""
-
-    outside: list[str] = field(default_factory=list)  # real paths that it names
-    git: bool = True  # it may have reason to write in `.git`
 
 
 def reach_of(command: str, context: Context) -> Reach:

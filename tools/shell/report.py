@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 
 from tools.files.secrets import mask, mask_head
+from tools.jobs.env import environment
 from tools.jobs.job import Result
 from tools.sandbox.bwrap import MAX_STAND_IN_BYTES, STAND_IN
 from tools.sandbox.scan import scan
-from tools.shell import env as shell_env
 from tools.tool import Context
 
 CUT_NOTE_BYTES = 60
@@ -84,7 +84,7 @@ def hints(result: Result, context: Context, failed: bool, network: bool, writes:
 def _withheld(text: str, context: Context) -> list[str]:
     """The keys and secret files that a failure seems to miss."""
     variables, found = set(_VARIABLE.findall(text)), []
-    if keys := sorted(variables & (context.env.keys() - shell_env.environment(context).keys())):
+    if keys := sorted(variables & (context.env.keys() - environment(context).keys())):
         names = ", ".join(keys[:MAX_NAMED])
         found.append(f"commands do not get {names}. The user can add it to the `pass_env` setting.")
     if variables or "PEM" in text:
