@@ -26,10 +26,11 @@ from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.engine import Engine
+from orchestrator.history import integration
 from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session
-from tools.jobs import job as jobs
+from tools.jobs.job import end_all, sweep
 
 LOCK_TRIES = 20
 MAX_OPEN_FILES = 65_536
@@ -63,6 +64,7 @@ async def serve(home: Home) -> bool:
         telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
         engine.start(busy)
         workspaces.resume(engine, busy)
+        await integration.finish_interrupted(engine)
         logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
         del busy
         home.stopped.unlink(missing_ok=True)
@@ -87,7 +89,7 @@ def _sweep(engine: Engine, busy: list[Session]) -> None:
     running = {
         job_name(session, call) for session, agent in agents for call in agent.calls.values()
     }
-    jobs.sweep(str(engine.home.folder), running)
+    sweep(str(engine.home.folder), running)
 
 
 def _listen(home: Home) -> socket.socket:
@@ -137,7 +139,7 @@ def main() -> int:
         _keep_own_log()
         gc.set_threshold(YOUNG_OBJECTS)
         if uvloop.run(serve(home)):  # its threads have ended too, so none is starting a command
-            uvloop.run(jobs.end_all(str(home.folder)))
+            uvloop.run(end_all(str(home.folder)))
         logger.info("stopped")
     except (LogError, OSError) as error:
         print(f"orq: {error}", file=sys.stderr)

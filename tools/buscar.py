@@ -20,6 +20,7 @@ from events.rule import ANY_NAME
 from events.values import Need, Plan
 from tools.files import paths
 from tools.files.secrets import is_secret_file, mask, mask_head
+from tools.git import layout
 from tools.tool import Arguments, Context, Outcome, OutOfBounds, Tool, ToolError
 
 MAX_PATTERN_CHARS = 4_000
@@ -37,7 +38,6 @@ _OPTIONS = (
     "--glob=!.git",
     "--glob=!*\n*",  # its matches would be taken for another file's
 )
-_GIT_ENV: tuple[str, ...] = ("HOME", "XDG_CONFIG_HOME")  # lead to the user's own ignore file
 _MATCH = re.compile(rb"\./([^\0]+)\0(\d+):(.*)", re.DOTALL)
 _LONG_LINE = " [... omitted end of long line]"
 # Threads of their own, so that many slow searches hold up no read or edit.
@@ -89,9 +89,9 @@ def _search(
     if not os.path.isdir(place.real) and not os.path.isfile(place.real):
         raise ToolError(f"{place.path} is a pipe or a device, not a file.")
     with subprocess.Popen(
-        _command(pattern, place),
+        _command(pattern, place, context.env),
         cwd=place.folder,
-        env={name: context.env[name] for name in _GIT_ENV if name in context.env},
+        env={},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -107,8 +107,12 @@ def _search(
     return Outcome(_report(matches, context))
 
 
-def _command(pattern: str, place: paths.Place) -> list[str]:
-    command = [ripgrep(), *_OPTIONS]
+def _command(pattern: str, place: paths.Place, env: dict[str, str]) -> list[str]:
+    # ripgrep's own search for the user's ignore file misses some of the ways to name one.
+    command = [ripgrep(), *_OPTIONS, "--no-ignore-global"]
+    user_ignore = layout.rule_files(place.folder, env, trust_repository=True).ignore
+    if os.path.isfile(user_ignore):
+        command.append(f"--ignore-file={user_ignore}")
     if not os.path.exists(f"{place.folder}/.git"):
         # With no repository to bound them, ignore files above the project would apply too.
         command += ["--no-require-git", "--no-ignore-parent"]

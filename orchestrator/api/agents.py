@@ -6,6 +6,7 @@ from events import kinds as e
 from events.values import Line
 from orchestrator.api.http import Handlers, projects_of
 from orchestrator.engine.engine import Engine
+from orchestrator.history import integration
 from orchestrator.intake import lookup, profiles, prompts
 from orchestrator.intake import send as intake
 from orchestrator.rules import lines
@@ -14,7 +15,6 @@ from projections.views.agents import agent_view
 from projections.wire import routes
 from projections.wire.api import Accepted, Act, AgentView, Done, Send, Talk
 from projections.wire.queries import AgentQuery, AgentsQuery
-from tools.history import worktree
 
 handlers = Handlers()
 
@@ -89,12 +89,7 @@ async def clear(engine: Engine, act: Act) -> Done:
 @handlers.serve(routes.INTEGRATE)
 async def integrate(engine: Engine, act: Act) -> Done:
     session, agent = await lookup.agent_at(engine, act.folder, act.agent)
-    await engine.log.flushed()
-    into = agent.parent.profile.folder if agent.parent else session.project
-    if changes := await worktree.integrate(integrar.folder_of(agent), into):
-        owner = agent.parent or agent
-        number = owner.latest.id if agent.parent and owner.latest else 0  # for `orq undo`
-        engine.submit(session, e.FilesChanged("integrate", changes, number, agent=owner.name))
+    changes = await integration.integrate(engine, session, agent, integrar.folder_of(agent))
     return Done(integrar.summary(agent.name, changes))
 
 

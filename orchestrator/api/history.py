@@ -13,7 +13,7 @@ from orchestrator.errors import Refused, busy
 from orchestrator.history import fork, undo
 from orchestrator.history.past import Past
 from orchestrator.intake import lookup
-from projections.state.session import Session
+from projections.state.session import Agent, Request, Session
 from projections.views.changes import file_views
 from projections.wire import routes
 from projections.wire.api import Act
@@ -40,6 +40,13 @@ async def undo_request(engine: Engine, order: Undo) -> Undone:
     target = undo.request_of(agent, session.requests, order.request)
     if agent.queue:
         raise busy(agent.name)
+    # A client that leaves must not part the files from their event.
+    return await asyncio.shield(engine.spawn(_undo(engine, session, agent, target, order)))
+
+
+async def _undo(
+    engine: Engine, session: Session, agent: Agent, target: Request, order: Undo
+) -> Undone:
     async with _undoing.setdefault(session.id, asyncio.Lock()):
         past = await _past(engine, session)
         changes, redo = await off_loop(undo.undo, past, agent.name, target.id, order)

@@ -45,6 +45,16 @@ def test_the_projects_ignore_files_apply_and_those_above_it_do_not(agent, reposi
     assert search(agent, "ref:", ruta="src/build") == "src/build/b.py:1: ref:"
 
 
+def test_the_senders_ignore_file_applies_wherever_git_would_find_it(agent, tmp_path):
+    (tmp_path / "mine").write_text("*.log\n/src/build/\n")
+    (tmp_path / "more").write_text("[core]\nexcludesFile = ~/mine\n")
+    (tmp_path / "settings").write_text("[include]\npath = more\n")
+    agent.context.env = {"HOME": str(tmp_path), "GIT_CONFIG_GLOBAL": str(tmp_path / "settings")}
+    for path in ("src/a.py", "src/a.log", "src/build/b.py"):
+        agent.put(path, "ref:")
+    assert search(agent, "ref:") == search(agent, "ref:", ruta="src") == "src/a.py:1: ref:"
+
+
 def test_secret_files_and_links_are_skipped(agent):
     for path in (".env", "deep/Server.PEM", ".env.example", "../outside"):
         agent.put(path, "x")
