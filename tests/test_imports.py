@@ -7,6 +7,8 @@ import grimp
 import pytest
 from forking import CHECKOUT
 
+from tools import catalog
+
 PURE = ("orchestrator.rules", "projections")
 # All that they may use, also through other modules of orq's: a whole module, or one name of it.
 # Add nothing that does I/O, reads a clock or the environment, or draws a random number.
@@ -79,3 +81,13 @@ def test_no_package_imports_anything_itself(graph):
     """The check for cycles compares siblings, so it would miss one through an `__init__.py`."""
     packages = filter(graph.find_children, graph.modules)
     assert not [name for name in packages if graph.find_modules_directly_imported_by(name)]
+
+
+def test_no_module_imports_the_table_that_loads_it_by_name(graph):
+    """The contracts cannot see these imports. Ruff allows `import_module` nowhere else."""
+    for name in catalog.TOOLS:
+        assert not graph.find_shortest_chain(f"tools.{name}", "tools.catalog")
+    for name in catalog.TEAM:
+        tool = f"orchestrator.team.{name}"
+        assert not graph.find_shortest_chain(tool, "orchestrator.team.catalog")
+    assert not graph.find_modules_that_directly_import("cli.main")
