@@ -10,7 +10,7 @@ from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from tools import catalog, pipeline
 from tools.history import worktree
-from tools.jobs import job as jobs
+from tools.jobs import job
 from tools.tool import Context, Outcome, Tool
 
 
@@ -36,7 +36,7 @@ class Local:
 
     async def forget(self, context: Context) -> None:
         """The call's result is on disk, so its job's files can go."""
-        await asyncio.to_thread(jobs.forget, context.home, context.job)
+        await asyncio.to_thread(job.forget, context.home, context.job)
 
     async def save(self, message: str) -> str:
         env = None

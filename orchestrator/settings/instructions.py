@@ -8,6 +8,7 @@ from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed, read_text
 from tools.catalog import PATH_TOOLS
 from tools.files.secrets import is_secret_file
+from tools.git.layout import has_dot_git
 
 NAMES = ("AGENTS.md", "Agents.md", "agents.md", "CLAUDE.md", "Claude.md", "claude.md")
 MAX_CHARS = 100_000
@@ -41,7 +42,7 @@ def _reachable(path: str, root: str) -> str:
     if not os.path.isfile(path):
         return ""
     real = os.path.realpath(path)
-    inside = real.startswith(root + os.sep) and ".git" not in real[len(root) :].split(os.sep)
+    inside = real.startswith(root + os.sep) and not has_dot_git(real[len(root) :])
     return real if inside and not (is_secret_file(real) or is_secret_file(path)) else ""
 
 

@@ -21,7 +21,7 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
 from tools.history.store import Store
-from tools.jobs import job as jobs
+from tools.jobs import job
 from tools.sandbox import bwrap
 
 FAILED, USAGE = 1, 2
@@ -68,7 +68,7 @@ def _claim(home: Home) -> None:
         fcntl.flock(os.open(mark, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise BadInput(f"Another worker uses {home.folder}. Give each its own.") from None
-    jobs.sweep(str(home.folder), set())
+    job.sweep(str(home.folder), set())
 
 
 def run(action: str, *words: str) -> None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from events.rule import ANY_NAME
 from events.values import Need
 from tools.files.secrets import is_secret_file
-from tools.sandbox import git as sandbox_git
+from tools.sandbox.git import names_a_blob
 from tools.sandbox.policy import Reach
 from tools.sandbox.scan import secrets_under
 from tools.shell import parse
@@ -52,7 +52,7 @@ def may_show_secrets(command: str, context: Context) -> bool:
     of_git = [word for part in parts if part.words[:1] == ("git",) for word in part.words]
     return (
         any(is_secret_file(word) for word in computed)
-        or sandbox_git.names_a_blob(of_git, context.folder)
+        or names_a_blob(of_git, context.folder)
         or not secrets_under(reach_of(command, context).outside, context.folder)[1]
     )
 

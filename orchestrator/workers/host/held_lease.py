@@ -19,7 +19,7 @@ from orchestrator.workers.wire import Call, Lease, Reply, Sync, Version
 from tools import catalog, pipeline
 from tools.git.run import off_loop
 from tools.history import worktree
-from tools.jobs import job as jobs
+from tools.jobs.job import Job, forget
 from tools.tool import Context, Outcome, ToolError
 
 
@@ -55,7 +55,7 @@ class HeldLease:
             self.stops[f"{self.lease.id}-{job}"].set()
             return
         for running in self._outcomes:
-            jobs.Job(str(self.home), running).end("stopped")
+            Job(str(self.home), running).end("stopped")
 
     async def end(self) -> None:
         """Ends its commands. What they leave is never recorded."""
@@ -63,7 +63,7 @@ class HeldLease:
             stop.set()
         await asyncio.gather(*self.tasks, return_exceptions=True)
         for job in self._outcomes:
-            await asyncio.to_thread(jobs.forget, str(self.home), job)
+            await asyncio.to_thread(forget, str(self.home), job)
 
     async def _sync(self, files: Version, since: str) -> None:
         if await off_loop(self.transport.store.missing, [files.commit]):
