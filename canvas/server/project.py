@@ -19,10 +19,11 @@ from canvas.server import remembered
 from canvas.server.activities import Activities
 from canvas.server.viewer import Viewer
 from cli.client.api import Client
-from cli.client.stream import STOPPED, Heard, Logged, Stream
+from cli.client.stream import Heard, Logged, Stopped, Stream
 from cli.errors import Failure
 from events.kinds import Event
 from projections.views.display import visible
+from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, Problem, QuestionView
 
 PAST_EVENTS = 400
@@ -101,11 +102,9 @@ class Project:
     async def read_settings(self) -> None:
         async with self.reading_settings:
             caller = Caller(**self.client.caller())
-            found = await asyncio.to_thread(
-                self.client.post, "/settings/read", caller, dict[str, dict[str, Any]], True
-            )
-            self.sources = {key: found[key]["source"] for key in SETTINGS}
-            settings = {key: found[key]["value"] for key in SETTINGS}
+            found = await asyncio.to_thread(self.client.ask, routes.READ_SETTINGS, caller)
+            self.sources = {key: found[key].source for key in SETTINGS}
+            settings = {key: found[key].value for key in SETTINGS}
             settings["theme"] = remembered.load(self.appearance_file, remembered.Appearance).theme
             if settings != self.settings:
                 self.settings = settings
@@ -149,7 +148,7 @@ class Project:
                 self.stale.set()
             return
         if isinstance(heard, Problem):
-            stopped = heard.error == STOPPED
+            stopped = isinstance(heard, Stopped)
             self.daemon = self.daemon | {"problem": heard.error, "stopped": stopped}
         else:
             self.daemon = {"up": heard, "problem": ""}

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -20,7 +20,11 @@ from events.values import Answer
 from events.version import build
 from projections.wire import api as wire
 
+if TYPE_CHECKING:  # most commands start without loading every shape
+    from projections.wire.routes import Route
+
 T = TypeVar("T")
+In = TypeVar("In", bound=msgspec.Struct)
 MAX_ATTEMPTS = 5
 STOPPED_POLL_SECONDS = 0.25
 
@@ -59,6 +63,21 @@ class Client:
         self.home = home or Home()
         self.env = os.environ if env is None else env
         self.on_stopped = on_stopped
+
+    def ask(self, to: "Route[In, T]", given: In) -> T:
+        """Calls a route of `projections/wire/routes.py`."""
+        from projections.wire.queries import Query
+
+        fields = msgspec.structs.asdict(given)
+        path = to.path
+        for name in [name for name in fields if f"{{{name}}}" in path]:
+            part = quote(str(fields.pop(name)), safe="", errors="replace")
+            path = path.replace(f"{{{name}}}", part)
+        if to.method == "GET":
+            return self.get(route(path, fields), to.output)
+        if isinstance(given, Query):
+            path, fields = route(path, fields), {}
+        return self.post(path, fields, to.output, to.repeatable)
 
     def get(self, path: str, shape: type[T], **query: object) -> T:
         return msgspec.json.decode(self._call("GET", route(path, query), None, True), type=shape)

@@ -19,6 +19,10 @@ from projections.wire.api import DaemonStatus, Delta, Problem
 STOPPED = "The daemon was stopped. Waiting for `orq daemon` to start it again."
 
 
+class Stopped(Problem):
+    """The user stopped the daemon, so the stream waits."""
+
+
 class Logged(msgspec.Struct):
     session: str
     event: Event
@@ -76,7 +80,7 @@ class Stream:
     def _revive(self) -> Iterator[Problem]:
         if process.start(self.home, unless_stopped=True).running:
             return
-        yield Problem(STOPPED)
+        yield Stopped(STOPPED)
         while process.stopped_on_purpose(self.home):
             if self.closed.wait(STOPPED_POLL_SECONDS):
                 return

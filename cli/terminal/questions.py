@@ -29,8 +29,7 @@ def describe(question: QuestionView, file: TextIO, hint: bool = False) -> str:
     lines = [f"{paint(f'? {question.id}', 'magenta', file)}  {paint(who, 'dim', file)}"]
     lines.append(paint(question.text, "bold", file))
     if preview := question.preview.rstrip("\n"):
-        is_diff = question.tool != "ejecutar" and "\n@@ " in f"\n{preview}"
-        body = paint_diff(preview, file) if is_diff else paint(preview)
+        body = paint_diff(preview, file) if question.is_diff else paint(preview)
         lines += [paint("│ ", "dim", file) + line for line in body.split("\n")]
     if line := question.line:
         balance = f"{line.spent} of {count(line.granted, 'message')} spent"

@@ -56,7 +56,4 @@ async def call(engine: Engine, order: Relay) -> Relayed:
     held = passes.Passes.of(engine).check(order.token)
     if held.agent.profile.attached and order.name == attached.WAIT_TOOL["name"]:
         return await attached.wait(engine, held, order.seconds)
-    answer = await relay.call_tool(engine, held, order)
-    if held.agent.profile.attached and order.name in ("abrir", "decir"):
-        answer.text = answer.text.replace("End your turn to wait", "Call esperar to wait")
-    return answer
+    return await relay.call_tool(engine, held, order)

@@ -21,20 +21,12 @@ from orchestrator.workers.wire import Call
 from projections.state.session import Agent, Session
 from tools import catalog
 from tools.files.secrets import holds_secret
-from tools.tool import Context, Outcome, Tool, ToolError
+from tools.tool import Context, Explained, Outcome, Tool, ToolError
 
 if TYPE_CHECKING:
     from orchestrator.workers.dispatch.placement import Placement
     from orchestrator.workers.dispatch.pool import Tell
     from orchestrator.workers.dispatch.service import Placements
-
-
-class Relayed(ToolError):
-    """A worker's refusal, which names its own step."""
-
-    def __init__(self, observation: str) -> None:
-        self.step, _, message = observation.removeprefix("Error (").partition("): ")
-        super().__init__(message)
 
 
 class Remote(Local):
@@ -66,7 +58,7 @@ def relayed(
     async def inspect(_: object, context: Context) -> Plan:
         reply = await placement.inspect(call(context), context.secrets, tell)
         if reply.plan is None:
-            raise Relayed(reply.outcome.text if reply.outcome else "")
+            raise Explained(reply.outcome.text if reply.outcome else "")
         found = reply.plan  # only what a file tool or a command can have to say
         return Plan(found.needs, found.preview, found.change, found.read_only)
 

@@ -73,7 +73,7 @@ async def run(call: Abrir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
                 caller.submit(RequestReceived(task, sender=parent, agent=name))
     listed = ", ".join(name if task else f"{name} (no task)" for name, task, _ in opened)
     if any(task for _, task, _ in opened):
-        return Outcome(f"Opened {listed}. End your turn to wait for their results.")
+        return Outcome(f"Opened {listed}. {caller.how_to_wait} for their results.")
     return Outcome(f"Opened {listed}.")
 
 

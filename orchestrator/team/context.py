@@ -28,6 +28,10 @@ class TeamContext(NamedTuple):
     context: Context
     call: Call
 
+    @property
+    def how_to_wait(self) -> str:
+        return "Call esperar to wait" if self.agent.profile.attached else "End your turn to wait"
+
     def submit(self, command: Command) -> None:
         self.engine.submit(self.session, command)
 

@@ -28,7 +28,7 @@ async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
         )
     colleague = caller.colleague(call.agente)
     caller.submit(RequestReceived(call.mensaje, sender=me, agent=colleague.name))
-    return Outcome(f"{colleague.name} has the task. End your turn to wait for the result.")
+    return Outcome(f"{colleague.name} has the task. {caller.how_to_wait} for the result.")
 
 
 TOOL = team_tool(

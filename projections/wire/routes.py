@@ -20,10 +20,10 @@ class Route(Generic[In, Out]):
     input: type[In]
     output: type[Out]
     repeatable: bool = False  # a POST that a client may send again if its answer is lost
-    streams: bool = False  # server-sent events, each of which holds one `output`
+    streams: dict[str, type] | None = None  # server-sent events: the named ones, beside `output`
 
 
-_HEARD: Any = Event | api.Delta | api.Problem  # a union is no `type` to mypy
+_EVENT: Any = Event  # a union is no `type` to mypy
 
 STATUS = Route("GET", "/status", queries.Query, api.DaemonStatus)
 SHUTDOWN = Route("POST", "/shutdown", queries.Shutdown, api.Done)
@@ -45,7 +45,11 @@ REQUEST = Route(
 )
 LATEST_EVENTS = Route("GET", "/sessions/{session}/events", queries.LatestEventsQuery, list[Event])
 STREAM: Route[queries.StreamQuery, Any] = Route(
-    "GET", "/events", queries.StreamQuery, _HEARD, streams=True
+    "GET",
+    "/events",
+    queries.StreamQuery,
+    _EVENT,
+    streams={"delta": api.Delta, "problem": api.Problem},
 )
 
 QUESTIONS = Route("GET", "/questions", queries.QuestionsQuery, list[api.QuestionView])

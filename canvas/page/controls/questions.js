@@ -15,8 +15,7 @@ const DIFF_CLASSES = [
 const SETTLE_MS = 400;
 const cards = new Map();
 
-function preview({ preview, tool }) {
-  const isDiff = tool !== "ejecutar" && /^@@ /m.test(preview);
+function preview({ preview, is_diff: isDiff }) {
   const classOf = (line) => DIFF_CLASSES.find(([pattern]) => pattern.test(line))?.[1] ?? "same";
   const lines = () =>
     preview

@@ -39,6 +39,7 @@ class TurnRecorder:
         self._said = self._opened = self._waiting = 0
         self._reports: dict[str, Report] = {}
         self._calls: dict[str, Call] = {}  # by the program's id
+        self._refused: set[str] = set()  # calls that never got as far as the rules
         self._one_question = asyncio.Lock()
         self._over = False
 
@@ -132,7 +133,7 @@ class TurnRecorder:
         report = self._reports[id]
         call = self._calls.get(id) or self._open(id, report)
         self._reports[id] = Report(over=True)  # its fields may be large
-        denied = call and call.result and call.result.text.startswith("Error (permission)")
+        denied = call and (call.denied or call.id in self._refused)
         if call and not denied:
             edited = report.edited(self._context)
             self._changes.edited.update(edited or ())
@@ -154,6 +155,7 @@ class TurnRecorder:
             await engine.feed.until(session, lambda: call.stage not in ("new", "asking"))
             await engine.log.flushed()
         except (ToolError, ValueError) as error:
+            self._refused.add(call.id)
             why = pipeline.fit(f"Error (permission): {error}", self._context.secrets, 1000)
             self._submit(e.ToolReturned(call.id, why, True, agent=self._name))
         except asyncio.CancelledError:
@@ -161,7 +163,7 @@ class TurnRecorder:
             self._submit(e.ToolReturned(call.id, why, True, agent=self._name))
             raise
         self.denied = call.stage != "running"
-        if call.result and "They say: " in call.result.text:  # ACP's "no" carries no words
+        if call.denied and call.user_said and call.result:  # ACP's "no" carries no words
             self._submit(e.NoteAdded(call.result.text, steer=True, agent=self._name))
         return not self.denied
 
