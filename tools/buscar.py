@@ -17,7 +17,7 @@ from functools import cache
 from pydantic import Field
 
 from events.rule import ANY_NAME
-from events.values import Need, Plan
+from events.values import Facts, Need, Plan
 from tools.files import paths
 from tools.files.secrets import is_secret_file, mask, mask_head
 from tools.git import layout
@@ -104,7 +104,7 @@ def _search(
         raise ToolError(f"patron is not a valid one-line Rust regex. {remarks[4:]}")
     if not matches and "binary file matches" in remarks and os.path.isfile(place.real):
         return Outcome(f"{place.path} matches, but is binary.")
-    return Outcome(_report(matches, context))
+    return Outcome(_report(matches, context), facts=Facts(matches=len(matches)))
 
 
 def _command(pattern: str, place: paths.Place, env: dict[str, str]) -> list[str]:

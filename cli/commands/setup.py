@@ -16,7 +16,9 @@ from cli.terminal.output import paint, report, say, show, show_json, table
 from cli.terminal.questions import can_ask, read_line
 from events.home.paths import Home
 from events.home.python import module_command
-from projections.wire.api import Caller, Done
+from projections.wire import routes
+from projections.wire.api import Caller
+from projections.wire.settings import Finding, Trusting, TypeView
 
 DOCTOR = module_command("orchestrator.doctor")
 COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -31,12 +33,12 @@ def config(key: str, value: str | None, unset: bool) -> None:
     if unset and (value is not None or not key):
         raise Failure("--unset takes a key and no value.", USAGE)
     if unset or value is not None:
-        done = client.post("/settings/write", Caller(**client.caller({key: value})), Done, True)
+        done = client.ask(routes.WRITE_SETTINGS, Caller(**client.caller({key: value})))
         report(done, done.text)
         return
-    settings = client.post("/settings/read", Caller(**client.caller()), dict[str, Any], True)
+    settings = client.ask(routes.READ_SETTINGS, Caller(**client.caller()))
     if (key := "model.name" if key == "model" else key) in settings:
-        report(settings[key], _text(settings[key]["value"]))
+        report(settings[key], _text(settings[key].value))
         return
     chosen = {name: one for name, one in settings.items() if key in ("", name.partition(".")[0])}
     if not chosen:
@@ -47,12 +49,12 @@ def config(key: str, value: str | None, unset: bool) -> None:
         show_json(chosen)
         return
     for name, one in chosen.items():
-        default = one["source"] == "default"
+        default = one.source == "default"
         line = paint(
-            f"{name} = {msgspec.json.encode(one['value']).decode()}".ljust(36),
+            f"{name} = {msgspec.json.encode(one.value).decode()}".ljust(36),
             "" if default else "bold",
         )
-        print(line, paint(f"# {one['help'] if default else 'from ' + one['source']}", "dim"))
+        print(line, paint(f"# {one.help if default else 'from ' + one.source}", "dim"))
 
 
 def _text(value: Any) -> str:
@@ -65,29 +67,27 @@ def trust(yes: bool, revoke: bool) -> None:
     """Show what this project's own files would grant, and trust them until they change."""
     client = Client(options.folder)
 
-    def ask(route: str, **more: str) -> dict[str, Any]:
-        return client.post(route, {"folder": client.folder, **more}, dict[str, Any], True)
-
+    here = Trusting(client.folder)
     if revoke:
-        report(ask("/trust/revoke"), "This project's files now grant nothing.")
+        report(client.ask(routes.REVOKE_TRUST, here), "This project's files now grant nothing.")
         return
-    offer = ask("/trust/read")
-    for warning in offer["warnings"]:
+    offer = client.ask(routes.READ_TRUST, here)
+    for warning in offer.warnings:
         say(warning, "yellow")
-    if not offer["grants"]:
+    if not offer.grants:
         report(offer, "This project's files ask for nothing that needs trust.")
         return
     tell = say if options.json else show
-    tell(f"The files in {offer['project']} {'grant' if offer['trusted'] else 'would grant'}:")
-    for grant in offer["grants"]:
+    tell(f"The files in {offer.project} {'grant' if offer.trusted else 'would grant'}:")
+    for grant in offer.grants:
         tell(f"  {grant}")
-    if not offer["trusted"]:
+    if not offer.trusted:
         tell("Servers, programs and `notify` run as you, outside the sandbox.")
         if not yes and not can_ask():
             raise Failure("Nothing was trusted. Run `orq trust --yes` to accept this.", USAGE)
         if not yes and not _agrees():
             raise Failure("Nothing was trusted.")
-        offer = ask("/trust/write", digest=offer["digest"])
+        offer = client.ask(routes.WRITE_TRUST, Trusting(client.folder, offer.digest))
     report(offer, "Trusted, until these files change. `orq trust --revoke` takes it back.")
 
 
@@ -102,34 +102,35 @@ def _agrees() -> bool:
 def types(name: str) -> None:
     """List the agent types: orq's built-in programs, and those of your and the project's files."""
     client = Client(options.folder)
-    answer = client.post("/types", Caller(**client.caller()), dict[str, Any], True)
-    for warning in answer["warnings"]:
+    answer = client.ask(routes.TYPES, Caller(**client.caller()))
+    for warning in answer.warnings:
         say(warning, "yellow")
-    kinds = {kind["name"]: kind for kind in answer["types"]}
+    kinds = {kind.name: kind for kind in answer.types}
     if name and name.lower() not in kinds:
         near = get_close_matches(name.lower(), kinds)
         raise Failure(f"There is no agent type {name!r}. `orq types` lists them.", USAGE, near)
     if name:
         kind = kinds[name.lower()]
-        fields = {key: _text(value) for key, value in kind.items() if value and key != "prompt"}
+        given = msgspec.structs.asdict(kind)
+        fields = {key: _text(value) for key, value in given.items() if value and key != "prompt"}
         lines = [f"{key}: {text}" for key, text in (fields | {"tools": _tools(kind)}).items()]
-        report(kind, "\n".join((*lines, "", kind["prompt"])).strip())
+        report(kind, "\n".join((*lines, "", kind.prompt)).strip())
     elif options.json:
-        show_json(answer["types"])
+        show_json(answer.types)
     else:
         table(map(_row, kinds.values()), ("type", "runs", "description"))
 
 
-def _tools(kind: dict[str, Any]) -> str:
-    return "all" if kind["tools"] is None else ", ".join(kind["tools"]) or "none"
+def _tools(kind: TypeView) -> str:
+    return "all" if kind.tools is None else ", ".join(kind.tools) or "none"
 
 
-def _row(kind: dict[str, Any]) -> tuple[str, str, str]:
-    about = kind["description"].partition("\n")[0]
-    if not kind["installed"]:
-        about = f"{about} (not installed{': ' + kind['install'] if kind['install'] else ''})"
-    runs = kind["program"][0].rpartition("/")[2] if kind["program"] else kind["model"] or "orq"
-    return kind["name"], runs, about
+def _row(kind: TypeView) -> tuple[str, str, str]:
+    about = kind.description.partition("\n")[0]
+    if not kind.installed:
+        about = f"{about} (not installed{': ' + kind.install if kind.install else ''})"
+    runs = kind.program[0].rpartition("/")[2] if kind.program else kind.model or "orq"
+    return kind.name, runs, about
 
 
 def doctor() -> None:
@@ -141,31 +142,27 @@ def doctor() -> None:
         found, said = checks.communicate()
     if checks.returncode:
         last = last_line(said)
-        findings = [_finding("install", "error", f"The checks cannot run ({last}). Reinstall orq.")]
+        findings = [Finding("install", "error", f"The checks cannot run ({last}). Reinstall orq.")]
     else:
-        findings = msgspec.json.decode(found)
+        findings = msgspec.json.decode(found, type=list[Finding])
     findings.append(daemon)
     if options.json:
         show_json(findings)
     else:
         for one in findings:
-            state = paint(one["state"].ljust(7), COLOURS[one["state"]])
-            print(state, one["check"].ljust(8), paint(one["text"]))
-    if any(one["state"] == "error" for one in findings):
+            state = paint(one.state.ljust(7), COLOURS[one.state])
+            print(state, one.check.ljust(8), paint(one.text))
+    if any(one.state == "error" for one in findings):
         sys.exit(FAILED)
 
 
-def _daemon() -> dict[str, str]:
+def _daemon() -> Finding:
     home = Home()
     try:
         status = process.start(home, unless_stopped=process.stopped_on_purpose(home))
     except (Failure, OSError) as error:
-        return _finding("daemon", "error", str(error))
+        return Finding("daemon", "error", str(error))
     if status.problem:
-        return _finding("daemon", "error", status.problem)
+        return Finding("daemon", "error", status.problem)
     text = f"running, pid {status.pid}" if status.running else "stopped; `orq daemon` starts it"
-    return _finding("daemon", "ok", text)
-
-
-def _finding(check: str, state: str, text: str) -> dict[str, str]:
-    return {"check": check, "state": state, "text": text}
+    return Finding("daemon", "ok", text)
