@@ -7,10 +7,12 @@ CHECKOUT = Path(__file__).parents[1]
 PACKAGES = ("events", "projections", "tools", "orchestrator", "cli", "canvas", "orq_entry")
 # Documented, despite the underscore.
 PUBLIC = {"_replace", "_make", "_asdict", "_fields", "_exit"}
+# Python's own, each explained where it is used.
+EXCEPTIONS = {"_signal", "_transport"}
 
 
 def is_private(name):
-    return name.startswith("_") and not name.endswith("__") and name not in PUBLIC
+    return name.startswith("_") and not name.endswith("__") and name not in PUBLIC | EXCEPTIONS
 
 
 def private_uses(sources):

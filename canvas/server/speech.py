@@ -74,9 +74,23 @@ class Speech:
         return "".join(segment.text for segment in segments).strip()
 
 
+def _repository(model: str) -> str:
+    """Where one of faster-whisper's short names is published. Any other name is a repository."""
+    from faster_whisper import available_models
+
+    if model not in available_models():
+        return model
+    if model in ("turbo", "large-v3-turbo"):
+        return "mobiuslabsgmbh/faster-whisper-large-v3-turbo"
+    if model == "distil-large-v3.5":
+        return "distil-whisper/distil-large-v3.5-ct2"
+    if model.startswith("distil-"):
+        return f"Systran/faster-distil-whisper-{model.removeprefix('distil-')}"
+    return f"Systran/faster-whisper-{'large-v3' if model == 'large' else model}"
+
+
 def _folder(model: str, progress: Callable[[float], None]) -> str:
     """The model's folder on this machine, downloaded if need be."""
-    from faster_whisper.utils import _MODELS
     from huggingface_hub import snapshot_download, try_to_load_from_cache
     from tqdm import tqdm
 
@@ -94,7 +108,7 @@ def _folder(model: str, progress: Callable[[float], None]) -> str:
         return str(path)
     if model.startswith(("/", "~", ".")):
         raise FileNotFoundError("there is no such folder")
-    repository = _MODELS.get(model, model)
+    repository = _repository(model)
     if isinstance(weights := try_to_load_from_cache(repository, WEIGHTS), str):
         return str(Path(weights).parent)
     progress(0.0)

@@ -90,7 +90,7 @@ def serving(command: list[str], **how: Any) -> Iterator[tuple[str, "subprocess.P
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **how) as server:
         try:
             if not (address := server.stdout and server.stdout.readline().strip()):
-                raise click.Exit(server.wait() or FAILED)  # it has said why
+                sys.exit(server.wait() or FAILED)  # it has said why
             yield address, server
         finally:
             server.terminate()
