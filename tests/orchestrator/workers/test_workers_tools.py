@@ -36,6 +36,8 @@ LOCAL_ONLY = (
     "test_the_preview_is_the_files_unified_diff",
     "test_a_torn_write_to_a_hard_linked_file_is_finished_after_a_crash",
     "test_modes_stay_and_no_draft_is_left",
+    # A worker is never sent the environment that names that file.
+    "test_the_senders_ignore_file_applies_wherever_git_would_find_it",
 )
 COMMANDS = (
     "test_the_observation_is_the_output_and_the_exit_status",
