@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 HERE = Path(__file__).parent.absolute()
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 
 import harness  # noqa: E402
 from harness import BIN, TOOLS, Daemon, ModelServer, Orq, call, held, scrubbed, until  # noqa: E402
