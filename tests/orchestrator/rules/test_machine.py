@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from naive import Naive
@@ -238,5 +238,8 @@ class Orq(RuleBasedStateMachine):
 
 TestAnyOrder = Orq.TestCase
 TestAnyOrder.settings = settings(
-    max_examples=120, stateful_step_count=20, suppress_health_check=list(HealthCheck)
+    max_examples=120,
+    stateful_step_count=20,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],  # the dice are seeds, so shrinking takes minutes and gains little
 )
