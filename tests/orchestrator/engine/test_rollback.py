@@ -26,7 +26,7 @@ def test_a_rule_that_raises_half_way_changes_nothing(tmp_path, monkeypatch, bug,
 
     async def scenario():
         home = Home(tmp_path)
-        engine, session = Engine(home, idle, team_tools={}), Session("s")
+        engine, session = Engine(home, idle, team_tools=lambda workers: []), Session("s")
         await engine.open()
         await engine.roster.of("/project")
         engine.submit(session, e.AgentOpened("/project", PROFILE, agent="Ana"))
