@@ -6,6 +6,7 @@ All of it blocks, and every version that it names must be in the store.
 """
 
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from tools.files.status import stamp, status_inside
 from tools.git.layout import has_dot_git
 from tools.git.run import GitError
 from tools.history.scan import stand_in
-from tools.history.store import FILE, LINK, Store, as_path, git_mode
+from tools.history.store import FILE, LINK, Store, as_path, as_text, git_mode
 from tools.tool import ToolError
 
 MAX_NAMES_SHOWN = 30
@@ -34,7 +35,7 @@ class Version(NamedTuple):
 
 class Conflict(ToolError):
     def __init__(self, paths: Iterable[str], cause: str = "Other changes conflict in") -> None:
-        self.paths = sorted(set(paths))
+        self.paths, self.cause = sorted(set(paths)), cause
         more = len(self.paths) - MAX_NAMES_SHOWN
         names = ", ".join(self.paths[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
         super().__init__(f"{cause}: {names}. Nothing was changed.")
@@ -95,9 +96,8 @@ def apply(
         recover(folder, changes)
         stamps = {c.path: stamp(Path(folder, as_path(c.path))) for c in changes}
         result = plan(store, folder, changes)
+        _check_writable(store, folder, result)
         store.check_out({(c.after, c.after) for c in result if c.after}, versions)
-        if locked := [c.path for c in result if not _can_write(folder, c.path)]:
-            raise Conflict(locked, "There is no permission to write")
         moved = [c.path for c in result if stamp(Path(folder, as_path(c.path))) != stamps[c.path]]
         if moved:
             raise Conflict(moved, "Something is writing right now to")
@@ -112,6 +112,23 @@ def apply(
         return result
 
 
+def obstacles(store: Store, folder: str, changes: Sequence[Change]) -> dict[str, str]:
+    """Why `apply` would refuse, by path. The changes to all other paths can land without these."""
+    found: dict[str, str] = {}
+    while True:
+        try:
+            rest = [change for change in changes if change.path not in found]
+            _check_writable(store, folder, plan(store, folder, rest))
+            return found
+        except Conflict as conflict:
+            found |= dict.fromkeys(conflict.paths, conflict.cause)
+        # A file that cannot go back to where it was moved from must stay where it is.
+        homeless = {change.after for change in changes if change.path in found and change.after}
+        for change in changes:
+            if not change.after and change.before in homeless:
+                found.setdefault(change.path, "A moved file cannot go back, so it stays at")
+
+
 def recover(folder: str, changes: Sequence[Change]) -> None:
     """Finishes the one file that a crash may have torn while these changes were applied."""
     for change in changes:
@@ -122,16 +139,29 @@ def recover(folder: str, changes: Sequence[Change]) -> None:
 
 def diff(store: Store, changes: Sequence[Change]) -> str:
     """A patch in git's format. Each path may appear once."""
+    shown = _kept(store, changes)
+    lost = sorted({change.path for change in changes} - {change.path for change in shown})
+    notes = "".join(f"{path} changed, but no copy was kept.\n" for path in lost)
+    return _compare(store, shown, "-p").decode(errors="replace") + notes
+
+
+def line_counts(store: Store, changes: Sequence[Change]) -> dict[str, tuple[int, int]]:
+    """The lines added and removed in each text file. Each path may appear once."""
+    lines = os.fsdecode(_compare(store, _kept(store, changes), "--numstat", "-z")).split("\0")
+    counts = (line.split("\t", 2) for line in lines if line[:1].isdigit())
+    return {as_text(path): (int(added), int(removed)) for added, removed, path in counts}
+
+
+def _kept(store: Store, changes: Sequence[Change]) -> list[Change]:
     lost = store.missing(id for c in changes for id in (c.before, c.after))
-    shown = [c for c in changes if not lost & {c.before, c.after}]
-    old = store.tree((c.mode_before, c.before, as_path(c.path)) for c in shown)
-    new = store.tree((c.mode_after, c.after, as_path(c.path)) for c in shown)
+    return [c for c in changes if not lost & {c.before, c.after}]
+
+
+def _compare(store: Store, changes: Sequence[Change], *form: str) -> bytes:
+    old = store.tree((c.mode_before, c.before, as_path(c.path)) for c in changes)
+    new = store.tree((c.mode_after, c.after, as_path(c.path)) for c in changes)
     settings = ("-c", f"core.bigFileThreshold={MAX_DIFF_FILE_BYTES}", "-c", "core.quotePath=false")
-    patch = store.git(*settings, "diff-tree", "-p", "--no-renames", old, new)
-    notes = (
-        f"{c.path} changed, but no copy was kept.\n" for c in changes if lost & {c.before, c.after}
-    )
-    return patch.decode(errors="replace") + "".join(notes)
+    return store.git(*settings, "diff-tree", "-r", *form, "--no-renames", old, new)
 
 
 def _merge(store: Store, base: Version, ours: Version, theirs: Version) -> Version | None:
@@ -169,6 +199,10 @@ def _read(store: Store, folder: str, found: dict[str, os.stat_result | None]) ->
     """Each path's present version. It is stored, so that what replaces it can be undone."""
     present = dict.fromkeys(found, Version())
     files = {path: s.st_mode for path, s in found.items() if s and stat.S_ISREG(s.st_mode)}
+    sizes = {path: s.st_size for path, s in found.items() if s and path in files}
+    if unreadable := [p for p in files if not os.access(Path(folder, as_path(p)), os.R_OK)]:
+        raise Conflict(unreadable, "There is no permission to read")
+    _check_room(store.path, sizes, "There is no room on the disk to keep a copy of")
     ids = store.keep_files([Path(folder, as_path(path)) for path in files])
     present.update(zip(files, map(Version, ids, files.values()), strict=True))
     links = {
@@ -178,6 +212,27 @@ def _read(store: Store, folder: str, found: dict[str, os.stat_result | None]) ->
     }
     store.keep(links.values())
     return present | {path: Version(blob_id(target), LINK) for path, target in links.items()}
+
+
+def _check_writable(store: Store, folder: str, result: Sequence[Change]) -> None:
+    if locked := [c.path for c in result if not _can_write(folder, c.path)]:
+        raise Conflict(locked, "There is no permission to write")
+    stored = store.sizes(change.after for change in result)
+    sizes = {c.path: stored[c.after] for c in result if c.after in stored}
+    for disk in (store.path, folder):  # each version is unpacked first, and then put in place
+        _check_room(disk, sizes, "There is no room on the disk for")
+
+
+def _check_room(disk: str | Path, sizes: dict[str, int], cause: str) -> None:
+    """Names the largest files, until the others take under half of what is free."""
+    room = shutil.disk_usage(disk).free // 2
+    too_large = []
+    for path in sorted(sizes, key=sizes.__getitem__):
+        room -= sizes[path]
+        if room < 0:
+            too_large.append(path)
+    if too_large:
+        raise Conflict(too_large, cause)
 
 
 def _is_inside(path: str) -> bool:

@@ -7,6 +7,7 @@ from here to the log.
 import fcntl
 import os
 import re
+import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,8 @@ from events.values import Change
 from tools.git.run import Git
 
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
+RESERVE_BYTES = 1 << 30  # of the disk stay free, or a tenth of a small one
+ROOM_WHEN_FULL_BYTES = 1 << 20  # source files are still kept
 
 _CONFIG = """\
 [core]
@@ -36,6 +39,7 @@ class Store:
         self.home = Path(home)
         self.path = self.home / "history"
         self.objects = self.path / "objects"
+        self.full = self.path / "full"  # there while what must stay exceeds the store's limit
         self.git = Git(self.path, GIT_DIR=self.path)
         if not (self.path / "HEAD").exists():
             self._create()
@@ -47,6 +51,12 @@ class Store:
         replace_file(self.path / "config", _CONFIG.encode())
         replace_file(self.path / "info/attributes", _ATTRIBUTES.encode())
         replace_file(self.path / "HEAD", b"ref: refs/heads/unused\n")
+
+    def room(self) -> int:
+        """The bytes that may be stored now. On a crowded disk, only a sliver of what is left."""
+        disk = shutil.disk_usage(self.path)
+        room = max(disk.free - min(RESERVE_BYTES, disk.total // 10), disk.free // 100)
+        return min(room, ROOM_WHEN_FULL_BYTES) if self.full.exists() else room
 
     def about(self, folder: str | Path, purpose: str) -> Path:
         """Where the store keeps what it knows about `folder`."""
@@ -87,12 +97,16 @@ class Store:
         lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
         return {line.split()[0] for line in lines if line.endswith(" missing")}
 
-    def read(self, ids: Iterable[str], max_bytes: int) -> dict[str, bytes]:
-        """Those of the versions that are here, and no larger than `max_bytes`."""
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """The bytes in each of the versions that are here."""
         asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
         lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
         blobs = (line.split() for line in lines if " blob " in line)
-        small = [id for id, _, size in blobs if int(size) <= max_bytes]
+        return {id: int(size) for id, _, size in blobs}
+
+    def read(self, ids: Iterable[str], max_bytes: int) -> dict[str, bytes]:
+        """Those of the versions that are here, and no larger than `max_bytes`."""
+        small = [id for id, size in self.sizes(ids).items() if size <= max_bytes]
         with self.scratch() as files:
             self.check_out(zip(small, small, strict=True), files)
             return {id: (files / id).read_bytes() for id in small}
