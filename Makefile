@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Speech needs onnxruntime, whose tested version has no build for Python 3.15.
 VOICE = $(shell $(BIN)/python -c 'import sys; print(",voice" * (sys.version_info < (3, 15)))')
-EXTRAS = dev,canvas,acp,mcp,otel,workers$(VOICE)
+EXTRAS = dev,canvas,acp,mcp,openai,otel,workers$(VOICE)
 TOO_OLD := orq needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13
 
 .PHONY: demo test lint soak bench

@@ -15,6 +15,7 @@ from events.values import (
     FailureKind,
     Image,
     Line,
+    Part,
     Plan,
     Profile,
     Prompt,
@@ -137,6 +138,7 @@ class ModelTurn(Base, frozen=True, tag="model_turn"):
     detail: str = ""  # a refusal's category
     summary: bool = False  # answers a compaction, and stays out of M
     unread: tuple[str, ...] = ()
+    origin: str = ""  # names the server, if the content has blocks that only it may be sent
 
 
 class ModelFailed(Base, frozen=True, tag="model_failed"):
@@ -145,6 +147,9 @@ class ModelFailed(Base, frozen=True, tag="model_failed"):
     retry_at: float = 0.0
     window: int = 0  # tokens, when an overflow states it
     usage: Usage | None = None  # of a reply that broke off, which the server may bill
+    part: Part | None = None  # what the server refused
+    limit: int = 0  # the most `max_tokens` that it takes
+    places: tuple[int, ...] = ()  # the messages that hold the images that it refused
 
 
 class CompactionStarted(Base, frozen=True, tag="compaction_started"):

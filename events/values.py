@@ -8,7 +8,26 @@ ToolClass = Literal["read", "change", "run", "team"]
 Status = Literal["done", "failed", "limit", "cancelled"]
 Answer = Literal["yes", "no", "always"]
 QuestionKind = Literal["permission", "line", "balance"]
-FailureKind = Literal["passing", "final", "overflow", "signature"]
+FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported"]
+# What a server can refuse of a request, and orq can then send in another way.
+Part = Literal[
+    "size",  # its bytes, or its number of images
+    "image",  # one of them
+    "images",  # any
+    "cache",
+    "thinking",  # the field that turns it on
+    "reasoning",  # what earlier replies thought
+    "no_reasoning",  # a turn with calls that lacks it
+    "unsigned_call",
+    "effort",
+    "max_tokens",  # the number
+    "max_tokens_name",
+    "stream_options",
+    "include",
+    "tool_choice",
+    "deferred_tools",
+    "bearer",  # the header that holds the key
+]
 # What `--yes` does not cover.
 Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside"]
 
@@ -23,6 +42,7 @@ class Usage(Value, frozen=True, gc=False):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     dollars: float = 0.0
+    unpriced_tokens: int = 0  # those, cache reads aside, that `dollars` lacks for want of a price
 
     @property
     def prompt_tokens(self) -> int:
@@ -39,6 +59,7 @@ class Usage(Value, frozen=True, gc=False):
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
             self.dollars + other.dollars,
+            self.unpriced_tokens + other.unpriced_tokens,
         )
 
 
@@ -48,6 +69,8 @@ class Model(Value, frozen=True):
     max_output: int  # tokens
     effort: str = ""
     url: str = ""  # only when an agent type names a server of its own
+    alias: str = ""  # its name in the settings' `models`, which say where it is served
+    thinking: Literal["", "adaptive", "budget"] = ""  # how to turn it on
 
 
 class Prompt(Value, frozen=True):
@@ -93,9 +116,12 @@ class Terms(Value, frozen=True):
     max_turns: int = 200
     budget: float = 20.0  # dollars
     max_tokens: int = 0  # 0: no limit
+    max_unpriced_tokens: int = 0  # stands in for the budget where no price is known; 0: no limit
     timeout: float = 0.0  # seconds; 0: no limit
     compact_at: int = 200_000  # tokens
     patience: float = 86_400.0  # seconds of an outage to wait out
+    fallback: Model | None = None  # takes the turns during a long outage
+    fallback_after: float = 120.0  # seconds
     yes: bool = False
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()

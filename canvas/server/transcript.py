@@ -10,7 +10,7 @@ from msgspec import Struct
 from events import kinds as k
 from events.values import Status
 from projections.views.call import CallView
-from projections.views.display import dollars, first_line, visible
+from projections.views.display import cost, first_line, visible
 from projections.views.trace import Kind, Trace
 
 MAX_TEXT_CHARS = 50_000
@@ -82,7 +82,7 @@ class Transcript:
                     sender = carrier.asker.agent if carrier else sender
                     yield Entry("request", shown(f"{sender} › {event.text}"))
                 case "done", k.ResultReturned():
-                    yield Entry("done", dollars(event.usage.dollars))
+                    yield Entry("done", cost(event.usage))
                 case "stopped", k.ResultReturned():
                     yield Entry(event.status, shown(event.text))
                 case "text", _:

@@ -47,7 +47,8 @@ class Viewer:
         elif agent not in self.transcripts:
             return
         elif isinstance(heard, Delta):
-            self.tell("draft", {"agent": agent, "text": visible(heard.text)})
+            if not heard.thinking:
+                self.tell("draft", {"agent": agent, "text": visible(heard.text)})
         else:
             entries = self.transcripts[agent].feed(heard.event)
             if (settled := isinstance(heard.event, ENDS_DRAFT)) or entries:

@@ -10,7 +10,8 @@ from cli.client.api import Client
 from cli.options import everywhere_flag, options, session_argument
 from cli.terminal import tree
 from cli.terminal.output import STYLES, Cell, say, show, show_json, table
-from projections.views.display import brief, count, dollars, duration, first_line
+from projections.views import display
+from projections.views.display import brief, count, duration, first_line
 from projections.wire.api import AgentView, Report, RequestView, SessionView, Spend
 
 MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
@@ -56,7 +57,7 @@ def session_row(view: SessionView, with_project: bool) -> list[Cell]:
         f"{view.agent}@{view.project}" if with_project else view.agent,
         tree.state_cell(view.state, view.status),
         str(view.agents),
-        dollars(view.usage.dollars),
+        display.cost(view.usage),
         f"{duration(time.time() - view.updated_at)} ago",
         damage(view) or first_line(view.task),
     ]
@@ -75,7 +76,7 @@ def print_report(report: Report, most: int | None) -> None:
         f"began {began}",
         f"spans {duration(summary.updated_at - summary.opened_at)}",
         count(summary.agents, "agent"),
-        dollars(summary.usage.dollars),
+        display.cost(summary.usage),
     )
     show(f"{summary.agent} in {summary.project}, session {summary.session}", "bold")
     table([[tree.state_cell(summary.state, summary.status), (" · ".join(facts), "dim")]])
@@ -184,6 +185,6 @@ def cost_row(name: str, agents: Sequence[AgentView], style: str = "") -> list[Ce
         f"{prompt:,}",
         f"{spend.cache_read_tokens / prompt:.0%}" if prompt else "",
         f"{spend.output_tokens:,}",
-        dollars(spend.dollars, precise=True),
+        display.cost(spend, precise=True),
     )
     return [(text, style) for text in texts]

@@ -24,7 +24,8 @@ from cli.flags import setting_flags
 from cli.options import options
 from cli.terminal.output import is_terminal, say, show_json
 from events.home.paths import Home
-from projections.views.display import count, dollars
+from projections.views.display import cost, count, dollars
+from projections.wire.api import Spend
 
 MAX_RUNS = 1000
 MAX_JOBS = 64
@@ -193,7 +194,7 @@ def progress(results: list[Result], total: int) -> Iterator[Callable[[], None]]:
 
     def refresh() -> None:
         passed = sum(result.verdict == "passed" for result in results)
-        spent = dollars(sum(result.usage.dollars for result in results))
+        spent = cost(Spend.total(result.usage for result in results))
         bar.update(line, completed=len(results), description=f"{passed} passed · {spent}")
 
     columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn())

@@ -10,7 +10,7 @@ from cli.eval.runs import Result
 from cli.eval.stats import SIGNIFICANCE, fisher, wilson
 from cli.terminal.output import show, table
 from events.values import Usage
-from projections.views.display import count, dollars
+from projections.views.display import cost, count
 
 MAX_NAMED_FILES = 3
 
@@ -24,6 +24,7 @@ class Score(Struct):
     tokens: float
     dollars: float
     seconds: float
+    unpriced_tokens: int = 0  # in all
 
 
 class SetupScore(Struct):
@@ -52,7 +53,12 @@ def score(results: Sequence[Result]) -> Score:
     passed, runs = sum(result.verdict == "passed" for result in scored), len(scored)
     rows = [(r.turns, Usage(*astuple(r.usage)).tokens, r.usage.dollars, r.seconds) for r in scored]
     means = map(fmean, zip(*rows or [(0, 0, 0, 0)], strict=True))
-    return Score(passed, runs, passed / runs if runs else None, wilson(passed, runs), *means)
+    turns, tokens, dollars, seconds = means
+    unpriced = sum(result.usage.unpriced_tokens for result in scored)
+    rate = passed / runs if runs else None
+    return Score(
+        passed, runs, rate, wilson(passed, runs), turns, tokens, dollars, seconds, unpriced
+    )
 
 
 def compare(first: Sequence[Result], second: Sequence[Result]) -> Comparison | None:
@@ -130,7 +136,7 @@ def _figures(setup: SetupScore) -> dict[str, str]:
         "95% interval": f"{low:.0%} to {high:.0%}",
         "turns a run": f"{total.turns:.1f}",
         "tokens a run": f"{total.tokens:,.0f}",
-        "cost a run": dollars(total.dollars),
+        "cost a run": cost(total),
         "time a run": f"{total.seconds:.1f} s",
     }
     known = measured if total.runs else dict.fromkeys(measured, "-")

@@ -12,7 +12,7 @@ from events.home.paths import Home
 from events.kinds import AgentOpened, Event, FilesChanged, RequestReceived, ToolReturned
 from events.log.reader import Reader
 from events.values import Change, Usage
-from projections.views.display import count, dollars, duration, first_line
+from projections.views.display import cost, count, dollars, duration, first_line
 from projections.views.timeline import Lane, Step, lanes_of
 from projections.views.trace import TraceLine
 from tools.files.preview import unified_diff
@@ -85,7 +85,7 @@ def figures(lanes: Sequence[Lane], seconds: float) -> str:
         "turns": sum(step.usage is not None for step in steps),
         "tokens": f"{usage.tokens:,}",
         "cache hits": f"{cached(usage):.0%}",
-        "cost": dollars(usage.dollars),
+        "cost": cost(usage),
         "files changed": len({change.path for step in steps for change in step.changes}),
     }
     items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in facts.items())
@@ -98,12 +98,12 @@ def plots(lanes: Sequence[Lane], start: float, seconds: float) -> str:
     ordered = sorted((turn for own in turns.values() for turn in own), key=lambda turn: turn[0])
     totals = list(accumulate(ordered, lambda before, turn: (turn[0], before[1] + turn[1])))
     hits = [("so far", [(at, cached(usage)) for at, usage in totals])]
-    cost = [("so far", [(at, usage.dollars) for at, usage in totals])]
+    spent = [("so far", [(at, usage.dollars) for at, usage in totals])]
     who = f"{lanes[0].agent}, over the others" if len(lanes) > 1 else lanes[0].agent
     return (
         plot(f"Tokens in M: {who}", sizes, seconds, lambda tokens: f"{tokens:,.0f}")
         + plot("Input read from the cache, so far", hits, seconds, lambda share: f"{share:.0%}")
-        + plot("Cost, so far", cost, seconds, dollars)
+        + plot("Cost, so far", spent, seconds, dollars)
     )
 
 
@@ -136,7 +136,7 @@ def timeline(lanes: Sequence[Lane], start: float, seconds: float) -> str:
 
 def transcript(lane: Lane, start: float, body: Bodies, unfolded: bool) -> str:
     facts = [count(sum(step.usage is not None for step in lane.steps), "turn")]
-    facts += [dollars(lane.usage.dollars), *([f"for {lane.parent}"] if lane.parent else [])]
+    facts += [cost(lane.usage), *([f"for {lane.parent}"] if lane.parent else [])]
     steps = "".join(step_html(step, start, body) for step in lane.steps)
     return (
         f'<details class="card agent"{" open" * unfolded}><summary><b>{text(lane.agent)}</b>'

@@ -77,7 +77,7 @@ class LiveProgress(Progress):
         match heard:
             case Problem():
                 self.problem = heard.error
-            case Delta(agent=self.root):
+            case Delta(agent=self.root, thinking=False):
                 self._keep_draft()
                 self.draft += heard.text
                 self.streaming = True

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cli.terminal.output import STYLES
-from projections.views.display import dollars, duration, first_line
+from projections.views.display import cost, duration, first_line
 from projections.wire.api import AgentView
 
 BUSY = ("working", "waiting", "asking", "retrying")
@@ -65,6 +65,6 @@ def row(name: str, agent: AgentView) -> list[tuple[str, str]]:
         (name, "bold" if busy and not agent.subagent else ""),
         state_cell(agent.state, agent.status),
         (duration(seconds) if agent.request and agent.since else "", ""),
-        (dollars(agent.usage.dollars), ""),
+        (cost(agent.usage), ""),
         (activity(agent), "" if busy else "dim"),
     ]

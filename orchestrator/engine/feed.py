@@ -83,9 +83,11 @@ class Feed:
         for listener in self.listeners:
             listener(session, events)
 
-    def delta(self, session: Session, agent: str, text: str) -> None:
+    def delta(self, session: Session, agent: str, text: str, thinking: bool = False) -> None:
         if followers := [follower for follower in self._of(session) if follower.deltas]:
-            data = b"event: delta\ndata: %b\n\n" % encode(Delta(session.id, agent, text))
+            kind = b"thinking" if thinking else b"delta"
+            delta = Delta(session.id, agent, text, thinking)
+            data = b"event: %b\ndata: %b\n\n" % (kind, encode(delta))
             for follower in followers:
                 follower.add(data)
 

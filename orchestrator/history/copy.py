@@ -46,7 +46,7 @@ def _copied(event: e.Event, names: dict[str, str]) -> e.Event:
     if isinstance(event, e.RequestReceived | e.NoteAdded):
         new["key"] = ""  # a repeated key must still find the original
     if usage := getattr(event, "usage", None):
-        new["usage"] = replace(usage, dollars=0.0)  # it was paid once
+        new["usage"] = replace(usage, dollars=0.0, unpriced_tokens=0)  # it was paid once
     if isinstance(event, e.ProgramReported) and event.kind == "prompted":
         new["text"] = ""  # the program's own conversation stays the original's
     return replace(event, **new)

@@ -1,6 +1,7 @@
 """Outside text, numbers and times as people read them."""
 
 import re
+from typing import Protocol
 
 MAX_BRIEF_CHARS = 200
 # C0 but tab and newline, C1, lone surrogates, and the marks that reorder or break a line.
@@ -33,6 +34,23 @@ def count(number: int, noun: str) -> str:
 
 def dollars(amount: float, precise: bool = False) -> str:
     return f"${amount:.4f}" if precise or 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+class Spent(Protocol):
+    """A `Usage` or a `Spend`."""
+
+    @property
+    def dollars(self) -> float: ...
+
+    @property
+    def unpriced_tokens(self) -> int: ...
+
+
+def cost(spent: Spent, precise: bool = False) -> str:
+    """What was spent. A price that is not known is never shown as nothing."""
+    if not spent.unpriced_tokens:
+        return dollars(spent.dollars, precise)
+    return f"{dollars(spent.dollars, precise)} + unknown" if spent.dollars else "price unknown"
 
 
 def duration(seconds: float) -> str:

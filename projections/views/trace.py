@@ -14,7 +14,7 @@ from events import kinds as k
 from projections.state.messages import blocks
 from projections.state.names import is_subagent
 from projections.views.call import Calls, CallView
-from projections.views.display import count, dollars, duration, first_line, visible
+from projections.views.display import cost, count, duration, first_line, visible
 
 Kind = Literal[
     "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
@@ -193,7 +193,7 @@ class Trace:
         if tally.grown or tally.kept_out:
             kept = f", {tally.kept_out} kept out of it" if tally.kept_out else ""
             parts.append(f"M grew {count(tally.grown, 'token')}{kept}")
-        parts.append(dollars(event.usage.dollars))
+        parts.append(cost(event.usage))
         if event.status == "done":
             yield "done", " · ".join(parts)
         else:

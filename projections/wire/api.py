@@ -19,6 +19,7 @@ class Spend(Struct):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     dollars: float = 0.0
+    unpriced_tokens: int = 0  # above 0, `dollars` is not the whole cost
 
     @classmethod
     def total(cls, spends: Iterable["Spend"]) -> "Spend":
@@ -190,3 +191,4 @@ class Delta(Struct):
     session: str
     agent: str
     text: str
+    thinking: bool = False  # the model's reasoning, and no part of its answer
