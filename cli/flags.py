@@ -25,6 +25,7 @@ class Flag:
 # By the setting that each one stands for.
 SETTINGS = {
     "yes": Flag("--yes -y", "Allow changes and sandboxed commands."),
+    "unattended": Flag("--unattended", "Never wait for a person: what would ask is denied."),
     "allow": Flag("--allow", "Allow, as in 'ejecutar(pytest *)'.", "RULE", multiple=True),
     "deny": Flag("--deny", "Deny, whatever else allows it.", "RULE", multiple=True),
     "check": Flag("--check", "The command that decides success.", "COMMAND"),

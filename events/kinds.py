@@ -81,11 +81,12 @@ class RequestReceived(Base, frozen=True, tag="request_received"):
 
 
 class RequestStarted(Base, frozen=True, tag="request_started"):
-    """Pending notes, then `update`, then the request's text entered M."""
+    """Pending notes, then `update`, then `situation`, then the request's text entered M."""
 
     request: int
     instructions: str = ""  # hash of the project file, when it has changed
     update: str = ""  # its new text
+    situation: dict[str, str] = {}  # where the agent is, by topic: the lines that are new to it
 
 
 class RequestStopped(Base, frozen=True, tag="request_stopped"):
@@ -102,6 +103,7 @@ class ResultReturned(Base, frozen=True, tag="result_returned"):
     text: str
     usage: Usage = Usage()  # with everything that it brought
     unread: tuple[str, ...] = ()  # project files that a subagent names but never opened
+    question: bool = False  # a colleague's text is a question for its parent
 
 
 class ParentWoken(Base, frozen=True, tag="parent_woken"):
@@ -211,6 +213,7 @@ class QuestionAnswered(Base, frozen=True, tag="question_answered"):
     question: int
     answer: Answer
     why: str = ""
+    text: str = ""  # the answer to an agent's own question
 
 
 class PermissionDecided(Base, frozen=True, tag="permission_decided"):

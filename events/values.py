@@ -7,7 +7,7 @@ from msgspec import Struct
 ToolClass = Literal["read", "change", "run", "team"]
 Status = Literal["done", "failed", "limit", "cancelled"]
 Answer = Literal["yes", "no", "always"]
-QuestionKind = Literal["permission", "line", "balance"]
+QuestionKind = Literal["permission", "line", "balance", "question"]
 FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported"]
 # What a server can refuse of a request, and orq can then send in another way.
 Part = Literal[
@@ -103,6 +103,7 @@ class Profile(Value, frozen=True):
     attached: bool = False  # a program that the user runs takes its turns
     branch: str = ""  # set when the folder is its own worktree
     remote: bool = False
+    check: str = ""  # a colleague's: the command that its parent's tasks must pass
 
 
 class Terms(Value, frozen=True):
@@ -131,6 +132,7 @@ class Terms(Value, frozen=True):
     max_colleagues: int = 50
     line_balance: int = 4
     path_tools: PathTools = PathTools()  # how `allow` and `deny` are read
+    unattended: bool = False  # nothing waits for a person
 
 
 class Need(Value, frozen=True):
@@ -183,6 +185,8 @@ class Plan(Value, frozen=True):
     saved: tuple[str, ...] = ()  # the rules that `always` had saved for the project
     line: Line | None = None  # `conversar`: who, and about what
     missing: str = ""  # `conversar`: why more balance is needed
+    question: str = ""  # `preguntar`
+    options: tuple[str, ...] = ()  # the answers that it suggests
 
 
 class Facts(Value, frozen=True):

@@ -18,6 +18,7 @@ _ON_A_FOLDER = (
 # These act on agents. Each is the `TOOL` of orchestrator/team/NAME.py, which needs the engine,
 # so they are declared here, where settings can be checked against them without one.
 _ON_AGENTS = (
+    Declaration("preguntar", "team", subject="pregunta"),
     Declaration("abrir", "team"),
     Declaration("decir", "team", subject="agente"),
     Declaration("mirar", "team", subject="agente"),

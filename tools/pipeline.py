@@ -175,6 +175,8 @@ def fit_plan(plan: Plan, secrets: tuple[str, ...]) -> Plan:
         needs=tuple(_fit_need(need, secrets) for need in plan.needs),
         preview=fit(plan.preview, secrets, MAX_PREVIEW_BYTES),
         missing=fit(plan.missing, secrets, MAX_PREVIEW_BYTES),
+        question=_clean(plan.question, secrets),
+        options=tuple(_clean(option, secrets) for option in plan.options),
         change=change and replace(change, path=_clean(change.path, secrets)),
         line=line and replace(line, topic=fit(line.topic, secrets, MAX_PREVIEW_BYTES)),
     )

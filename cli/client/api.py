@@ -16,7 +16,6 @@ from cli.client import process
 from cli.client.transport import LOST, Absent, Outdated, call
 from cli.errors import USAGE, Failure
 from events.home.paths import Home
-from events.values import Answer
 from events.version import build
 from projections.wire import api as wire
 
@@ -129,7 +128,7 @@ class Client:
     def questions(self, **query: object) -> list[wire.QuestionView]:
         return self.get("/questions", list[wire.QuestionView], **query)
 
-    def answer(self, question: str, answer: Answer, why: str = "") -> str:
+    def answer(self, question: str, answer: str, why: str = "") -> str:
         path = f"/questions/{quote(question, safe='', errors='replace')}"
         return self.post(path, wire.Reply(answer, why), wire.Done).text
 

@@ -1,7 +1,6 @@
 """`orq questions` and `orq answer`."""
 
 import sys
-from typing import get_args
 
 import click
 
@@ -9,7 +8,6 @@ from cli.client.api import Client
 from cli.options import everywhere_flag, options
 from cli.terminal.output import report, say, show_json
 from cli.terminal.questions import describe
-from events.values import Answer
 from projections.views.display import count
 from projections.wire.api import Done
 
@@ -33,12 +31,11 @@ def questions(everywhere: bool) -> None:
 @click.argument("id", help="As `orq questions` shows it.")
 @click.argument(
     "answer",
-    metavar="yes|no|always",
-    type=click.Choice(get_args(Answer)),
-    help="`always` saves its rule.",
+    metavar="yes|no|always|TEXT",
+    help="`always` saves its rule. An agent's own question takes any text, or an option's number.",
 )
 @click.option("--why", metavar="TEXT", default="", help="A reason, for the agent.")
-def answer(id: str, answer: Answer, why: str) -> None:
+def answer(id: str, answer: str, why: str) -> None:
     """Answer a question."""
     text = Client(options.folder).answer(id, answer, why)
     report(Done(text), text)

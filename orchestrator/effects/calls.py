@@ -74,7 +74,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         secrets=sender.secrets,
         seen=agent.seen,
         writers=session.writers,
-        deny=request.terms.deny if call.by not in ("check", "setup") else (),
+        deny=request.terms.deny if not agent.is_users_command(call) else (),
         sandbox=settings.sandbox == "on",
         writable=settings.writable,
         isolated=agent.profile.folder != session.project,

@@ -27,6 +27,8 @@ from tools.tool import Tool
 SECRET_IN_COMMAND = "Write $NAME, and list NAME in pass_env."
 OWN_TYPE = AgentType(name="")
 SUBAGENT_TOOLS = [t for t in catalog.TOOLS.values() if t.kind == "read" and t.name != "delegar"]
+LEAN_WINDOW = 16_000  # tokens
+NOT_LEAN = ("delegar", *catalog.TEAM)
 NO_MODEL = Model("", window=200_000, max_output=0)
 
 
@@ -66,6 +68,7 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         compact_at=settings.model.compact_at,
         patience=settings.model.patience_seconds,
         yes=settings.yes,
+        unattended=settings.unattended,
         allow=settings.allow,
         deny=settings.deny,
         check=settings.check,
@@ -97,8 +100,12 @@ async def prompt(
     engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
 ) -> Prompt:
     tools = _team_tools(engine, sender)
-    if not kind.program:
+    if kind.program:
+        tools = _for_programs(tools)
+    else:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
+        if await _is_lean(engine, sender, kind):
+            tools = [tool for tool in tools if tool.name not in NOT_LEAN]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     offered = {tool.name for tool in tools}
     rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
@@ -113,12 +120,12 @@ async def prompt(
 
 def attached(engine: Engine, sender: Sender) -> Profile:
     """For a program that the user runs. It has its own system prompt."""
-    rendered = _stored(engine, _team_tools(engine, sender), [])
+    rendered = _stored(engine, _for_programs(_team_tools(engine, sender)), [])
     return Profile(rendered, sender.project, type="mcp", attached=True)
 
 
 def team_definitions(engine: Engine) -> list[dict[str, Any]]:
-    return [_definition(tool) for tool in engine.team_tools(False)]
+    return [_definition(tool) for tool in _for_programs(engine.team_tools(False))]
 
 
 async def instructions(sender: Sender, folder: str) -> str:
@@ -170,6 +177,24 @@ def _check_no_secret(sender: Sender) -> None:
 
 def _team_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
     return engine.team_tools(bool(sender.settings.workers.address))
+
+
+def _for_programs(tools: list[Tool[Any, Any]]) -> list[Tool[Any, Any]]:
+    """A program has its own way to ask."""
+    return [tool for tool in tools if tool.name != "preguntar"]
+
+
+async def _is_lean(engine: Engine, sender: Sender, kind: AgentType) -> bool:
+    """Whether to leave out the team's tools. A type that lists its tools gets those."""
+    if kind.team is not None:
+        return not kind.team
+    wanted = sender.settings.team.tools
+    if wanted != "auto":
+        return wanted == "off"
+    if kind.tools is not None:
+        return False
+    name = kind.model or sender.settings.model.name
+    return (await _model(engine, sender, name, kind.url, kind.effort)).window < LEAN_WINDOW
 
 
 def _types(sender: Sender) -> str:

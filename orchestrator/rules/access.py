@@ -25,6 +25,8 @@ def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
         text = f"{agent.name} wants to use {brief(f'{call.name} {subject(call)}')}{why}."
         number, rules = session.asked + 1, verdict.rules
         yield e.QuestionAsked(number, "permission", call.id, text, plan, rules, agent=agent.name)
+    elif verdict.decision == "allow" and plan.question:
+        yield from _own_question(session, agent, call, plan)
     elif verdict.decision == "allow" and plan.line:
         yield from _over_line(session, agent, call, plan, plan.line)
     else:
@@ -44,6 +46,10 @@ def open_question(session: Session, answer: e.QuestionAnswered) -> e.QuestionAsk
 def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Events:
     question = open_question(session, answer)
     yield answer
+    if question.kind == "question":
+        said = words.user_answered(answer.text or answer.answer, answer.why)
+        yield from _answer_at_once(session, agent, agent.calls[question.call], None, said)
+        return
     allowed = answer.answer != "no"
     line = lines.after_answer(session, question, allowed=allowed)
     if line:
@@ -54,13 +60,48 @@ def answered(session: Session, agent: Agent, answer: e.QuestionAnswered) -> Even
     yield from _decided(session, agent, call, allowed, "the user", None, answer.why)
 
 
+def _own_question(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
+    """It goes to whoever gave the task: the user, or a parent as this round's result."""
+    request = agent.queue[0]
+    if request.parent and _may_have_tasks_out(agent):
+        yield from _decided(session, agent, call, False, words.ASK_LATER, plan)
+    elif request.parent:
+        said = words.QUESTION_PASSED.format(parent=request.parent.agent)
+        yield from _answer_at_once(session, agent, call, plan, said)
+    elif request.terms.unattended:
+        yield from _decided(session, agent, call, False, words.UNATTENDED, plan)
+    else:
+        number = session.asked + 1
+        yield e.QuestionAsked(number, "question", call.id, plan.question, plan, agent=agent.name)
+
+
+def _may_have_tasks_out(agent: Agent) -> bool:
+    """A request has no result, not even a question, while a task that it gave is unread."""
+    later = [call.name for call in agent.calls.values() if call.stage == "new"]
+    return bool(agent.queue[0].round) or "abrir" in later or "decir" in later
+
+
+def _answer_at_once(
+    session: Session, agent: Agent, call: Call, plan: Plan | None, text: str
+) -> Events:
+    yield from _decided(session, agent, call, True, "team", plan)
+    yield from answer_call(session, agent, call, text, error=False)
+
+
 def _verdict(agent: Agent, call: Call, plan: Plan) -> Verdict:
+    verdict = _verdict_if_attended(agent, call, plan)
+    if verdict.decision == "ask" and agent.queue[0].terms.unattended:
+        return Verdict("deny", words.UNATTENDED + (f" ({verdict.why})" if verdict.why else ""))
+    return verdict
+
+
+def _verdict_if_attended(agent: Agent, call: Call, plan: Plan) -> Verdict:
     request = agent.queue[0]
     if call.by == "own" and not plan.needs:
         return Verdict("allow", "nobody: the program did not ask")
     if request.origin.line and call.kind != "read" and _does_more_than_read(call, plan):
         return Verdict("deny", "the line: while you answer another project, you may only read")
-    if call.by in ("check", "setup"):  # the user's own words
+    if agent.is_users_command(call):
         if any(need.guard == "unsandboxed" for need in plan.needs):
             return Verdict("ask", "", why="there is no OS sandbox here")
         return Verdict("allow", "--check" if call.by == "check" else "team.setup")
@@ -112,6 +153,9 @@ def _over_line(session: Session, agent: Agent, call: Call, plan: Plan, wanted: L
     line, balance = session.lines.get(line_key(wanted)), agent.queue[0].terms.line_balance
     if line and not line.closed and line.spent + MESSAGES_PER_EXCHANGE <= line.granted:
         yield from _decided(session, agent, call, True, "an open line", plan)
+        return
+    if agent.queue[0].terms.unattended:
+        yield from _decided(session, agent, call, False, words.UNATTENDED, plan)
         return
     spent = line is not None and not line.closed
     if spent and not plan.missing.strip():

@@ -10,7 +10,7 @@ from msgspec import Raw
 from events import kinds as e
 from events.codec import encode
 from events.values import Status
-from orchestrator.rules import compaction, limits, words
+from orchestrator.rules import compaction, limits, receipts, words
 from projections.state.session import Agent, Call, Request, Session
 
 Events = Iterator[e.Event]
@@ -53,7 +53,9 @@ def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturne
     elif result.usage and (why := limits.shared_limit(request.origin)):  # a line's peer spent it
         yield from stop(session, request.origin, "limit", why)
     elif call.by == "model":
-        if not agent.open_calls:
+        if request.phase == "ended":  # with a question for its parent
+            yield from settle(session, request)
+        elif not agent.open_calls:
             repeating = request.repeats == limits.REPEATS_TO_WARN
             yield from next_turn(session, agent, words.REPEATING if repeating else "")
     elif call.by == "setup":
@@ -64,10 +66,11 @@ def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturne
             yield from settle(session, request)
         elif not call.seq:
             yield from stop(session, request, "failed", f"The check did not run. {result.text}")
+        elif request.failed_checks >= limits.MAX_FAILED_CHECKS and not agent.steered:
+            why = words.gave_up(request.answer, request.check, result.text)
+            yield from stop(session, request, "failed", why)
         else:
-            yield from next_turn(
-                session, agent, words.check_failed(request.terms.check, result.text)
-            )
+            yield from next_turn(session, agent, words.check_failed(agent, result.text))
 
 
 def answer_call(
@@ -88,15 +91,15 @@ def settle(session: Session, request: Request) -> Events:
     elif request.phase != "ended" or (agent.unsaved and not request.round):
         return
     elif request.round and not request.outstanding:
-        text = words.wake(session, request.round, _room(session, request))
+        text = receipts.wake(session, request.round, _room(session, request))
         yield e.ParentWoken(tuple(task.id for task in request.round), text, agent=agent.name)
         yield from next_turn(session, agent)
     elif agent.steered:
         yield from next_turn(session, agent)
     elif request.outstanding:
         return
-    elif request.terms.check and not request.parent and not request.checked:
-        input = encode({"comando": request.terms.check, "segundos": OWN_COMMAND_SECONDS})
+    elif request.check and not request.checked and not request.questions:
+        input = encode({"comando": request.check, "segundos": OWN_COMMAND_SECONDS})
         call = f"check-{request.id}-{request.turns}"
         yield e.CallRelayed(call, "ejecutar", Raw(input), "check", agent=agent.name)
     else:
@@ -132,10 +135,13 @@ def _finish(session: Session, request: Request, status: Status, text: str) -> Ev
     done = status == "done"
     if not (done or request.phase == "queued" or agent.subagent_of):
         # Its text stays in M, where it must not read as an order that still stands.
-        unread = words.results(session, request.round, _room(session, request))
+        unread = receipts.results(session, request.round, _room(session, request))
         yield e.NoteAdded(words.unfinished(status, text, unread), agent=agent.name)
     named = request.unread if done else ()
-    yield e.ResultReturned(request.id, status, text, request.spent, named, agent=agent.name)
+    asks = done and bool(request.questions)
+    yield e.ResultReturned(
+        request.id, status, text, request.spent, named, question=asks, agent=agent.name
+    )
     if agent.subagent_of and agent.parent:
         call = agent.parent.calls[agent.subagent_of]
         observation = text if done else f"Error (function): the subagent gave no answer. {text}"

@@ -1,12 +1,8 @@
 """What the rules say to a model. Every text here reaches M through an event that holds it."""
 
-import re
-
-from projections.state.session import Agent, Request, Session
+from projections.state.requests import situation_text
+from projections.state.session import Agent
 from projections.views.display import brief
-
-MAX_RECEIPT_ITEMS = 20
-MIN_RESULT_CHARS = 200
 
 EMPTY = "Your reply was empty. Go on with the task, or give your final answer as text."
 CUT = (
@@ -29,7 +25,13 @@ INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
 ATTACHED = "Works from a program that the user runs, through `orq mcp`."
 TOO_LONG = "Your last turn brought more than fits, so it is left out. Ask for less at a time."
-_HEADING = re.compile(r"^(?=## .*: (done|failed|limit|cancelled)$)", re.MULTILINE)
+TEXT_CALL = (
+    "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If that was your "
+    "final answer, end it with a sentence."
+)
+UNATTENDED = "--unattended: no person is there to answer"
+ASK_LATER = "the rule that you ask only after you have read your own colleagues' results"
+QUESTION_PASSED = "Your question goes to {parent}. The answer will be your next message."
 
 
 def denied(by: str, why: str = "") -> str:
@@ -44,10 +46,24 @@ def unknown_tool(name: str, agent: Agent) -> str:
     return f"Error (schema): the tool {brief(name, 64)!r} does not exist. You have: {offered}."
 
 
-def check_failed(command: str, output: str) -> str:
+def user_answered(text: str, why: str) -> str:
+    return f"The user answers: {text}" + (f"\n{why}" if why else "")
+
+
+def check_failed(agent: Agent, output: str) -> str:
+    request = agent.queue[0]
+    can_ask = request.parent or not request.terms.unattended
+    asking = ""
+    if can_ask and "preguntar" in agent.profile.prompt.tools:
+        asking = " If you need an answer first, use preguntar."
     return (
-        f"The task is not done until `{command}` passes, and it failed. Fix the cause.\n\n{output}"
+        f"The task is not done until `{request.check}` passes, and it failed. Fix the cause."
+        f"{asking} If you end again with no call, the task has failed.\n\n{output}"
     )
+
+
+def gave_up(answer: str, command: str, output: str) -> str:
+    return f"{answer}\n\nThe check `{command}` still fails:\n{output}".lstrip()
 
 
 def setup_failed(command: str, output: str) -> str:
@@ -59,56 +75,6 @@ def unfinished(status: str, why: str, results: str) -> str:
         f"Your last request ended unfinished ({status}: {brief(why)}). Go on with it only if asked."
     )
     return f"{text} You had not read these results:\n\n{results}" if results else text
-
-
-def results(session: Session, tasks: list[Request], room_chars: int) -> str:
-    """Each task's receipt and words, in the order tasked. Short ones leave room for long ones."""
-    ended = [(task, task.result) for task in tasks if task.result]
-    for items in (MAX_RECEIPT_ITEMS, 3, 0):
-        receipts = [_receipt(session, task, items) for task, _ in ended]
-        if sum(map(len, receipts)) <= room_chars // 2:
-            break
-    share = room_chars = room_chars - sum(map(len, receipts))
-    for done, length in enumerate(sorted(len(result.text) for _, result in ended)):
-        share = max(room_chars // (len(ended) - done), MIN_RESULT_CHARS)
-        if length > share:
-            break
-        room_chars -= length
-    parts = []
-    for (task, result), receipt in zip(ended, receipts, strict=True):
-        text = _HEADING.sub("> ", result.text[:share])  # so that no words pass for a receipt
-        if len(result.text) > share:
-            text += f"\n[cut: mirar {task.agent} has the rest]"
-        parts.append(f"## {task.agent}: {result.status}\n{receipt}\n\n{text}")
-    return "\n\n".join(parts)
-
-
-def wake(session: Session, tasks: list[Request], room_chars: int) -> str:
-    lead = "Your colleagues have answered. Status, files and commands come from the log.\n\n"
-    return lead + results(session, tasks, room_chars)
-
-
-def _receipt(session: Session, task: Request, items: int) -> str:
-    agent = session.agents[task.agent]
-    commands = [
-        f"`{brief(command, 100)}` " + ("(no exit status)" if status is None else f"(exit {status})")
-        for command, status in task.commands
-    ]
-    lines = [
-        f"Task: {brief(task.text, 100)}" if items else "",
-        f"Files changed: {_some([brief(path) for path in task.files], items)}",
-        f"By its colleagues: {_some([*map(brief, task.below)], items)}" if task.below else "",
-        f"Commands: {_some(commands, items)}",
-        agent.profile.branch and "Its changes are in its own copy until you call integrar.",
-        agent.save_error and f"They could not be committed: {brief(agent.save_error)}",
-    ]
-    return "\n".join(filter(None, lines))
-
-
-def _some(all: list[str], items: int) -> str:
-    if len(all) <= items:
-        return ", ".join(all) or "none"
-    return f"{len(all)}, ending with {', '.join(all[-items:])}" if items else str(len(all))
 
 
 def roster(agent: Agent) -> str:
@@ -128,6 +94,7 @@ def recap(agent: Agent, summary: str, warning: str = "") -> str:
     steers = agent.queue[0].steers
     parts = [
         agent.update,
+        situation_text(agent.situation),
         f"Summary of your earlier turns:\n{summary}" if summary else "Earlier turns are left out.",
         warning,
         roster(agent),

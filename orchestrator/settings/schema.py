@@ -92,6 +92,9 @@ class TeamSettings(Section):
     depth: Count = setting(3, "Levels of colleagues below the user's agent.")
     colleagues: Count = setting(50, "Colleagues that one request may bring, at all depths.")
     setup: str = setting("", "A command that runs once in each new worktree.")
+    tools: Literal["auto", "on", "off"] = setting(
+        "auto", "Offer the team's tools. auto: unless the window is under 16,000 tokens."
+    )
 
 
 class LineSettings(Section):
@@ -158,6 +161,7 @@ class Settings(Section):
     max_tokens: Count = setting(0, "Tokens for the same. 0: limited only if the price is unknown.")
     timeout: Seconds = setting(0, "Seconds for the same. 0: no limit.")
     yes: bool = setting(False, "Allow changes and sandboxed commands without asking.")
+    unattended: bool = setting(False, "Never wait for a person: what would ask is denied.")
     allow: Texts = setting((), "Rules that allow without asking.")
     deny: Texts = setting((), "Rules that deny, whatever else allows.")
     check: str = setting("", "A command that decides whether a request succeeded.")

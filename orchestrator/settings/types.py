@@ -23,9 +23,13 @@ MAX_FOLDER_DEPTH = 4
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
 # What a type in plan mode keeps: the tools that only read, and a look at other agents.
-READS = (*(tool.name for tool in catalog.DECLARED.values() if tool.kind == "read"), "mirar")
+READS = (
+    *(tool.name for tool in catalog.DECLARED.values() if tool.kind == "read"),
+    "mirar",
+    "preguntar",
+)
 # What Claude Code's one tool for agents stands for. It never reaches another project.
-TEAM = ("delegar", *(name for name in catalog.TEAM if name != "conversar"))
+TEAM = ("delegar", *(name for name in catalog.TEAM if name not in ("conversar", "preguntar")))
 # orq's own names, and Claude Code's.
 TOOL_NAMES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in catalog.DECLARED},
@@ -35,12 +39,13 @@ TOOL_NAMES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("task", "agent"), TEAM),
     "write": ("escribir",),
     "bash": ("ejecutar",),
+    "askuserquestion": ("preguntar",),
     "sendmessage": ("decir",),
 }
 EVERY_TOOL = {"*", "all", "all tools", "inherit"}
 FIELDS = {
     *("name", "description", "tools", "allowedtools", "disallowedtools", "model", "url"),
-    *("effort", "maxturns", "isolation", "remote", "program", "permissionmode"),
+    *("effort", "maxturns", "isolation", "remote", "program", "permissionmode", "team"),
 }
 UNUSED_FIELDS = {"color", "hooks", "mcpservers", "skills", "memory", "background", "initialprompt"}
 
@@ -51,6 +56,7 @@ class AgentType(Section):
     prompt: str = ""
     tools: tuple[str, ...] | None = None  # orq's names and `mcp__` patterns; None: all
     disallowed: tuple[str, ...] = ()
+    team: bool | None = None  # whether it has the team's tools; None: as `team.tools` says
     model: ModelId = ""
     url: Address = ""
     effort: Effort = ""
@@ -185,6 +191,7 @@ def _type_of(fields: dict[str, Any], body: str, path: str) -> tuple[AgentType, l
         "tools": tools,
         "disallowed": ("*",) if disallowed is None else disallowed,
         "model": "" if text("model").lower() in ("inherit", "default") else text("model"),
+        "team": text("team") or None,
         "url": text("url"),
         "effort": text("effort").lower(),
         "max_turns": text("maxturns") or 0,

@@ -6,10 +6,10 @@ from zlib import crc32
 import msgspec
 
 from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
-from events.values import Change
+from events.values import Change, Facts, Plan
 from projections.state import lines
 from projections.state.requests import charge
-from projections.state.session import Agent, Call, Request, Session
+from projections.state.session import Agent, Call, Ran, Request, Session
 
 # The first release's prompts record no subjects, so these are part of the log's format.
 UNRECORDED_SUBJECTS = {
@@ -39,6 +39,11 @@ def subject_of(name: str, input: bytes, argument: str | None = None) -> str:
     if isinstance(declared, str):
         return declared
     return next((given[key] for key in sorted(given) if isinstance(given[key], str)), "")
+
+
+def question_text(plan: Plan) -> str:
+    options = [f"{number}. {option}" for number, option in enumerate(plan.options, 1)]
+    return "\n".join([plan.question, *options])
 
 
 def ready(agent: Agent) -> list[Call]:
@@ -90,6 +95,8 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
         del agent.calls[call.id]
         if call.by == "check":
             request.phase, request.checked = "ended", event.exit == 0 and not event.error
+            if not request.checked:
+                request.failed_checks += 1
             _count_repeats(request, _checksum(call, str(event.exit)))  # output may hold timings
         elif call.by == "setup":
             request.phase, agent.prepared = "thinking", not request.stop
@@ -102,30 +109,54 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
         agent.memory.add_results(results)
         _count_repeats(request, checksum)
         agent.calls, request.phase = {}, "thinking"
+        if request.questions:
+            request.phase, request.answer = "ended", "\n\n".join(request.questions)
 
 
 def files_changed(session: Session, agent: Agent, event: FilesChanged) -> None:
     agent.unsaved = bool(agent.profile.branch)
     if event.why == "program":
-        _changed(session, session.requests[event.request], event.changes)
+        _changed(session, session.requests[event.request], event.changes, event.seq)
 
 
-def _changed(session: Session, request: Request, changes: tuple[Change, ...]) -> None:
+def _changed(
+    session: Session,
+    request: Request,
+    changes: tuple[Change, ...],
+    seq: int,
+    facts: Facts | None = None,
+) -> None:
+    folder = session.agents[request.agent].profile.folder
     for change in changes:
+        session.changed_at[folder, change.path] = seq
         if not change.observed:
             session.writers[change.after] = request.agent
         # A command in a shared folder also sees what the others' file tools write meanwhile.
         if session.writers.get(change.after, request.agent) == request.agent or not change.after:
             request.files[change.path] = None
+            _count_lines(request, change.path, facts if len(changes) == 1 else None)
+
+
+def _count_lines(request: Request, path: str, facts: Facts | None) -> None:
+    """Sums a file's edits. One change that was not counted leaves the sum unknown."""
+    before = request.line_counts.get(path, (0, 0))
+    if before and facts and facts.added is not None and facts.removed is not None:
+        request.line_counts[path] = (before[0] + facts.added, before[1] + facts.removed)
+    else:
+        request.line_counts[path] = None
 
 
 def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturned) -> None:
     request = agent.queue[0]
     agent.seen.update(event.seen)
     if event.changes:
-        _changed(session, request, event.changes)
+        _changed(session, request, event.changes, event.seq, event.facts)
     if call.name == "ejecutar":
-        request.commands.append((subject(call), event.exit))
+        request.commands.append(Ran(subject(call), event.exit, event.facts or Facts(), event.seq))
+    if call.by == "check":
+        request.last_check = request.commands[-1]
+    if call.plan.question and request.parent and not event.error:
+        request.questions += (question_text(call.plan),)
     if event.usage:
         charge(agent, event.usage)
     if call.plan.line and not event.error:

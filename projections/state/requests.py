@@ -12,9 +12,11 @@ from projections.state.session import Agent, Request, Session
 def received(session: Session, agent: Agent, event: RequestReceived) -> None:
     if event.terms:
         request = Request(event.request, agent.name, event.text, event.terms, event.seq)
+        request.check = event.terms.check
     else:
         parent = session.agents[event.sender].queue[0]
         request = Request(event.request, agent.name, event.text, parent.terms, event.seq, parent)
+        request.check = agent.profile.check
         if not agent.subagent_of:
             parent.round.append(request)
             parent.outstanding += 1
@@ -38,7 +40,19 @@ def started(agent: Agent, event: RequestStarted) -> None:
     request.started_at = event.at
     if event.instructions:
         agent.instructions, agent.update = event.instructions, event.update
-    told(agent, event.update, request.text)
+    news = situation_text(event.situation, changed=bool(agent.situation))
+    agent.situation |= event.situation
+    told(agent, event.update, news, request.text)
+
+
+def situation_text(topics: dict[str, str], *, changed: bool = False) -> str:
+    """These words enter the messages with no event to hold them: they are the log's format."""
+    lines = [line for line in topics.values() if line]
+    if not lines:
+        return ""
+    if changed:
+        lines.insert(0, "Changed since your last request:")
+    return "\n".join(["<context>", *lines, "</context>"])
 
 
 def told(agent: Agent, *texts: str) -> None:
@@ -47,7 +61,9 @@ def told(agent: Agent, *texts: str) -> None:
     request = agent.queue[0]
     if steers := tuple(note.text for note in agent.notes if note.steer):
         request.steers, request.last_calls = request.steers + steers, 0
+        request.failed_checks = 0
     request.phase, request.checked = "thinking", False
+    request.questions = ()
     agent.notes.clear()
 
 

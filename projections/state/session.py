@@ -14,12 +14,21 @@ from events.kinds import (
     ResultReturned,
     ToolReturned,
 )
-from events.values import Line, Model, Plan, Profile, Terms, ToolClass, Usage
+from events.values import Facts, Line, Model, Plan, Profile, Terms, ToolClass, Usage
 from projections.state.messages import Memory
 
 Phase = Literal["queued", "thinking", "calling", "ended", "over"]
 ReplyKind = Literal["calls", "answer", "pause", "empty", "cut", "overflow", "refused", "unknown"]
 LineKey = tuple[str, str, str, str, str]
+
+
+class Ran(Struct, frozen=True):
+    """A command of a request, for its receipt."""
+
+    command: str
+    exit: int | None
+    facts: Facts
+    seq: int  # of its result
 
 
 class Call(Struct, eq=False):
@@ -65,7 +74,11 @@ class Request(Struct, eq=False):
     failing_since: float = 0.0
     compaction: CompactionStarted | None = None
     dropped_thinking: bool = False
+    check: str = ""  # the command that decides whether it succeeded
     checked: bool = False
+    last_check: Ran | None = None
+    failed_checks: int = 0  # since the model last made a call
+    questions: tuple[str, ...] = ()  # a colleague's, of this turn: they become its result
     steers: tuple[str, ...] = ()
 
     round: "list[Request]" = []  # tasks given since the last wake, in order
@@ -74,7 +87,8 @@ class Request(Struct, eq=False):
     spent: Usage = Usage()  # with everything that it brought
     files: dict[str, None] = {}  # an ordered set
     below: dict[str, None] = {}  # those that colleagues changed in its folder
-    commands: list[tuple[str, int | None]] = []
+    line_counts: dict[str, tuple[int, int] | None] = {}  # added and removed; None: not counted
+    commands: list[Ran] = []
 
     @property
     def origin(self) -> "Request":
@@ -104,6 +118,7 @@ class Agent(Struct, eq=False):
     notes: list[NoteAdded] = []
     instructions: str = ""  # hash of the project file as it last read it
     update: str = ""  # that file, when it is not the one in its prompt
+    situation: dict[str, str] = {}  # what it was last told of where it is, by topic
     summary: str = ""
     seen: dict[str, str] = {}
 
@@ -132,6 +147,10 @@ class Agent(Struct, eq=False):
         """Whether orq asks the model for its turns."""
         return not (self.profile.program or self.profile.attached)
 
+    def is_users_command(self, call: Call) -> bool:
+        """The user typed it, so no rule binds it. A colleague's check is its parent's words."""
+        return call.by == "setup" or (call.by == "check" and not self.queue[0].parent)
+
     @property
     def chain(self) -> "list[Agent]":
         """From the session's first agent down to this one."""
@@ -154,6 +173,7 @@ class Session(Struct, eq=False, weakref=True):
     keys: dict[str, int] = {}  # a sender's key: the request that a repeat joins
     lines: dict[LineKey, Line] = {}
     writers: dict[str, str] = {}  # file version: who wrote it
+    changed_at: dict[tuple[str, str], int] = {}  # folder and path: the `seq` of its last change
     windows: dict[str, int] = {}  # model: the window that its server stated
     warned: bool = False
     damaged: list[int] = []

@@ -49,6 +49,7 @@ def replied(agent: Agent, event: ModelTurn) -> None:
         request.phase = "ended"
     elif kind == "calls":
         request.phase, agent.open_calls = "calling", len(uses)
+        request.failed_checks = 0
         prompt = agent.profile.prompt
         for use in uses:
             call = Call(use.id, use.name, bytes(use.input), prompt.tools.get(use.name, "read"))
@@ -90,7 +91,7 @@ def cleared(agent: Agent, event: MemoryCleared) -> None:
     agent.memory, agent.seen, agent.notes = Memory(), {}, []
     agent.instructions = event.prompt.instructions
     agent.update = agent.summary = agent.conversation = ""
-    agent.prompted = 0
+    agent.prompted, agent.situation = 0, {}
 
 
 def reported(agent: Agent, event: ProgramReported) -> None:

@@ -124,6 +124,7 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         guards=list(dict.fromkeys(need.guard for need in question.plan.needs if need.guard)),
         missing=brief(question.plan.missing, 500),
         is_diff=_edits(agent.calls[question.call].name, question.plan),
+        options=list(question.plan.options),
     )
 
 
@@ -156,7 +157,7 @@ def request_view(session: Session, request: Request) -> RequestView:
         sender=request.parent.agent if request.parent else None,
         seq=request.seq,
         files=list(request.files),
-        commands=[Command(*command) for command in request.commands],
+        commands=[Command(ran.command, ran.exit) for ran in request.commands],
         questions=questions,
     )
 

@@ -26,6 +26,7 @@ VERBS = {
     "escribir": "write",
     "ejecutar": "run",
     "delegar": "delegate",
+    "preguntar": "question",
     "abrir": "open",
     "decir": "tell",
     "mirar": "look at",

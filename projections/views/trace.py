@@ -220,7 +220,9 @@ def warning_of(event: k.Event) -> str:
 def note_of(event: k.Event) -> str:
     match event:
         case k.QuestionAnswered():
-            return f"answered {event.answer}" + (f": {event.why}" if event.why else "")
+            return f"answered {event.text or event.answer}" + (
+                f": {event.why}" if event.why else ""
+            )
         case k.ParentWoken():
             return f"woken with {count(len(event.requests), 'result')}"
         case k.NoteAdded(steer=True):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from events.values import Answer, Guard, Line, QuestionKind, Status
+from events.values import Guard, Line, QuestionKind, Status
 
 State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
 
@@ -78,7 +78,7 @@ class QuestionView(Struct):
     path: str
     request: int  # the user's request that it holds up
     tool: str
-    text: str  # one sentence
+    text: str  # one sentence; for the kind `question`, the agent's own words
     preview: str  # the diff, the whole command, or the held message
     rules: list[str]  # what `always` saves; empty when it is not on offer
     line: Line | None
@@ -87,6 +87,7 @@ class QuestionView(Struct):
     guards: list[Guard] = []  # what makes it more than an ordinary change or command
     missing: str = ""  # why a line needs more balance
     is_diff: bool = False  # the preview shows changes to files
+    options: list[str] = []  # answers that the agent suggests; any other text will do too
 
 
 class Command(Struct):
@@ -158,7 +159,7 @@ class Talk(Caller, kw_only=True):
 
 
 class Reply(Struct, forbid_unknown_fields=True):
-    answer: Answer
+    answer: str  # yes, no or always; for an agent's own question, any text or an option's number
     why: str = ""
 
 
