@@ -28,6 +28,7 @@ Part = Literal[
     "deferred_tools",
     "bearer",  # the header that holds the key
 ]
+Loss = Literal["remade", "overwritten", "no_room", "unreadable"]
 # What `--yes` does not cover.
 Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside"]
 
@@ -156,6 +157,14 @@ class Change(Value, frozen=True):
     mode_before: int = 0
     mode_after: int = 0
     observed: bool = False  # seen during a command in a shared folder: may be someone else's
+    # `git`: a ref, HEAD or the index, by its path in the git folder. Refs have values for ids.
+    # `repository`: a whole git folder, as a tree. `folder`: one that a tool can make again.
+    kind: Literal["file", "git", "repository", "folder"] = "file"
+    secret: bool = False  # a version is a secret file's content, whatever its name is now
+    lost: Loss | None = None  # why `before` was not kept
+    last_copy: bool = False  # it was there before, somewhere else, and cannot be put back
+    background: bool = False  # no command was being waited for: it may well be the user's
+    stand_in: str = ""  # what earlier changes called `before`, while it was not stored
 
 
 class Peer(Value, frozen=True):
