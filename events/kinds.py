@@ -10,11 +10,13 @@ from msgspec import Raw, Struct
 
 from events.values import (
     Answer,
+    Attachment,
     Change,
     Facts,
     FailureKind,
     Image,
     Line,
+    Mode,
     Part,
     Plan,
     Profile,
@@ -42,6 +44,7 @@ class AgentOpened(Base, frozen=True, tag="agent_opened"):
 
     project: str
     profile: Profile
+    generated: bool = False  # orq chose its name
 
 
 class DelegationSpawned(Base, frozen=True, tag="delegation_spawned"):
@@ -78,6 +81,8 @@ class RequestReceived(Base, frozen=True, tag="request_received"):
     key: str = ""
     line: Line | None = None  # the line that carried it
     attaches: bool = False  # no task: a program that the user runs took this agent's place
+    attachments: tuple[Attachment, ...] = ()
+    compacts: bool = False  # no task: the user asks for a summary, and `text` says what to keep
 
 
 class RequestStarted(Base, frozen=True, tag="request_started"):
@@ -87,6 +92,13 @@ class RequestStarted(Base, frozen=True, tag="request_started"):
     instructions: str = ""  # hash of the project file, when it has changed
     update: str = ""  # its new text
     situation: dict[str, str] = {}  # where the agent is, by topic: the lines that are new to it
+
+
+class ModeChanged(Base, frozen=True, tag="mode_changed"):
+    """From here on, the user's request and all that it brought run in this mode."""
+
+    request: int
+    mode: Mode
 
 
 class RequestStopped(Base, frozen=True, tag="request_stopped"):
@@ -123,6 +135,7 @@ class NoteAdded(Base, frozen=True, tag="note_added"):
     sender: str = ""  # a colleague; empty for the user or orq
     steer: bool = False  # the user's, for the running request: it earns a turn
     key: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class AgentTold(Base, frozen=True, tag="agent_told"):
@@ -292,6 +305,7 @@ Event = (
     | AgentMoved
     | RequestReceived
     | RequestStarted
+    | ModeChanged
     | RequestStopped
     | ResultReturned
     | ParentWoken

@@ -20,6 +20,15 @@ NETWORK = "red"
 MCP_PREFIX = "mcp__"
 # Denied with no pattern, these cover every path. Any other tool's name covers only that tool.
 EVERY_PATH: dict[str, Access] = {"leer": "read", "editar": "change"}
+# Claude Code's names for the same tools.
+ALIASES = {
+    "Bash": "ejecutar",
+    "Read": "leer",
+    "Edit": "editar",
+    "Write": "escribir",
+    "Grep": "buscar",
+    "Glob": "buscar",
+}
 ANY_NAME = "<*>"  # stands for every name: a pattern that matches it is taken to match them all
 MAX_CACHED_RULES = 4096
 
@@ -53,6 +62,7 @@ def parse(text: str, tools: PathTools) -> Rule:
     if not found:
         return Rule("", None, None)
     name, pattern = found.groups()
+    name = ALIASES.get(name, name)
     return Rule(name, pattern and pattern.strip(), _access(name, tools))
 
 
@@ -71,10 +81,8 @@ def problem(text: str, names: Collection[str], tools: PathTools) -> str | None:
         return f"{text!r}: {name} takes no pattern. Write {name} alone, or editar(src/**)"
     if not pattern:
         return f"{text!r} has an empty pattern. Write {name} alone to cover every use"
-    if rule.access and (pattern.startswith(("~/", "../", "!", "#")) or not _spec(pattern)):
+    if rule.access and (pattern.startswith(("~/", "//", "../", "!", "#")) or not _spec(pattern)):
         return f"{text!r}: write a path from the project's folder, as in .gitignore: {name}(src/**)"
-    if not rule.access and pattern.endswith(":*"):
-        return f"{text!r}: write {name}({pattern[:-2]} *), or {name}({pattern}*) to match the colon"
     return None
 
 
@@ -143,9 +151,9 @@ def _names_guard(pattern: str, need: Need) -> bool:
             return bool(re.search(r"\w\w", last)) and _matches_path(last, file)
         case "discard":  # the last spelling is the plain one: git SUBCOMMAND ...
             plain = (need.subject, *need.aliases)[-1].split()
-            return set(plain[1:2]) <= set(re.split(r"[\s*'\"]+", pattern))
+            return set(plain[1:2]) <= set(re.split(r"[\s*:'\"]+", pattern))
         case "program" | "outside":
-            return bool(pattern.strip("* "))
+            return bool(pattern.strip("*: "))
 
 
 def _matches_path(pattern: str, path: str) -> bool:
@@ -153,6 +161,9 @@ def _matches_path(pattern: str, path: str) -> bool:
 
 
 def _matches_text(pattern: str, text: str) -> bool:
+    """`git status *` and `git status:*` both cover `git status`, with or without more words."""
+    if pattern.endswith(":*"):
+        return _wildcard(pattern, text) or _matches_text(pattern[:-2] + " *", text)
     return _wildcard(pattern, text) or (pattern.endswith(" *") and _wildcard(pattern[:-2], text))
 
 

@@ -8,6 +8,8 @@ ToolClass = Literal["read", "change", "run", "team"]
 Status = Literal["done", "failed", "limit", "cancelled"]
 Answer = Literal["yes", "no", "always"]
 QuestionKind = Literal["permission", "line", "balance", "question"]
+# What runs unasked: only reads; what rules allow; also edits; also sandboxed commands.
+Mode = Literal["plan", "ask", "edits", "yes"]
 FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported"]
 # What a server can refuse of a request, and orq can then send in another way.
 Part = Literal[
@@ -133,6 +135,8 @@ class Terms(Value, frozen=True):
     max_colleagues: int = 50
     line_balance: int = 4
     path_tools: PathTools = PathTools()  # how `allow` and `deny` are read
+    edits: bool = False  # files may be changed unasked
+    plan: bool = False  # only reading is allowed, whatever else says so
     unattended: bool = False  # nothing waits for a person
 
 
@@ -213,3 +217,11 @@ class Facts(Value, frozen=True):
 class Image(Value, frozen=True):
     media_type: str
     data: str  # base64
+
+
+class Attachment(Value, frozen=True):
+    """A file that the user sent with a message: its text, or an image."""
+
+    name: str
+    text: str = ""
+    image: Image | None = None

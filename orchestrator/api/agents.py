@@ -1,5 +1,7 @@
 """Sending to agents, listing them, and what the user does to one."""
 
+import asyncio
+
 from msgspec.structs import replace
 
 from events import kinds as e
@@ -7,13 +9,15 @@ from events.values import Line
 from orchestrator.api.http import Handlers, projects_of
 from orchestrator.engine.engine import Engine
 from orchestrator.history import integration
+from orchestrator.history.spending import spent_since
 from orchestrator.intake import lookup, profiles, prompts
 from orchestrator.intake import send as intake
 from orchestrator.rules import lines
 from orchestrator.team import despedir, integrar
 from projections.views.agents import agent_view
+from projections.views.display import count
 from projections.wire import routes
-from projections.wire.api import Accepted, Act, AgentView, Done, Send, Talk
+from projections.wire.api import Accepted, Act, AgentView, Done, Send, SetMode, Talk
 from projections.wire.queries import AgentQuery, AgentsQuery
 
 handlers = Handlers()
@@ -33,6 +37,9 @@ async def agents(engine: Engine, query: AgentsQuery) -> list[AgentView]:
         views = [
             view for project in await projects_of(engine, query.folder) for view in project.views()
         ]
+    if query.since:
+        await engine.log.flushed()
+        views = await asyncio.to_thread(spent_since, engine.reader, views, query.since)
     if query.subagents:
         for busy in filter(None, map(engine.loaded.get, {view.session for view in views})):
             views += [
@@ -56,6 +63,16 @@ async def cancel(engine: Engine, act: Act) -> Done:
     stopped = e.RequestStopped(target.id, "cancelled", "Cancelled by the user.", agent=agent.name)
     engine.submit(session, stopped)
     return Done(f"Cancelled {agent.name}'s request {target.id}.")
+
+
+@handlers.serve(routes.MODE)
+async def mode(engine: Engine, order: SetMode) -> Done:
+    session, agent = await lookup.agent_at(engine, order.folder, order.agent)
+    own = [request for request in agent.queue if not (request.parent or request.line)]
+    chosen = [request for request in own if order.request in (0, request.id)]
+    for request in chosen:
+        engine.submit(session, e.ModeChanged(request.id, order.mode, agent=agent.name))
+    return Done(f"{count(len(chosen), 'request')} of {agent.name} now in {order.mode} mode.")
 
 
 @handlers.serve(routes.DISMISS)

@@ -63,8 +63,10 @@ class Project:
     def views(self) -> list[AgentView]:
         return [self.live(view) for view in self.agents.values()]
 
-    def near(self, name: str) -> list[str]:
-        return [self.agents[key].name for key in names.near(name, self.agents)[:MAX_CANDIDATES]]
+    def near(self, name: str, chosen_only: bool = False) -> list[str]:
+        """`chosen_only` leaves out the names that orq made up: they stand in nobody's way."""
+        views = [self.agents[key] for key in names.near(name, self.agents)]
+        return [v.name for v in views if not (chosen_only and v.generated)][:MAX_CANDIDATES]
 
     def find(self, name: str) -> AgentView:
         if view := self.agents.get(names.key(name)):

@@ -10,18 +10,19 @@ from msgspec.structs import replace
 
 from events.home.paths import Home
 from events.kinds import AgentOpened, NoteAdded, RequestReceived
-from events.values import Profile, Terms
+from events.values import Attachment, Profile, Terms
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import lookup, profiles, prompts
+from orchestrator.intake import attachments, lookup, profiles, prompts
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
 from orchestrator.settings.types import AgentType
 from projections.state import names
+from projections.state.requests import checksum, in_mode, mode_of
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from projections.wire.api import Accepted, AgentView, Send
@@ -29,6 +30,7 @@ from tools.history import worktree
 
 MAX_KEY_CHARS = 200
 LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check")
+Attached = tuple[Attachment, ...]
 
 
 async def sender_in(
@@ -53,22 +55,19 @@ async def send(engine: Engine, order: Send) -> Accepted:
         raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
     project, name = await lookup.locate(engine, order.folder, order.agent)
 
-    def first_or_sender() -> tuple[str, int] | Sender:
+    def read() -> tuple[tuple[str, int] | None, Sender, Attached]:
         first = engine.reader.keyed(project.path, order.key) if order.key else None
-        return first or _read_sender(engine.home, project.path, order.env, order.settings)
+        sender = _read_sender(engine.home, project.path, order.env, order.settings)
+        return first, sender, attachments.prepare(order.attachments, sender)
 
     async with project.sending(order.key):
-        if not isinstance(found := await asyncio.to_thread(first_or_sender), Sender):
-            session = await engine.session(found[0])
-            first = session.requests[found[1]]
-            other = [f"Nothing was sent: this key belongs to the task {brief(first.text)!r}."]
-            same = order.steer or order.text == first.text
-            return _accepted(session, first, joined=True, warnings=[] if same else other)
-        sender = found
+        first, sender, attached = await asyncio.to_thread(read)
         order = replace(order, agent=name, text=sender.masked(order.text))
-        accepted = await _steer(engine, project, sender, order) or await _request(
-            engine, project, sender, order
-        )
+        if first:
+            return _repeat(await engine.session(first[0]), first[1], order, attached)
+        accepted = await _steer(engine, project, sender, order, attached)
+        if not accepted:
+            accepted = await _request(engine, project, sender, order, attached)
         await engine.log.flushed()
     return replace(accepted, warnings=sender.setup.warnings)
 
@@ -81,6 +80,7 @@ async def open_session(
     isolated_for: Sender | None = None,
 ) -> Session:
     """Opens an agent for the user. It commits together with whatever the caller submits next."""
+    generated = not name
     with project.promising([name]) as [name]:
         id = await engine.unused_id()
         profile = replace(profile, intro=prompts.intro(name, project.name))
@@ -88,13 +88,28 @@ async def open_session(
             home = str(engine.home.folder)
             own = await worktree.create(home, project.path, f"{name}-{id}", isolated_for.env)
             profile = replace(profile, folder=own.folder, branch=own.branch)
-        engine.submit(session := Session(id), AgentOpened(project.path, profile, agent=name))
+        session = Session(id)
+        engine.submit(session, AgentOpened(project.path, profile, generated, agent=name))
     return session
 
 
-async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted | None:
+def _repeat(session: Session, number: int, order: Send, attached: Attached) -> Accepted:
+    """A key joins only what it was first sent with: the old result is no answer to a new task."""
+    first = session.requests[number]
+    same_agent = not order.agent or names.key(order.agent) == names.key(first.agent)
+    if not same_agent or session.keyed.get(order.key) != checksum(order.text, attached):
+        raise BadInput(
+            f"Nothing was sent: this key belongs to {first.agent}'s task {brief(first.text)!r}. "
+            "Use another key."
+        )
+    return _accepted(session, first, joined=True)
+
+
+async def _steer(
+    engine: Engine, project: Project, sender: Sender, order: Send, attached: Attached
+) -> Accepted | None:
     """With no request running, steering text is a request like any other."""
-    if not order.steer:
+    if not order.steer or order.compact:
         return None
     if not order.agent:
         raise BadInput("Name the agent to steer.")
@@ -107,7 +122,8 @@ async def _steer(engine: Engine, project: Project, sender: Sender, order: Send) 
             f"A running request keeps its rules and limits. Steer without --{flag}, "
             "or cancel it and send again."
         )
-    engine.submit(session, NoteAdded(order.text, steer=True, key=order.key, agent=agent.name))
+    note = NoteAdded(order.text, steer=True, key=order.key, attachments=attached, agent=agent.name)
+    engine.submit(session, note)
     return _accepted(session, request, joined=True)
 
 
@@ -115,23 +131,37 @@ def _unheeded(order: Send, settings: Settings, terms: Terms) -> str:
     """A flag that the user counts on to restrict the request, and that it does not run under."""
     if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
         return "deny"
+    if order.mode and order.mode != mode_of(terms):
+        return "mode"
     for name in LIMITS:
         if order.settings.get(name) is not None and getattr(settings, name) != getattr(terms, name):
             return name.replace("_", "-")
     return ""
 
 
-async def _request(engine: Engine, project: Project, sender: Sender, order: Send) -> Accepted:
+async def _request(
+    engine: Engine, project: Project, sender: Sender, order: Send, attached: Attached
+) -> Accepted:
     kind = profiles.type_named(sender, order.type)
     known = _addressee(project, order, kind)
     native = (await lookup.loaded(engine, known))[1].native if known else not kind.program
     terms = await profiles.terms(engine, sender, needs_model=native)
+    if order.mode:
+        terms = in_mode(terms, order.mode)
     async with dropping_if_refused(engine, terms):
+        if order.compact and not (known and order.agent):
+            raise BadInput("Name an agent whose conversation is to be summarised.")
         session, agent, created = await _agent_for(engine, project, sender, order, kind)
         recalled = agent.dismissed
-        engine.submit(
-            session, RequestReceived(order.text, terms=terms, key=order.key, agent=agent.name)
+        received = RequestReceived(
+            order.text,
+            terms=terms,
+            key=order.key,
+            attachments=attached,
+            compacts=order.compact,
+            agent=agent.name,
         )
+        engine.submit(session, received)
     return _accepted(session, agent.queue[-1], created=created, recalled=recalled)
 
 
@@ -163,7 +193,7 @@ def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | No
         if order.type and view.type != kind.name:
             raise BadInput(f"{view.name} is of type {view.type or 'orq'}. Choose another name.")
         return view
-    if not order.new and (near := project.near(order.agent)):
+    if not order.new and (near := project.near(order.agent, chosen_only=True)):
         hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."
         raise BadInput(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
     return None

@@ -4,6 +4,8 @@ Most commands are simply the event that their sender wants logged. The rules che
 that follows from it. So the log holds every input, and `orq replay --verify` can decide again.
 """
 
+from itertools import chain
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -55,7 +57,10 @@ def decide(session: Session, command: Command) -> Events:
     agent = session.agents[command.agent]
     match command:
         case e.ModelTurn() if _in_turn(agent):
-            return replies.replied(session, agent, command)
+            return chain(
+                replies.replied(session, agent, command),
+                loop.after_summary(session, agent.queue[0]),
+            )
         case Inspected() if (call := agent.calls.get(command.call)) and call.stage == "new":
             return access.inspected(session, agent, call, command.plan)
         case e.ToolReturned() if (call := agent.calls.get(command.call)) and not call.result:
@@ -70,6 +75,8 @@ def decide(session: Session, command: Command) -> Events:
             return loop.stop(
                 session, session.requests[command.request], command.status, command.why
             )
+        case e.ModeChanged():
+            return team.change_mode(session, command)
         case e.QuestionAnswered():
             return access.answered(session, agent, command)
         case e.NoteAdded():

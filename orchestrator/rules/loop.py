@@ -6,6 +6,7 @@ Each rule is a generator: an event that it yields is folded before it goes on.
 from collections.abc import Iterator
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from events import kinds as e
 from events.codec import encode
@@ -26,7 +27,9 @@ def begin(session: Session, agent: Agent) -> Events:
             f"setup-{agent.queue[0].id}", "ejecutar", Raw(input), "setup", agent=agent.name
         )
     else:
-        yield from next_turn(session, agent)
+        request = agent.queue[0]
+        planning = request.terms.plan and not request.compacts
+        yield from next_turn(session, agent, words.PLANNING if planning else "")
 
 
 def next_turn(session: Session, agent: Agent, say: str = "") -> Events:
@@ -42,8 +45,17 @@ def next_turn(session: Session, agent: Agent, say: str = "") -> Events:
         say = words.LAST_TURN
     if say or agent.notes:
         yield e.AgentTold(say, agent=agent.name)
-    if agent.native and compaction.is_full(session, agent):
+    if request.compacts:
+        started = compaction.start(session, agent)
+        yield replace(started, ask=f"{started.ask} The user says: {request.text}")
+    elif agent.native and compaction.is_full(session, agent):
         yield compaction.start(session, agent)
+
+
+def after_summary(session: Session, request: Request) -> Events:
+    """A request that only compacts is done once its summary stands."""
+    if request.compacts and not (request.compaction or request.stop):
+        yield from _finish(session, request, "done", words.COMPACTED)
 
 
 def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturned) -> Events:
@@ -98,7 +110,7 @@ def settle(session: Session, request: Request) -> Events:
         yield from next_turn(session, agent)
     elif request.outstanding:
         return
-    elif request.check and not request.checked and not request.questions:
+    elif request.check and not (request.checked or request.questions or request.terms.plan):
         input = encode({"comando": request.check, "segundos": OWN_COMMAND_SECONDS})
         call = f"check-{request.id}-{request.turns}"
         yield e.CallRelayed(call, "ejecutar", Raw(input), "check", agent=agent.name)
@@ -133,7 +145,7 @@ def wind_down(session: Session, request: Request, why: str) -> Events:
 def _finish(session: Session, request: Request, status: Status, text: str) -> Events:
     agent = session.agents[request.agent]
     done = status == "done"
-    if not (done or request.phase == "queued" or agent.subagent_of):
+    if not (done or request.phase == "queued" or agent.subagent_of or request.compacts):
         # Its text stays in M, where it must not read as an order that still stands.
         unread = receipts.results(session, request.round, _room(session, request))
         yield e.NoteAdded(words.unfinished(status, text, unread), agent=agent.name)

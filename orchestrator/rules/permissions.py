@@ -37,6 +37,8 @@ def judge(plan: Plan, terms: Terms) -> Verdict:
     for rule in terms.deny:
         if any(denies(rule, need, terms.path_tools) for need in needs):
             return Verdict("deny", f"rule {rule}")
+    if terms.plan and any(map(_acts, needs)):
+        return Verdict("deny", "plan mode, in which you may only read")
     for need in needs:
         if need.guard or not need.free:
             break
@@ -53,8 +55,17 @@ def judge(plan: Plan, terms: Terms) -> Verdict:
     return Verdict("ask", "no rule", tuple(offered), " and ".join(why))
 
 
+def _acts(need: Need) -> bool:
+    """A free command runs with the project read-only. An outside program may do anything."""
+    if need.kind == "run":
+        return bool(need.guard) or not need.free
+    return need.kind == "change" or need.guard == "program"
+
+
 def _ground(need: Need, rules: tuple[str, ...], terms: Terms) -> str:
     """What allows a need, if anything does."""
     if terms.yes and not need.guard:
         return "--yes"
+    if terms.edits and need.kind == "change" and not need.guard:
+        return "accept edits"
     return next((f"rule {rule}" for rule in rules if allows(rule, need, terms.path_tools)), "")

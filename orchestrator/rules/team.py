@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from orchestrator.errors import BadInput, Refused, not_working
-from orchestrator.rules import limits
+from orchestrator.rules import limits, words
 from orchestrator.rules.loop import Events, settle, stop
+from projections.state.requests import mode_of, open_under
 from projections.state.session import Agent, Session
 
 
@@ -23,6 +24,9 @@ def receive(session: Session, agent: Agent, event: e.RequestReceived) -> Events:
         raise BadInput(problem)
     if agent.profile.attached and not event.attaches:
         raise BadInput(f"{agent.name} is a program that the user runs: it takes tasks only there.")
+    if event.compacts and not (agent.native and agent.memory.turn_starts()):
+        raise BadInput(f"{agent.name} has no conversation that orq can summarise.")
+    _check_attachments(agent, event)
     if event.sender:
         _check_own(_working(session.agents[event.sender]), agent)
     if bool(event.sender) == bool(event.terms):
@@ -43,9 +47,31 @@ def note(session: Session, agent: Agent, event: e.NoteAdded) -> Events:
         raise Refused(f"{agent.name} already has {len(agent.notes)} notes to read.")
     if event.steer and (not agent.request or agent.request.stop):
         raise not_working(agent.name)
+    _check_attachments(agent, event)
     yield event
     if event.steer:
         yield from settle(session, agent.queue[0])
+
+
+def change_mode(session: Session, event: e.ModeChanged) -> Events:
+    """A question that is open stays open: only an answer settles it."""
+    origin = session.requests[event.request]
+    if origin.parent or origin.line:
+        raise Refused("Only a request of your own has a mode to change.")
+    if origin.result or mode_of(origin.terms) == event.mode:
+        return
+    was_planning = origin.terms.plan
+    yield event
+    if origin.terms.plan != was_planning:
+        text = words.PLANNING_OVER if was_planning else words.PLANNING
+        for request in open_under(session, origin):
+            if request.phase in ("thinking", "calling") and not request.compacts:
+                yield e.NoteAdded(text, agent=request.agent)
+
+
+def _check_attachments(agent: Agent, event: e.RequestReceived | e.NoteAdded) -> None:
+    if not agent.native and any(attachment.image for attachment in event.attachments):
+        raise BadInput(f"{agent.name} is an outside program, to which orq passes only text.")
 
 
 def dismiss(session: Session, agent: Agent, event: e.AgentDismissed) -> Events:

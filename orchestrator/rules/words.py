@@ -20,6 +20,12 @@ SUMMARISE = (
     "what failed, and the next steps. Reply with the summary alone, in under {words} words, and "
     "call no tool."
 )
+PLANNING = (
+    "This request is in plan mode: you may only read. If it asks for changes, find out what they "
+    "take, and reply with a short plan for the user to approve: files, steps, how you will check."
+)
+PLANNING_OVER = "The user has ended plan mode: you may make changes now."
+COMPACTED = "The conversation is now a summary."
 NOT_RUN = "Error: not run, because the request ended first ({why})."
 INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
@@ -99,6 +105,6 @@ def recap(agent: Agent, summary: str, warning: str = "") -> str:
         warning,
         roster(agent),
         "\n".join(["The user added to the request:", *steers]) if steers else "",
-        "The request in hand:",
+        "" if agent.queue[0].compacts else "The request in hand:",
     ]
     return "\n\n".join(filter(None, parts))

@@ -33,6 +33,8 @@ def evolve(session: Session, event: e.Event) -> None:
             requests.started(agent, event)
         case e.ResultReturned():
             requests.returned(session, agent, event)
+        case e.ModeChanged():
+            requests.mode_changed(session, event)
         case e.RequestStopped():
             session.requests[event.request].stop = event
         case e.ParentWoken():

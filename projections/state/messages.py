@@ -1,6 +1,6 @@
 """M: the messages of an agent's next model request. Each is encoded once and left as it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 
 from events.codec import encode
 from events.kinds import ToolReturned
+from events.values import Attachment, Image
 
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1600
@@ -44,8 +45,24 @@ def text_of(content: Raw | bytes) -> str:
     return text_in(blocks(content))
 
 
-def user_message(texts: Iterable[str]) -> bytes:
-    return encode({"role": "user", "content": [{"type": "text", "text": t} for t in texts if t]})
+def user_message(texts: Iterable[str], attachments: Iterable[Attachment] = ()) -> bytes:
+    """Attachments come first: models do best when the question follows its material."""
+    content = [block for attachment in attachments for block in _attachment_blocks(attachment)]
+    content += [{"type": "text", "text": text} for text in texts if text]
+    return encode({"role": "user", "content": content})
+
+
+def _attachment_blocks(attachment: Attachment) -> list[dict[str, Any]]:
+    if attachment.image:
+        label = f"The user attached the image {attachment.name}:"
+        return [{"type": "text", "text": label}, _image_block(attachment.image)]
+    name = encode(attachment.name).decode()
+    return [{"type": "text", "text": f"<attachment name={name}>\n{attachment.text}\n</attachment>"}]
+
+
+def _image_block(image: Image) -> dict[str, Any]:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.data}
+    return {"type": "image", "source": source}
 
 
 def user_text(message: bytes) -> str:
@@ -65,10 +82,8 @@ def without_thinking(messages: Iterable[bytes]) -> list[bytes]:
 def _result_block(result: ToolReturned) -> dict[str, Any]:
     block: dict[str, Any]
     block = {"type": "tool_result", "tool_use_id": result.call, "content": result.text}
-    if image := result.image:
-        source = {"type": "base64", "media_type": image.media_type, "data": image.data}
-        text = {"type": "text", "text": result.text}
-        block["content"] = [text, {"type": "image", "source": source}]
+    if result.image:
+        block["content"] = [{"type": "text", "text": result.text}, _image_block(result.image)]
     if result.error:
         block["is_error"] = True
     return block
@@ -100,9 +115,16 @@ class Memory(Struct):
 
     def add_results(self, results: list[ToolReturned]) -> None:
         self.add(encode({"role": "user", "content": [*map(_result_block, results)]}))
-        for result in results:
-            if result.image:
-                self.weight += IMAGE_TOKENS * BYTES_PER_TOKEN - len(result.image.data)
+        self._weigh_images(results)
+
+    def add_told(self, texts: Iterable[str], attachments: Sequence[Attachment]) -> None:
+        self.add(user_message(texts, attachments))
+        self._weigh_images(attachments)
+
+    def _weigh_images(self, holders: Iterable[ToolReturned | Attachment]) -> None:
+        for holder in holders:
+            if holder.image:
+                self.weight += IMAGE_TOKENS * BYTES_PER_TOKEN - len(holder.image.data)
 
     def tokens(self, prompt_bytes: int) -> int:
         """The next request's size. A server may count too few, so bytes set a floor."""

@@ -10,6 +10,7 @@ from events.names import key as key
 
 MAX_NAME_CHARS = 40
 _NAME = re.compile(r"\w[\w.-]*(?: [\w.-]+)*")
+_SYLLABLES = re.compile("[MTRLNPDSFB][aoiue](?:[mtrlnpdsfb][aoiue])+")
 # Easy to say and to tell apart, in Spanish and in English.
 _GIVEN = (
     "Ana Bruno Carla Diego Elena Felix Gloria Hugo Irene Julio Karen Lucas Marta Nico Olga Pablo "
@@ -40,6 +41,11 @@ def near(name: str, keys: Iterable[str]) -> list[str]:
 
     wanted = key(name)
     return [k for k in keys if k.startswith(wanted) or OSA.distance(wanted, k, score_cutoff=1) < 2]
+
+
+def is_made_up(name: str, given_too: bool) -> bool:
+    """Whether `unused` could have made it, for agents whose log does not say who named them."""
+    return bool(_SYLLABLES.fullmatch(name)) or (given_too and name in _GIVEN.split())
 
 
 def unused(taken: Container[str]) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """Who brought whom. Every agent but the first has one parent, for ever."""
 
 from events.kinds import AgentOpened, DelegationSpawned
+from projections.state import names
 from projections.state.session import Agent, Session
 
 
 def opened(session: Session, event: AgentOpened) -> None:
     session.project = event.project
-    _add(session, event, None)
+    _add(session, event, None).generated |= event.generated
 
 
 def spawned(session: Session, event: DelegationSpawned) -> None:
@@ -24,5 +25,6 @@ def spawned(session: Session, event: DelegationSpawned) -> None:
 def _add(session: Session, event: AgentOpened | DelegationSpawned, parent: Agent | None) -> Agent:
     agent = Agent(event.agent, event.profile, event.at, parent, updated_at=event.at)
     agent.instructions = event.profile.prompt.instructions
+    agent.generated = names.is_made_up(agent.name, given_too=parent is not None)
     session.agents[agent.name] = agent
     return agent

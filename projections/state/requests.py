@@ -1,11 +1,14 @@
 """Requests and rounds: each request has one result, and a round counts those still to come."""
 
+from zlib import crc32
+
 from msgspec.structs import replace
 
-from events.kinds import NoteAdded, RequestReceived, RequestStarted, ResultReturned
-from events.values import Usage
+from events.codec import encode
+from events.kinds import ModeChanged, NoteAdded, RequestReceived, RequestStarted, ResultReturned
+from events.values import Attachment, Mode, Terms, Usage
 from projections.state import lines
-from projections.state.messages import Memory, user_message
+from projections.state.messages import Memory
 from projections.state.session import Agent, Request, Session
 
 
@@ -20,8 +23,11 @@ def received(session: Session, agent: Agent, event: RequestReceived) -> None:
         if not agent.subagent_of:
             parent.round.append(request)
             parent.outstanding += 1
+    request.attachments, request.compacts = event.attachments, event.compacts
+    agent.first = agent.first or request
     if event.key:
         session.keys[event.key] = request.id
+        session.keyed[event.key] = checksum(event.text, event.attachments)
     if event.line:
         request.line = event.line
         lines.record(session, event.line)
@@ -33,6 +39,35 @@ def noted(session: Session, agent: Agent, event: NoteAdded) -> None:
     agent.notes.append(event)
     if event.key:
         session.keys[event.key] = agent.queue[0].id
+        session.keyed[event.key] = checksum(event.text, event.attachments)
+
+
+def checksum(text: str, attachments: tuple[Attachment, ...]) -> int:
+    return crc32(encode((text, attachments)))
+
+
+def mode_of(terms: Terms) -> Mode:
+    if terms.plan:
+        return "plan"
+    if terms.yes:
+        return "yes"
+    return "edits" if terms.edits else "ask"
+
+
+def in_mode(terms: Terms, mode: Mode) -> Terms:
+    return replace(terms, plan=mode == "plan", edits=mode == "edits", yes=mode == "yes")
+
+
+def open_under(session: Session, origin: Request) -> list[Request]:
+    """The user's request, and those that it brought, while they have no result."""
+    return [r for agent in session.agents.values() for r in agent.queue if r.origin is origin]
+
+
+def mode_changed(session: Session, event: ModeChanged) -> None:
+    origin = session.requests[event.request]
+    terms = in_mode(origin.terms, event.mode)
+    for request in open_under(session, origin):
+        request.terms = terms
 
 
 def started(agent: Agent, event: RequestStarted) -> None:
@@ -42,7 +77,10 @@ def started(agent: Agent, event: RequestStarted) -> None:
         agent.instructions, agent.update = event.instructions, event.update
     news = situation_text(event.situation, changed=bool(agent.situation))
     agent.situation |= event.situation
-    told(agent, event.update, news, request.text)
+    if request.compacts:  # the summary restates the instructions and the situation
+        request.phase = "thinking"
+    else:
+        told(agent, event.update, news, request.text, attachments=request.attachments)
 
 
 def situation_text(topics: dict[str, str], *, changed: bool = False) -> str:
@@ -55,9 +93,10 @@ def situation_text(topics: dict[str, str], *, changed: bool = False) -> str:
     return "\n".join(["<context>", *lines, "</context>"])
 
 
-def told(agent: Agent, *texts: str) -> None:
+def told(agent: Agent, *texts: str, attachments: tuple[Attachment, ...] = ()) -> None:
     """Whatever the agent reads next brings the notes that waited for it."""
-    agent.memory.add(user_message([*(note.text for note in agent.notes), *texts]))
+    noted = [attachment for note in agent.notes for attachment in note.attachments]
+    agent.memory.add_told([*(note.text for note in agent.notes), *texts], [*noted, *attachments])
     request = agent.queue[0]
     if steers := tuple(note.text for note in agent.notes if note.steer):
         request.steers, request.last_calls = request.steers + steers, 0
@@ -74,6 +113,7 @@ def returned(session: Session, agent: Agent, event: ResultReturned) -> None:
         agent.in_flight = False
     agent.queue.remove(request)
     request.result, request.phase, request.round = event, "over", []
+    request.attachments = ()
     if agent.subagent_of:
         if not session.keep_memory:
             agent.memory, agent.seen = Memory(), {}

@@ -14,7 +14,7 @@ from events.kinds import (
     ResultReturned,
     ToolReturned,
 )
-from events.values import Facts, Line, Model, Plan, Profile, Terms, ToolClass, Usage
+from events.values import Attachment, Facts, Line, Model, Plan, Profile, Terms, ToolClass, Usage
 from projections.state.messages import Memory
 
 Phase = Literal["queued", "thinking", "calling", "ended", "over"]
@@ -56,6 +56,8 @@ class Request(Struct, eq=False):
     seq: int
     parent: "Request | None" = None  # the request during which it was given
     line: Line | None = None
+    attachments: tuple[Attachment, ...] = ()  # until it is over
+    compacts: bool = False
     phase: Phase = "queued"
     started_at: float = 0.0
     stop: RequestStopped | None = None
@@ -105,6 +107,8 @@ class Agent(Struct, eq=False):
     colleagues: "list[Agent]" = []
     subagents: int = 0
     dismissed: bool = False
+    generated: bool = False  # orq chose its name
+    first: Request | None = None
     updated_at: float = 0.0
 
     queue: list[Request] = []  # the first is being served
@@ -171,6 +175,7 @@ class Session(Struct, eq=False, weakref=True):
     questions: dict[int, QuestionAsked] = {}  # the open ones
     asked: int = 0
     keys: dict[str, int] = {}  # a sender's key: the request that a repeat joins
+    keyed: dict[str, int] = {}  # the same key: a checksum of what was sent with it
     lines: dict[LineKey, Line] = {}
     writers: dict[str, str] = {}  # file version: who wrote it
     changed_at: dict[tuple[str, str], int] = {}  # folder and path: the `seq` of its last change

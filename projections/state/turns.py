@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from events.kinds import MemoryCleared, MemoryCompacted, ModelFailed, ModelTurn, ProgramReported
-from projections.state.messages import Memory, blocks, text_in, user_message, without_thinking
+from projections.state.messages import Memory, blocks, text_in, without_thinking
 from projections.state.requests import charge
 from projections.state.session import Agent, Call, ReplyKind, Session
 
@@ -76,7 +76,11 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
 def compacted(agent: Agent, event: MemoryCompacted) -> None:
     request, memory = agent.queue[0], agent.memory
     kept = without_thinking(memory.messages[len(memory.messages) - event.keep :])
-    agent.memory = Memory.of([user_message([event.text, request.text]), *kept], memory.call_ids)
+    agent.memory = Memory(call_ids=memory.call_ids)
+    task = "" if request.compacts else request.text
+    agent.memory.add_told([event.text, task], request.attachments)
+    for message in kept:
+        agent.memory.add(message)
     agent.summary, request.compaction, request.bad_replies = request.answer, None, 0
 
 

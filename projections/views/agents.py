@@ -8,6 +8,7 @@ from events.kinds import QuestionAsked
 from events.values import Plan, Usage
 from projections.state.calls import ready, subject
 from projections.state.lines import lines_of
+from projections.state.requests import mode_of
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from projections.wire.api import (
@@ -80,6 +81,11 @@ def agent_view(session: Session, agent: Agent) -> AgentView:
         usage=spend(agent.usage),
         lines=lines_of(session, agent.name),
         latest=agent.latest.id if agent.latest else None,
+        title=brief(agent.first.text) if agent.first else "",
+        generated=agent.generated,
+        mode=mode_of(request.terms) if request else "ask",
+        context_tokens=agent.memory.tokens(profile.prompt.size) if agent.native else 0,
+        window=session.window(request) if request and agent.native else 0,
     )
 
 

@@ -6,9 +6,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from events.values import Guard, Line, QuestionKind, Status
+from events.values import Guard, Line, Mode, QuestionKind, Status
 
 State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
+MAX_UPLOADS = 10
+MAX_UPLOAD_BYTES = 10_000_000  # of one message's attachments together
 
 
 class Spend(Struct):
@@ -51,6 +53,11 @@ class AgentView(Struct):
     usage: Spend  # its own and its subagents'
     lines: list[Line]
     latest: int | None = None  # the last request that it received, which may still be queued
+    title: str = ""  # the start of its first task
+    generated: bool = False  # orq chose its name
+    mode: Mode = "ask"  # of `request`
+    context_tokens: int = 0  # about how large its next model request is
+    window: int = 0  # the tokens that its model takes
 
 
 class SessionView(Struct):
@@ -127,6 +134,13 @@ class Caller(Struct, kw_only=True, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}  # dotted keys, such as `model.name`, `yes`, `allow`
 
 
+class Upload(Struct, forbid_unknown_fields=True):
+    """An image or a text file. The daemon tells which from the data."""
+
+    name: str
+    data: bytes  # base64 in JSON
+
+
 class Send(Caller, kw_only=True):
     text: str
     agent: str = ""  # NAME or NAME@PROJECT; empty for any free agent
@@ -134,6 +148,9 @@ class Send(Caller, kw_only=True):
     steer: bool = False
     key: str = ""
     type: str = ""
+    attachments: list[Upload] = []
+    mode: Mode | None = None  # without it, the setting `yes` decides between `ask` and `yes`
+    compact: bool = False  # summarise the conversation; `text` may say what to keep
 
 
 class Accepted(Struct):
@@ -150,6 +167,10 @@ class Accepted(Struct):
 class Act(Caller, kw_only=True):
     agent: str
     request: int = 0  # 0: the running or latest one
+
+
+class SetMode(Act, kw_only=True):
+    mode: Mode
 
 
 class Talk(Caller, kw_only=True):

@@ -23,6 +23,7 @@ class AgentsQuery(InProject, kw_only=True):
     session: str | None = None
     all: bool = False  # the dismissed too
     subagents: bool = False  # those at work too
+    since: Number = 0  # a time: only those that spent after it, with only that in `usage`, `turns`
 
 
 class AgentQuery(Query, kw_only=True):

@@ -248,8 +248,8 @@ def test_a_repeated_key_joins_the_first_request(orq, model):
     model.on("go", "once")
     first = orq.send("go", key="job-7")
     again = orq.submit("go", key="job-7")
-    [warning] = orq.submit("another task", key="job-7")["warnings"]
-    assert "Nothing was sent" in warning and "'go'" in warning and not again["warnings"]
+    refused = orq.run("send", "another task", "--key", "job-7", status=2).stderr
+    assert "Nothing was sent" in refused and "'go'" in refused and not again["warnings"]
     assert (again["session"], again["request"], again["joined"]) == (first["session"], 1, True)
     assert len(model.requests) == 1
 

@@ -108,7 +108,35 @@ def test_a_star_in_a_command_pattern_is_any_text(pattern, command, expected):
 
 
 @pytest.mark.parametrize(
-    "rule", ["", "Bash(ls)", "ejecutar(ls", "leer()", "change(src)", "leer(~/x)", "ejecutar(ls:*)"]
+    "rule", ["", "Shell(ls)", "ejecutar(ls", "leer()", "change(src)", "leer(~/x)", "Read(//etc)"]
 )
 def test_a_rule_that_could_never_match_is_explained(rule):
     assert repr(rule) in check_rule(rule)
+
+
+@pytest.mark.parametrize(
+    ("command", "covered"),
+    [("git status", True), ("git status -s", True), ("git statusx", False), ("git push", False)],
+)
+def test_a_rule_in_claude_codes_spelling_is_understood(command, covered):
+    need, rules = Need("ejecutar", "run", command), ("Bash(git status:*)",)
+    assert check_rule(rules[0]) is None
+    assert decision(need, allow=rules) == ("allow" if covered else "ask")
+    assert decision(need, deny=rules, yes=True) == ("deny" if covered else "allow")
+
+
+@pytest.mark.parametrize(
+    ("need", "planning", "editing"),
+    [
+        (Need("leer", "read", "a", free=True), "allow", "allow"),
+        (Need("ejecutar", "run", "ls", free=True), "allow", "allow"),
+        (Need("editar", "change", "a"), "deny", "allow"),
+        (Need("editar", "change", "a", free=True), "deny", "allow"),
+        (Need("editar", "change", ".env", guard="secret"), "deny", "ask"),
+        (Need("ejecutar", "run", "make"), "deny", "ask"),
+        (Need("abrir", "team", "codex", guard="program"), "deny", "ask"),
+    ],
+)
+def test_plan_mode_only_reads_and_edits_mode_frees_only_edits(need, planning, editing):
+    assert decision(need, plan=True, yes=True, allow=("change", "run")) == planning
+    assert decision(need, edits=True) == editing
