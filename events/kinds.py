@@ -70,6 +70,13 @@ class AgentMoved(Base, frozen=True, tag="agent_moved"):
     profile: Profile
 
 
+class FolderMoved(Base, frozen=True, tag="folder_moved"):
+    """For the whole session: what was in `old`, the project or its worktrees, is now in `new`."""
+
+    old: str
+    new: str
+
+
 # Requests
 
 
@@ -284,6 +291,9 @@ class FilesChanged(Base, frozen=True, tag="files_changed"):
     why: Literal["undo", "integrate", "program"]
     changes: tuple[Change, ...]
     request: int = 0
+    earlier: tuple[int, ...] = ()  # an undo of a whole conversation: its other requests
+    unchanged: tuple[str, ...] = ()  # files of an undo that were as it wanted them already
+    redo: bool | None = None  # whether it took back an undo; absent if they simply alternate
 
 
 class ProgramReported(Base, frozen=True, tag="program_reported"):
@@ -303,6 +313,7 @@ Event = (
     | AgentDismissed
     | AgentRecalled
     | AgentMoved
+    | FolderMoved
     | RequestReceived
     | RequestStarted
     | ModeChanged

@@ -26,7 +26,7 @@ from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.engine import Engine
-from orchestrator.history import integration
+from orchestrator.history import integration, undoing
 from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session
@@ -65,6 +65,7 @@ async def serve(home: Home) -> bool:
         engine.start(busy)
         workspaces.resume(engine, busy)
         await integration.finish_interrupted(engine)
+        await undoing.finish_interrupted(engine)
         logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
         del busy
         home.stopped.unlink(missing_ok=True)

@@ -1,9 +1,7 @@
-"""Looking back and going back: diff, undo, fork, and copies of the log."""
+"""Forks, and copies of the log."""
 
 import fcntl
 import shutil
-import sys
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -12,10 +10,10 @@ import click
 from cli.client import process
 from cli.client.api import Client
 from cli.client.recorded import find_session
-from cli.errors import USAGE, Failure
-from cli.options import agent_argument, options, session_argument
-from cli.terminal.output import is_terminal, paint, paint_diff, report, say, show_json
-from cli.terminal.questions import WORDS, can_ask, read_line
+from cli.errors import Failure
+from cli.options import options, session_argument
+from cli.terminal.confirm import confirm, yes_flag
+from cli.terminal.output import report
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
@@ -23,62 +21,7 @@ from events.log.schema import LogError
 from projections.state.fold import fold
 from projections.state.session import Session as State
 from projections.views.display import count
-from projections.wire.api import Act
-from projections.wire.history import Diff, FileView, Fork, Forked, Undo, Undone
-
-request_option = click.option(
-    "--request", metavar="N", type=click.IntRange(min=1), help="This request, not the latest."
-)
-yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-UNSURE = "Seen during a command in a shared folder, so possibly someone else's:"
-
-
-@agent_argument()
-@request_option
-def diff(agent: str, request: int | None) -> None:
-    """Show what an agent's latest request changed, with everything that it brought."""
-    found = _diff(Client(options.folder), agent, request)
-    if options.json:
-        show_json(found)
-        return
-    if is_terminal(sys.stdout):
-        print(paint_diff(found.patch), end="")
-    else:  # line ends stay as they are, so that the patch applies
-        print("\r\n".join(map(paint, found.patch.split("\r\n"))), end="")
-    if found.unrecorded:
-        say(_incomplete(found), "yellow")
-    elif not found.files:
-        say(f"Request {found.request} of {found.agent} changed no file.")
-    if unsure := [file for file in found.files if file.observed]:
-        say(f"{UNSURE}\n{_listed(unsure)}", "yellow")
-    if found.undone:
-        say(f"This was undone. `orq undo {found.agent}` brings it back.", "yellow")
-
-
-@agent_argument()
-@request_option
-@yes_flag
-def undo(agent: str, request: int | None, yes: bool) -> None:
-    """Take back what an agent's latest request changed. Run it again to bring that back."""
-    from tools.files.secrets import is_secret_file
-
-    found = _diff(client := Client(options.folder), agent, request)
-    own = [file for file in found.files if not (file.worktree or found.undone)]
-    if found.unrecorded and not (yes or found.undone):
-        _confirm(_incomplete(found), "Undo the rest?")
-    if (unsure := [file for file in own if file.observed]) and not yes:
-        _confirm(f"{UNSURE}\n{_listed(unsure)}", "Undo these too?")
-    paths = [file.path for file in unsure]
-    order = Undo(agent=agent, request=found.request, yes=yes, confirmed=paths, **client.caller())
-    done = client.post("/agents/undo", order, Undone)
-    which = f"request {done.request} of {done.agent}"
-    did, again = ("Brought back", "undo it") if done.redone else ("Undid", "bring it back")
-    text = f"{did} {which}:\n{_listed(done.files)}\nRun the same command again to {again}."
-    report(done, text if done.files else f"There is nothing to undo for {which}.")
-    if found.unrecorded and yes:
-        say(_incomplete(found), "yellow")
-    if left := [file for file in own if is_secret_file(file.path)]:
-        say(f"Not undone, since orq keeps no copy of a secret file:\n{_listed(left)}", "yellow")
+from projections.wire.history import Fork, Forked
 
 
 @session_argument()
@@ -130,7 +73,7 @@ def forget(session: str, yes: bool) -> None:
     team = [agent for agent in state.agents.values() if not agent.subagent_of]
     if not yes:
         what = f"{', '.join(agent.name for agent in team)}; {count(len(state.requests), 'request')}"
-        _confirm(f"Session {state.id} ({what}) would be removed for good.", "Forget it?")
+        confirm(f"Session {state.id} ({what}) would be removed for good.", "Forget it?")
     with process.paused(home), open(home.lock, "a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -147,16 +90,6 @@ def forget(session: str, yes: bool) -> None:
     report({"session": state.id, "worktrees": kept}, f"Forgot session {state.id}.{text}")
 
 
-def _diff(client: Client, agent: str, request: int | None) -> Diff:
-    act = Act(agent=agent, request=request or 0, **client.caller())
-    return client.post("/agents/diff", act, Diff, repeatable=True)
-
-
-def _incomplete(found: Diff) -> str:
-    commands = count(found.unrecorded, "command")
-    return f"The changes of {commands} were not recorded. `orq daemon logs` says why."
-
-
 def _at_rest(home: Home, session: str) -> State:
     with closing(Reader(home.log)) as reader:
         state = State(find_session(reader, session, options.folder))
@@ -168,15 +101,3 @@ def _at_rest(home: Home, session: str) -> State:
     if busy and not state.damaged:
         raise Failure(f"{busy[0]} is busy. Wait for it, or `orq cancel {busy[0]}`.")
     return state
-
-
-def _confirm(facts: str, question: str) -> None:
-    if not can_ask():
-        raise Failure(f"{facts}\nNothing was changed. Confirm on a terminal, or pass --yes.", USAGE)
-    say(facts)
-    if WORDS.get((read_line(f"{question} [y/N]") or "").lower()) != "yes":
-        raise Failure("Nothing was changed.")
-
-
-def _listed(files: Iterable[FileView]) -> str:
-    return "\n".join(f"  {file.kind} {file.path}".replace("\n", "\\n") for file in files)

@@ -1,138 +1,207 @@
-"""`orq diff` and `orq undo`: what a request changed, and taking it back.
+"""`orq undo`: taking changes back, file by file, and bringing them back again.
 
-Undo works on the agent's own folder. Work that is still in a colleague's worktree stays there.
-Secret files stay as they are: no version of one is ever kept.
+It works on the agent's own folder. Work that is still in a colleague's worktree stays there.
+The event that an undo will log is on disk before its first file, so a crash loses none of it.
 """
 
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from events.home.files import replace_file
-from events.kinds import RequestStarted, ToolReturned
+from events.kinds import FilesChanged
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
-from projections.state.session import Agent, Request
-from projections.views.call import facts_of
-from projections.views.changes import Entry, brought_by, file_views, net
-from projections.wire.history import Diff, Undo
+from orchestrator.history.scope import Scope, names
+from projections.views.changes import file_views, net
+from projections.wire.history import Left, Undo, Undone, UndoPlan
 from tools.files.secrets import is_secret_file
 from tools.history import merge
-
-MAX_PATCH_CHARS = 8_000_000
-MAX_NAMES_TOLD = 50
+from tools.history.store import Store
 
 
-def request_of(agent: Agent, requests: dict[int, Request], number: int) -> Request:
-    request = requests.get(number) if number else agent.latest
-    if request and request.agent == agent.name:
-        return request
-    own = ", ".join(str(r.id) for r in requests.values() if r.agent == agent.name)
-    if not own:
-        raise BadInput(f"{agent.name} has had no request.")
-    raise BadInput(f"{agent.name} has no request {number}. Its requests are: {own}.")
+@dataclass
+class Steps:
+    wanted: list[Change]  # what can be applied, in order
+    result: tuple[Change, ...]  # what that does to the files as they are
+    left: dict[str, str]  # why each other path stays
+    redo: bool
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def observed(self) -> set[str]:
+        changing = {change.path for change in self.result}
+        return {c.path for c in self.wanted if c.observed and c.path in changing}
 
 
-def diff(past: Past, name: str, number: int) -> Diff:
-    request = past.session.requests[number]
-    folder = past.session.agents[name].profile.folder
-    work = _work(past, request)
-    own = net(work.pop(folder, []))
-    files, patch = file_views(own), _patch(past, own)
-    present = {change.path for change in own}
-    for entries in work.values():
-        chain = past.session.agents[entries[0].agent].chain
-        owner = next(agent.name for agent in reversed(chain) if agent.profile.branch)
-        if apart := [change for change in net(entries) if change.path not in present]:
-            files += file_views(apart, owner)
-            patch += f"# In the worktree of {owner}, not integrated\n{_patch(past, apart)}"
-    if len(patch) > MAX_PATCH_CHARS:
-        patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
-    undone = len({entry.seq for entry in _undos(past, request)}) % 2 == 1
-    return Diff(past.session.id, name, number, files, patch, undone, _unrecorded(past, request))
-
-
-def undo(past: Past, name: str, number: int, order: Undo) -> tuple[tuple[Change, ...], bool]:
-    """Returns what it did to the files, and whether that took back an earlier undo."""
-    past.refuse_if_damaged()
-    request = past.session.requests[number]
-    folder = past.session.agents[name].profile.folder
-    undos = _undos(past, request)
-    redo = len({entry.seq for entry in undos}) % 2 == 1
-    if redo:
-        changes = [entry.change for entry in undos if entry.seq == undos[-1].seq]
-    else:
-        changes = [
-            c for c in net(_work(past, request).get(folder, [])) if not is_secret_file(c.path)
-        ]
-    unsure = {change.path for change in changes if change.observed}.difference(order.confirmed)
-    if unsure and not order.yes:
-        raise Refused(
-            "These changes were seen during a command, and may be someone else's: "
-            f"{_names(sorted(unsure))}. Nothing was changed. To undo them too, pass --yes."
-        )
-    past.gather(changes)
-    intent = intent_file(past, number)
-    if intent.exists():
-        planned = msgspec.json.decode(intent.read_bytes(), type=tuple[Change, ...])
-        merge.apply(past.store, folder, planned)
-        return planned, redo
-
-    def write_down(planned: tuple[Change, ...]) -> None:
-        replace_file(intent, msgspec.json.encode(planned), sync=True)
-
-    return merge.apply(past.store, folder, merge.inverse(changes), write_down), redo
-
-
-def intent_file(past: Past, number: int) -> Path:
-    """Stands from an undo's first write until its event is logged, so a repeat finishes it."""
-    earlier = len(_undos(past, past.session.requests[number]))
-    return past.store.path / "tmp" / f"undo-{past.session.id}-{number}-{earlier}"
-
-
-def note(request: Request, changes: tuple[Change, ...], redo: bool) -> str:
-    did = "restored" if redo else "undid"
-    return (
-        f"[orq] The user {did} the changes made for the request {request.text[:100]!r}, in: "
-        f"{_names([change.path for change in changes])}. Read a file again before you edit it."
+def preview(scope: Scope, order: Undo) -> UndoPlan:
+    steps = _steps(scope, order)
+    observed = steps.observed
+    return UndoPlan(
+        scope.past.session.id,
+        scope.agent.name,
+        scope.request.id,
+        file_views(replace(change, observed=change.path in observed) for change in steps.result),
+        redo=steps.redo,
+        left=_left(steps),
+        unrecorded=0 if steps.redo else scope.unrecorded(),
+        earlier=scope.earlier and not scope.paths,
+        notes=steps.notes,
     )
 
 
-def _work(past: Past, request: Request) -> dict[str, list[Entry]]:
-    """By folder. A colleague's own undo counts, and the request's own does not."""
-    work: dict[str, list[Entry]] = {}
-    for entry in past.entries:
-        if brought_by(request, entry.request) and not (entry.undo and entry.request is request):
-            work.setdefault(past.folder_of(entry), []).append(entry)
-    return work
+def undo(scope: Scope, order: Undo) -> tuple[FilesChanged, Undone]:
+    """Changes the files, and returns the event to log, which may have no change."""
+    steps = _steps(scope, order)
+    _check_consent(steps, order)
+    past = scope.past
+
+    def event_of(result: tuple[Change, ...]) -> FilesChanged:
+        unchanged = {change.path for change in steps.wanted} - {change.path for change in result}
+        return FilesChanged(
+            "undo",
+            result,
+            scope.request.id,
+            earlier=tuple(request.id for request in scope.requests[:-1]),
+            unchanged=tuple(sorted(unchanged)),
+            redo=steps.redo,
+            agent=scope.agent.name,
+        )
+
+    def write_down(result: tuple[Change, ...]) -> None:
+        intent = msgspec.json.encode(event_of(result))
+        replace_file(intent_file(past, scope.request.id), intent, sync=True)
+
+    result = merge.apply(past.store, scope.folder, steps.wanted, write_down)
+    event, views = event_of(result), file_views(result)
+    who = past.session.id, event.agent, event.request
+    return event, Undone(*who, views, steps.redo, _left(steps), steps.notes)
 
 
-def _unrecorded(past: Past, request: Request) -> int:
-    serving, count = {}, 0
-    for event in past.events:
-        if isinstance(event, RequestStarted):
-            serving[event.agent] = past.session.requests.get(event.request)
-        elif isinstance(event, ToolReturned) and facts_of(event).unrecorded:
-            count += brought_by(request, serving.get(event.agent))
-    return count
+def intent_file(past: Past, request: int) -> Path:
+    """Its name counts the request's undos, so it is known to be done once one more is logged."""
+    earlier = len({e.seq for e in past.entries if e.undo and e.request.id == request})
+    return past.store.path / "tmp" / f"undo-{past.session.id}-{request}-{earlier}"
 
 
-def _undos(past: Past, request: Request) -> list[Entry]:
-    return [entry for entry in past.entries if entry.undo and entry.request is request]
+def intents(home: Path, session: str = "*") -> list[Path]:
+    return sorted(Store(home).path.glob(f"tmp/undo-{session}-*"))
 
 
-def _patch(past: Past, changes: list[Change]) -> str:
-    """A file that someone else edited in between appears once for each stretch."""
-    past.gather(changes)
-    patch = ""
-    while changes:
-        first = {change.path: change for change in reversed(changes)}
-        patch += merge.diff(past.store, list(first.values()))
-        changes = [change for change in changes if first[change.path] is not change]
-    return patch
+def session_of(intent: Path) -> str:
+    return intent.name.split("-")[1]
 
 
-def _names(paths: list[str]) -> str:
-    more = len(paths) - MAX_NAMES_TOLD
-    return ", ".join(paths[:MAX_NAMES_TOLD]) + (f" and {more} more" if more > 0 else "")
+def finish(past: Past, intent: Path) -> tuple[FilesChanged, list[str]] | None:
+    """The event of an undo that was cut short, and the paths that it can no longer restore."""
+    number = int(intent.name.split("-")[2])
+    if intent != intent_file(past, number):
+        return None
+    planned = msgspec.json.decode(intent.read_bytes(), type=FilesChanged | tuple[Change, ...])
+    if isinstance(planned, tuple):  # as the first release wrote it
+        planned = FilesChanged("undo", planned, number, agent=past.session.requests[number].agent)
+    folder = past.session.agents[planned.agent].profile.folder
+    _check_folder(folder)
+    merge.recover(folder, planned.changes)
+    left = merge.obstacles(past.store, folder, planned.changes)
+    changes = tuple(change for change in planned.changes if change.path not in left)
+    merge.apply(past.store, folder, changes)
+    return replace(planned, changes=changes), sorted(left)
+
+
+def note(past: Past, event: FilesChanged) -> str:
+    did = "restored" if event.redo else "undid"
+    text = past.session.requests[event.request].text
+    which = "all your requests" if event.earlier else f"the request {text[:100]!r}"
+    return (
+        f"[orq] The user {did} the changes made for {which}, in: "
+        f"{names([change.path for change in event.changes])}. Read a file again before you edit it."
+    )
+
+
+def _steps(scope: Scope, order: Undo) -> Steps:
+    """What is still to take back or, when nothing is, what was taken back."""
+    scope.past.refuse_if_damaged()
+    _check_folder(scope.folder)
+    if not order.redo:
+        steps = _taking_back(scope)
+        if steps.result or steps.left or not scope.undos():
+            return steps
+    return _checked(scope, merge.inverse(_undone(scope)), redo=True)
+
+
+def _taking_back(scope: Scope) -> Steps:
+    changes = net(scope.standing())
+    unnamed = {c.path for c in changes if c.background and not scope.names(c.path)}
+    secret = {c.path for c in changes if is_secret_file(c.path)}
+    only_copies = {c.path for c in changes if c.last_copy}
+    spared = unnamed | secret | only_copies
+    steps = _checked(scope, merge.inverse([c for c in changes if c.path not in spared]), redo=False)
+    steps.left |= dict.fromkeys(only_copies - unnamed, "This is the only copy that is left of")
+    if unnamed:
+        steps.notes.append(
+            "Left as they are, since they changed while only a background command ran, and may be "
+            f"your own edits: {names(sorted(unnamed))}. Name a file to undo it."
+        )
+    if secret:
+        steps.notes.append(f"Not undone, since they are secret files: {names(sorted(secret))}.")
+    return steps
+
+
+def _undone(scope: Scope) -> list[Change]:
+    ids = {request.id for request in scope.requests}
+    paths: dict[int, set[str]] = {}
+    events: dict[int, FilesChanged] = {}
+    for (_, path), event in scope.undos().items():
+        if not ids >= {event.request, *event.earlier}:
+            raise BadInput(
+                f"Request {scope.request.id} was undone together with others, so only "
+                f"`orq undo {scope.agent.name} --all --redo` brings it back."
+            )
+        events[event.seq] = event
+        paths.setdefault(event.seq, set()).add(path)
+    return [c for seq in sorted(events) for c in events[seq].changes if c.path in paths[seq]]
+
+
+def _checked(scope: Scope, changes: list[Change], *, redo: bool) -> Steps:
+    store = scope.past.store
+    scope.past.gather(changes)
+    left: dict[str, str] = {}
+    try:
+        result = merge.checked_plan(store, scope.folder, changes)
+    except merge.Conflict:
+        left = merge.obstacles(store, scope.folder, changes)
+        changes = [change for change in changes if change.path not in left]
+        result = merge.plan(store, scope.folder, changes)
+    return Steps(changes, result, left, redo)
+
+
+def _check_consent(steps: Steps, order: Undo) -> None:
+    if order.yes:
+        return
+    if blocked := sorted(steps.left.keys() - order.confirmed):
+        causes = dict.fromkeys(steps.left[path] for path in blocked)
+        facts = (f"{why}: {names([p for p in blocked if steps.left[p] == why])}" for why in causes)
+        rest = " To undo the other files, pass --yes." if steps.result else ""
+        raise Refused(f"{'. '.join(facts)}. Nothing was changed.{rest}")
+    if unsure := steps.observed.difference(order.confirmed):
+        raise Refused(
+            "These changes were seen during a command, and may be someone else's: "
+            f"{names(sorted(unsure))}. Nothing was changed. To undo them too, pass --yes."
+        )
+
+
+def _check_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        raise Refused(
+            f"{folder} no longer exists, so nothing was changed. If the project was moved, run "
+            "`orq relocate` in its new folder."
+        )
+
+
+def _left(steps: Steps) -> list[Left]:
+    return [Left(path, why) for path, why in sorted(steps.left.items())]

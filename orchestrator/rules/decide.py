@@ -83,6 +83,8 @@ def decide(session: Session, command: Command) -> Events:
             return team.note(session, agent, command)
         case e.AgentDismissed():
             return team.dismiss(session, agent, command)
+        case e.FolderMoved():
+            return iter([command])
         case e.AgentRecalled():
             return iter([command] if agent.dismissed else [])
         case e.MemoryCleared() | e.AgentMoved() if agent.queue:

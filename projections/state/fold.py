@@ -66,6 +66,8 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.AgentMoved():
             # A fork must not share the original's conversation in an outside program.
             agent.profile, agent.conversation, agent.in_flight = event.profile, "", False
+        case e.FolderMoved():
+            ownership.moved(session, event)
         case e.LineChanged():
             lines.record(session, event.line)
         case e.WorkSaved():

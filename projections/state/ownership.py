@@ -1,6 +1,8 @@
 """Who brought whom. Every agent but the first has one parent, for ever."""
 
-from events.kinds import AgentOpened, DelegationSpawned
+from msgspec.structs import replace
+
+from events.kinds import AgentOpened, DelegationSpawned, FolderMoved
 from projections.state import names
 from projections.state.session import Agent, Session
 
@@ -20,6 +22,16 @@ def spawned(session: Session, event: DelegationSpawned) -> None:
     else:
         parent.colleagues.append(agent)
         parent.queue[0].origin.colleagues += 1
+
+
+def moved(session: Session, event: FolderMoved) -> None:
+    if session.project == event.old:
+        session.project = event.new
+    for agent in session.agents.values():
+        folder = agent.profile.folder
+        if event.old in (folder, folder.rpartition("/")[0]):
+            folder = event.new + folder.removeprefix(event.old)
+            agent.profile = replace(agent.profile, folder=folder)
 
 
 def _add(session: Session, event: AgentOpened | DelegationSpawned, parent: Agent | None) -> Agent:

@@ -10,21 +10,58 @@ class FileView(Struct):
     kind: str  # created, changed or deleted
     observed: bool  # seen during a command in a shared folder: may be someone else's
     worktree: str = ""  # the isolated colleague that has it, if it was not integrated
+    added: int | None = None  # lines, in a diff; none for a binary file or one that was not kept
+    removed: int | None = None
+    undone: bool = False
+
+
+class Select(Act, kw_only=True):
+    """With no `request`: the last one that changed a file, or one of `paths`."""
+
+    paths: list[str] = []  # files or folders, from the caller's folder; none: every file
+    all: bool = False  # every request of the agent
+
+
+class Review(Select, kw_only=True):
+    stat: bool = False  # leave the patch out
 
 
 class Diff(Struct):
     session: str
     agent: str
-    request: int
+    request: int  # with `all`, the latest
     files: list[FileView]
     patch: str
-    undone: bool
+    undone: bool  # all of it
     unrecorded: int = 0  # commands whose changes are missing, as after a full disk
+    earlier: bool = False  # the latest request changed nothing, so this is an earlier one
 
 
-class Undo(Act, kw_only=True):
-    yes: bool = False  # also take back every observed change
-    confirmed: list[str] = []  # or only if these are all of them
+class Undo(Select, kw_only=True):
+    """With neither `request` nor `paths`, it never goes back past the latest request."""
+
+    yes: bool = False  # take back every observed change, and leave what cannot be restored
+    confirmed: list[str] = []  # or only if these are all the files of both kinds
+    redo: bool = False  # bring back what was undone, even if other files were not
+
+
+class Left(Struct):
+    """A file that an undo does not restore."""
+
+    path: str
+    why: str
+
+
+class UndoPlan(Struct):
+    session: str
+    agent: str
+    request: int
+    files: list[FileView]  # as the undo would change them
+    redo: bool
+    left: list[Left]
+    unrecorded: int
+    earlier: bool  # to undo it, name its `request`
+    notes: list[str] = []  # what stays outside the files, such as commits
 
 
 class Undone(Struct):
@@ -33,6 +70,8 @@ class Undone(Struct):
     request: int
     files: list[FileView]
     redone: bool  # what it took back was an undo
+    left: list[Left] = []
+    notes: list[str] = []
 
 
 class Fork(Caller, kw_only=True):

@@ -56,7 +56,8 @@ STREAM: Route[queries.StreamQuery, Any] = Route(
 QUESTIONS = Route("GET", "/questions", queries.QuestionsQuery, list[api.QuestionView])
 ANSWER = Route("POST", "/questions/{id}", api.Answering, api.Done)
 
-DIFF = Route("POST", "/agents/diff", api.Act, history.Diff, repeatable=True)
+DIFF = Route("POST", "/agents/diff", history.Review, history.Diff, repeatable=True)
+UNDO_PLAN = Route("POST", "/agents/undo/plan", history.Undo, history.UndoPlan, repeatable=True)
 UNDO = Route("POST", "/agents/undo", history.Undo, history.Undone)
 FORK = Route("POST", "/forks", history.Fork, history.Forked)
 

@@ -13,10 +13,13 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from events.codec import blob_id
 from events.values import Change
 from tools.files import atomic
 from tools.files.paths import Place
+from tools.files.secrets import is_secret_file
 from tools.files.status import stamp, status_inside
 from tools.git.layout import has_dot_git
 from tools.git.run import GitError
@@ -43,7 +46,9 @@ class Conflict(ToolError):
 
 def inverse(changes: Sequence[Change]) -> list[Change]:
     return [
-        Change(c.path, c.after, c.before, c.mode_after, c.mode_before, c.observed)
+        replace(
+            c, before=c.after, after=c.before, mode_before=c.mode_after, mode_after=c.mode_before
+        )
         for c in reversed(changes)
     ]
 
@@ -82,6 +87,13 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     return result
 
 
+def checked_plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:
+    """The same, and refuses what could not be written."""
+    result = plan(store, folder, changes)
+    _check_writable(store, folder, result)
+    return result
+
+
 def apply(
     store: Store,
     folder: str,
@@ -95,8 +107,7 @@ def apply(
     with store.locked(folder, "merge"), store.scratch() as versions:
         recover(folder, changes)
         stamps = {c.path: stamp(Path(folder, as_path(c.path))) for c in changes}
-        result = plan(store, folder, changes)
-        _check_writable(store, folder, result)
+        result = checked_plan(store, folder, changes)
         store.check_out({(c.after, c.after) for c in result if c.after}, versions)
         moved = [c.path for c in result if stamp(Path(folder, as_path(c.path))) != stamps[c.path]]
         if moved:
@@ -117,8 +128,7 @@ def obstacles(store: Store, folder: str, changes: Sequence[Change]) -> dict[str,
     found: dict[str, str] = {}
     while True:
         try:
-            rest = [change for change in changes if change.path not in found]
-            _check_writable(store, folder, plan(store, folder, rest))
+            checked_plan(store, folder, [c for c in changes if c.path not in found])
             return found
         except Conflict as conflict:
             found |= dict.fromkeys(conflict.paths, conflict.cause)
@@ -139,22 +149,30 @@ def recover(folder: str, changes: Sequence[Change]) -> None:
 
 def diff(store: Store, changes: Sequence[Change]) -> str:
     """A patch in git's format. Each path may appear once."""
-    shown = _kept(store, changes)
-    lost = sorted({change.path for change in changes} - {change.path for change in shown})
-    notes = "".join(f"{path} changed, but no copy was kept.\n" for path in lost)
-    return _compare(store, shown, "-p").decode(errors="replace") + notes
+    shown = _showable(store, changes)
+    patch = _compare(store, shown, "-p").decode(errors="replace")
+    paths = {change.path for change in shown}
+    for change in changes:
+        if change.path not in paths:
+            why = "it is secret" if _is_secret(change) else "no copy was kept"
+            patch += f"{change.path} changed, but {why}.\n"
+    return patch
 
 
 def line_counts(store: Store, changes: Sequence[Change]) -> dict[str, tuple[int, int]]:
     """The lines added and removed in each text file. Each path may appear once."""
-    lines = os.fsdecode(_compare(store, _kept(store, changes), "--numstat", "-z")).split("\0")
+    lines = os.fsdecode(_compare(store, _showable(store, changes), "--numstat", "-z")).split("\0")
     counts = (line.split("\t", 2) for line in lines if line[:1].isdigit())
     return {as_text(path): (int(added), int(removed)) for added, removed, path in counts}
 
 
-def _kept(store: Store, changes: Sequence[Change]) -> list[Change]:
+def _showable(store: Store, changes: Sequence[Change]) -> list[Change]:
     lost = store.missing(id for c in changes for id in (c.before, c.after))
-    return [c for c in changes if not lost & {c.before, c.after}]
+    return [c for c in changes if not (lost & {c.before, c.after} or _is_secret(c))]
+
+
+def _is_secret(change: Change) -> bool:
+    return change.secret or is_secret_file(change.path)
 
 
 def _compare(store: Store, changes: Sequence[Change], *form: str) -> bytes:

@@ -13,6 +13,7 @@ from events.log.reader import Reader
 from events.values import Change
 from orchestrator.history import undo as undoing
 from orchestrator.history.past import Past
+from orchestrator.history.scope import scope_of
 from projections.views.changes import Entry, net
 from projections.wire.history import Undo
 from tools.files import atomic
@@ -155,7 +156,7 @@ def test_a_secret_file_is_left_as_it_is_and_the_rest_is_undone(orq, model):
     sent = orq.submit("go", "Ana", yes=True)
     while orq.wait(sent)["status"] != "done":
         orq.answer("yes")
-    assert "changed .env" in orq.run("undo", "Ana", "--yes").stderr
+    assert "secret files: .env" in orq.run("undo", "Ana", "--yes").stderr
     assert list(files(orq.project)) == [".env"]
     assert Store(orq.home.folder).missing([blob_id(orq.read(".env").encode())])
 
@@ -174,7 +175,8 @@ def test_an_undo_that_died_before_its_event_is_finished_whole(orq, model, monkey
     monkeypatch.setattr(atomic, "remove", remove_and_die)
     with closing(Reader(orq.home.log)) as reader, pytest.raises(SystemExit):
         past = Past(reader, str(orq.home.folder), sent["session"])
-        undoing.undo(past, "Ana", 1, Undo(agent="Ana", folder=str(orq.project), env={}))
+        order = Undo(agent="Ana", folder=str(orq.project), env={})
+        undoing.undo(scope_of(past, "Ana", order), order)
     assert len(undo(orq)["files"]) == 2 and files(orq.project) == {}
     assert undo(orq)["redone"] and files(orq.project) == done
 

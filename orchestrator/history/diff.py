@@ -1,0 +1,65 @@
+"""`orq diff`: what requests changed, as a patch and as counts of lines."""
+
+from collections.abc import Iterator
+
+from events.values import Change
+from orchestrator.history.past import Past
+from orchestrator.history.scope import Scope
+from projections.views.changes import file_views, net
+from projections.wire.history import Diff, FileView
+from tools.history import merge
+
+MAX_PATCH_CHARS = 8_000_000
+
+
+def diff(scope: Scope, *, stat: bool) -> Diff:
+    past, work = scope.past, scope.work()
+    own = net(work.pop(scope.folder, []))
+    parts = [("", own)]
+    present = {change.path for change in own}
+    for entries in work.values():
+        chain = past.session.agents[entries[0].agent].chain
+        owner = next(agent.name for agent in reversed(chain) if agent.profile.branch)
+        if apart := [change for change in net(entries) if change.path not in present]:
+            parts.append((owner, apart))
+    files, patch = [], ""
+    for worktree, changes in parts:
+        past.gather(changes)
+        files += _counted(past, changes, worktree)
+        if stat:
+            continue
+        if worktree:
+            patch += f"# In the worktree of {worktree}, not integrated\n"
+        patch += "".join(merge.diff(past.store, layer) for layer in _layers(changes))
+    if len(patch) > MAX_PATCH_CHARS:
+        patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
+    undone = {path for _, path in scope.undos()} - {e.change.path for e in scope.standing()}
+    for file in files:
+        file.undone = not file.worktree and file.path in undone
+    return Diff(
+        past.session.id,
+        scope.agent.name,
+        scope.request.id,
+        files,
+        patch,
+        undone=bool(present) and present <= undone,
+        unrecorded=scope.unrecorded(),
+        earlier=scope.earlier,
+    )
+
+
+def _counted(past: Past, changes: list[Change], worktree: str) -> list[FileView]:
+    views = {view.path: view for view in file_views(changes, worktree)}
+    for layer in _layers(changes):
+        for path, (added, removed) in merge.line_counts(past.store, layer).items():
+            view = views[path]
+            view.added, view.removed = (view.added or 0) + added, (view.removed or 0) + removed
+    return list(views.values())
+
+
+def _layers(changes: list[Change]) -> Iterator[list[Change]]:
+    """A file that someone else edited in between appears once for each stretch."""
+    while changes:
+        first = {change.path: change for change in reversed(changes)}
+        yield list(first.values())
+        changes = [change for change in changes if first[change.path] is not change]
