@@ -32,6 +32,7 @@ class Context(Struct):
     deny: tuple[str, ...] = ()  # the request's deny rules
     sandbox: bool = True  # false: the user set `sandbox = "off"`
     writable: tuple[str, ...] = ()  # further folders that the user lets commands write
+    readable: tuple[str, ...] = ()  # and those that they may only read
     isolated: bool = False  # the folder is this agent's own worktree
     resumed: bool = False  # the call was logged by an earlier daemon
     max_output_bytes: int = 30_000  # less for a model with a small window

@@ -89,7 +89,10 @@ class Judge:
             "job": "check",
             "env": self.client.caller()["env"],
             "sandbox": self.settings["sandbox"] == "on",
-            **{name: self.settings[name] for name in ("pass_env", "pass_files", "writable")},
+            **{
+                name: self.settings[name]
+                for name in ("pass_env", "pass_files", "writable", "readable")
+            },
         }
         command = module_command("tools.sandbox.confine", str(stand_ins))
         done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)

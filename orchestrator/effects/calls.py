@@ -77,6 +77,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         deny=request.terms.deny if not agent.is_users_command(call) else (),
         sandbox=settings.sandbox == "on",
         writable=settings.writable,
+        readable=settings.readable,
         isolated=agent.profile.folder != session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),

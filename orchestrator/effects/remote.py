@@ -50,7 +50,13 @@ def relayed(
     def call(context: Context, plan: Plan | None = None) -> Call:
         if holds_secret(arguments, context.secrets):
             raise ToolError("The call holds one of the user's secrets, which no worker may get.")
-        unsent: dict[str, Any] = {"env": {}, "secrets": (), "pass_env": (), "writable": ()}
+        unsent: dict[str, Any] = {
+            "env": {},
+            "secrets": (),
+            "pass_env": (),
+            "writable": (),
+            "readable": (),
+        }
         if catalog.TOOLS[name].kind != "change":  # they grow with the session
             unsent |= {"seen": context.seen if catalog.TOOLS[name].paths else {}, "writers": {}}
         return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)

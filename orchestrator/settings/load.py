@@ -43,8 +43,8 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
         *variable_layers(env, warnings),
         ("flag", checked(flags, "A flag is wrong")),
     )
-    if "writable" in values:
-        values["writable"] = [_absolute(folder, project, env) for folder in values["writable"]]
+    for name in values.keys() & {"writable", "readable"}:
+        values[name] = [_absolute(folder, project, env) for folder in values[name]]
     settings = settings_of(values)
     users_types = types_in(f"{home.folder}/agents", warnings)
     types = (*repository.claude_types, *users_types, *repository.own_types)

@@ -167,6 +167,7 @@ class Settings(Section):
     check: str = setting("", "A command that decides whether a request succeeded.")
     sandbox: Literal["on", "off"] = setting("on", "off runs commands outside the OS sandbox.")
     writable: Texts = setting((), "Folders outside the project that commands may write.")
+    readable: Texts = setting((), "Files and folders outside the project that commands may read.")
     pass_env: Texts = setting((), "Variables with keys or tokens that commands may have.")
     pass_files: Texts = setting((), "Patterns of secret files that commands may read.")
     notify: str = setting("", "A command that runs when a request ends or a question waits.")

@@ -32,7 +32,7 @@ LIMITS = {"max_turns", "budget", "max_tokens", "timeout", "team.depth", "team.co
 STRICTEST = {
     "yes": False,
     "sandbox": "on",
-    **dict.fromkeys(("allow", "writable", "pass_env", "pass_files"), ()),
+    **dict.fromkeys(("allow", "writable", "readable", "pass_env", "pass_files"), ()),
 }
 # What a limit of 0 stands for.
 UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": UNPRICED_MAX_TOKENS}

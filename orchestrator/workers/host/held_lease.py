@@ -111,5 +111,6 @@ class HeldLease:
             secrets=self.transport.secrets,
             sandbox=sent.sandbox or self.settings.sandbox == "on",
             writable=self.settings.writable,
+            readable=self.settings.readable,
             isolated=True,
         )
