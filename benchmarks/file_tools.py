@@ -11,6 +11,7 @@ from pathlib import Path
 
 from events.values import Plan
 from tools import buscar, leer, pipeline
+from tools.files.listing import ripgrep
 from tools.tool import Context
 
 SECRETS = ("FAKE-KEY-123456", "FAKE-TOKEN-654321")
@@ -63,7 +64,7 @@ async def wide_search(folder, files=50_000, rounds=7):
             start = time.perf_counter()
             await call(buscar.TOOL, folder, patron=pattern)
             middle = time.perf_counter()
-            subprocess.run([buscar.ripgrep(), "-n", pattern, "."], cwd=folder, capture_output=True)
+            subprocess.run([ripgrep(), "-n", pattern, "."], cwd=folder, capture_output=True)
             ours.append(middle - start)
             alone.append(time.perf_counter() - middle)
         mine, theirs = statistics.median(ours), statistics.median(alone)

@@ -152,6 +152,8 @@ def _names_guard(pattern: str, need: Need) -> bool:
         case "discard":  # the last spelling is the plain one: git SUBCOMMAND ...
             plain = (need.subject, *need.aliases)[-1].split()
             return set(plain[1:2]) <= set(re.split(r"[\s*:'\"]+", pattern))
+        case "unkept":
+            return bool(re.match(r"/[^*/]", pattern))
         case "program" | "outside":
             return bool(pattern.strip("*: "))
 

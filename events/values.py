@@ -32,7 +32,7 @@ Part = Literal[
 ]
 Loss = Literal["remade", "overwritten", "no_room", "unreadable"]
 # What `--yes` does not cover.
-Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside"]
+Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside", "unkept"]
 
 
 class Value(Struct, frozen=True, omit_defaults=True):

@@ -26,7 +26,7 @@ from orchestrator.settings.load import Setup, load
 from orchestrator.settings.saved import saved_rules
 from orchestrator.telemetry import switch as otel
 from projections.wire.settings import Finding, Health
-from tools.buscar import ripgrep
+from tools.files.listing import ripgrep
 from tools.files.secrets import mask, secret_values
 from tools.git import run as git
 from tools.sandbox import bwrap

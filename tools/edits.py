@@ -1,4 +1,4 @@
-"""What `editar` and `escribir` share: an edit starts from what its agent saw, and lands once."""
+"""What `editar` and `escribir` share: an edit is planned on one version, and lands once."""
 
 import asyncio
 import threading
@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from events.codec import blob_id
 from events.values import Change, Facts, Plan
-from tools.files import atomic, paths
-from tools.files.preview import line_counts, unified_diff
+from tools.files import atomic, paths, syntax
+from tools.files.preview import changed_lines, line_counts, unified_diff
 from tools.files.secrets import MASK, holds_secret, mask
 from tools.files.seen import Seen
 from tools.files.text import encoding_of, plain, readable
@@ -30,13 +30,23 @@ class Edit(Arguments):
 E = TypeVar("E", bound=Edit)
 # From a call and the file's text (None if there is no file), to its new text.
 Rewrite = Callable[[E, str | None, paths.Place, Context], str]
+# Refuses a file that this agent may not rewrite. It runs before any look at the text.
+Admit = Callable[[atomic.Version, paths.Place, Context], None]
+
+
+def require_read(old: atomic.Version, place: paths.Place, context: Context) -> None:
+    seen = Seen.of(place.path, context).version
+    if old.id and not seen:
+        raise ToolError(f"{place.path} exists and you have not read it. Read it first.")
+    if old.id and old.id != seen:
+        raise _changed(place, old, context)
 
 
 def edit_tool(
-    name: str, description: str, arguments: type[E], rewrite: Rewrite[E]
+    name: str, description: str, arguments: type[E], admit: Admit, rewrite: Rewrite[E]
 ) -> Tool[E, Context]:
     async def inspect(call: E, context: Context) -> Plan:
-        return await asyncio.to_thread(_plan, name, call, rewrite, context)
+        return await asyncio.to_thread(_plan, name, call, admit, rewrite, context)
 
     async def run(call: E, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
         return await asyncio.to_thread(_land, call, rewrite, plan, context)
@@ -46,15 +56,10 @@ def edit_tool(
     )
 
 
-def _plan(tool: str, call: E, rewrite: Rewrite[E], context: Context) -> Plan:
+def _plan(tool: str, call: E, admit: Admit, rewrite: Rewrite[E], context: Context) -> Plan:
     place = paths.resolve_for_writing(call.ruta, context)
     old = atomic.read(place)
-    seen = Seen.of(place.path, context).version
-    # This comes before any look at the text, so that no refusal tells of an unread file.
-    if old.id and not seen:
-        raise ToolError(f"{place.path} exists and you have not read it. Read it first.")
-    if old.id and old.id != seen:
-        raise _changed(place, old, context)
+    admit(old, place, context)
     before, after, data = _rewritten(call, rewrite, old, place, context)
     mode = old.status.st_mode if old.status else NEW_FILE_MODE
     return Plan(
@@ -80,21 +85,31 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
             before, after, data = _rewritten(call, rewrite, old, place, context)
             texts = before, after
             bodies.append(data)
-            if not place.secret:
+            if not (place.secret or place.mount):
                 _keep_for_undo(old, data, context)
             if not atomic.write(place, old, data, context.job):
                 raise _changed(place, atomic.read(place), context)
-    known = Seen.of(place.path, context) if change.before else Seen("")
-    seen = {place.path: str(known.after_editing(change.after))}
+    known = Seen.of(place.path, context).after_editing(change.before, change.after)
+    seen = {place.path: str(known)}
     if change.before == change.after:
         return Outcome(f"{place.path} already had that content.", seen=seen)
     return Outcome(
-        f"{'Changed' if change.before else 'Created'} {place.path}.",
+        _report(place, change, None if place.secret else texts),
         seen=seen,
-        changes=(change,),
-        bodies=[] if place.secret else bodies,
+        changes=() if place.mount else (change,),  # undo and diff know only the agent's folder
+        bodies=[] if place.secret or place.mount else bodies,
         facts=_facts(place, *texts, context) if texts and not place.secret else None,
     )
+
+
+def _report(place: paths.Place, change: Change, texts: tuple[str, str] | None) -> str:
+    said = f"{'Changed' if change.before else 'Created'} {place.path}"
+    if not texts:
+        return f"{said}."
+    if change.before:
+        said += f", {changed_lines(*texts)}"
+    broken = syntax.breakage(place.name, *map(readable, texts))
+    return f"{said}. {broken}" if broken else f"{said}."
 
 
 def _facts(place: paths.Place, before: str, after: str, context: Context) -> Facts:

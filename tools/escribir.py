@@ -1,6 +1,6 @@
 """`escribir`: creates or replaces a file. One that exists keeps its encoding and line ends."""
 
-from tools.edits import Edit, edit_tool
+from tools.edits import Edit, edit_tool, require_read
 from tools.files.paths import Place
 from tools.files.seen import WHOLE, Seen
 from tools.files.text import plain, splice
@@ -26,5 +26,6 @@ TOOL: Tool[Escribir, Context] = edit_tool(
     "escribir",
     "Create a file and its folders, or replace a whole file you have read.",
     Escribir,
+    require_read,
     rewrite,
 )

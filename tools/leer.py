@@ -6,11 +6,12 @@ import os
 import stat
 from collections.abc import Iterator
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from events.codec import blob_id
 from events.values import Facts, Plan
-from tools.files import paths
+from tools.files import listing, paths
 from tools.files.images import is_image, show_image
 from tools.files.pages import Page, page, page_of_chunks
 from tools.files.seen import Seen
@@ -42,7 +43,7 @@ async def run(call: Leer, plan: Plan, context: Context, stop: asyncio.Event) -> 
     try:
         return await asyncio.to_thread(_read, place, call, context, stop)
     except (FileNotFoundError, NotADirectoryError):
-        raise paths.missing(place) from None
+        raise await asyncio.to_thread(listing.missing, place, context) from None
 
 
 def _cached(place: paths.Place) -> bytes | None:
@@ -100,7 +101,8 @@ def _show_folder(descriptor: int, call: Leer, context: Context) -> Outcome:
         names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
     if not names:
         return Outcome("(empty folder)")
-    return Outcome(page(readable("\n".join(names)), call.first, call.lineas, context).text)
+    unnumbered = replace(context, numbered=False)
+    return Outcome(page(readable("\n".join(names)), call.first, call.lineas, unnumbered).text)
 
 
 def _chunks(file: io.BufferedReader, path: str, stop: asyncio.Event) -> Iterator[str]:
@@ -120,7 +122,7 @@ def _chunks(file: io.BufferedReader, path: str, stop: asyncio.Event) -> Iterator
 TOOL: Tool[Leer, Context] = Tool(
     name="leer",
     kind="read",
-    description="Read a file or image, or list a folder. Paths start at the project root.",
+    description="Read a file or image, or list a folder.",
     arguments=Leer,
     inspect=nothing_more,
     run=run,

@@ -38,6 +38,7 @@ class Context(Struct):
     max_output_bytes: int = 30_000  # less for a model with a small window
     agent: str = ""  # `SESSION-NAME`, whose /tmp a command has. Empty: one that ends with it
     path_tools: PathTools = PathTools()  # how `deny` is read
+    numbered: bool = False  # `leer` numbers the lines, for one who cites them and edits none
 
     def denied(self, access: Access) -> DeniedPaths:
         return denied_paths(self.deny, access, self.path_tools)

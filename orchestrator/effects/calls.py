@@ -64,6 +64,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
     request = agent.queue[0]
     sender = await work.engine.senders.get(request.terms.sender)
     settings = sender.settings
+    owner = agent.parent if agent.subagent_of and agent.parent else agent  # of the temporary folder
     return sender, Context(
         folder=agent.profile.folder,
         home=str(work.engine.home.folder),
@@ -81,7 +82,8 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         isolated=agent.profile.folder != session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
-        agent=f"{session.id}-{agent.name}",
+        agent=f"{session.id}-{owner.name}",
+        numbered=bool(agent.subagent_of),
         path_tools=request.terms.path_tools,
     )
 

@@ -10,6 +10,7 @@ WHY = {
     "network": "it needs the network",
     "program": "it starts an outside program",
     "discard": "it can discard work",
+    "unkept": "undo does not cover that folder",
     "unsandboxed": "there is no OS sandbox here",
     "outside": "it runs outside the sandbox",
 }

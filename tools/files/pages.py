@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from tools.files.secrets import mask, mask_head
+from tools.files.secrets import MASK, mask, mask_head
 from tools.files.seen import WHOLE
 from tools.files.text import plain, readable
 from tools.tool import Context, ToolError
 
 NOTE_BYTES = 250
+NUMBER_BYTES = 10  # at most, before a line
 
 
 class Page(NamedTuple):
@@ -23,7 +24,7 @@ def page(text: str, first: int, count: int | None, context: Context) -> Page:
     """A page of a text that is all in memory."""
     total = text.count("\n") + (not text.endswith("\n"))
     if first == 1 and count is None and len(text) <= context.max_output_bytes:
-        whole = _show(text, context)
+        whole = _show(text, 1, context)
         if len(whole.encode()) <= context.max_output_bytes:
             return Page(whole, lines=total)
     return page_of_chunks((text,), first, count, context, f" of {total}")
@@ -39,6 +40,8 @@ def page_of_chunks(
     for line in islice(io.StringIO(window, newline="\n"), min(count or room, room)):
         shown = mask(readable(line), context.secrets)
         left -= max(len(line), len(shown.encode()))
+        if context.numbered:
+            left -= NUMBER_BYTES
         if left < 0:
             break
         taken, lines = taken + len(line), lines + 1
@@ -49,7 +52,7 @@ def page_of_chunks(
             f"and was cut here. The next line is desde={first + 1}.]",
             first - 1,
         )
-    shown = _show(window[:taken], context)
+    shown = _show(window[:taken], first, context)
     if taken == len(window):
         return Page(shown, lines=lines)
     last = first + lines - 1
@@ -77,7 +80,13 @@ def _window(chunks: Iterable[str], first: int, size: int) -> str:
     return window
 
 
-def _show(text: str, context: Context) -> str:
+def _show(text: str, first: int, context: Context) -> str:
     shown = readable(text)
     note = "" if shown == text else "\n[The file is not UTF-8: \ufffd stands for its other bytes.]"
-    return mask(plain(shown), context.secrets) + note
+    if not context.numbered:
+        return mask(plain(shown), context.secrets) + note
+    shown = plain(shown)
+    for secret in context.secrets:  # a secret's lines still count
+        shown = shown.replace(secret, MASK + "\n" * secret.count("\n"))
+    lines = enumerate(io.StringIO(shown, newline="\n"), first)
+    return "".join(f"{number}\t{line}" for number, line in lines) + note

@@ -7,6 +7,7 @@ from bisect import bisect_left
 
 MAX_COMPARED_LINES = 1_000  # of each side
 CONTEXT_LINES = 3
+MAX_RANGES = 10
 MAX_COUNTED_PAIRS = 10**9  # of lines; about 0.1 s
 
 _HUNK_START = re.compile(r"(?<=[-+])\d+")
@@ -33,6 +34,30 @@ def line_counts(old: str, new: str) -> tuple[int, int] | tuple[None, None]:
         return None, None
     kept = LCSseq.similarity(before, after)
     return len(after) - kept, len(before) - kept
+
+
+def changed_lines(old: str, new: str) -> str:
+    """Where the new text differs, as `line 3` or `lines 3-5, 9`. A removal is where it was."""
+    from rapidfuzz.distance import Indel
+
+    skipped, old, new = _differing(old, new)
+    before, after = (io.StringIO(text, newline="\n").readlines() for text in (old, new))
+    ranges = [[1, len(after)]]
+    if max(len(before), len(after)) <= 10 * MAX_COMPARED_LINES:
+        ranges = []
+        for step in Indel.opcodes(before, after):
+            if step.tag == "equal":
+                continue
+            first = min(step.dest_start + 1, max(len(after), 1))
+            if ranges and first <= ranges[-1][1] + 1:
+                ranges[-1][1] = max(ranges[-1][1], step.dest_end)
+            else:
+                ranges.append([first, max(step.dest_end, first)])
+    named = [f"{a + skipped}-{b + skipped}" if b > a else str(a + skipped) for a, b in ranges]
+    if len(named) > MAX_RANGES:
+        named[MAX_RANGES:] = [f"and {len(named) - MAX_RANGES} more places"]
+    one = len(named) == 1 and named[0].isdecimal()
+    return f"{'line' if one else 'lines'} {', '.join(named)}"
 
 
 def _differing(old: str, new: str) -> tuple[int, str, str]:

@@ -22,8 +22,9 @@ class Seen(NamedTuple):
         known = self.lines if version == self.version else 0
         return Seen(version, max(known, last) if first <= known + 1 else known)
 
-    def after_editing(self, version: str) -> "Seen":
-        return Seen(version, WHOLE if self.lines == WHOLE else 0)
+    def after_editing(self, before: str, after: str) -> "Seen":
+        knew_all = not before or self == Seen(before)
+        return Seen(after, WHOLE if knew_all else 0)
 
     def __str__(self) -> str:
         return self.version if self.lines == WHOLE else f"{self.version}:{self.lines}"

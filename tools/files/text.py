@@ -4,6 +4,7 @@ An edit changes no byte outside its match. Bytes that are not UTF-8 pass through
 """
 
 import codecs
+import re
 from bisect import bisect_right
 from collections import defaultdict, deque
 
@@ -75,6 +76,22 @@ def splice(text: str, start: int, end: int, new: str) -> str:
     near = text[start:line_end] if line_end else text[max(0, text.rfind("\n", 0, start) - 1) :]
     usual = "\r\n" if near.count("\r\n") * 2 >= near.count("\n") else "\n"
     return text[:start] + _end_lines(new, text[start:end], usual) + text[end:]
+
+
+def splice_all(text: str, old: str, new: str) -> str:
+    """Replaces every `old` of `plain(text)`."""
+    shown = plain(text)
+    if shown.count(old) == 1:
+        start = shown.find(old)
+        return splice(text, start, start + len(old), new)
+    splice(text, 0, 0, new)  # refuses what the encoding cannot hold
+    if "\r\n" not in text:
+        return text.replace(old, new)
+    usual = "\r\n" if text.count("\r\n") * 2 >= text.count("\n") else "\n"
+    pattern = r"\r?\n".join(map(re.escape, old.split("\n")))
+    if old.endswith("\r"):
+        pattern += r"(?!\n)"
+    return re.sub(pattern, lambda match: _end_lines(new, match[0], usual), text)
 
 
 def _offset(text: str, offset: int) -> int:

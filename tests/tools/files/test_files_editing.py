@@ -110,8 +110,12 @@ def test_symbolic_and_hard_links_stay(agent):
     [
         ("x=1\ny=0\nx=1\n", "x=1", "2 matches in f, at lines 1 and 3"),
         ("x=1\ny=0\nx=1\n", "y = 0", "nearest is line 2:\ny=0"),
-        ("def f():\n\treturn 1\n", "def f():\n    return 1", "nearest is line 2:\n\treturn 1"),
-        ("a=1 \nb=2\n", "a=1\nb=2", "nearest is line 1:\na=1 "),
+        (
+            "def f():\n\treturn 1\n",
+            "def f():\n    return 1",
+            "Line 2 is indented with 1 tab, and viejo",
+        ),
+        ("a=1 \nb=2\n", "a=1\nb=2", "Line 1 ends with 1 space"),
         ("a\rb\r", "a\nb", "end in CR alone"),
         ("x=1\n", "", "viejo is empty"),
         ("aaa", "aa", "2 matches"),
@@ -127,11 +131,11 @@ def test_anything_but_one_exact_match_is_an_error_that_says_so(agent, text, old,
     assert file.read_bytes() == text.encode()
 
 
-def test_a_file_never_read_is_refused_with_no_word_of_its_content(agent):
-    file = agent.put("f", "hidden=1\n")
-    refusal = "Error (function): f exists and you have not read it. Read it first."
-    assert agent.call("editar", ruta="f", viejo="hidden=2", nuevo="x").text == refusal
-    assert agent.call("escribir", ruta="f", contenido="x").text == refusal
+def test_a_secret_file_never_read_is_refused_with_no_word_of_its_content(agent):
+    file = agent.put(".env", "hidden=1\n")
+    refusal = "Error (function): .env exists and you have not read it. Read it first."
+    assert agent.call("editar", ruta=".env", viejo="hidden=2", nuevo="x").text == refusal
+    assert agent.call("escribir", ruta=".env", contenido="x").text == refusal
     assert file.read_text() == "hidden=1\n"
 
 
@@ -290,4 +294,4 @@ def test_a_file_is_replaced_only_once_all_of_it_was_read(tmp_path, lines):
     for first in range(1, lines, 50):
         agent.call("leer", ruta="f", desde=first, lineas=50)
     agent.call("leer", ruta="f", lineas=1)
-    assert (refusal(), file.read_text()) == ("Changed f.", "short")
+    assert (refusal(), file.read_text()) == ("Changed f, line 1.", "short")

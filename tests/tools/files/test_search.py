@@ -8,6 +8,7 @@ from file_agent import KEY, FileAgent
 
 from orchestrator.rules.permissions import judge
 from tools import buscar
+from tools.files import listing
 
 NONE = "No matches"
 
@@ -86,7 +87,7 @@ def test_a_pattern_is_never_an_option_and_a_bad_one_is_explained(agent):
 def test_many_matches_and_long_lines_are_cut_and_say_so(agent):
     agent.put("many", "y\n" * 100_000)
     agent.put("min.js", "x" * 290 + KEY + "x" * 5_000_000)
-    assert search(agent, "y").endswith("200 of 2000 or more matches. Narrow patron or ruta.]")
+    assert search(agent, "y").endswith("200 of 2000 or more matches. Narrow patron, ruta or glob.]")
     assert search(agent, "x") == f"min.js:1: {'x' * 290} [line cut]"
 
 
@@ -110,5 +111,5 @@ def test_a_search_ends_when_stopped_or_out_of_time(agent, monkeypatch):
     stop.set()
     with pytest.raises(Exception, match="Interrupted"):
         asyncio.run(buscar.run(buscar.Buscar(patron="x"), plan, agent.context, stop))
-    monkeypatch.setattr(buscar, "MAX_SECONDS", -1)
+    monkeypatch.setattr(listing, "MAX_SECONDS", -1)
     assert "narrower ruta" in search(agent, "x")
