@@ -10,7 +10,7 @@ from events.values import Facts, Plan
 from tools.files.secrets import ordered
 from tools.history import snapshots
 from tools.jobs.env import environment, sandboxed
-from tools.jobs.job import Job, Order, Result
+from tools.jobs.job import Job, Openings, Order, Place, Result
 from tools.sandbox import bwrap
 from tools.sandbox.git import credentials
 from tools.sandbox.policy import denies_changes, policy_for
@@ -84,22 +84,23 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
     if not (bash := bwrap.program("bash")):
         raise ToolError("The command was not run: bash is not installed.")
     job.create()
-    argv = [bash, "--norc", "-c", "--", call.comando, "bash"]
-    order = Order(argv, context.folder, call.segundos, writes=not plan.read_only)
+    order = Order(line=call.comando, seconds=call.segundos, writes=not plan.read_only)
+    place, openings = Place([bash], context.folder), None
     if _confined(context):
         (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
         reach = reach_of(call.comando, context)
         policy = policy_for(context, writes=_writes(plan, context), network=call.red, reach=reach)
         box = bwrap.build(context, policy, scratch)
         env = sandboxed(context, box.git_settings)
-        order.argv = [bwrap.program("bwrap"), *argv]
-        order.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
-        order.watched, order.shares_network = box.watched, call.red
+        place.argv = [bwrap.program("bwrap"), bash]
+        place.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
+        order.watched = box.watched
+        openings = None if call.red else Openings([], [], "")
     elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
         raise ToolError(f"The command was not run: {bwrap.problem()}")
     else:
-        order.env = environment(context)
-    job.start(order, before)
+        place.env = environment(context)
+    job.start(order, place, before, context.agent, openings)
 
 
 def _collect(

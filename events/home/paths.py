@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 MAX_SOCKET_PATH_BYTES = 100
@@ -36,17 +36,21 @@ class Home:
         digest = sha256(os.fsencode(project)).hexdigest()[:12]
         return self.folder / "projects" / f"{Path(project).name}-{digest}"
 
-    @contextmanager
-    def socket_address(self) -> Iterator[str]:
-        """A name for the socket that fits the kernel's limit, however deep the folder is."""
-        if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH_BYTES:
-            yield str(self.socket)
-            return
-        folder = os.open(self.folder, os.O_RDONLY)
-        try:
-            yield f"/proc/self/fd/{folder}/{self.socket.name}"
-        finally:
-            os.close(folder)
+    def socket_address(self) -> AbstractContextManager[str]:
+        return short_address(self.socket)
+
+
+@contextmanager
+def short_address(socket: Path) -> Iterator[str]:
+    """A name for a socket that fits the kernel's limit, however deep its folder is."""
+    if len(os.fsencode(socket)) <= MAX_SOCKET_PATH_BYTES:
+        yield str(socket)
+        return
+    folder = os.open(socket.parent, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{folder}/{socket.name}"
+    finally:
+        os.close(folder)
 
 
 def project_of(folder: str | Path) -> str:

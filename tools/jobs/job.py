@@ -1,7 +1,7 @@
 """A job is one command's folder. Its wrapper outlives the daemon, which only reads what is there.
 
-No process id is kept. The wrapper holds two named pipes open: `alive`, whose end of file says that
-it is gone, and `stop`, on which it is told to end the command.
+The wrapper holds two named pipes open: `alive`, whose end of file says that it is gone, and `stop`,
+on which it is told to end the command.
 """
 
 import asyncio
@@ -9,57 +9,82 @@ import marshal
 import os
 import select
 import shutil
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from tools.jobs import launch
+from tools.jobs.launcher.wrapper import KEPT_BYTES
 from tools.tool import ToolError
 
 END_SECONDS = 10  # how long a stop or a sweep waits for a wrapper
 UNUSED_TMP_SECONDS = 7 * 86_400
+# macOS tells neither kqueue nor poll that a named pipe's last writer has gone: it must be asked.
+LOOK_SECONDS = 0.25 if sys.platform == "linux" else 0.02
 
-_WRAPPER = str(Path(__file__).with_name("wrapper.py"))
 
+class Place(Struct):
+    """Where a command runs. It holds the environment, so it never touches the disk."""
 
-class Order(Struct):
-    """What the wrapper is told. It holds the environment, so it never touches the disk."""
-
-    argv: list[str]
+    argv: list[str]  # up to bash
     folder: str
-    seconds: float
-    writes: bool
     env: dict[str, str] = {}
     options: list[str] = []  # bubblewrap's
-    shares_network: bool = False
+
+
+class Openings(Struct):
+    """What an agent's own network reaches of the host's."""
+
+    hosts: list[str]
+    ports: list[int]
+    refusals: str  # the file to which refused hosts are added
+
+
+class Order(Struct, kw_only=True):
+    """What the wrapper is told."""
+
+    line: str
+    seconds: float
+    writes: bool
+    background: bool = False
+    watch_pipes: bool = False
     watched: dict[str, str] = {}  # path: the link that it is, or "" if it must not appear
 
 
 class Result(Struct):
-    ending: str  # exited, timeout, interrupted, stopped (with the daemon), unready or unknown
+    ending: str  # exited, timeout, unready, unknown, running, or the reason given to `end`
     exit: int
     head: bytes
     tail: bytes
     size: int  # bytes printed
     set_aside: list[str]
+    left: list[str] = []  # the names of processes that it left behind, which were ended
+    piped_exit: int | None = None  # the last failure that a pipe hid
 
 
 class Job:
     """Methods that are not coroutines may block."""
 
-    def __init__(self, home: str, name: str) -> None:
+    def __init__(self, home: str, name: str, background: bool = False) -> None:
         if name in ("", ".", "..") or "/" in name:
             raise ValueError(f"{name!r} cannot name a job")
-        self.folder = Path(home, "jobs", name)
+        self.home = home
+        self.folder = Path(home, "background" if background else "jobs", name)
 
     @property
     def started(self) -> bool:
         return (self.folder / "started").exists()
+
+    @property
+    def running(self) -> bool:
+        with self._while_alive() as alive:
+            return alive is not None
 
     def create(self) -> None:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -68,48 +93,64 @@ class Job:
             with suppress(FileExistsError):
                 os.mkfifo(self.folder / pipe, 0o600)
 
-    def start(self, order: Order, before: str) -> None:
-        """Returns once the wrapper is detached. Of several wrappers, one runs the command."""
+    def start(
+        self, order: Order, place: Place, before: str, agent: str, openings: Openings | None
+    ) -> bool:
+        """Returns once a wrapper has the order. Of several wrappers, one runs the command.
+
+        With `openings` it is to join the agent's network. Returns whether it did.
+        """
         (self.folder / "before").write_text(before)
+        own_files = str(self.folder)
+        request = {
+            "job": own_files,
+            "agent": agent or self.folder.name,
+            "order": asdict(order),
+            "place": asdict(place),
+            "openings": openings and asdict(openings),
+            "spare": bool(agent and openings) and own_files not in "\0".join(place.options),
+        }
+        bwrap = place.argv[0] if place.options else ""
         with self._pipe("stop", os.O_RDWR) as stop, self._pipe("alive", os.O_RDWR) as alive:
-            python = os.path.realpath(sys.executable)
-            launch = subprocess.run(
-                [python, "-I", "-S", "-X", "utf8", _WRAPPER, self.folder, str(stop), str(alive)],
-                input=marshal.dumps(asdict(order)),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=(stop, alive),
-                start_new_session=True,
-                env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
-            )
-        if launch.returncode:
-            cause = launch.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ToolError(f"The command was not run: {cause}")
+            reply = launch.ask(self.home, bwrap, request, (stop, alive, launch.lifeline()))
+        if problem := reply.get("problem"):
+            raise ToolError(f"The command was not run: {problem}.")
+        return bool(reply["own_network"])
 
     def end(self, reason: str) -> None:
         with suppress(OSError), self._pipe("stop", os.O_WRONLY) as stop:
             os.write(stop, f"{reason} ".encode())
 
-    async def wait(self, stop: asyncio.Event) -> None:
+    async def wait(
+        self, stop: asyncio.Event | None = None, meanwhile: Callable[[], None] | None = None
+    ) -> None:
         """Returns when no wrapper is alive. Cancelling it leaves the command running."""
         with self._while_alive() as alive:
             if alive is None:
                 return
             loop, gone = asyncio.get_running_loop(), asyncio.Event()
             loop.add_reader(alive, gone.set)
-            stopper = asyncio.create_task(self._end_on(stop))
+            stopper = stop and asyncio.create_task(self._end_on(stop))
             try:
-                await gone.wait()
+                while not gone.is_set() and _has_writer(alive):
+                    try:
+                        async with asyncio.timeout(LOOK_SECONDS):
+                            await gone.wait()
+                    except TimeoutError:
+                        if meanwhile:
+                            meanwhile()
             finally:
-                stopper.cancel()
+                if stopper:
+                    stopper.cancel()
                 loop.remove_reader(alive)
 
     def join(self) -> None:
+        deadline = time.monotonic() + END_SECONDS
         with self._while_alive() as alive:
-            if alive is not None:
+            while alive is not None and _has_writer(alive) and time.monotonic() < deadline:
                 poll = select.poll()
                 poll.register(alive)
-                poll.poll(END_SECONDS * 1000)
+                poll.poll(LOOK_SECONDS * 1000)
 
     def read(self, name: str) -> bytes:
         try:
@@ -117,14 +158,39 @@ class Job:
         except FileNotFoundError:
             return b""
 
-    def result(self) -> Result | None:
-        """What the wrapper left, or nothing if the command never started."""
+    def result(self, since: int = 0, most: int = KEPT_BYTES) -> Result | None:
+        """How it stands, or nothing if it never started.
+
+        Of the output from byte `since` on, it has up to `most` bytes of each end.
+        """
         if not self.started:
             return None
-        head, tail = self.read("head"), self.read("tail")
+        running = self.running
         status, *moved = os.fsdecode(self.read("status")).split("\n")
-        ending, code, size = status.split() or ("unknown", "0", str(len(head) + len(tail)))
-        return Result(ending, int(code), head, tail, int(size), moved)
+        if status:
+            (ending, code, size), tail = status.split(), self.read("tail")
+        else:
+            ending, code = "running" if running else "unknown", "0"
+            counted, _, tail = self.read("recent").partition(b"\n")
+            size = counted.decode() or "0"
+        head, tail, total = self._ends(tail, int(size), since, most)
+        details: dict[str, Any] = marshal.loads(self.read("details") or marshal.dumps({}))
+        return Result(ending, int(code), head, tail, total, moved, **details)
+
+    def _ends(self, tail: bytes, size: int, since: int, most: int) -> tuple[bytes, bytes, int]:
+        """Two ends that do not overlap, and the number of bytes from `since` to the last."""
+        try:
+            file = open(self.folder / "head", "rb")  # noqa: SIM115
+        except FileNotFoundError:
+            return b"", b"", 0
+        with file:
+            stored = os.fstat(file.fileno()).st_size
+            size = max(size, stored)
+            head = os.pread(file.fileno(), max(0, min(most, stored - since)), since)
+            start = max(since + len(head), size - most)
+            if start < stored and stored + len(tail) == size:
+                tail = os.pread(file.fileno(), stored - start, start) + tail
+        return head, tail[max(0, len(tail) - (size - start)) :], max(0, size - since)
 
     def clear_if_unready(self) -> bool:
         """A command whose sandbox could not be set up never ran, so it may be started again."""
@@ -148,20 +214,24 @@ class Job:
     def _while_alive(self) -> Iterator[int | None]:
         """A descriptor that becomes readable when the wrapper is gone, if there is a wrapper."""
         with ExitStack() as stack:
-            held = None
             try:
                 alive = stack.enter_context(self._pipe("alive", os.O_RDONLY))
-                os.read(alive, 1)
-            except BlockingIOError:
-                held = alive
             except (FileNotFoundError, NotADirectoryError):
-                pass
-            yield held
+                alive = None
+            yield alive if alive is not None and _has_writer(alive) else None
+
+
+def _has_writer(pipe: int) -> bool:
+    try:
+        os.read(pipe, 1)
+    except BlockingIOError:
+        return True
+    return False
 
 
 async def end_all(home: str) -> None:
     """Ends every running command. Each one's observation will say that the daemon's stop did it."""
-    await asyncio.to_thread(_end, home, set())
+    await asyncio.to_thread(_end, [*jobs_in(home), *jobs_in(home, background=True)])
 
 
 def forget(home: str, job: str) -> None:
@@ -171,7 +241,9 @@ def forget(home: str, job: str) -> None:
 
 def sweep(home: str, keep: set[str]) -> None:
     """Blocking. Ends and removes every job but those named."""
-    for job in _end(home, keep):
+    strays = [job for job in jobs_in(home) if job.folder.name not in keep]
+    _end(strays)
+    for job in strays:
         forget(home, job.folder.name)
 
 
@@ -188,10 +260,14 @@ def tmp_of(home: str, agent: str) -> str:
     return str(folder)
 
 
-def _end(home: str, keep: set[str]) -> list[Job]:
-    jobs = [Job(home, path.name) for path in Path(home).glob("jobs/*") if path.name not in keep]
+def jobs_in(home: str, background: bool = False) -> list[Job]:
+    """Blocking."""
+    folder = Job(home, "any", background).folder.parent
+    return [Job(home, path.name, background) for path in folder.glob("*")]
+
+
+def _end(jobs: list[Job]) -> None:
     for job in jobs:
         job.end("stopped")
     for job in jobs:
         job.join()
-    return jobs

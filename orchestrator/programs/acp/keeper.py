@@ -12,7 +12,13 @@ import threading
 import time
 from functools import cache
 
-from tools.jobs.wrapper import descendants, end_descendants, prepare_process, send
+from tools.jobs.launcher.children import (
+    DEFAULT_SIGNALS,
+    adopt_orphans,
+    descendants,
+    end_descendants,
+    send,
+)
 
 GRACE_SECONDS = 1.0  # between TERM and KILL: enough to save a conversation
 CANNOT_RUN = 126
@@ -39,10 +45,11 @@ def follow(lifeline: int, child: int) -> None:
 
 def main(lifeline: int, command: list[str]) -> int:
     os.set_inheritable(lifeline, False)
-    prepare_process(shares_network=False)
-    defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+    adopt_orphans()
     try:
-        child = os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigdef=defaults)
+        child = os.posix_spawn(
+            command[0], command, os.environ, setpgroup=0, setsigdef=DEFAULT_SIGNALS
+        )
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         return CANNOT_RUN

@@ -1,7 +1,7 @@
 import pytest
 from commands import Shop
 
-from tools.jobs.wrapper import KEPT_BYTES
+from tools.jobs.launcher.wrapper import KEPT_BYTES, MAX_HEAD_BYTES
 from tools.tool import ToolError
 
 KEY = "FAKE-KEY-0123456789"
@@ -43,7 +43,7 @@ def test_huge_output_keeps_both_ends_and_takes_no_room(shop):
     assert outcome.text.endswith("LAST\n[exit 3]")
     assert "[... 9997" in outcome.text
     assert len(outcome.text.encode()) <= 30_000
-    assert len(stored(shop, "huge")) < 3 * KEPT_BYTES
+    assert len(stored(shop, "huge")) < MAX_HEAD_BYTES + 3 * KEPT_BYTES
 
 
 @pytest.mark.parametrize("max_bytes", [1000, 10 * KEPT_BYTES])

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import uvloop
@@ -68,12 +67,7 @@ def test_a_command_that_died_with_its_wrapper_has_an_unknown_outcome_and_is_not_
     abandon(shop, WAITS, shop.context(job="j"))
     folder = shop.state / "jobs" / "j"
     until((folder / "head").read_bytes)
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if os.fsencode(folder) in (process / "cmdline").read_bytes().split(b"\0"):
-                os.kill(int(process.name), signal.SIGKILL)
-        except OSError:
-            continue
+    os.kill(int((folder / "started").read_text()), signal.SIGKILL)
     outcome = shop.run(WAITS, job="j", resumed=True)
     assert outcome.text.startswith("begun\n[outcome unknown")
     assert (outcome.error, outcome.exit) == (True, None)
