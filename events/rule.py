@@ -17,6 +17,7 @@ Access = Literal["read", "change"]
 
 CLASSES: tuple[str, ...] = get_args(ToolClass)
 NETWORK = "red"
+OUTSIDE = "fuera"
 MCP_PREFIX = "mcp__"
 # Denied with no pattern, these cover every path. Any other tool's name covers only that tool.
 EVERY_PATH: dict[str, Access] = {"leer": "read", "editar": "change"}
@@ -72,7 +73,7 @@ def problem(text: str, names: Collection[str], tools: PathTools) -> str | None:
     name, pattern = rule.name, rule.pattern
     if not name:
         return f"{text!r} is not a rule. Write a class, a tool or tool(pattern): ejecutar(pytest *)"
-    known = (*CLASSES, *names, NETWORK)
+    known = (*CLASSES, *names, NETWORK, OUTSIDE)
     if name not in known and not name.startswith(MCP_PREFIX):
         return f"{text!r} names no class or tool. There are: {', '.join(known)}, mcp__SERVER__TOOL"
     if pattern is None:

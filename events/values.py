@@ -211,6 +211,9 @@ class Facts(Value, frozen=True):
     removed: int | None = None
     diff: str = ""  # an edit's: unified, masked, and cut if it is long
     last_line: str = ""  # of what a command printed
+    piped_exit: int | None = None  # the last failing status that a pipe hid: `pytest | tail`
+    background: int | None = None  # the number of the background command that it started
+    refused_hosts: tuple[str, ...] = ()  # those that a command was not let reach
     unrecorded: bool = False  # a command's changes are missing, as after a full disk
 
 

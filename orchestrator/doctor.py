@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
 
 import msgspec
 
@@ -35,6 +36,11 @@ from tools.tool import ToolError
 PROBE_SECONDS = 8
 LOW_DISK_BYTES = 500_000_000
 MAX_CHECKED_LOG_BYTES = 500_000_000
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+APPARMOR_CURE = """AppArmor keeps bubblewrap from making namespaces. To allow it alone:
+  sudo apt install apparmor-profiles
+  sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"""
 EXTRAS = {
     "canvas": "nicegui",
     "mcp": "mcp",
@@ -124,8 +130,17 @@ def _sandbox(installation: Installation) -> Said:
         yield "warning", "Commands can reach all that you can. `orq config sandbox on` mends it."
     elif problem := bwrap.problem():
         yield "warning", f"Every command will ask: {problem}"
+        if bwrap.program("bwrap") and _apparmor_restricts():
+            yield "warning", APPARMOR_CURE
     else:
         yield "ok", bwrap.program("bwrap")
+
+
+def _apparmor_restricts() -> bool:
+    try:
+        return APPARMOR_SWITCH.read_text().strip() == "1"
+    except OSError:
+        return False
 
 
 def _git(installation: Installation) -> Said:

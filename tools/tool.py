@@ -39,6 +39,10 @@ class Context(Struct):
     agent: str = ""  # `SESSION-NAME`, whose /tmp a command has. Empty: one that ends with it
     path_tools: PathTools = PathTools()  # how `deny` is read
     numbered: bool = False  # `leer` numbers the lines, for one who cites them and edits none
+    hosts: tuple[str, ...] = ()  # those that commands may reach through the proxy
+    ports: tuple[str, ...] = ()  # ports and sockets of this machine that commands may reach
+    max_commands: int = 0  # at once, on this machine. 0: it depends on the processors
+    remote: bool = False  # the call runs at a worker
 
     def denied(self, access: Access) -> DeniedPaths:
         return denied_paths(self.deny, access, self.path_tools)

@@ -101,7 +101,7 @@ class Stream:
                     yield Logged(kind.decode(), decode(data))
                 except (ValueError, RecursionError):
                     yield Problem(f"Event {self.after} cannot be read, and was skipped.")
-            elif kind in (b"delta", b"thinking"):
+            elif kind in (b"delta", b"thinking", b"output"):
                 yield msgspec.json.decode(data, type=Delta)
             elif kind == b"problem":
                 yield msgspec.json.decode(data, type=Problem)

@@ -46,6 +46,12 @@ class Follower:
         return frames
 
 
+def _pass_on(followers: list[Follower], kind: bytes, delta: Delta) -> None:
+    data = b"event: %b\ndata: %b\n\n" % (kind, encode(delta))
+    for follower in followers:
+        follower.add(data)
+
+
 class Feed:
     def __init__(self) -> None:
         self.seq = 0  # of the last event published
@@ -84,12 +90,16 @@ class Feed:
             listener(session, events)
 
     def delta(self, session: Session, agent: str, text: str, thinking: bool = False) -> None:
-        if followers := [follower for follower in self._of(session) if follower.deltas]:
+        if followers := self.watching(session):
             kind = b"thinking" if thinking else b"delta"
-            delta = Delta(session.id, agent, text, thinking)
-            data = b"event: %b\ndata: %b\n\n" % (kind, encode(delta))
-            for follower in followers:
-                follower.add(data)
+            _pass_on(followers, kind, Delta(session.id, agent, text, thinking))
+
+    def output(self, session: Session, agent: str, call: str, lines: str) -> None:
+        _pass_on(self.watching(session), b"output", Delta(session.id, agent, lines, call=call))
+
+    def watching(self, session: Session) -> list[Follower]:
+        """Those who want what is never stored too."""
+        return [follower for follower in self._of(session) if follower.deltas]
 
     def problem(self, problem: str) -> None:
         for followers in self._followers.values():

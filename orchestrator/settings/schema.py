@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_COUNT = 10**12
+MAX_PORT = 65_535
 MAX_SECONDS = 365 * 86_400
 UNPRICED_MAX_TOKENS = 10_000_000  # the limit when no price is known and none is set
 MODEL_ALIASES = {
@@ -44,6 +45,24 @@ def _address(value: str) -> str:
     return value
 
 
+def _host(value: str) -> str:
+    found = re.fullmatch(
+        r"((\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-f:]+\])\.?(:\d+)?", value.strip().lower(), re.ASCII
+    )
+    if not found or (found[4] and not 0 < int(found[4][1:]) <= MAX_PORT):
+        raise ValueError("should be a host, such as pypi.org, *.example.com or example.com:8443")
+    return found[1] + (found[4] or "")
+
+
+def _port(value: Any) -> str:
+    text = str(value).strip()
+    if text.isdecimal() and 0 < int(text) <= MAX_PORT:
+        return str(int(text))
+    if not text.startswith(("/", "~/")):
+        raise ValueError("should be a port's number, or the full path of a socket")
+    return text
+
+
 def _model_id(name: str) -> str:
     return MODEL_ALIASES.get(name.strip().lower(), name.strip())
 
@@ -55,6 +74,12 @@ Wait = Annotated[float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(_number)]
 Dollars = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Balance = Annotated[Literal[2, 4, 6, 10, 20], BeforeValidator(_number)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(split_list)]
+Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], BeforeValidator(split_list)]
+Ports = Annotated[
+    tuple[Annotated[str, BeforeValidator(_port)], ...],
+    BeforeValidator(split_list),
+    Field(max_length=100),
+]
 Address = Annotated[str, AfterValidator(_address)]
 ModelId = Annotated[str, Field(max_length=300), AfterValidator(_model_id)]
 Effort = Literal["", "low", "medium", "high", "xhigh", "max"]
@@ -170,4 +195,7 @@ class Settings(Section):
     readable: Texts = setting((), "Files and folders outside the project that commands may read.")
     pass_env: Texts = setting((), "Variables with keys or tokens that commands may have.")
     pass_files: Texts = setting((), "Patterns of secret files that commands may read.")
+    hosts: Hosts = setting((), "Hosts that commands may reach unasked, such as *.example.com.")
+    ports: Ports = setting((), "Ports and sockets of this machine that commands may reach.")
+    max_commands: Count = setting(0, "Commands at once. 0: twice the processors, and at least 8.")
     notify: str = setting("", "A command that runs when a request ends or a question waits.")

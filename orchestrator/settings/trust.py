@@ -32,6 +32,8 @@ LIMITS = {"max_turns", "budget", "max_tokens", "timeout", "team.depth", "team.co
 STRICTEST = {
     "yes": False,
     "sandbox": "on",
+    "hosts": (),
+    "ports": (),
     **dict.fromkeys(("allow", "writable", "readable", "pass_env", "pass_files"), ()),
 }
 # What a limit of 0 stands for.

@@ -214,3 +214,4 @@ class Delta(Struct):
     agent: str
     text: str
     thinking: bool = False  # the model's reasoning, and no part of its answer
+    call: str = ""  # if set, `text` is this running command's last lines, and replaces the earlier

@@ -50,7 +50,12 @@ STREAM: Route[queries.StreamQuery, Any] = Route(
     "/events",
     queries.StreamQuery,
     _EVENT,
-    streams={"delta": api.Delta, "thinking": api.Delta, "problem": api.Problem},
+    streams={
+        "delta": api.Delta,
+        "thinking": api.Delta,
+        "output": api.Delta,
+        "problem": api.Problem,
+    },
 )
 
 QUESTIONS = Route("GET", "/questions", queries.QuestionsQuery, list[api.QuestionView])
