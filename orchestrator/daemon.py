@@ -58,6 +58,14 @@ async def serve(home: Home) -> bool:
         handler_cancellation=True,
         shutdown_timeout=0.05,
     )
+
+    async def listen() -> None:
+        await web.SockSite(runner, _listen(home), backlog=4096).start()
+
+    async def listen_again() -> None:
+        if not (leaving.done() or home.socket.exists()):
+            await listen()
+
     try:
         await asyncio.to_thread(_sweep, engine, busy)
         engine.feed.listeners.append(partial(follow_up, engine))
@@ -70,7 +78,8 @@ async def serve(home: Home) -> bool:
         del busy
         home.stopped.unlink(missing_ok=True)
         await runner.setup()
-        await web.SockSite(runner, _listen(home), backlog=4096).start()
+        await listen()
+        loop.add_signal_handler(signal.SIGURG, lambda: engine.spawn(listen_again()))
         engine.models.warm()
         if await leaving:
             with suppress(OSError):

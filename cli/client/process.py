@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from projections.wire.api import DaemonStatus
 COMMAND = [sys.executable, "-P", "-m", "orchestrator.daemon"]
 PATIENCE_SECONDS = 120
 POLL_SECONDS = 0.01
+SOCKET_SECONDS = 2
 PASSED = ("PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR")
 PASSED_PREFIXES = ("LC_", "OTEL_", "SSL_")
 
@@ -29,6 +31,7 @@ def environment(home: Home) -> dict[str, str]:
 
 
 def status(home: Home) -> DaemonStatus:
+    _recover_socket(home)
     try:
         return msgspec.json.decode(call(home, "GET", "/status"), type=DaemonStatus)
     except (Absent, *LOST):
@@ -72,6 +75,17 @@ def paused(home: Home) -> Iterator[None]:
                 _launch(home)
 
 
+@contextmanager
+def exclusive(home: Home) -> Iterator[None]:
+    """As `paused`, and not even a service manager can start a daemon."""
+    with paused(home), open(home.lock, "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure("A service restarted the daemon. Stop that service, and retry.") from None
+        yield
+
+
 def stop(home: Home) -> bool:
     """Ends the daemon and its running commands. False if there was none."""
     if not home.folder.is_dir():
@@ -98,6 +112,18 @@ def _holder(home: Home) -> str | None:
     return None
 
 
+def _recover_socket(home: Home) -> None:
+    """A daemon whose socket was deleted makes it again on a signal that others ignore."""
+    deadline = time.monotonic() + SOCKET_SECONDS
+    while not home.socket.exists() and time.monotonic() < deadline:
+        holder = _holder(home)
+        if not (holder and holder.isdigit()):
+            return
+        with suppress(OSError):
+            os.kill(int(holder), signal.SIGURG)
+        time.sleep(POLL_SECONDS)
+
+
 def _patiently(goal: str) -> Iterator[None]:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
@@ -113,6 +139,7 @@ def _shut_down(home: Home, target: str) -> bool:
         if holder is None or told not in (None, holder):  # a service manager may start the next
             break
         if told is None:
+            _recover_socket(home)
             with suppress(Absent, *LOST):  # it is still starting, or already leaving
                 call(home, "POST", target)
                 told = holder

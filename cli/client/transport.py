@@ -22,6 +22,10 @@ class Outdated(Exception):
     """The daemon is an older build, and did nothing."""
 
 
+class Frozen(Failure):
+    """The daemon is there, and does not even give its status."""
+
+
 def connect(home: Home) -> socket.socket:
     link = socket.socket(socket.AF_UNIX)
     try:
@@ -50,10 +54,12 @@ def exchange(
         response = http.getresponse()
     except BaseException as error:
         http.close()
-        if isinstance(error, TimeoutError):
+        if isinstance(error, TimeoutError | Frozen):
             pid = home.lock.read_text().strip()
             advice = f"`kill -KILL {pid}` loses nothing, and the next command starts another."
-            raise Failure(f"The daemon (pid {pid}) does not answer. {advice}") from None
+            if method == "POST":
+                advice += " This is dropped unless it had begun, which `orq agents` shows."
+            raise Frozen(f"The daemon (pid {pid}) does not answer. {advice}") from None
         raise
     if response.status == 200:
         return response

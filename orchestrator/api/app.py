@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 from collections.abc import Callable
 
 from aiohttp import web
@@ -59,6 +60,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if engine.log.problem:
             raise LogError(engine.log.problem)
         await request.read()
+        if "Orq-Build" in request.headers and _hung_up(request):
+            return json(Problem("The client gave up before this began."), 408)
         # A client that hangs up must not leave its command half done.
         return await asyncio.shield(engine.spawn(_awaited(handler, request)))
     except (BadInput, Unresolved) as error:
@@ -71,6 +74,15 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
     except Exception as error:
         return json(Problem(report_crash("route_crashed", error, path=request.path)), 500)
+
+
+def _hung_up(request: web.Request) -> bool:
+    """What waited in the socket while the daemon was frozen must not run behind its user's back."""
+    if not request.transport or request.transport.is_closing():
+        return True
+    poll = select.poll()
+    poll.register(request.transport.get_extra_info("socket").fileno(), select.POLLHUP)
+    return bool(poll.poll(0))
 
 
 async def _awaited(handler: Handler, request: web.Request) -> web.StreamResponse:

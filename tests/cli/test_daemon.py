@@ -79,6 +79,36 @@ def test_a_frozen_daemon_is_reported_and_a_slow_answer_is_waited_for(orq, model,
     assert user.request(sent["session"], sent["request"], wait=True).text == "late"
 
 
+def test_a_send_that_gave_up_on_a_frozen_daemon_does_not_run_later(orq, model, monkeypatch):
+    model.on("next", "done")
+    orq.start()
+    pid, user = orq.daemon.pid, client.Client(orq.project, orq.home, orq.env)
+    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.02)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(Failure, match="dropped unless it had begun"):
+            user.send("too late", "Ana")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    orq.send("next", "Zoe")
+    assert list(orq.agents()) == ["Zoe"]
+
+
+def test_a_deleted_socket_and_a_repository_of_dotfiles_stop_nothing(own_orq, model):
+    plain = Path(own_orq.env["HOME"], "notes")
+    plain.mkdir()
+    own_orq.git("init", "-q", plain.parent)
+    model.on("go", "done")
+    own_orq.run("send", "go", cwd=plain)
+    pid = own_orq.daemon.pid
+    own_orq.home.socket.unlink()
+    assert own_orq.json("daemon", "status")["pid"] == pid
+    own_orq.home.socket.unlink()
+    assert [agent["path"] for agent in own_orq.json("agents", cwd=plain)] == [str(plain)]
+    own_orq.home.socket.unlink()
+    assert "stopped" in own_orq.run("daemon", "stop").stdout
+
+
 def test_status_and_stop_never_start_a_daemon(own_orq):
     for action in ("stop", "status"):
         status = own_orq.json("daemon", action)
