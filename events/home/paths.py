@@ -54,6 +54,9 @@ def short_address(socket: Path) -> Iterator[str]:
 
 
 def project_of(folder: str | Path) -> str:
-    """The git root above `folder`, else that folder."""
+    """The git root above `folder`, else that folder. A repository of dotfiles is no project."""
     start = Path(folder).resolve()
-    return str(next((f for f in (start, *start.parents) if (f / ".git").exists()), start))
+    root = next((f for f in (start, *start.parents) if (f / ".git").exists()), start)
+    if Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(root):
+        return str(start)
+    return str(root)
