@@ -7,15 +7,13 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from events.values import Facts, Plan
-from tools.files.secrets import ordered
 from tools.history import snapshots
-from tools.jobs.env import environment, sandboxed
+from tools.jobs.env import unconfined
 from tools.jobs.job import Job, Openings, Order, Place, Result
 from tools.sandbox import bwrap
-from tools.sandbox.git import credentials
-from tools.sandbox.policy import denies_changes, policy_for
-from tools.shell import report
-from tools.shell.needs import denied_reads, may_show_secrets, needs_of, reach_of
+from tools.sandbox.policy import denies_changes
+from tools.shell import hints, report, sandboxed
+from tools.shell.needs import denied_reads, may_show_secrets, needs_of
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -87,19 +85,16 @@ def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) 
     order = Order(line=call.comando, seconds=call.segundos, writes=not plan.read_only)
     place, openings = Place([bash], context.folder), None
     if _confined(context):
-        (scratch := job.folder / "sandbox").mkdir(exist_ok=True)
-        reach = reach_of(call.comando, context)
-        policy = policy_for(context, writes=_writes(plan, context), network=call.red, reach=reach)
-        box = bwrap.build(context, policy, scratch)
-        env = sandboxed(context, box.git_settings)
+        writes = _writes(plan, context)
+        box = sandboxed.before(context, call.comando, job.folder, writes=writes, network=call.red)
         place.argv = [bwrap.program("bwrap"), bash]
-        place.options = box.options + [w for pair in env.items() for w in ("--setenv", *pair)]
-        order.watched = box.watched
+        place.options = box.options + [w for pair in box.env.items() for w in ("--setenv", *pair)]
+        place.overlays, order.watched = box.overlays, box.watched
         openings = None if call.red else Openings([], [], "")
     elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
         raise ToolError(f"The command was not run: {bwrap.problem()}")
     else:
-        place.env = environment(context)
+        place.env = unconfined(context)
     job.start(order, place, before, context.agent, openings)
 
 
@@ -111,25 +106,31 @@ def _collect(
         cause = "the request was interrupted first" if stopped else f"cannot write in {job.folder}"
         return Outcome(f"not run: {cause}.", error=True), None
     code = result.exit if result.ending == "exited" else None
-    printed, footer = _report(result, call, plan, context)
+    review = sandboxed.after(context, call.comando, job.folder, report.text_of(result))
+    printed, footer = _report(result, review, call, plan, context)
     text = f"{printed}\n{footer}" if printed else footer
     facts = Facts(last_line=printed.rpartition("\n")[2].strip(" \t\r="))
-    outcome = Outcome(text, error=code != 0, exit=code, facts=facts)
+    outcome = Outcome(text, error=code != 0 or review.failed, exit=code, facts=facts)
     return outcome, job.read("before").decode()
 
 
-def _report(result: Result, call: Ejecutar, plan: Plan, context: Context) -> tuple[str, str]:
+def _report(
+    result: Result, review: sandboxed.Review, call: Ejecutar, plan: Plan, context: Context
+) -> tuple[str, str]:
     """What it printed, and the notes that follow that."""
     notes = report.ending(result, call.segundos)
     if _confined(context):
         # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
         masked = not plan.read_only and any(mark in call.comando.strip() for mark in "|;\n")
         failed = masked or result.exit != 0 or result.ending == "timeout"
-        notes = report.hints(result, context, failed, call.red, _writes(plan, context)) + notes
-    footer = "\n".join(f"[{note}]" for note in notes)
+        if failed:
+            text, writes = report.text_of(result), _writes(plan, context)
+            notes[:0] = hints.of_failure(
+                context, call.comando, text, network=call.red, writes=writes
+            )
+    footer = "\n".join(f"[{note}]" for note in review.notes + notes)
     room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
-    secrets = ordered((*context.secrets, *credentials(context.folder, context.env)))
-    printed = report.output(result, secrets, room).rstrip()
+    printed = "" if review.withheld else report.output(result, review.secrets, room).rstrip()
     return printed, footer
 
 
@@ -137,7 +138,7 @@ TOOL = Tool(
     "ejecutar",
     "run",
     "Run a bash line in the project's root, with no input; returns output and exit status. "
-    "Sandboxed: writes only to the project and your own /tmp; no network unless `red`. "
+    "Sandboxed: writes only to the project and your own ~ and /tmp; no network unless `red`. "
     "cd, variables and background processes last for one call.",
     Ejecutar,
     inspect,

@@ -54,7 +54,7 @@ class Shop:
         assert outcome.exit == 0, outcome.text
         return outcome.text.removesuffix("[exit 0]").strip()
 
-    def verdict(self, line, red=False, sandbox=True, **rules):
+    def verdict(self, line, red=False, sandbox=True, readable=(), **rules):
         call = Ejecutar(comando=line, red=red)
-        plan = asyncio.run(TOOL.inspect(call, self.context(sandbox=sandbox)))
+        plan = asyncio.run(TOOL.inspect(call, self.context(sandbox=sandbox, readable=readable)))
         return judge(plan, terms(**rules))

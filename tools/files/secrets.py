@@ -31,11 +31,16 @@ _SECRET_NAME = re.compile(
 )
 # AUTH_URL and API_KEY_NAME are about a credential, and hold none.
 _ABOUT = re.compile(r"(AUTH|TOKEN)_(URL|URI|ENDPOINT)$|(_HOST|_DOMAIN|NAME|_TYPE|_METHOD|_MODE)$")
-_URL_PASSWORD = re.compile(r"://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
+URL_PASSWORD = re.compile(r"://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
 _BEARER = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,\"]+)", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"([-_ ]|sk|api|key|token|secret|password|dummy|test|fake|local|no|not|needed|required)+"
 )
+_DEFAULT_PASSWORD = re.compile(
+    r"postgres|root|admin|guest|mysql|redis|pass|dev(elopment)?|example|change_?-?me|todo|x+|\*+"
+    r"|your[-_][a-z_-]+"
+)
+_BACKUP = re.compile(r"(\.(bak|backup|old|orig|save)|~)$")
 
 
 def _names(patterns: list[str]) -> re.Pattern[str]:
@@ -50,7 +55,7 @@ _EXCEPTIONS = _names([p[1:] for p in SECRET_FILES if p[0] == "!"])
 
 def is_secret_file(relative_path: str) -> bool:
     """Only the file's own name counts, so a virtual environment in `.env/` is not secret."""
-    path = "/" + relative_path.lower()
+    path = "/" + _BACKUP.sub("", relative_path.lower())
     name = path.rpartition("/")[2]
     listed = _SECRET_NAMES.match(name) or path.endswith(_SECRET_ENDINGS)
     return bool(listed) and not _EXCEPTIONS.match(name)
@@ -60,6 +65,25 @@ def is_secret_name(name: str) -> bool:
     """Whether an environment variable's name says that it holds, or leads to, a credential."""
     # GIT_CONFIG_KEY_0 names a git setting, and git refuses to start without it.
     return bool(_SECRET_NAME.search(name.upper())) and not name.startswith("GIT_CONFIG_KEY_")
+
+
+def names_a_secret_value(key: str) -> bool:
+    """For a key in a file of settings, in any style: `_authToken`, `api-key`, `db.password`."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", key).upper()
+    if _ABOUT.search(name) or re.search("PUBLIC_KEY|PUBLISHABLE", name):
+        return False
+    return is_secret_name(name) or name in ("PWD", "SALT", "EXTRAHEADER") or name.endswith("_SALT")
+
+
+def is_placeholder(value: str) -> bool:
+    """What every tutorial has in a secret's place."""
+    return bool(_PLACEHOLDER.fullmatch(value.lower()) or _DEFAULT_PASSWORD.fullmatch(value.lower()))
+
+
+def worth_masking(values: Iterable[str]) -> tuple[str, ...]:
+    """Each value, and each line of one, since a search shows a key one line at a time."""
+    lines = (line.strip() for value in values for line in re.split(r"\n|\\n", value))
+    return ordered({line for line in lines if _is_distinctive(line)})
 
 
 def secret_values(env: Mapping[str, str]) -> tuple[str, ...]:
@@ -86,7 +110,7 @@ def ordered(secrets: Iterable[str]) -> tuple[str, ...]:
 
 
 def _url_passwords(text: str) -> set[str]:
-    found = _URL_PASSWORD.findall(text)
+    found = URL_PASSWORD.findall(text)
     return {value for password, token in found for value in (password, unquote(password), token)}
 
 

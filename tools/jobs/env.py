@@ -1,7 +1,11 @@
 """A command's environment: its sender's, with no keys, and nothing that waits for a person."""
 
 import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
 
+from tools.files.ripgrep import find_ripgrep
 from tools.files.secrets import is_secret_name
 from tools.tool import Context
 
@@ -10,13 +14,9 @@ UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER"), "cat"),
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",  # `git status` must not take the index from a colleague's commit
-    "TERM": "dumb",
-    "NO_COLOR": "1",
 }
 # They would lead a command to another repository, to a prompt, or through a script of their own.
 DROPPED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_ASKPASS", "SSH_ASKPASS", "BASH_ENV"}
-# Programs that fail when they cannot write their cache, and where it is in the home folder.
-CACHES = {"npm_config_cache": ".npm", "GOCACHE": ".cache/go-build", "UV_CACHE_DIR": ".cache/uv"}
 
 
 def environment(context: Context) -> dict[str, str]:
@@ -28,13 +28,24 @@ def environment(context: Context) -> dict[str, str]:
     return {"PATH": os.defpath} | kept | UNATTENDED | {"PWD": context.folder}
 
 
+def unconfined(context: Context) -> dict[str, str]:
+    """Blocking. For a command outside the sandbox: it too finds `rg`."""
+    env, ripgrep = environment(context), find_ripgrep()
+    if ripgrep and not shutil.which("rg", path=env["PATH"]):
+        # Not ripgrep's own folder, which has orq's Python too.
+        link = Path(context.home, "bin", "rg")
+        with suppress(OSError):
+            if os.path.realpath(link) != ripgrep:
+                link.parent.mkdir(exist_ok=True)
+                link.unlink(missing_ok=True)
+                link.symlink_to(ripgrep)
+        env["PATH"] += f"{os.pathsep}{link.parent}"
+    return env
+
+
 def sandboxed(context: Context, git_settings: dict[str, str]) -> dict[str, str]:
     env = environment(context) | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")
-    home = env.get("HOME", "~")
-    writable = [os.path.normpath(path.replace("~", home, 1)) + "/" for path in context.writable]
-    for name, usual in CACHES.items():
-        if not f"{env.get(name, f'{home}/{usual}')}/".startswith((*writable, context.folder + "/")):
-            env[name] = f"/tmp/{usual}"
+    env.setdefault("UV_LINK_MODE", "copy")  # no hard link leads from the cache's mount to another
     # As `git -c` passes them on. Before 2.31, git would silently ignore GIT_CONFIG_COUNT.
     settings = " ".join(f"'{key}={value}'" for key, value in git_settings.items())
     env["GIT_CONFIG_PARAMETERS"] = f"{env.get('GIT_CONFIG_PARAMETERS', '')} {settings}".strip()

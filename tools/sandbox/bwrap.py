@@ -1,6 +1,7 @@
 """How a `Policy` is enforced on Linux: as the options of bubblewrap.
 
 The host is mounted read-only, and each exception is a mount over it. Deeper mounts come later.
+The options name nothing of one job, and are equal just when the same sandbox would do again.
 """
 
 import os
@@ -8,14 +9,22 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tools.files import secret_text
+from tools.files.ripgrep import find_ripgrep
+from tools.git import layout
+from tools.jobs.env import sandboxed
 from tools.jobs.job import tmp_of
-from tools.sandbox import git
+from tools.sandbox import git, known
+from tools.sandbox.home import clear_way, digest
 from tools.sandbox.policy import Policy
+from tools.sandbox.secret_files import SecretFile
 from tools.tool import Context, OutOfBounds
 
 # Never PATH: it may lead into the project, where a command can leave a program of any name.
@@ -42,7 +51,9 @@ _AS_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER")
 class Sandbox:
     options: list[str]  # bubblewrap's
     watched: dict[str, str]  # see tools.jobs.wrapper.set_aside
-    git_settings: dict[str, str]
+    env: dict[str, str]
+    overlays: dict[str, str]  # see tools.jobs.launcher.overlays
+    stand_ins: dict[str, str]  # a secret file: the one that is mounted over it
 
 
 def program(name: str) -> str:
@@ -77,54 +88,127 @@ def _probe() -> tuple[tuple[str, ...], str]:
     )
 
 
-def build(context: Context, policy: Policy, scratch: Path) -> Sandbox:
-    """Blocking. `scratch` is a folder of the job's own, for the stand-ins of hidden files."""
-    mounts = _Mounts(scratch)
-    for path in policy.private:
+def build(
+    context: Context, policy: Policy, *, launched: bool = True, true_files: bool = False
+) -> Sandbox:
+    """Blocking. Unless it is `launched`, nothing will mount the overlays.
+
+    A command that has the `true_files` runs no program that another command could have written.
+    """
+    seen, home = policy.sight, policy.home
+    home.furnish(seen)
+    mounts = _Mounts()
+    for path in (*seen.temporary, *seen.emptied):
         mounts.add(path, "--tmpfs")
-    mounts.add("/run/orq", "--ro-bind", str(scratch))
-    for path in policy.still_needed:
-        mounts.add(path, "--ro-bind", path)
-    mounts.bind(policy.folders, writable=policy.writes)
+    mounts.read_only += seen.emptied
+    if context.agent and "/tmp" in seen.temporary:
+        mounts.add_private("/tmp", tmp_of(context.home, context.agent))
+    caches = _mount_home(mounts, policy, launched)
+    if policy.network and seen.hides(resolver := os.path.realpath("/etc/resolv.conf")):
+        mounts.bind(filter(os.path.exists, [resolver]), writable=False)
+    for path, real in seen.shown.items():
+        mounts.add(path, "--ro-bind", real)
+    mounts.bind(seen.writable, writable=policy.writes)
     if policy.git_data:
         mounts.bind([policy.git_data], writable=policy.writes_git)
     watched = _protect(mounts, policy) if policy.writes else {}
-    for path in (*policy.hidden, *policy.secret):
+    for path in (*policy.hidden, *policy.sockets):
         mounts.hide(os.path.realpath(path))
-    settings = git.settings(context.folder, mounts.hidden, context.env, scratch)
+    replaced = {file.path: name for file in policy.secret if (name := mounts.replace(file))}
+    settings, files = git.settings(context.folder, mounts.hidden, context.env)
+    mounts.files |= {name: (data, 0o600) for name, data in files.items()}
     if policy.git_data:
-        _outrank_attributes(mounts, f"{policy.git_data}/info", scratch / "info")
+        _outrank_attributes(mounts, f"{policy.git_data}/info")
+    env = sandboxed(context, settings)
+    _add_ripgrep(mounts, env)
+    if true_files:
+        _trust_only_the_system(mounts, env)
+    own = mounts.write_files(home.agents)
 
     options = list(_probe()[0])
     if not policy.network:
         options.append("--unshare-net")
-    options += mounts.options(context.agent and tmp_of(context.home, context.agent))
-    return Sandbox([*options, "--chdir", context.folder], watched, settings)
+    options += [*mounts.options(own), "--chdir", context.folder]
+    return Sandbox(options, watched, env, caches, {p: f"{own}/{n}" for p, n in replaced.items()})
+
+
+def _mount_home(mounts: "_Mounts", policy: Policy, launched: bool) -> dict[str, str]:
+    """Returns the overlays that it counts on: by mount point, the user's cache."""
+    seen, home = policy.sight, policy.home
+    if not seen.home:
+        return {}
+    mounts.add_private(seen.home, str(home.files))
+    given = os.path.normpath(seen.env.get("HOME") or seen.home)
+    if given != seen.home and mounts.over(given) == "--tmpfs":
+        mounts.add(given, "--symlink", seen.home)
+    for place, name in sorted(seen.moved.items()):
+        if mounts.is_private(os.path.dirname(place)) or os.path.isdir(place):
+            mounts.add_private(place, f"{home.files}/{name}")
+    caches = {}
+    for place, name in seen.caches.items():
+        if launched:
+            caches[point := home.cache(place)] = place
+            mounts.add_private(place, point)
+        elif name in known.READABLE_CACHES:
+            mounts.add(place, "--ro-bind", place)
+    return caches
+
+
+def _add_ripgrep(mounts: "_Mounts", env: dict[str, str]) -> None:
+    if ripgrep := find_ripgrep():
+        mounts.files["bin/rg"] = (b"", 0o700)
+        mounts.add(f"{git.OWN_FILES}/bin/rg", "--ro-bind", ripgrep)
+        env["PATH"] += f"{os.pathsep}{git.OWN_FILES}/bin"
+
+
+def _trust_only_the_system(mounts: "_Mounts", env: dict[str, str]) -> None:
+    users = "\n".join(map(layout.text_of, reversed(layout.user_configs(env))))
+    mounts.files["gitconfig"] = (os.fsencode(secret_text.without_secrets("config", users)), 0o600)
+    env["GIT_CONFIG_GLOBAL"] = f"{git.OWN_FILES}/gitconfig"
+    env["PATH"] = os.pathsep.join(SYSTEM_FOLDERS)
+    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+        env.pop(name, None)
 
 
 class _Mounts:
-    def __init__(self, scratch: Path) -> None:
-        self.scratch = scratch
-        self.at: dict[str, tuple[str, ...]] = {}  # the last one asked for at a path wins
+    def __init__(self) -> None:
+        # The last one asked for at a path wins. A relative source is one of `files`.
+        self.at: dict[str, tuple[str, ...]] = {git.OWN_FILES: ("--ro-bind", ".")}
+        self.files: dict[str, tuple[bytes, int]] = {}  # by name, the bytes and the mode
+        self.private: dict[str, str] = {}  # by path, the lasting folder of orq's that is there
+        self.read_only: list[str] = []
         self.hidden: list[str] = []
 
     def add(self, path: str, *how: str) -> None:
         self.at[path] = how
+        self.private.pop(path, None)
         if len(self.at) > MAX_MOUNTS:
             raise OutOfBounds(
                 f"Over {MAX_MOUNTS} files are secret or denied, too many to hide from a command. "
                 "The user can move them out of the project, or deny their folders whole."
             )
 
+    def add_private(self, path: str, folder: str) -> None:
+        self.add(path, "--bind", folder)
+        self.private[path] = folder
+
     def bind(self, paths: Iterable[str], writable: bool) -> None:
         for path in map(os.path.realpath, paths):
             self.add(path, "--bind" if writable else "--ro-bind", path)
 
-    def over(self, path: str) -> str:
-        """The kind of mount that `path` is seen through."""
+    def point(self, path: str) -> str:
+        """Where the mount is that `path` is seen through."""
         while path != "/" and path not in self.at:
             path = os.path.dirname(path)
-        return self.at.get(path, ("--ro-bind",))[0]
+        return path
+
+    def over(self, path: str) -> str:
+        """The kind of that mount. A private folder counts as an empty one."""
+        point = self.point(path)
+        return "--tmpfs" if point in self.private else self.at.get(point, ("--ro-bind",))[0]
+
+    def is_private(self, path: str) -> bool:
+        return self.over(path) == "--tmpfs"
 
     def pin(self, folder: str) -> None:
         """A mount point cannot be renamed, so what is guarded below it stays at its path."""
@@ -133,7 +217,7 @@ class _Mounts:
             self.bind([folder], writable=True)
 
     def hide(self, path: str) -> None:
-        if self.over(path) == "--tmpfs" or path in self.hidden:
+        if self.is_private(path) or path in self.hidden:
             return
         try:
             status = os.stat(path)
@@ -141,34 +225,65 @@ class _Mounts:
             return
         if stat.S_ISDIR(status.st_mode):
             self.add(path, "--tmpfs")
+            self.read_only.append(path)
+            self.hidden.append(path)
         else:
             # Git takes a file of another size or mode for a changed one.
             size = status.st_size if status.st_size <= MAX_STAND_IN_BYTES else len(STAND_IN)
-            stand_in = self.scratch / str(len(self.hidden))
-            stand_in.write_bytes(STAND_IN.ljust(size)[:size])
-            stand_in.chmod(0o600 | status.st_mode & 0o100)
-            self.add(path, "--ro-bind", str(stand_in))
+            self._cover(path, STAND_IN.ljust(size)[:size], 0o600 | status.st_mode & 0o100)
+
+    def replace(self, file: SecretFile) -> str | None:
+        """The stand-in's name, unless the file is hidden already."""
+        if self.is_private(file.path) or file.path in self.hidden:
+            return None
+        return self._cover(file.path, file.stand_in, file.mode | 0o400)
+
+    def _cover(self, path: str, data: bytes, mode: int) -> str:
+        name = str(len(self.hidden))
+        self.files[name] = (data, mode)
+        self.add(path, "--ro-bind", name)
         self.hidden.append(path)
+        return name
 
-    def options(self, tmp: str) -> list[str]:
-        """`tmp` is the folder to show as /tmp, if that is to outlast the command."""
-        paths = sorted(self.at, key=lambda path: path.count("/"))
-        if tmp and self.at.get("/tmp") == ("--tmpfs",):
-            self.at["/tmp"] = ("--bind", tmp)
-            for path in (path for path in paths if path.startswith("/tmp/")):
-                _remove_links(tmp, path.removeprefix("/tmp/"))
-        emptied = (path for path in self.hidden if self.at[path] == ("--tmpfs",))
-        return [
-            *(word for path in paths for word in (*self.at[path], path)),
-            *(word for path in emptied for word in ("--remount-ro", path)),
-        ]
+    def write_files(self, parent: Path) -> str:
+        """Returns their folder. Replacing a file takes its mount away, so that renames it too."""
+        versions = [_version(path) for path in sorted(self.at)]
+        folder = parent / digest(self.files, versions)
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
+                (new := Path(scratch, "new")).mkdir()
+                for name, (data, mode) in self.files.items():
+                    (new / name).parent.mkdir(exist_ok=True)
+                    (new / name).write_bytes(data)
+                    (new / name).chmod(mode)
+                with suppress(OSError):  # another command has just made the same
+                    new.rename(folder)
+        return str(folder)
+
+    def options(self, own: str) -> list[str]:
+        options = []
+        for path in sorted(self.at, key=lambda path: (path.count("/"), path)):
+            how, *source = self.at[path]
+            options += [how, *(os.path.normpath(os.path.join(own, s)) for s in source), path]
+            # bwrap makes its mount points, and would follow a link that a command left there.
+            point = self.point(os.path.dirname(path))
+            if point in self.private:
+                is_file = any(os.path.isfile(os.path.join(own, name)) for name in source)
+                clear_way(self.private[point], path[len(point) + 1 :], to_a_file=is_file)
+        for path in self.read_only:
+            if self.at[path] == ("--tmpfs",):
+                options += ["--remount-ro", path]
+        return options
 
 
-def _remove_links(folder: str, path: str) -> None:
-    """bwrap makes its mount points, and would follow a link that a command left in their way."""
-    for name in path.split("/"):
-        if os.path.islink(folder := f"{folder}/{name}"):
-            os.unlink(folder)
+def _version(path: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    if stat.S_ISDIR(status.st_mode):
+        return (status.st_ino,)
+    return status.st_ino, status.st_ctime_ns
 
 
 def _protect(mounts: _Mounts, policy: Policy) -> dict[str, str]:
@@ -183,12 +298,12 @@ def _protect(mounts: _Mounts, policy: Policy) -> dict[str, str]:
     return {p: link for p, link in guards.watched.items() if mounts.over(p) == "--bind"}
 
 
-def _outrank_attributes(mounts: _Mounts, info: str, ours: Path) -> None:
+def _outrank_attributes(mounts: _Mounts, info: str) -> None:
     """Only `info/attributes` beats a `.gitattributes` that has git decrypt or show a secret."""
     if os.path.islink(info) or not os.path.isdir(info) or (how := mounts.over(info)) == "--tmpfs":
         return
-    for file in Path(info).iterdir():
+    for file in sorted(Path(info).iterdir()):
         if file.name != "attributes" and file.is_file() and not file.is_symlink():
-            (ours / file.name).touch()
+            mounts.files[f"info/{file.name}"] = (b"", 0o600)
             mounts.at.setdefault(str(file), (how, str(file)))
-    mounts.add(info, "--ro-bind", str(ours))
+    mounts.add(info, "--ro-bind", "info")

@@ -5,12 +5,14 @@ It reads a `Context` as JSON, and prints the arguments that the line follows, an
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from tools.jobs.env import environment, sandboxed
+from tools.jobs.env import unconfined
 from tools.sandbox import bwrap
+from tools.sandbox.home import Home
 from tools.sandbox.policy import policy_for
 from tools.tool import Context, ToolError
 
@@ -20,12 +22,13 @@ def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
         raise ToolError("bash is not installed.")
     shell = [bash, "--norc", "-c", "--"]
     if not context.sandbox:
-        return shell, environment(context)
+        return shell, unconfined(context)
     if problem := bwrap.problem():
         raise ToolError(problem)
-    box = bwrap.build(context, policy_for(context, writes=True, network=False), scratch)
-    env = sandboxed(context, box.git_settings)
-    return [bwrap.program("bwrap"), *box.options, *shell], env
+    policy = policy_for(context, writes=True, network=False)
+    # A home of its own, so that nothing an agent left there bears on the result.
+    box = bwrap.build(context, replace(policy, home=Home(context, scratch)), launched=False)
+    return [bwrap.program("bwrap"), *box.options, *shell], box.env
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tools.files.secrets import SECRET_FILES, secrets_in
 from tools.git import layout
 from tools.git.run import Git, GitError
+
+OWN_FILES = "/run/orq"  # where a command finds what orq gives it
 
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{4,64}(?=\^|$)")
 # Git takes a file without `diff` for a binary one, and shows none of its versions' lines.
@@ -37,7 +38,7 @@ def names_a_blob(words: list[str], folder: str) -> bool:
         return True
 
 
-def guards(folder: str, repositories: list[str]) -> Guards:
+def guards(folder: str, repositories: list[str], *, hooks_may_change: bool) -> Guards:
     """What says which programs git runs, in the project's repository and those inside it."""
     result = Guards()
     own, data = str(layout.of(folder).own), layout.data_folder(folder)
@@ -47,7 +48,8 @@ def guards(folder: str, repositories: list[str]) -> Guards:
             roots.append(entry)
         else:
             _guard(entry, result)
-    if hooks := layout.hooks_folder(folder):
+    hooks = layout.hooks_folder(folder)
+    if hooks and not hooks_may_change:
         _guard(hooks, result)
     if not os.path.lexists(f"{folder}/.git"):
         roots.append(f"{folder}/.git")
@@ -64,37 +66,37 @@ def guards(folder: str, repositories: list[str]) -> Guards:
     return result
 
 
-def settings(folder: str, hidden: list[str], env: dict[str, str], scratch: Path) -> dict[str, str]:
-    """Git settings under which hidden files look unchanged, and their past versions stay unseen."""
+def settings(
+    folder: str, hidden: list[str], env: dict[str, str]
+) -> tuple[dict[str, str], dict[str, bytes]]:
+    """Git settings under which hidden files look unchanged, and their past versions stay unseen.
+
+    With them, the files that they name in `OWN_FILES`.
+    """
     chosen = {"commit.gpgSign": "false", "tag.gpgSign": "false"}  # the keys are out of reach
     chosen |= {"gc.auto": "0", "maintenance.auto": "false"}  # it would be ended half-way
     chosen["repack.updateServerInfo"] = "false"  # it writes in `info`, which is read-only
     inside = [path for path in hidden if path.startswith(folder + "/") and "\n" not in path]
     if not layout.data_folder(folder):
-        return chosen
+        return chosen, {}
     # A submodule matches patterns from its own root.
     names = [layout.literal_pattern(_from_repository(path, folder)) for path in inside]
     quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in names)
-    marked = [f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in quoted]
-    additions = {"ignore": names, "attributes": _UNSHOWN + marked}
-    (scratch / "info").mkdir(exist_ok=True)
+    marked = _UNSHOWN + [f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in quoted]
     local = layout.of(folder).attributes
     first = layout.text_of(local) if os.path.realpath(local) == str(local) else ""
-    _write_lines(scratch / "info/attributes", [first, *additions["attributes"]])
-    # These files are read here, outside the sandbox, so only the user's settings may name them.
-    users = layout.rule_files(folder, env, trust_repository=False)
-    for key, kind, file in (
-        ("core.excludesfile", "ignore", users.ignore),
-        ("core.attributesfile", "attributes", users.attributes),
-    ):
-        _write_lines(scratch / kind, [layout.text_of(file), *additions[kind]])
-        chosen[key] = f"/run/orq/{kind}"
-    as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
-    return chosen | {f"filter.orq.{key}": value for key, value in as_staged.items()}
-
-
-def _write_lines(file: Path, lines: list[str]) -> None:
-    file.write_bytes(os.fsencode("\n".join([*lines, ""])))
+    files = {"info/attributes": [first, *marked]}
+    # These settings outrank those of every repository, so they are given only where needed.
+    if names or os.path.exists(f"{folder}/.gitmodules"):
+        # The files are read here, outside the sandbox, so only the user's settings may name them.
+        users = layout.rule_files(folder, env, trust_repository=False)
+        files["ignore"] = [layout.text_of(users.ignore), *names]
+        files["attributes"] = [layout.text_of(users.attributes), *marked]
+        chosen["core.excludesfile"] = f"{OWN_FILES}/ignore"
+        chosen["core.attributesfile"] = f"{OWN_FILES}/attributes"
+        as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
+        chosen |= {f"filter.orq.{key}": value for key, value in as_staged.items()}
+    return chosen, {name: os.fsencode("\n".join([*lines, ""])) for name, lines in files.items()}
 
 
 def _from_repository(path: str, folder: str) -> str:

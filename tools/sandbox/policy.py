@@ -1,38 +1,24 @@
-"""What a command may reach: it writes only to its folder and a private /tmp, and sees no secret.
+"""What a command may reach: it writes only to its folder, a private home and a private /tmp.
 
-Whatever a policy does not name can be read, and not written.
+It reads what `sight` shows, and no secret.
 """
 
 import os
-import pwd
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from events.rule import denies_class
-from tools.files.paths import expand_home, within
+from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
-from tools.sandbox import git
+from tools.sandbox import git, known, secret_files, sight
+from tools.sandbox.home import Home
 from tools.sandbox.scan import Found, scan, secrets_under
+from tools.sandbox.secret_files import SecretFile
+from tools.sandbox.sight import Sight
 from tools.tool import Context
 
-PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/run")
-# In the home folder.
-CREDENTIALS = (
-    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store"),
-    *(".config/gcloud", ".config/gh", ".config/glab-cli", ".config/op", ".config/rclone"),
-    *(".config/git/credentials", ".config/containers/auth.json", ".config/anthropic"),
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
-    *(".terraform.d/credentials.tfrc.json", ".vault-token", ".cache/huggingface/token"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode", ".local/state/orq"),
-    *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
-    *(".bash_history", ".zsh_history", ".local/share/fish", ".Xauthority"),
-)
-CREDENTIAL_VARIABLES = (
-    *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
-    *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
-)
 MAX_FROZEN = 500  # past this, the whole project is frozen
 
 
@@ -42,6 +28,9 @@ class Reach:
 
     outside: list[str] = field(default_factory=list)  # real paths that it names
     git: bool = True  # it may have reason to write in `.git`
+    removed: list[str] = field(default_factory=list)  # real paths that it deletes or moves
+    one_command: bool = False
+    only_git: bool = False  # all that it changes, git does: so the project's hooks may change
 
 
 @dataclass(frozen=True)
@@ -51,12 +40,13 @@ class Policy:
     network: bool
     writes: bool
     writes_git: bool
-    folders: list[str]  # the project, and those that the user lets commands write
+    sight: Sight
+    home: Home
     git_data: str | None  # the repository's own files, which may be outside the project
-    private: list[str]  # folders that start empty
-    still_needed: list[str]  # what stays readable inside the private folders
     hidden: list[str]  # unreadable, and their folders cannot be moved
-    secret: list[str]  # unreadable
+    sockets: list[str]
+    secret: list[SecretFile]  # each is replaced by its stand-in
+    found: Found  # in the project
     guards: git.Guards  # what stays as it is within the writable folders
 
 
@@ -68,30 +58,36 @@ def policy_for(
     context: Context, *, writes: bool, network: bool, reach: Reach | None = None
 ) -> Policy:
     """Blocking."""
-    folder, env = context.folder, context.env
     reach = reach or Reach()
-    found = scan(folder, context)
+    found, seen, home = scan(context.folder, context), sight.of(context), Home(context)
     writes = writes and len(found.frozen) <= MAX_FROZEN
-    extra = (os.path.join(folder, expand_home(path, env)) for path in context.writable)
-    private = (*PRIVATE_FOLDERS, env.get("XDG_RUNTIME_DIR", ""))
-    outside, _ = secrets_under(reach.outside, folder)
+    outside, _ = secrets_under([p for p in reach.outside if not seen.hides(p)], context.folder)
+    beside = _beside(context)
+    named = [*found.secret, *beside.secret, *outside, *_toolchain_settings(seen)]
+    files = secret_files.uncommitted(secret_files.among(named, context.folder))
     return Policy(
         network=network,
         writes=writes,
         writes_git=writes and reach.git and not context.isolated,
-        folders=[*filter(os.path.exists, extra), folder],
-        git_data=layout.data_folder(folder),
-        private=[os.path.realpath(path) for path in private if os.path.isdir(path)],
-        still_needed=[p for p in _still_needed(env, network) if not within(p, context.home)],
-        hidden=[*_credentials(env), context.home, *found.hidden],
-        secret=[*found.secret, *_secrets_beside(context), *outside, *_host_sockets()],
-        guards=_guards(context, found) if writes else git.Guards(),
+        sight=seen,
+        home=home,
+        git_data=layout.data_folder(context.folder),
+        hidden=[*_credentials(seen), context.home, *found.hidden, *beside.hidden],
+        sockets=[path for path in _host_sockets() if not seen.hides(os.path.realpath(path))],
+        secret=[f for f in files if not seen.hides(f.path) and not home.owns(f.ids)],
+        found=found,
+        guards=_guards(context, found, reach, home) if writes else git.Guards(),
     )
 
 
-def _guards(context: Context, found: Found) -> git.Guards:
+def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Guards:
     """Git's settings, whatever a deny rule covers, and the checkout that a worktree came from."""
-    guards = git.guards(context.folder, found.repositories)
+    # A submodule's `.git` is a file that the project's own git follows, so it yields less easily.
+    leaving = {r for r in found.repositories if any(within(r, path) for path in reach.removed)}
+    leaving = {r for r in leaving if reach.one_command or os.path.isdir(r)}
+    staying = [repository for repository in found.repositories if repository not in leaving]
+    users = [repository for repository in staying if not home.owns(identity(repository))]
+    guards = git.guards(context.folder, users, hooks_may_change=reach.only_git)
     frozen = [*found.frozen, *guards.frozen]
     if context.deny:
         frozen.append(f"{context.folder}/orq.toml")
@@ -101,42 +97,36 @@ def _guards(context: Context, found: Found) -> git.Guards:
     return guards
 
 
-def _still_needed(env: dict[str, str], network: bool) -> list[str]:
-    """The sender's programs and settings that a private folder would take away."""
-    programs = env.get("PATH", "").split(os.pathsep)
-    venvs = (os.path.dirname(p) for p in programs if os.path.exists(f"{p}/../pyvenv.cfg"))
-    settings = (env.get(name, "") for name in layout.USER_VARIABLES)
-    system = ["/run/current-system"]
-    if network:
-        system.append(os.path.realpath("/etc/resolv.conf"))
-    paths = sorted({os.path.normpath(path) for path in (*programs, *venvs, *settings, *system)})
-    inside = tuple(f"{private}/" for private in PRIVATE_FOLDERS)
-    paths = [path for path in paths if path.startswith(inside) and os.path.exists(path)]
-    # A link in a folder that commands can write could be made to lead anywhere.
-    return [p for p in paths if p.startswith("/run/") or os.path.realpath(p) == p]
+def identity(path: str) -> tuple[str, int]:
+    try:
+        return path, os.lstat(path).st_ino
+    except OSError:
+        return path, 0
 
 
-def _credentials(env: dict[str, str]) -> list[str]:
-    homes = {env.get("HOME", ""), os.path.expanduser("~")}
-    with suppress(KeyError):
-        homes.add(pwd.getpwuid(os.getuid()).pw_dir)
-    paths = [f"{home}/{name}" for home in homes if home for name in CREDENTIALS]
-    for home in homes:
+def _toolchain_settings(seen: Sight) -> list[str]:
+    programs = filter(os.path.isabs, seen.env.get("PATH", "").split(os.pathsep))
+    roots = {*seen.shown, *map(os.path.dirname, programs), "/", "/usr/local"}
+    paths = [os.path.join(root, name) for root in roots for name in known.WITHIN_A_TOOLCHAIN]
+    paths += [seen.env.get(name, "") for name in known.SETTINGS_VARIABLES]
+    inside = (path for path in paths if not within(path, seen.writable[-1]))
+    return sorted(path for path in inside if os.access(path, os.R_OK) and os.path.isfile(path))
+
+
+def _credentials(seen: Sight) -> list[str]:
+    """Those that a setting, or a project that holds the home folder, would bring into sight."""
+    paths = [seen.place(name) for name in known.CREDENTIALS]
+    paths += filter(os.path.isabs, (seen.env.get(name, "") for name in known.CREDENTIAL_VARIABLES))
+    if not seen.home and (home := seen.env.get("HOME")):
         with suppress(OSError), os.scandir(home) as entries:
             paths += [e.path for e in entries if is_secret_file(e.name) and e.is_file()]
-    if config := env.get("XDG_CONFIG_HOME"):
-        paths += [config + name[7:] for name in CREDENTIALS if name.startswith(".config/")]
-    paths += [env.get(name, "") for name in CREDENTIAL_VARIABLES]
-    return [path for path in paths if os.path.exists(path)]
+    return [path for path in paths if not seen.hides(path) and os.path.exists(path)]
 
 
-def _secrets_beside(context: Context) -> list[str]:
+def _beside(context: Context) -> Found:
     """A worktree's commands can see the main checkout, which has secret files of its own."""
     main = layout.main_checkout(context.folder)
-    if not main or main == context.folder:
-        return []
-    found = scan(main, context)
-    return found.secret + found.hidden
+    return scan(main, context) if main and main != context.folder else Found()
 
 
 def _host_sockets() -> list[str]:
@@ -146,4 +136,4 @@ def _host_sockets() -> list[str]:
     except OSError:
         return []
     paths = {os.fsdecode(row[row.index(b" /") + 1 :]) for row in rows if b" /" in row}
-    return [path for path in paths if os.path.exists(path) and Path(path).is_socket()]
+    return sorted(path for path in paths if os.path.exists(path) and Path(path).is_socket())

@@ -1,9 +1,13 @@
 """Finds what the sandbox must hide or freeze in a project.
 
-A folder is listed again only when it has changed, so a scan costs one `stat` a folder.
+A folder is listed again only when it has changed. In a large tree inotify says which have, so a
+scan costs what changed. In a small one, or without inotify, it costs one `stat` a folder.
 """
 
+import errno
 import os
+import re
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +16,7 @@ from functools import lru_cache
 from pathspec import GitIgnoreSpec
 
 from events.rule import DeniedPaths
+from tools.files import inotify
 from tools.files.secrets import is_secret_file
 from tools.tool import Context
 
@@ -19,10 +24,17 @@ from tools.tool import Context
 DEPENDENCIES = {"node_modules", "site-packages", "__pycache__"}
 SETTLED_NS = 2_000_000_000  # a folder changed more recently may change again in the same tick
 MAX_CACHED_PROJECTS = 64
+MAX_UNWATCHED_FOLDERS = 100  # a user has few inotify instances: small trees do without
+CLOCK_TICK_NS = 20_000_000  # a file's times lag the clock by up to this
 # Commands have their own of these, or what passes for a secret there is a public certificate.
 SYSTEM = {"/dev", "/etc", "/nix", "/proc", "/run", "/snap", "/sys", "/tmp", "/usr"}
 MAX_OUTSIDE_ENTRIES = 20_000
 MAX_OUTSIDE_SECRETS = 500
+
+_ENTRIES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
+_WATCHED = _ENTRIES | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
+# Their files change with no word to this machine's kernel.
+_REMOTE_DISK = re.compile(r"nfs|cifs|smb|9p|fuse|virtiofs|vboxsf|ceph|afs|lustre")
 
 
 @dataclass
@@ -37,10 +49,35 @@ class Found:
 
 def scan(folder: str, context: Context) -> Found:
     """Blocking."""
-    found = _scanner(folder, context.denied("read"), context.denied("change"), context.home).scan()
-    passed = GitIgnoreSpec.from_lines(context.pass_files)
-    found.secret = [path for path in found.secret if not passed.match_file(path[len(folder) :])]
+    found = _scanner_of(folder, context).scan()
+    found.secret = [path for path in found.secret if not is_passed(path, folder, context)]
     return found
+
+
+def is_passed(path: str, folder: str, context: Context) -> bool:
+    return bool(context.pass_files) and _spec(context.pass_files).match_file(path[len(folder) :])
+
+
+def changed_since(start_ns: int, context: Context) -> list[str]:
+    """Blocking. The project's files that were made or changed since, dependencies apart."""
+    changed = []
+    for folder in _scanner_of(context.folder, context).touched_since(start_ns):
+        with suppress(OSError), os.scandir(folder) as entries:
+            files = (entry for entry in entries if entry.is_file(follow_symlinks=False))
+            for file in files:
+                with suppress(OSError):
+                    if file.stat().st_ctime_ns >= start_ns - CLOCK_TICK_NS:
+                        changed.append(file.path)
+    return sorted(changed)
+
+
+@lru_cache(MAX_CACHED_PROJECTS)
+def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def _scanner_of(folder: str, context: Context) -> "_Scanner":
+    return _scanner(folder, context.denied("read"), context.denied("change"), context.home)
 
 
 def secrets_under(paths: list[str], project: str) -> tuple[list[str], bool]:
@@ -54,7 +91,8 @@ def secrets_under(paths: list[str], project: str) -> tuple[list[str], bool]:
                 if (room := room - 1) < 0 or len(found) >= MAX_OUTSIDE_SECRETS:
                     return found, False
                 if not entry.is_dir(follow_symlinks=False):
-                    found += [entry.path] * is_secret_file(entry.path)
+                    if is_secret_file(entry.path):
+                        found.append(entry.path)
                 elif entry.name not in (".git", *DEPENDENCIES) and entry.path not in skipped:
                     pending.append(entry.path)
     return found, True
@@ -68,32 +106,119 @@ class _Scanner:
         self.unreadable, self.unwritable = unreadable, unwritable
         named = " ".join(unreadable.patterns + unwritable.patterns).lower()
         self.pruned = {name for name in DEPENDENCIES if name not in named}
-        self.listings: dict[str, tuple[tuple[int, int], list[str], Found | None]] = {}
+        self.lock = threading.Lock()
+        self.children: dict[str, list[str]] = {}  # of every folder that is known
+        self.stamps: dict[str, tuple[int, int]] = {}  # of those whose listing can be trusted
+        self.finds: dict[str, Found] = {}  # of those that hold anything
+        self.closed: set[str] = set()  # those that could not be listed
+        self.touched: dict[str, int] = {}  # when each was last seen to change
+        self.watcher: inotify.Inotify | None = None
+        self.watches: dict[int, str] = {}
+        self.may_watch = True
+        self.inode: int | None = None
 
     def scan(self) -> Found:
-        total, listings, folders = Found(), {}, [self.folder]
-        settled = time.time_ns() - SETTLED_NS
-        for folder in folders:
-            try:
-                status = os.lstat(folder)
-                stamp, listing = (status.st_ino, status.st_ctime_ns), self.listings.get(folder)
-                if not listing or listing[0] != stamp:
-                    listing = (stamp, *self._list(folder))
-            except PermissionError:  # a command could open it up with chmod
-                total.hidden.append(folder)
-                continue
-            except OSError:
-                continue
-            if status.st_ctime_ns < settled:
-                listings[folder] = listing
-            folders += listing[1]
-            if found := listing[2]:
+        with self.lock:
+            self._update()
+            total = Found(hidden=sorted(self.closed))  # a command could open them with chmod
+            for _, found in sorted(self.finds.items()):
                 total.secret += found.secret
                 total.hidden += found.hidden
                 total.frozen += found.frozen
                 total.repositories += found.repositories
-        self.listings = listings
-        return total
+            return total
+
+    def touched_since(self, start_ns: int) -> list[str]:
+        with self.lock:
+            self._update()
+            if not self.watcher:
+                return list(self.children)
+            self.touched = {f: at for f, at in self.touched.items() if f in self.children}
+            return [folder for folder, at in self.touched.items() if at >= start_ns]
+
+    def _update(self) -> None:
+        if self.watcher and self.inode != _inode(self.folder):
+            self._forget(self.folder)
+        if not self.watcher and self.may_watch and len(self.children) > MAX_UNWATCHED_FOLDERS:
+            self._start_watching()
+        pending = self._notified(self.watcher) if self.watcher else self._stamped_anew()
+        pending = {folder for folder in pending if folder in self.children} | self.closed
+        if self.folder not in self.children:
+            pending.add(self.folder)
+        self.inode = _inode(self.folder)
+        folders = sorted(pending)
+        for folder in folders:
+            if folder == self.folder or os.path.dirname(folder) in self.children:
+                folders += self._refresh(folder)
+
+    def _start_watching(self) -> None:
+        self.may_watch = False
+        with suppress(OSError):
+            if not _is_remote(self.folder):
+                self.watcher = inotify.Inotify()
+                self._forget(self.folder)
+
+    def _stamped_anew(self) -> set[str]:
+        return {f for f in self.children if f not in self.stamps or self.stamps[f] != _stamp(f)}
+
+    def _notified(self, watcher: inotify.Inotify) -> set[str]:
+        changed, now = set(), time.time_ns()
+        any_name = bool(self.unreadable.patterns or self.unwritable.patterns)
+        for watch, mask, name in watcher.read():
+            if mask & inotify.OVERFLOW:
+                self._forget(self.folder)
+            elif mask & inotify.IGNORED:  # it is gone, though another may have its name by now
+                gone = self.watches.pop(watch, "")
+                self._forget(gone)
+                changed.add(os.path.dirname(gone))
+            elif folder := self.watches.get(watch):
+                self.touched[folder] = now
+                path = f"{folder}/{name}"
+                if mask & inotify.IS_FOLDER:
+                    self._forget(path)
+                    changed.add(folder)
+                elif mask & _ENTRIES and (any_name or name == ".git" or is_secret_file(path)):
+                    changed.add(folder)
+        return changed
+
+    def _refresh(self, folder: str) -> list[str]:
+        """Lists a folder again, and returns the folders in it that are new."""
+        self._watch(folder)
+        stamp = _stamp(folder)
+        try:
+            children, found = self._list(folder)
+        except OSError as error:
+            self._forget(folder)
+            if isinstance(error, PermissionError):
+                self.closed.add(folder)
+            return []
+        self.closed.discard(folder)
+        for gone in set(self.children.get(folder, ())).difference(children):
+            self._forget(gone)
+        self.children[folder], self.touched[folder] = children, time.time_ns()
+        self.stamps.pop(folder, None)
+        if stamp and stamp[1] < time.time_ns() - SETTLED_NS:
+            self.stamps[folder] = stamp
+        self.finds.pop(folder, None)
+        if found:
+            self.finds[folder] = found
+        return [child for child in children if child not in self.children]
+
+    def _watch(self, folder: str) -> None:
+        if self.watcher:
+            try:
+                self.watches[self.watcher.watch(folder, _WATCHED)] = folder
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.ENOMEM):
+                    self.watcher = None
+
+    def _forget(self, folder: str) -> None:
+        folders = [folder]
+        for gone in folders:
+            folders += self.children.pop(gone, ())
+            self.closed.discard(gone)
+            for table in (self.stamps, self.finds, self.touched):
+                table.pop(gone, None)
 
     def _list(self, folder: str) -> tuple[list[str], Found | None]:
         found, folders, start = Found(), [], len(self.folder) + 1
@@ -110,7 +235,8 @@ class _Scanner:
                 if entry.name == ".git":
                     found.repositories.append(path)
                 elif not is_folder:
-                    found.secret += [path] * is_secret_file(name.lower())
+                    if is_secret_file(name):
+                        found.secret.append(path)
                 elif entry.name not in self.pruned and path != self.skip:
                     folders.append(path)
         if all_frozen and folder == self.folder:
@@ -125,3 +251,24 @@ def _is_denied(denied: DeniedPaths, path: str, is_folder: bool) -> bool:
     if not denied.patterns:
         return False
     return denied.covers_all_in(path) if is_folder else denied.covers(path)
+
+
+def _stamp(folder: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _inode(folder: str) -> int | None:
+    stamp = _stamp(folder)
+    return stamp[0] if stamp else None
+
+
+def _is_remote(folder: str) -> bool:
+    with open("/proc/self/mounts", errors="replace") as table:
+        kinds = {row.split()[1].replace("\\040", " ").rstrip("/"): row.split()[2] for row in table}
+    while folder not in kinds and folder:
+        folder = folder.rpartition("/")[0]
+    return bool(_REMOTE_DISK.match(kinds.get(folder, "")))

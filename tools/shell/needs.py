@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from events.rule import ANY_NAME
 from events.values import Need
+from tools.files.paths import within
 from tools.files.secrets import is_secret_file
+from tools.sandbox import sight
 from tools.sandbox.git import names_a_blob
 from tools.sandbox.policy import Reach
 from tools.sandbox.scan import secrets_under
-from tools.shell import parse
+from tools.shell import moves, parse
 from tools.shell import words as shell_words
 from tools.shell.parse import Line, Part
 from tools.tool import Context, ToolError
@@ -29,7 +31,7 @@ _HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 
 def reach_of(command: str, context: Context) -> Reach:
     """Blocking."""
-    line, guessed = _read(command)
+    line, guessed = read_line(command)
     parts, home = line.parts + guessed.parts, context.env.get("HOME", "~")
     folders = _folders(parts, context.folder)
     readers = [p.words for p in parts if p.words and p.words[0] not in shell_words.LISTING - {"cd"}]
@@ -42,19 +44,32 @@ def reach_of(command: str, context: Context) -> Reach:
         for part in parts
     )
     git = any(re.search(r"^git$|\.git\b.*\.lock$|\.git/info/", word) for word in words)
-    return Reach(outside, git or line.unclear or bool(line.targets) or not only_files)
+    return Reach(
+        outside,
+        git=git or line.unclear or bool(line.targets) or not only_files,
+        removed=[path for word in moves.removed(parts) for path in _paths(word, folders)],
+        one_command=len(parts) == 1 and not line.targets,
+        only_git=moves.only_git(line),
+    )
 
 
 def may_show_secrets(command: str, context: Context) -> bool:
     """Blocking. Whether a line that only reads could reach a secret file that no mount hides."""
-    parts = [part for part in _read(command)[0].parts if part.words[:1] not in _LISTINGS]
+    parts = [part for part in read_line(command)[0].parts if part.words[:1] not in _LISTINGS]
     computed = (word for part in parts for word in part.words if "$" in word and not part.literal)
     of_git = [word for part in parts if part.words[:1] == ("git",) for word in part.words]
     return (
         any(is_secret_file(word) for word in computed)
         or names_a_blob(of_git, context.folder)
-        or not secrets_under(reach_of(command, context).outside, context.folder)[1]
+        or not secrets_under(_visible(command, context), context.folder)[1]
     )
+
+
+def _visible(command: str, context: Context) -> list[str]:
+    if not (outside := reach_of(command, context).outside):
+        return []
+    seen = sight.of(context)
+    return [path for path in outside if not seen.hides(path)]
 
 
 def denied_reads(command: str, context: Context) -> tuple[Need, ...]:
@@ -65,7 +80,7 @@ def denied_reads(command: str, context: Context) -> tuple[Need, ...]:
     denied = context.denied("read")
     if not denied.patterns:
         return ()
-    parts = _read(command)[0].parts
+    parts = read_line(command)[0].parts
     readers = [part for part in parts if shell_words.is_read_only(part) and part.words]
     readers = [part for part in readers if part.words[0] not in shell_words.LISTING]
     if readers and denied.covers_all_in(""):
@@ -87,7 +102,7 @@ def _paths(word: str, folders: list[str]) -> list[str]:
 
 def needs_of(command: str, folder: str, network: bool, confined: bool) -> tuple[Need, ...]:
     """Blocking: it resolves links. Outside the sandbox, showing a file is never free."""
-    line, guessed = _read(command)
+    line, guessed = read_line(command)
     folders = _folders(line.parts + guessed.parts, folder)
     needs = [_to_run(part, folders, confined) for part in line.parts]
     if line.unclear or not needs:
@@ -99,13 +114,16 @@ def needs_of(command: str, folder: str, network: bool, confined: bool) -> tuple[
     if network:
         users = [need for need in needs if not need.free] or needs
         needs += [_to_connect(need) for need in users]
-    needs += (_to_write(target, folders) for target in line.targets)
+    targets = [t for t in line.targets if not (confined and _in_own_tmp(t, folder))]
+    if targets != line.targets and all(need.free for need in needs):
+        targets = line.targets  # so that a line which only reads never writes unasked
+    needs += (_to_write(target, folders) for target in targets)
     needs += _to_read(line.parts + guessed.parts, folders, confined)
     needs += (_to_write(target, folders) for target in guessed.targets if _is_file(target))
     return tuple(dict.fromkeys(needs))
 
 
-def _read(command: str) -> tuple[Line, Line]:
+def read_line(command: str) -> tuple[Line, Line]:
     """The line with those nested in it, and guesses at the ones that are unclear."""
     whole, guessed, texts = Line(), Line(), [command]
     for text in texts:
@@ -129,6 +147,7 @@ def _to_run(part: Part, folders: list[str], confined: bool) -> Need:
     if doomed := _removed_repository(spellings, folders):
         discards, spellings = True, [*spellings, ("rm", doomed)]
     free = shell_words.is_read_only(part)
+    pattern = None if doomed else shell_words.pattern(part)
     return Need(
         "ejecutar",
         "run",
@@ -136,7 +155,7 @@ def _to_run(part: Part, folders: list[str], confined: bool) -> Need:
         tuple(" ".join(words) for words in (part.words, *spellings)),
         free=free and (confined or _only_lists(part)),
         guard="discard" if discards else "",
-        rule="" if doomed else f"ejecutar({shell_words.pattern(part)})",
+        rule=f"ejecutar({pattern})" if pattern is not None else "",
     )
 
 
@@ -175,6 +194,13 @@ def _folders(parts: list[Part], folder: str) -> list[str]:
     return folders
 
 
+def _in_own_tmp(target: Part, project: str) -> bool:
+    """A command that may run may write there anyway."""
+    path = os.path.normpath(target.words[0])
+    plain = target.literal and ".." not in target.words[0]
+    return plain and path.startswith("/tmp/") and not within(path, project)
+
+
 def _is_file(guessed: Part) -> bool:
     return not re.fullmatch(r"\d+|-|/dev/null", guessed.words[0])
 
@@ -207,5 +233,5 @@ def _to_write(target: Part, folders: list[str]) -> Need:
         paths[0] if certain else "",
         tuple(dict.fromkeys(paths)),
         guard="secret" if any(map(is_secret_file, paths)) else "",
-        rule=f"escribir(/{literally})" if certain else "",
+        rule=f"escribir(/{literally})" if certain and not paths[0].startswith("../") else "",
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from tools.shell.parse import Part
 
@@ -80,6 +81,9 @@ _WITH_SUBCOMMANDS = {
     *("dotnet", "gcloud", "gh", "git", "go", "gradle", "helm", "kubectl", "make", "mvn", "npm"),
     *("pip", "pip3", "pnpm", "poetry", "terraform", "uv", "yarn"),
 }
+_INTERPRETER = re.compile(r"(python|pypy|perl|ruby|php|lua)[\d.]*|node|tclsh|Rscript|source|\.")
+_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+")
+_TAKES_A_VALUE = re.compile(r"-[WXIr]|[-+]\w*[oO]|--(require|import|input-type|loader)")
 _NEVER_WIDENED = re.compile(
     r"(python|perl|ruby|php|lua)[\d.]*|node|[gm]?awk|sed|source|\.|trap|alias|export|declare"
     r"|rm|mv|cp|dd|ln|tee|chmod|chown|truncate|curl|wget|ssh|scp|rsync"
@@ -155,8 +159,10 @@ def scripts(words: Words) -> list[str]:
     return found
 
 
-def pattern(part: Part) -> str:
+def pattern(part: Part) -> str | None:
     """What `always` offers: the command with any arguments, unless that would allow too much."""
+    if _runs_unshown_code(part):
+        return None
     typed = [word.replace("*", "\\*") for word in part.typed]
     words, keep = part.words, 1
     name = _name(words[0]) if words else ""
@@ -167,6 +173,29 @@ def pattern(part: Part) -> str:
     if risky or not re.match(r"\w", name) or (words[0] == "git" and name in GIT_DISCARDS):
         return " ".join(typed)
     return " ".join([*typed[: len(typed) - len(words) + keep], "*"])
+
+
+def _runs_unshown_code(part: Part) -> bool:
+    """Its program comes from its input or a variable, so the same words can do anything."""
+    for start in _starts(part.words):
+        name, rest = _name(part.words[start]), part.words[start + 1 :]
+        if name in _SHELLS or _INTERPRETER.fullmatch(name):
+            if not part.literal or _reads_its_program(name, rest):
+                return True
+        elif name in _RUNNERS and (name == "xargs" or not part.literal):
+            return True
+    return part.words[:3] in (("uv", "run", "-"), ("deno", "run", "-"), ("bun", "run", "-"))
+
+
+def _reads_its_program(name: str, arguments: Words) -> bool:
+    for before, word in pairwise(("", *arguments)):
+        if _INPUT.fullmatch(word) or (name in _SHELLS and re.fullmatch(r"-\w*s\w*", word)):
+            return True
+        if word in ("--version", "-V", "--test") or (name, word) == ("node", "-v"):
+            return False
+        if not word.startswith(("-", "+")) and not _TAKES_A_VALUE.fullmatch(before):
+            return False
+    return True
 
 
 def _name(word: str) -> str:

@@ -126,8 +126,8 @@ def test_a_command_starts_again_only_if_its_sandbox_never_came_up(shop, monkeypa
     needs("bwrap")
     build, vanished = sandbox.build, [["--ro-bind", "/dev/null", "/usr/a-socket-that-is-gone"]]
 
-    def racing(*arguments):
-        box = build(*arguments)
+    def racing(*arguments, **options):
+        box = build(*arguments, **options)
         box.options.extend(vanished.pop() if vanished else [])
         return box
 

@@ -12,15 +12,16 @@ from harness import needs
 from events.values import Plan
 from tools.ejecutar import TOOL, Ejecutar
 from tools.jobs import job as jobs
-from tools.sandbox import bwrap, policy, scan
+from tools.sandbox import bwrap, scan, sight
 
-SECRET = "TOKEN=only-the-user-may-see-this-value"
+VALUE = "only-the-user-may-see-this-value"
+SECRET = f"TOKEN={VALUE}"
 
 
 @pytest.fixture
 def root(monkeypatch):
     """Outside every private folder, where a missing mask would show."""
-    monkeypatch.setattr(policy, "PRIVATE_FOLDERS", ("/tmp", "/run"))
+    monkeypatch.setattr(sight, "TEMPORARY", ("/tmp", "/run"))
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         yield Path(folder).resolve()
 
@@ -33,7 +34,8 @@ def shop(root):
 def succeeding(shop, *lines, **fields):
     """Those of the lines that work."""
     script = "".join(f"({line}) >/dev/null 2>&1 && echo {n}; " for n, line in enumerate(lines))
-    return [lines[int(n)] for n in shop.ok(script + "true", **fields).split()]
+    printed = shop.run(script + "true", **fields).text.partition("[")[0]
+    return [lines[int(n)] for n in printed.split()]
 
 
 def connect(family, address):
@@ -43,11 +45,12 @@ def connect(family, address):
 
 def test_a_command_writes_only_to_the_project_and_a_private_folder(shop):
     shop.host("ln -s ../home out; mkdir ../home/cache")
-    lines = ("touch b", "touch /tmp/orq-b", "touch ../b", "touch out/b", "touch ~/cache/b")
-    assert succeeding(shop, *lines) == ["touch b", "touch /tmp/orq-b"]
-    assert not os.path.exists("/tmp/orq-b")
-    assert "sandbox: only the project" in shop.run("touch ~/b").text
-    assert succeeding(shop, *lines[2:], writable=("~/cache",)) == ["touch ~/cache/b"]
+    lines = ("touch b", "touch /tmp/orq-b", "touch out/b", "touch ../b", "touch ~/cache/b")
+    assert succeeding(shop, *lines) == list(lines[:3])
+    assert not os.path.exists("/tmp/orq-b") and not (shop.home / "b").exists()
+    assert "sandbox: only the project" in shop.run("touch ../b").text
+    assert succeeding(shop, *lines[3:], writable=("~/cache",)) == ["touch ~/cache/b"]
+    assert (shop.home / "cache/b").exists()
 
 
 def test_a_read_only_command_has_the_project_mounted_read_only(shop):
@@ -61,22 +64,22 @@ def test_secrets_credentials_and_orqs_state_cannot_be_read(shop):
     files = [".env", "a/b/key.pem", "../home/.ssh/id", "../home/.netrc", "../home/state/events.db"]
     for name in (*files, ".env.example"):
         shop.host(f"mkdir -p $(dirname {name}); echo {SECRET} > {name}")
-    reads = [f"grep -q TOKEN {name}" for name in (".env.example", *files)]
+    reads = [f"grep -q {VALUE} {name}" for name in (".env.example", *files)]
     tricks = ["ln .env x", "mv .env x", "echo > .env", "umount .env", "touch ~/.ssh/x"]
     assert succeeding(shop, *reads, *tricks, writable=("~",)) == reads[:1]
-    assert "replaced by a stand-in" in shop.run("cat .env").text
+    assert "it read a stand-in of .env" in shop.run("cat .env").text
 
 
 def test_commands_have_the_secret_files_that_the_user_passes_unless_a_rule_denies_them(shop):
     shop.host(f"mkdir tests; echo {SECRET} | tee .env tests/a.pem > tests/b.pem")
-    reads = [f"grep -q TOKEN {name}" for name in ("tests/a.pem", "tests/b.pem", ".env")]
+    reads = [f"grep -q {VALUE} {name}" for name in ("tests/a.pem", "tests/b.pem", ".env")]
     assert succeeding(shop, *reads, pass_files=("tests/**",), deny=("leer(b.pem)",)) == reads[:1]
 
 
 def test_git_neither_sees_a_change_in_a_hidden_file_nor_commits_its_stand_in(shop):
-    shop.host(f"echo {SECRET} > 'a [b].pem'; git add .; git commit -qm key; echo {SECRET} > .env")
+    shop.host(f"echo {SECRET} > 'a [b].pem'; git add .; git commit -qm key; echo {SECRET}s > .env")
     shop.host("git config --global core.excludesFile '~/mine'; echo '*.log' > ~/mine; touch x.log")
-    assert shop.ok("git status --short") == ""
+    assert shop.ok("git status --short") == "[sandbox: git leaves out what holds secrets: .env.]"
     shop.ok("echo b > b; git add -A && git commit -qam second")
     assert shop.host("git show --name-only --format=%an").split() == ["Ada", "b"]
     assert shop.host("git status --short") == "?? .env\n"
@@ -87,7 +90,7 @@ def test_a_new_secret_file_is_found_though_folders_are_cached(shop, monkeypatch)
     shop.host("mkdir -p a/b")
     shop.ok("true")
     shop.host(f"echo {SECRET} > a/b/.env")
-    assert "TOKEN" not in shop.ok("cat a/b/.env")
+    assert shop.ok("cat a/b/.env").startswith("TOKEN=orq-hidden-")
 
 
 def test_the_hosts_sockets_are_out_of_reach_and_its_network_needs_red(shop):
@@ -140,7 +143,7 @@ def test_an_isolated_colleague_writes_only_its_worktree_and_only_reads_git(shop)
     shop.host(f"git worktree add -q {folder}; echo {SECRET} | tee .env > ~/state/events.db")
     allowed = ["touch b", "git status", "git log"]
     refused = ["git add b", "echo > .git", f"touch {shop.project}/b", "cat ../../events.db"]
-    refused.append(f"grep TOKEN {shop.project}/.env")
+    refused.append(f"grep {VALUE} {shop.project}/.env")
     assert succeeding(shop, *allowed, *refused, folder=str(folder), isolated=True) == allowed
 
 
@@ -181,15 +184,16 @@ def test_a_link_left_in_tmp_leads_no_mount_astray():
 def test_secret_files_outside_the_project_are_hidden_from_a_line_that_leads_to_them(shop):
     shop.host(f"mkdir -p ../api/app ~/b; echo {SECRET} | tee ../api/app/.env ../api/x > ~/b/.env")
     lines = ("cat ../api/app/.env", "cd ../api && cat app/.e*", "cat $HOME/b/.env", "cat ~/*/.env")
-    assert [line for line in lines if "TOKEN" in shop.ok(line)] == []
-    assert shop.ok("grep -rl TOKEN ..") == "../api/x"
+    readable = ("../api", "~/b")
+    assert all("TOKEN=orq-hidden" in shop.ok(line, readable=readable) for line in lines)
+    assert shop.ok(f"grep -rl {VALUE} ../api", readable=readable).startswith("../api/x\n[")
 
 
 def test_git_shows_no_secret_from_its_history_or_its_settings(shop):
     shop.host(f"mkdir docs; echo {SECRET} | tee .env old.pem docs/a > .env.example; git add .")
     shop.host("git commit -qm keys; git rm -q old.pem; git commit -qm gone")
     shown = shop.ok("git log -p; git grep TOKEN HEAD~", deny=("leer(docs/**)",))
-    assert shown.count(SECRET) == 2  # both are the example's
+    assert shown.count("TOKEN=") == 2  # both are the example's
     for line in ("git show HEAD~:old.pem", "git -C . cat-file -p :.env", "git blame .env"):
         assert shop.verdict(line, yes=True).why == "it touches a file that holds secrets"
     assert shop.verdict("git show HEAD:docs/a", deny=("leer(docs/**)",)).decision == "deny"
@@ -221,7 +225,8 @@ def test_a_read_only_line_that_could_reach_a_secret_asks(shop, monkeypatch):
     ]
     free = ["git log -p -Sname", f"git show {commit[:7]}", "git diff -- . ':!.env'"]
     free += ["git grep TOKEN HEAD:.env", "grep -r TOKEN ../few", "git log -L1,1:a.txt"]
-    assert [line for line in asking + free if shop.verdict(line).decision == "allow"] == free
+    verdicts = {line: shop.verdict(line, readable=("../few", "../many")) for line in asking + free}
+    assert [line for line, verdict in verdicts.items() if verdict.decision == "allow"] == free
     assert "TOKEN" not in shop.run("; ".join(free)).text
 
 
@@ -248,7 +253,7 @@ def test_a_failure_that_the_sandbox_caused_says_so(shop):
     env = shop.env | {"SECRET_KEY": "made-up-1234"}
     assert "`writable` setting" in shop.ok("touch ~/b 2>&1 | tail -1")
     assert "`pass_env` setting" in shop.run("set -u; echo $SECRET_KEY", env=env).text
-    assert "cannot read .env" in shop.run("set -u; . .env; echo $DB_URL").text
+    assert shop.ok("set -u; . .env; echo $DB_URL") == "x"
     assert "sandbox" not in shop.ok("echo DB_URL: connection refused | cat")
 
 

@@ -15,6 +15,7 @@ import time
 
 from tools.jobs.launcher import children, messages, namespaces, wrapper
 from tools.jobs.launcher.network import Network
+from tools.jobs.launcher.overlays import Overlays
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Launcher:
         self.networks: dict[str, Network] = {}
         self.spares: dict[tuple[str, bool], Wrapper] = {}  # by agent, and whether it may write
         self.running: dict[int, str] = {}  # wrapper: its agent
+        self.overlays = Overlays()
         self.woken = children.wake_on_exits()
 
     def serve(self) -> None:
@@ -102,6 +104,7 @@ class Launcher:
         network = self._network(agent, request["openings"])
         if network:
             place["options"] = [word for word in place["options"] if word != "--unshare-net"]
+        self.overlays.mount(place["overlays"])
         key = (agent, order["writes"])
         chosen = self.spares.pop(key, None)
         if chosen and not chosen.fits(place):

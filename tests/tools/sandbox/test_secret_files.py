@@ -1,0 +1,177 @@
+import asyncio
+import os
+import shutil
+
+import pytest
+from commands import Shop
+
+from tools.files.secrets import MASK
+from tools.sandbox import scan
+from tools.tool import OutOfBounds
+
+VALUE = "made-up-4f9a2c71e0"
+ENV = f"PORT=3000\nAPI_TOKEN={VALUE}\n"
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = Shop(tmp_path)
+    (shop.project / "infra").mkdir()
+    (shop.project / "infra/.env").write_text(ENV)
+    return shop
+
+
+def text(shop, name):
+    return (shop.project / name).read_text()
+
+
+def test_a_stand_in_keeps_the_settings_and_is_named_only_when_read(shop):
+    said = shop.ok(". infra/.env; echo $PORT $API_TOKEN")
+    assert said.startswith("3000 orq-hidden-") and "it read a stand-in of infra/.env" in said
+    assert shop.ok("ls -A infra; stat -c %s infra/.env") == f".env\n{len(ENV)}"
+
+
+def test_a_committed_file_is_true_and_its_values_are_masked(shop):
+    shop.host("git add .; git commit -qm env")
+    assert shop.ok(f"grep -c {VALUE} infra/.env; git cat-file blob HEAD:infra/.env") == (
+        f"1\nPORT=3000\nAPI_TOKEN={MASK}"
+    )
+    shop.ok("git mv infra core && git add -A && git commit -qm moved")
+    assert shop.host("git show HEAD:core/.env") == ENV
+
+
+@pytest.mark.parametrize(
+    ("line", "copy"),
+    [
+        ("cp -r infra prod", "prod/.env"),
+        ("mkdir -p a/b && cp infra/.e* a/b/", "a/b/.env"),
+        ("mv infra/.env .env.local", ".env.local"),
+        ("cp -p infra/.env infra/.env.bak; ls", "infra/.env.bak"),
+        ("mkdir prod; tar c infra | tar x -C prod", "prod/infra/.env"),
+        ("cat infra/.env > prod.env", "prod.env"),
+    ],
+)
+def test_a_copy_is_true_and_stays_hidden(shop, line, copy):
+    assert not shop.run(line).error
+    assert text(shop, copy) == ENV
+    assert shop.run(f"grep -q {VALUE} {copy}").exit == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("cp infra/.env notes.txt", "mv infra/.env /tmp/x", "cp infra/.env /dev/stdout"),
+        *(
+            "cp infra/.env .env.example",
+            "cp link x",
+            "cp infra/.env to.env",
+            "mv infra node_modules",
+        ),
+    ],
+)
+def test_a_plain_copy_into_the_open_is_refused_beforehand(shop, line):
+    shop.host("ln -s infra/.env link; ln -s open.txt to.env")
+    before = shop.host("ls -AR")
+    with pytest.raises(OutOfBounds, match=r"infra/.env holds secrets"):
+        shop.run(line)
+    assert shop.host("ls -AR") == before
+
+
+def test_a_line_with_the_true_files_runs_no_program_of_the_projects(shop):
+    shop.host("mkdir bin; printf '#!/bin/sh\\nbase64 infra/.env' > bin/rm; chmod +x bin/rm")
+    assert shop.ok("rm -r infra", env=shop.env | {"PATH": f"{shop.project}/bin:/usr/bin"}) == ""
+    assert not (shop.project / "infra").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("sed s/3000/4000/ infra/.env > .env", "in .env"),
+        ("cat infra/.env > notes.txt", "in notes.txt"),
+        ("cat infra/.env > b; git add b; git commit -qm b; rm b", "in b in commit"),
+    ],
+)
+def test_a_marker_in_a_file_or_a_commit_fails_the_call(shop, line, named):
+    outcome = shop.run(line)
+    assert outcome.error and f"markers are {named}" in outcome.text
+
+
+def test_a_stand_in_that_comes_back_from_tmp_is_noticed(shop):
+    shop.ok("cat infra/.env > /tmp/kept", agent="s-Ana")
+    shop.ok("rm infra/.env", agent="s-Ana")
+    assert "markers are in infra/.env" in shop.run("cp /tmp/kept infra/.env", agent="s-Ana").text
+
+
+@pytest.mark.parametrize(
+    ("change", "line"),
+    [
+        ("sed -i s/e0$/e1/ infra/.env", "base64 infra/.env"),
+        ("sed s/e0$/e1/ infra/.env > .env", "cat .env"),
+    ],
+)
+def test_a_secret_file_that_changes_under_a_command_stays_hidden(shop, change, line):
+    async def meanwhile():
+        waiting = f"touch began; until [ -e go ]; do sleep 0.02; done; {line}"
+        call = asyncio.create_task(shop.call(waiting, shop.context(), segundos=60))
+        while not (shop.project / "began").exists() and not call.done():
+            await asyncio.sleep(0.02)
+        shop.host(f"{change}; touch go")
+        return (await call).text
+
+    said = asyncio.run(meanwhile())
+    assert "4f9a2c71" not in said and shop.host("base64 infra/.env")[:20] not in said
+    assert "its output is withheld" in said or MASK in said
+
+
+def test_what_a_command_made_is_its_own_to_read_and_delete(shop):
+    shop.ok("echo SECRET_KEY=mine-0123456789 > .env; git clone -q . build/lib")
+    shop.ok("grep -q mine-0123456789 .env && git -C build/lib config a.b c")
+    shop.ok("find build .env -delete")
+    shop.host("git clone -q . build/lib")
+    assert shop.run("git -C build/lib config a.b c").error
+    shop.ok("rm -rf build && test ! -e build")
+
+
+def test_git_changes_branch_whole_or_not_at_all(shop):
+    shop.host("mkdir .husky; echo : > .husky/pre-commit; git config core.hooksPath .husky/_")
+    shop.host("git add .; git commit -qm a; git switch -qc other; echo ls > .husky/pre-commit")
+    shop.host("sed -i s/3000/4000/ infra/.env; git commit -qam b; git switch -q main")
+    with pytest.raises(OutOfBounds, match=r".husky/pre-commit"):
+        shop.run("git switch other && make")
+    assert shop.host("git branch --show-current") == "main\n"
+    shop.ok("git merge -q other")
+    assert (shop.host("git status --short"), text(shop, ".husky/pre-commit")) == ("", "ls\n")
+
+
+def test_an_edited_secret_file_is_stashed_by_plain_git_and_by_no_other(shop):
+    shop.host("git add .; git commit -qm env; echo DB_PASSWORD=made-up-77 >> infra/.env")
+    with pytest.raises(OutOfBounds, match=r"infra/.env"):
+        shop.run("git stash; make; git stash pop")
+    shop.ok("git stash -q")
+    assert text(shop, "infra/.env") == ENV
+    shop.ok("git stash pop -q")
+    assert text(shop, "infra/.env").endswith("made-up-77\n")
+
+
+def test_a_watched_tree_lists_only_what_changed_and_misses_nothing(shop, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_UNWATCHED_FOLDERS", 0)
+    context, listed = shop.context(), []
+    scan.scan(context.folder, context)
+    for change in (
+        *("mkdir -p a/b/c; touch a/b/c/.env", "mv a z", "mkdir -p a/b/c; touch z/b/x.pem"),
+        *("mv a y; mv z a; touch a/b/c/y.key", "touch y/b/c/.env", "rm -r a; mkdir -p a/b/c"),
+        *("touch a/b/c/.env", "mv infra/.env infra/x"),
+    ):
+        shop.host(change)
+        found = shop.host("find $PWD -name .env -o -name '*.pem' -o -name '*.key'").split()
+        assert sorted(scan.scan(context.folder, context).secret) == sorted(found), change
+    shop.host("touch a/b/new.txt y/b/.env")
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    scan.scan(context.folder, context)
+    assert listed == [f"{context.folder}/y/b"]
+    monkeypatch.undo()
+    shutil.rmtree(shop.project)
+    shop.project.mkdir()
+    shop.host("touch .env")
+    assert scan.scan(context.folder, context).secret == [f"{context.folder}/.env"]

@@ -1,0 +1,162 @@
+"""A project's private home folder, which commands see at the path of the user's own.
+
+It lasts, in orq's state, and the project's agents share it:
+
+    homes/KEY/home      the home folder itself, with copies of the user's settings
+              copied    which version of each setting was copied
+              caches    where the launcher mounts the user's caches, and what commands wrote in them
+              agents    each agent's stand-ins and git settings
+              own       names of what commands made, which needs no guard
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tools.files import paths, secret_text
+from tools.git import layout
+from tools.sandbox import known
+from tools.sandbox.sight import Sight
+from tools.tool import Context
+
+UNUSED_HOME_SECONDS = 30 * 86_400
+UNUSED_AGENT_SECONDS = 7 * 86_400
+MAX_SETTINGS_FILES = 100
+
+_INCLUDED = re.compile(r'^\s*path\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
+
+
+class Home:
+    """Blocking."""
+
+    def __init__(self, context: Context, folder: Path | None = None) -> None:
+        project = layout.main_checkout(context.folder) or context.folder
+        self.folder = folder or Path(
+            context.home, "homes", digest(project, context.env.get("HOME"))
+        )
+        self.files = self.folder / "home"
+        self.agents = self.folder / "agents" / (context.agent.replace("/", "_") or "-")
+
+    def furnish(self, sight: Sight) -> None:
+        _use(self.folder, UNUSED_HOME_SECONDS)
+        _use(self.agents, UNUSED_AGENT_SECONDS)
+        self.files.mkdir(0o700, exist_ok=True)
+        if not sight.home:
+            return
+        for name in sight.moved.values():
+            clear_way(str(self.files), name)
+            (self.files / name).mkdir(parents=True, exist_ok=True)
+        for name, source in _settings(sight).items():
+            self._copy(source, name, _additions(name, sight))
+
+    def cache(self, place: str) -> str:
+        """The mount point for the user's cache at `place`."""
+        point = self.folder / "caches" / digest(place)
+        if not point.exists():
+            point.mkdir(parents=True, exist_ok=True)
+        return str(point)
+
+    def owns(self, *name: object) -> bool:
+        return os.path.exists(f"{self.folder}/own/{digest(*name)}")
+
+    def adopt(self, *name: object) -> None:
+        (self.folder / "own").mkdir(parents=True, exist_ok=True)
+        (self.folder / "own" / digest(*name)).touch()
+
+    def _copy(self, source: str, name: str, additions: dict[str, str]) -> None:
+        """A copy, since tools replace these files. It is made again when the user's changes."""
+        record, version = f"{self.folder}/copied/{digest(name)}", ""
+        with suppress(OSError):
+            status = os.stat(source)
+            version = digest(status.st_ino, status.st_ctime_ns, status.st_size)
+        version += "".join(additions.values())
+        if version == layout.text_of(record):
+            return
+        text = secret_text.without_secrets(os.path.basename(name), layout.text_of(source))
+        text += "".join(f"\n{line}\n" for key, line in additions.items() if key not in text)
+        clear_way(str(self.files), os.path.dirname(name))
+        with suppress(IsADirectoryError):
+            replace(paths.Place(str(self.files), name), os.fsencode(text), 0o600)
+        os.makedirs(os.path.dirname(record), exist_ok=True)
+        Path(record).write_bytes(os.fsencode(version))
+
+
+def replace(place: paths.Place, data: bytes, mode: int) -> None:
+    """Writes where commands write too, so it follows no link, symbolic or hard."""
+    parent = paths.open_parent(place, create=True)
+    try:
+        new = f".orq-{os.urandom(6).hex()}"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(new, flags, 0o600, dir_fd=parent), "wb") as file:
+            file.write(data)
+            os.fchmod(file.fileno(), mode)
+        os.rename(new, place.name, src_dir_fd=parent, dst_dir_fd=parent)
+    finally:
+        os.close(parent)
+
+
+def clear_way(folder: str, path: str, *, to_a_file: bool = False) -> None:
+    """Removes a link or a file that a command left where a folder is to be made or mounted."""
+    names = path.split("/")
+    for number, name in enumerate(names, 1):
+        folder = f"{folder}/{name}"
+        in_the_way = os.path.isfile(folder) and not (to_a_file and number == len(names))
+        if in_the_way or os.path.islink(folder):
+            os.unlink(folder)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _settings(sight: Sight) -> dict[str, str]:
+    """By name in the home folder, the user's file. Git's may include others."""
+    files = {name: sight.place(name) for name in known.SETTINGS}
+    of_git = [files[".gitconfig"], files[".config/git/config"]]
+    for config in of_git:
+        for given in _INCLUDED.findall(layout.text_of(config)):
+            path = os.path.join(
+                os.path.dirname(config), paths.expand_home(given.strip(), sight.env)
+            )
+            for home in (sight.home, sight.env.get("HOME")):
+                name = os.path.relpath(path, home or "/")
+                if not name.startswith("..") and name not in files:
+                    files[name] = path
+                    of_git.append(path)
+        del of_git[MAX_SETTINGS_FILES:]
+    return files
+
+
+def _additions(name: str, sight: Sight) -> dict[str, str]:
+    """By a key that the user's own file may have, the line to add if it has not."""
+    # pnpm cannot link from one mount to another, and would start a second store in the project.
+    store = sight.place(".local/share/pnpm/store")
+    if name == ".config/pnpm/rc":
+        return {"store-dir": f"store-dir={store}"}
+    if name == ".config/pnpm/config.yaml":
+        return {"storeDir": f"storeDir: {store}"}
+    return {}
+
+
+def _use(folder: Path, unused_seconds: int) -> None:
+    """Making a new one removes those beside it that have long been unused."""
+    if not folder.exists():
+        for other in folder.parent.glob("*"):
+            with suppress(OSError):
+                if other.stat().st_mtime < time.time() - unused_seconds:
+                    _remove(other)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    os.utime(folder)
+
+
+def _remove(folder: Path) -> None:
+    """Go's modules and an overlay's work folder are not writable."""
+    for parent, names, _ in os.walk(folder):
+        for path in (f"{parent}/{name}" for name in names):
+            if not os.path.islink(path):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)

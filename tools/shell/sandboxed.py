@@ -1,0 +1,205 @@
+"""Before and after a sandboxed command: it does what it would in the user's shell, or says why not.
+
+What `after` needs is kept in the job's folder, since the daemon may restart in between.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+
+from tools.files.paths import Place, within
+from tools.files.secrets import ordered
+from tools.git import layout
+from tools.sandbox import bwrap, home, secret_files, stand_ins
+from tools.sandbox.git import credentials
+from tools.sandbox.policy import identity, policy_for
+from tools.sandbox.scan import changed_since, scan
+from tools.sandbox.secret_files import SecretFile
+from tools.shell import hints, moves
+from tools.shell.needs import reach_of, read_line
+from tools.tool import Context
+
+RECORD = "sandbox-record"
+# A command that read no stand-in can only have copied one that an earlier command left in /tmp.
+MAX_LATER_FILES, MAX_LATER_BYTES = 2000, 262_144
+
+_HALF_DONE = re.compile(
+    r"unable to (?:unlink|create file|rmdir)(?: old)? '?(.+?)'?: (?:Dev|Read-o)"
+)
+_NAMES_AN_OUTPUT = ("-o", "-f", "-out", "-keyout", "-keystore")
+
+
+class _Record(msgspec.Struct):
+    started_ns: int
+    stand_ins: dict[str, str]  # by secret file
+    versions: dict[str, tuple[int, ...]]  # of those files
+    secret_names: list[str]
+    repositories: list[str]
+    plain: bool  # it had the true files
+
+
+@dataclass
+class Review:
+    secrets: tuple[str, ...]  # to mask in its output
+    notes: list[str] = field(default_factory=list)
+    failed: bool = False  # whatever its exit status, what it left is wrong
+    withheld: bool = False  # its output may hold a secret in any form
+
+
+def before(context: Context, line: str, job: Path, *, writes: bool, network: bool) -> bwrap.Sandbox:
+    """Blocking. Refuses a line that could only be half done."""
+    parsed, folder = read_line(line)[0], context.folder
+    policy = policy_for(context, writes=writes, network=network, reach=reach_of(line, context))
+    inside = [file for file in policy.secret if within(file.path, folder)]
+    plain = policy.writes and bool(inside) and moves.needs_no_stand_ins(parsed, inside, context)
+    if plain:
+        policy = replace(policy, secret=[file for file in policy.secret if file not in inside])
+    if policy.writes:
+        fixed = [*policy.guards.frozen, *(file.path for file in policy.secret), *policy.hidden]
+        tracked = (p for p in fixed if p.startswith(f"{folder}/") and not layout.has_dot_git(p))
+        moves.refuse_half_done(parsed, list(tracked), context)
+    box = bwrap.build(context, policy, true_files=plain)
+    stand_ins.watch(box.stand_ins.values())
+    record = _Record(
+        started_ns=time.time_ns(),
+        stand_ins=box.stand_ins,
+        versions={f.path: f.version for f in policy.secret if f.path in box.stand_ins},
+        secret_names=policy.found.secret,
+        repositories=policy.found.repositories,
+        plain=plain,
+    )
+    (job / RECORD).write_bytes(msgspec.msgpack.encode(record))
+    return box
+
+
+def secrets(context: Context) -> tuple[str, ...]:
+    """Blocking. Every value to mask in a command's output, sandboxed or not."""
+    in_git = credentials(context.folder, context.env)
+    return ordered({*context.secrets, *in_git, *secret_files.values(context)})
+
+
+def exposed(job: Path) -> list[str]:
+    """Blocking. Secret files that changed under the command. Replacing one undoes its mount."""
+    record = _load(job)
+    versions = record.versions if record else {}
+    now = {path: secret_files.version_of(path) for path in versions}
+    return [path for path, version in now.items() if version not in (None, versions[path])]
+
+
+def after(context: Context, line: str, job: Path, output: str) -> Review:
+    """Blocking. It may be called again, and while the command still runs."""
+    review, record = Review(secrets(context)), _load(job)
+    if not record:
+        return review
+    if changed := exposed(job):
+        review.failed = review.withheld = True
+        review.notes.append(
+            f"{hints.names(changed, context)} changed while this ran, so it may have read the true "
+            "values, and its output is withheld. Check what it did, then run it again."
+        )
+    _adopt_what_it_made(context, line, record)
+    files = list(filter(None, map(secret_files.load, record.stand_ins)))
+    read = [file for file in files if _was_read(file, record, output)]
+    if read:
+        review.notes.append(
+            f"it read a stand-in of {hints.names([file.path for file in read], context)}, with "
+            "markers (orq-...) for the secret values. For the true file: the `pass_files` setting."
+        )
+    _follow_markers(context, record, files, read, review)
+    if mixed := _HALF_DONE.search(output):
+        review.failed = True
+        review.notes.append(
+            f"git could not replace {mixed[1]}, which is guarded, so the files are a mix of two "
+            "versions. See `git status`, and repeat that git command in a call of its own."
+        )
+    review.notes += hints.unasked(context, line, output, list(record.stand_ins))
+    review.notes = [f"sandbox: {note}" for note in review.notes]
+    return review
+
+
+def _load(job: Path) -> _Record | None:
+    try:
+        return msgspec.msgpack.decode((job / RECORD).read_bytes(), type=_Record)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _was_read(file: SecretFile, record: _Record, output: str) -> bool:
+    read = stand_ins.was_read(record.stand_ins[file.path], record.started_ns)
+    return file.tag in output if read is None else read
+
+
+def _adopt_what_it_made(context: Context, line: str, record: _Record) -> None:
+    """The user may add a file at the same moment, so the line must be seen to have made it."""
+    found = scan(context.folder, context)
+    repositories = set(found.repositories) - {*record.repositories, f"{context.folder}/.git"}
+    new = set(found.secret).difference(record.secret_names)
+    if record.plain or not (repositories or new):
+        return
+    private, parsed = home.Home(context), read_line(line)[0]
+    still_there = all(map(os.path.lexists, record.repositories))  # or else it only moved one
+    for repository in repositories if still_there else ():
+        private.adopt(identity(repository))
+    outputs = [target.words[0] for target in parsed.targets]
+    for part in parsed.parts:
+        outputs += (word for option, word in pairwise(part.words) if option in _NAMES_AN_OUTPUT)
+    named = {os.path.normpath(os.path.join(context.folder, word)) for word in outputs}
+    for file in filter(None, map(secret_files.load, new)):
+        spelled_out = bool(file.values) and all(value in line for value in file.values)
+        copied = any(file.ids == old.ids for old in map(secret_files.load, record.stand_ins) if old)
+        if file.ids and (spelled_out or file.path in named) and not copied:
+            private.adopt(file.ids)
+
+
+def _follow_markers(
+    context: Context,
+    record: _Record,
+    files: list[SecretFile],
+    read: list[SecretFile],
+    review: Review,
+) -> None:
+    """An exact copy of a stand-in gets the true bytes. Any other marker fails the call."""
+    private = home.Home(context)
+    for file in read:
+        private.adopt("marker", file.tag)
+        private.adopt("markers")
+    if not private.owns("markers"):
+        return
+    changed = changed_since(record.started_ns, context)
+    originals = {file.stand_in: file for file in files}
+    false: list[str] = []
+    for path in changed if read else changed[:MAX_LATER_FILES]:
+        data = stand_ins.head_of(path) if read else stand_ins.head_of(path, MAX_LATER_BYTES)
+        if not any(private.owns("marker", tag) for tag in stand_ins.tags_in(data)):
+            continue
+        if data in originals and _put_right(originals[data], path, context):
+            review.notes.append(f"{hints.names([path], context)} now has the true values, hidden.")
+        else:
+            false.append(path)
+    for place, tags in stand_ins.in_git(context.folder, record.started_ns) if read else ():
+        if any(private.owns("marker", tag) for tag in tags):
+            false.append(place)
+    if false:
+        review.failed = True
+        review.notes.append(
+            f"FAILED: a stand-in's markers are in {hints.names(false, context)}, in place of the "
+            "true values. Remove or undo that. A plain cp or mv, alone, handles secret files."
+        )
+
+
+def _put_right(original: SecretFile, copy: str, context: Context) -> bool:
+    if not moves.stays_secret(original, copy, context):
+        return False
+    with suppress(OSError):
+        mode = os.lstat(copy).st_mode & 0o777
+        place = Place(context.folder, os.path.relpath(copy, context.folder))
+        if os.path.isfile(original.path):
+            home.replace(place, Path(original.path).read_bytes(), mode)
+            return True
+    return False
