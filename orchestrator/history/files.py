@@ -14,8 +14,8 @@ from tools.files.status import status
 from tools.git.run import off_loop
 from tools.history import snapshots, worktree
 from tools.history.merge import Conflict
-from tools.history.scan import stand_in
-from tools.history.store import Store, as_path, as_text, git_mode, listing
+from tools.history.names import as_path, as_text, git_mode, stand_in
+from tools.history.store import Store, listing
 from tools.history.worktree import Worktree
 
 Files = dict[str, tuple[int, str]]  # each path's mode and id

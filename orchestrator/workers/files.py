@@ -8,8 +8,9 @@ from events.values import Change
 from orchestrator.workers.transport import place
 from tools.files.secrets import is_secret_file
 from tools.history import merge, worktree
+from tools.history.names import as_text
 from tools.history.scan import Scan
-from tools.history.store import Store, as_text, differences, listing
+from tools.history.store import Store, differences, listing
 from tools.tool import ToolError
 
 

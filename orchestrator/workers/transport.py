@@ -17,7 +17,8 @@ from orchestrator.workers.wire import Envelope, Lease, Version
 from tools.files.secrets import mask, secret_values
 from tools.git import layout
 from tools.git.run import Git, GitError
-from tools.history.store import FILE, Store
+from tools.history.names import FILE
+from tools.history.store import Store
 from tools.tool import ToolError
 
 MAX_INLINE_BYTES = 200_000  # Temporal takes 2 MB, but warns from 256 kB

@@ -19,11 +19,9 @@ from msgspec import Struct
 
 from events.codec import blob_id
 from tools.files.paths import Place, open_for_reading, open_parent
-from tools.files.status import stamp_of
+from tools.files.status import TEMPORARY, stamp_of
 from tools.files.text import MAX_FILE_BYTES
 from tools.tool import ToolError
-
-TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
 
 
 class Version(Struct, frozen=True):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-ACCESS, ATTRIB, CLOSE_WRITE = 0x1, 0x4, 0x8
+ACCESS, MODIFY, ATTRIB, CLOSE_WRITE = 0x1, 0x2, 0x4, 0x8
 MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
 OVERFLOW, IGNORED, DONT_FOLLOW, IS_FOLDER = 0x4000, 0x8000, 0x2000000, 0x40000000
 READ_BYTES = 65_536

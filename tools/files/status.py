@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
+
 
 def status(path: str | Path) -> os.stat_result | None:
     with suppress(OSError):

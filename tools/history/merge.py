@@ -23,8 +23,8 @@ from tools.files.secrets import is_secret_file
 from tools.files.status import stamp, status_inside
 from tools.git.layout import has_dot_git
 from tools.git.run import GitError
-from tools.history.scan import stand_in
-from tools.history.store import FILE, LINK, Store, as_path, as_text, git_mode
+from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
+from tools.history.store import Store
 from tools.tool import ToolError
 
 MAX_NAMES_SHOWN = 30

@@ -16,12 +16,12 @@ import msgspec
 
 from events.codec import blob_id
 from events.home.files import replace_file
-from tools.files.atomic import TEMPORARY
 from tools.files.secrets import is_secret_file
-from tools.files.status import stamp, stamp_of, status, status_inside
+from tools.files.status import TEMPORARY, stamp, stamp_of, status, status_inside
 from tools.git import layout
 from tools.git.run import Git, GitError, joined
-from tools.history.store import FILE, Store, as_text, git_mode
+from tools.history.names import FILE, as_text, git_mode, stand_in
+from tools.history.store import Store
 
 MAX_FILE_BYTES = 32 << 20
 MAX_SCAN_BYTES = 1 << 30  # of new content in one bounded scan; the smallest files come first
@@ -40,11 +40,6 @@ class State(msgspec.Struct):
     forced: dict[bytes, str] = {}  # files that are tracked though ignored, with their stamps
     recent: dict[bytes, str] = {}  # stamps of files so new that git, in seconds, may miss a change
     modes: dict[str, int] = {}  # those that a tree cannot hold, such as 0600
-
-
-def stand_in(found: os.stat_result) -> str:
-    """The id of a version that is not stored. It still tells whether the file has changed."""
-    return blob_id(b"not stored %d %d %d" % (found.st_ino, found.st_size, found.st_mtime_ns))
 
 
 class Scan:

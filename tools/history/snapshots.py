@@ -20,8 +20,9 @@ from events.values import Change
 from tools.files.status import status, status_inside
 from tools.git import layout
 from tools.git.run import Git, joined, off_loop
+from tools.history.names import as_path, git_mode
 from tools.history.scan import Scan
-from tools.history.store import Store, as_path, differences, git_mode
+from tools.history.store import Store, differences
 from tools.tool import Context, ToolError
 
 CLOCK_SLACK_SECONDS = 5  # a file system's clock may be behind this machine's

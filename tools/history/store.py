@@ -8,7 +8,6 @@ import fcntl
 import os
 import re
 import shutil
-import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,8 +17,9 @@ from pathlib import Path
 from events.home.files import replace_file
 from events.values import Change
 from tools.git.run import Git
+from tools.history.keeper import objects
+from tools.history.names import FILE, as_text, git_mode
 
-FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
 RESERVE_BYTES = 1 << 30  # of the disk stay free, or a tenth of a small one
 ROOM_WHEN_FULL_BYTES = 1 << 20  # source files are still kept
 
@@ -58,6 +58,11 @@ class Store:
         room = max(disk.free - min(RESERVE_BYTES, disk.total // 10), disk.free // 100)
         return min(room, ROOM_WHEN_FULL_BYTES) if self.full.exists() else room
 
+    def secret_git(self) -> Git:
+        """Git for writing versions of secret files, which are kept apart."""
+        objects.prepare(self.path)
+        return self.git.having(GIT_OBJECT_DIRECTORY=self.path / objects.SECRET)
+
     def about(self, folder: str | Path, purpose: str) -> Path:
         """Where the store keeps what it knows about `folder`."""
         return self.path / "folders" / sha256(os.fsencode(folder)).hexdigest()[:16] / purpose
@@ -83,14 +88,17 @@ class Store:
                 stream.seek(0)
                 self.git("fast-import", "--quiet", stdin=stream)
 
-    def keep_files(self, paths: Sequence[Path]) -> list[str]:
+    def keep_files(self, paths: Sequence[Path], *, secret: bool = False) -> list[str]:
         """Stores regular files of any size, and returns their ids."""
         if not paths:
             return []
         escaped = (re.sub(rb'[\\"\r\n]', _octal, os.fsencode(path)) for path in paths)
         lines = b"".join(b'"%b"\n' % path for path in escaped)
         command = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        return self.git.line(*command, stdin=lines).split()
+        git = self.secret_git() if secret else self.git
+        # Git would put a large file in a pack, and secret versions are always loose.
+        loose = ("-c", "core.bigFileThreshold=1024g") if secret else ()
+        return git.line(*loose, *command, stdin=lines).split()
 
     def missing(self, ids: Iterable[str]) -> set[str]:
         asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
@@ -145,21 +153,6 @@ def listing(git: Git, tree: str) -> list[tuple[int, str, str]]:
     """The (mode, id, path) of each file in a tree or commit."""
     lines = git.fields("ls-tree", "-r", "-z", tree) if tree else []
     return [(int(line[:6], 8), line[12:52], line[53:]) for line in lines if line[7:11] == "blob"]
-
-
-def git_mode(mode: int) -> int:
-    if stat.S_ISLNK(mode):
-        return LINK
-    return PROGRAM if mode & stat.S_IXUSR else FILE
-
-
-def as_text(path: str) -> str:
-    """The log is UTF-8 and a file's name need not be: a stray byte becomes U+FFFD and its hex."""
-    return re.sub("[\udc80-\udcff]", lambda byte: f"\ufffd{ord(byte[0]) & 0xFF:x}", path)
-
-
-def as_path(text: str) -> str:
-    return re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
 
 
 def _octal(found: re.Match[bytes]) -> bytes:

@@ -13,7 +13,8 @@ from events.home.paths import Home
 from orchestrator.workers import files
 from orchestrator.workers.transport import GitTransport
 from orchestrator.workers.wire import Lease, Reply, Version
-from tools.history.store import Store, as_path, differences
+from tools.history.names import as_path
+from tools.history.store import Store, differences
 
 KEPT_DAYS = 7  # a colleague that returns within them finds its dependencies and build output
 

@@ -1,0 +1,169 @@
+"""The keeper's process: `python -m tools.history.keeper STORE LISTENER`, a thread a connection.
+
+It ends when nobody is connected and no call is open.
+"""
+
+import os
+import resource
+import select
+import socket
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import assert_never
+
+import msgspec
+
+from tools.history.keeper import wire
+from tools.history.keeper.folder import Folder, Unrecorded
+from tools.history.keeper.wire import Answer
+
+BUSY_TICK_SECONDS = 0.02  # with no daemon, how late a command's end may be seen
+TICK_SECONDS = 0.5
+IDLE_SECONDS = 900  # then a folder's watches and open files are given up
+MAX_DESCRIPTORS = 200_000
+
+_orders: msgspec.msgpack.Decoder[wire.Orders] = msgspec.msgpack.Decoder(wire.Orders)
+
+
+class Followed:
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.folder: Folder | None = None
+
+
+class Keeper:
+    def __init__(self, store: Path) -> None:
+        self.store, self.lock, self.connections = store, threading.Lock(), 0
+        self.followed: dict[bytes, Followed] = {}
+
+    def run(self, listener: socket.socket) -> None:
+        while True:
+            link = listener.accept()[0]
+            with self.lock:
+                self.connections += 1
+            threading.Thread(target=self._connection, args=(link,), daemon=True).start()
+
+    def _connection(self, link: socket.socket) -> None:
+        try:
+            with link, suppress(ConnectionError):
+                first = wire.receive(link, _orders)
+                if isinstance(first, wire.Follow):
+                    self._follow(link, first)
+                else:
+                    self._stop()
+                    wire.send(link, Answer(refusal="a command is running"))
+        except Exception:
+            traceback.print_exc()
+        finally:
+            with self.lock:
+                self.connections -= 1
+                if not self.connections:
+                    os._exit(0)
+
+    def _stop(self) -> None:
+        """Returns only if a call is open."""
+        with self.lock:
+            for followed in self.followed.values():
+                followed.lock.acquire()
+            spans = (s for f in self.followed.values() if f.folder for s in f.folder.spans.values())
+            if all(span.order.background for span in spans):
+                os._exit(0)
+            for followed in self.followed.values():
+                followed.lock.release()
+
+    def _follow(self, link: socket.socket, order: wire.Follow) -> None:
+        with self.lock:
+            followed = self.followed.setdefault(order.folder, Followed())
+            followed.users += 1
+        try:
+            with suppress(ConnectionError):
+                self._serve(link, followed, order)
+            link.close()
+            if folder := followed.folder:
+                with followed.lock:
+                    folder.leave(link)
+                while folder.spans and followed.users == 1 and self.store.exists():
+                    select.select([], [], [], BUSY_TICK_SECONDS)
+                    with followed.lock:
+                        folder.tick()
+        finally:
+            with self.lock:
+                followed.users -= 1
+                if not followed.users and (folder := self.followed.pop(order.folder).folder):
+                    folder.files.objects.sync()
+                    folder.files.close()
+
+    def _serve(self, link: socket.socket, followed: Followed, order: wire.Orders) -> None:
+        waiting = select.poll()
+        waiting.register(link, select.POLLIN)
+        while True:
+            with followed.lock:
+                answer = self._answer(order, followed, link)
+            wire.send(link, answer)
+            idle = 0.0
+            while True:
+                folder = followed.folder
+                orphans = folder and any(s.owner is None for s in list(folder.spans.values()))
+                seconds = BUSY_TICK_SECONDS if orphans else TICK_SECONDS
+                if folder and not folder.spans:
+                    folder.files.objects.sync()
+                if waiting.poll(seconds * 1000):
+                    break
+                idle += seconds
+                if folder:
+                    with followed.lock:
+                        folder.tick()
+                if not self.store.exists() or (
+                    idle > IDLE_SECONDS and not (folder and folder.spans)
+                ):
+                    return
+            order = wire.receive(link, _orders)
+
+    def _answer(self, order: wire.Orders, followed: Followed, link: socket.socket) -> Answer:
+        try:
+            if isinstance(order, wire.Follow) and order.seed and not followed.folder:
+                root, place = os.fsdecode(order.folder), Path(os.fsdecode(order.place))
+                followed.folder = Folder(root, self.store, place, order.seed)
+            if not followed.folder:
+                return Answer(refusal="it is not followed")
+            followed.folder.files.room = order.room
+            return _perform(order, followed.folder, link)
+        except Unrecorded:
+            return Answer(refusal="its beginning was not recorded")
+        except Exception as error:  # whatever a command left in the folder
+            return Answer(refusal=ascii(error))
+
+
+def _perform(order: wire.Orders, folder: Folder, owner: object) -> Answer:
+    match order:
+        case wire.Begin():
+            folder.begin(order, owner)
+        case wire.End():
+            return Answer(folder.end(order.job))
+        case wire.Collect():
+            return Answer(folder.collect(order.agent))
+        case wire.Snapshot():
+            folder.snapshot(order.job)
+        case wire.Claim():
+            folder.claim(order.paths, owner, order.token)
+        case wire.Follow() | wire.Stop():
+            pass
+        case _:
+            assert_never(order)
+    return Answer()
+
+
+def main() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(OSError, ValueError):
+        most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+    os.umask(0o077)
+    Keeper(Path(sys.argv[1])).run(socket.socket(fileno=int(sys.argv[2])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,178 @@
+"""One followed folder: its open calls, and whose work each change is.
+
+A change goes to every call that is open, unless a tool has claimed its path. With no call open it
+is nobody's, or perhaps that of a background command.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from events.values import Change
+from tools.history.keeper import journal, refs
+from tools.history.keeper.files import Difference, Files
+from tools.history.keeper.journal import Entry, Mark
+from tools.history.keeper.span import Span
+from tools.history.keeper.wire import Begin, Seed
+from tools.history.names import as_path
+
+WATCHED = "watched"  # a file beside the journal, there while any call is open
+
+
+class Unrecorded(Exception):
+    pass
+
+
+class Folder:
+    """One thread uses it at a time. An `owner` is whoever asks: a connection."""
+
+    def __init__(self, root: str, store: Path, place: Path, seed: Seed) -> None:
+        place.mkdir(parents=True, exist_ok=True)
+        state = journal.resume(place)
+        self.place = place
+        self.files = Files(root, store, state.files, seed)
+        self.spans: dict[str, Span] = {}
+        self._repositories = state.repositories
+        self._journaled = state.repositories
+        self._unjournaled: dict[str, Entry | None] = {}
+        self._claims: dict[tuple[object, int], set[str]] = {}
+        self._unsure: dict[str, Span] = {}  # by agent: what its background commands may have done
+        self._unwritten: dict[str, list[Change]] = {}  # results that the disk had no room for
+
+    def begin(self, order: Begin, owner: object) -> None:
+        self.spans.pop(order.job, None)
+        self._unwritten.pop(order.job, None)
+        self.snapshot(order.job)
+        self.files.objects.sync()
+        self.spans[order.job] = span = Span(order, owner, self._repositories)
+        if order.background:
+            self._unsure.setdefault(order.agent, span)
+        with suppress(OSError):
+            (self.place / WATCHED).touch()
+
+    def snapshot(self, job: str) -> None:
+        self._refresh()
+        self._write(job, None)
+
+    def end(self, job: str) -> list[Change]:
+        if job not in self.spans:
+            return self._recall(job)
+        self._refresh()
+        span = self.spans.pop(job)
+        if not self.spans:
+            (self.place / WATCHED).unlink(missing_ok=True)
+        changes = self._take(span.order.agent)
+        if not span.order.background:
+            changes += span.changes(self.files, self._repositories)
+        if not self._write(job, changes):
+            self._unwritten[job] = changes
+        return changes
+
+    def collect(self, agent: str) -> list[Change]:
+        if agent not in self._unsure:
+            return []
+        self._refresh()
+        return self._take(agent)
+
+    def claim(self, paths: list[str], owner: object, token: int) -> None:
+        self._refresh()
+        self._claims[owner, token] = set(paths)
+        if not paths:
+            del self._claims[owner, token]
+        if not self.spans:
+            (self.place / WATCHED).unlink(missing_ok=True)
+
+    def leave(self, owner: object) -> None:
+        self._claims = {key: paths for key, paths in self._claims.items() if key[0] is not owner}
+        for job, span in list(self.spans.items()):
+            if span.owner is owner:
+                span.owner = None
+                if not span.order.until:
+                    self.end(job)
+
+    def tick(self) -> None:
+        """Ends the calls whose commands have ended, whether or not a daemon is there to ask."""
+        self.files.walker.listen()
+        for job, span in list(self.spans.items()):
+            until = span.order.until
+            if not until or (not os.path.exists(until) and os.path.exists(os.path.dirname(until))):
+                continue
+            if span.order.background:
+                self._refresh()
+                del self.spans[job]
+            elif span.owner is None or span.overdue():
+                self.end(job)
+
+    def _take(self, agent: str) -> list[Change]:
+        if not (span := self._unsure.pop(agent, None)):
+            return []
+        if any(s.order.background and s.order.agent == agent for s in self.spans.values()):
+            self._unsure[agent] = Span(span.order, None, self._repositories)
+        return [replace(c, background=True) for c in span.changes(self.files, self._repositories)]
+
+    def _refresh(self) -> None:
+        takers = [span for span in self.spans.values() if not span.order.background]
+        waited_for = bool(takers)
+        if not waited_for:
+            agents = {span.order.agent for span in self.spans.values()}
+            takers = [span for agent, span in self._unsure.items() if agent in agents]
+        differences = self.files.refresh(in_call=bool(takers))
+        claimed = set().union(*self._claims.values())
+        for path, difference in differences.items():
+            self._unjournaled[path] = difference.new
+            if path not in claimed:
+                for span in takers:
+                    span.add(path, difference)
+        before = self._repositories
+        self._read_repositories([path for path in differences if refs.in_git(path)])
+        if waited_for:
+            for span in self._unsure.values():
+                span.skip(before, self._repositories)
+
+    def _read_repositories(self, paths: list[str]) -> None:
+        if not paths:
+            return
+        root, found = self.files.root, dict(self._repositories)
+        replaced = {f for f in found if refs.identity(f"{root}/{as_path(f)}") != found[f].identity}
+        for folder in refs.affected(found, paths) | replaced:
+            if repository := refs.read(f"{root}/{as_path(folder)}"):
+                found[folder] = repository
+            else:
+                found.pop(folder, None)
+        self._repositories = found
+
+    def _write(self, job: str, changes: list[Change] | None) -> bool:
+        repositories = None if self._repositories == self._journaled else self._repositories
+        try:
+            mark = Mark(job, time.time(), self._unjournaled, repositories, changes)
+            journal.append(self.place, mark)
+        except OSError:
+            return False
+        self._unjournaled, self._journaled = {}, self._repositories
+        return True
+
+    def _recall(self, job: str) -> list[Change]:
+        """The result of a call that has ended, or that an earlier keeper did not see end."""
+        if job in self._unwritten:
+            return self._unwritten[job]
+        marks = journal.read(self.place)
+        last = max((n for n, mark in enumerate(marks) if mark.job == job), default=None)
+        if last is None:
+            raise Unrecorded
+        if (changes := marks[last].changes) is not None:
+            return changes
+        then = journal.fold(marks[: last + 1])
+        self._refresh()
+        span, now = Span(Begin(job, ""), None, then.repositories), self.files.known
+        for path in then.files.keys() | now.keys():
+            if then.files.get(path) != now.get(path):
+                span.add(path, Difference(then.files.get(path), now.get(path)))
+        # Nobody saw when it ended, so any of them may be the user's.
+        changes = [
+            replace(c, background=True) for c in span.changes(self.files, self._repositories)
+        ]
+        self._write(job, changes)
+        return changes

@@ -1,0 +1,124 @@
+"""What happened in a folder during one call, as the changes that the log will hold."""
+
+import os
+import stat
+import time
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from events.codec import blob_id
+from events.values import Change
+from tools.history.keeper.files import Difference, Files
+from tools.history.keeper.journal import Entry, Repository
+from tools.history.keeper.refs import in_git
+from tools.history.keeper.wire import Begin
+from tools.history.names import as_path, git_mode
+
+GRACE_SECONDS = 2
+
+
+class Span:
+    def __init__(self, order: Begin, owner: object, repositories: dict[str, Repository]) -> None:
+        self.order, self.owner = order, owner
+        self._repositories = repositories  # as they were when it began
+        self._git_files: dict[str, Entry | None] = {}  # those that have changed since, as they were
+        self._stretches: dict[str, list[Change]] = {}  # one more each time that another wrote
+        self._ended_at: float | None = None
+
+    def add(self, path: str, difference: Difference) -> None:
+        if in_git(path):
+            self._git_files.setdefault(path, difference.old)
+            return
+        for change in _changes(path, difference):
+            stretches = self._stretches.setdefault(path, [])
+            last = stretches[-1] if stretches else None
+            if (
+                last
+                and last.kind == change.kind
+                and last.after == (change.stand_in or change.before)
+            ):
+                secret = last.secret or change.secret
+                stretches[-1] = replace(
+                    last, after=change.after, mode_after=change.mode_after, secret=secret
+                )
+            else:
+                stretches.append(change)
+
+    def overdue(self) -> bool:
+        """Call it once the command has ended. A daemon that is there gets a moment to finish."""
+        self._ended_at = self._ended_at or time.monotonic()
+        return time.monotonic() > self._ended_at + GRACE_SECONDS
+
+    def skip(self, then: dict[str, Repository], now: dict[str, Repository]) -> None:
+        """Another call took the repositories from one state to the other."""
+        if then is not now:
+            self._repositories, self._git_files = now, {}
+
+    def changes(self, files: Files, repositories: dict[str, Repository]) -> list[Change]:
+        found = [c for path in sorted(self._stretches) for c in self._stretches[path]]
+        if self._git_files:
+            for folder in sorted(self._repositories.keys() | repositories.keys()):
+                found += self._of_repository(folder, files, repositories.get(folder))
+        return [c for c in found if (c.before, c.mode_before) != (c.after, c.mode_after)]
+
+    def _of_repository(self, folder: str, files: Files, now: Repository | None) -> list[Change]:
+        then = self._repositories.get(folder)
+        if not then:
+            return [Change(folder, after=summary(now), kind="repository")]
+        if not now or now.identity != then.identity:
+            tree, whole = self._tree(folder, files)
+            change = Change(folder, tree, summary(now), kind="repository")
+            return [change if whole else replace(change, lost="no_room")]
+        changes = [
+            Change(f"{folder}/{name}", then.refs.get(name, ""), now.refs.get(name, ""), kind="git")
+            for name in sorted({name for name, _ in then.refs.items() ^ now.refs.items()})
+        ]
+        if (index := f"{folder}/index") in self._git_files:
+            old, new = self._git_files[index], files.known.get(index)
+            changes.append(Change(index, old.id if old else "", new.id if new else "", kind="git"))
+        return changes
+
+    def _tree(self, folder: str, files: Files) -> tuple[str, bool]:
+        """The git folder as it was, as one flat tree, and whether that has all its files."""
+        inner = tuple(f"{o}/" for o in self._repositories if o.startswith(f"{folder}/"))
+        entries, whole = {}, True
+        for path, entry in (files.known | self._git_files).items():
+            if not (entry and path.startswith(f"{folder}/")) or path.startswith(inner):
+                continue
+            if id := files.copy_out(path, entry):
+                name = quote(os.fsencode(as_path(path[len(folder) + 1 :])), safe="")
+                entries[name.encode()] = git_mode(entry.mode), id
+            else:
+                whole = False
+        try:
+            return files.objects.put_tree(entries), whole
+        except OSError:
+            return blob_id(os.urandom(16)), False
+
+
+def summary(repository: Repository | None) -> str:
+    """Stands for a repository that is there, and so needs no copy."""
+    return blob_id(ascii(sorted(repository.refs.items())).encode()) if repository else ""
+
+
+def _changes(path: str, difference: Difference) -> list[Change]:
+    old, new, stand_in, last_copy = difference
+    changes = []
+    if new and stat.S_ISDIR(new.mode):
+        new = None
+    if old and stat.S_ISDIR(old.mode):
+        changes.append(Change(path, old.id, mode_before=old.mode, kind="folder", lost="remade"))
+        old = None
+    if old or new:
+        before, after = old or Entry(0, ""), new or Entry(0, "")
+        changes.append(
+            Change(
+                *(path, before.id, after.id, before.mode, after.mode),
+                secret=before.secret or after.secret,
+                lost=before.unkept if before.id != after.id else None,
+                last_copy=last_copy,
+                stand_in=stand_in,
+            )
+        )
+    return changes

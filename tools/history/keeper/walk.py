@@ -1,0 +1,205 @@
+"""Finds the paths of a folder that may have changed: from inotify, or else by walking it."""
+
+import os
+import stat
+import sys
+from collections.abc import Mapping
+
+from tools.files import inotify
+from tools.files.status import TEMPORARY, status
+from tools.history.keeper.journal import Entry
+from tools.history.keeper.remade import is_remade
+from tools.history.keeper.wire import Seed
+from tools.history.names import as_path, as_text
+
+# On these, every write goes through this machine's kernel.
+LOCAL_DISKS = {
+    *("ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "zfs", "tmpfs", "overlay"),
+}
+_CHANGES = inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
+_CHANGES |= inotify.MOVED_FROM | inotify.MOVED_TO | inotify.CREATE | inotify.DELETE
+
+Found = dict[str, os.stat_result | None]  # a folder's status means one that is not followed
+
+
+class Walker:
+    """`known` is the caller's, who brings it up to date with what `look` finds."""
+
+    def __init__(self, root: str, known: Mapping[str, Entry], seed: Seed, skip: str) -> None:
+        self._root, self._known, self._seed, self._skip = root, known, seed, skip
+        self._names: dict[str, set[str]] = {}  # what each followed folder holds
+        self._remade: dict[str, set[str]] = {}  # and each of the others
+        self._linked: set[str] = set()  # a write through another name gives no event here
+        self._dirty = {""}
+        self._found: Found = {}
+        self._watch: inotify.Inotify | None = None
+        self._watched: dict[int, str] = {}
+        self._identity: tuple[int, int] | None = None
+        self._disks = _local_disks()
+        self.thinned: set[str] = set()  # remade folders that lost something at the last look
+        for path in known:
+            while path:
+                parent, _, name = path.rpartition("/")
+                path = "" if parent in self._names else parent
+                self._names.setdefault(parent, set()).add(name)
+        try:
+            self._watch = inotify.Inotify() if self._disks else None
+        except OSError:  # the user has as many as the system allows
+            self._watch = None
+
+    def close(self) -> None:
+        """From now on, every look is a walk."""
+        self._watch = None
+
+    def listen(self) -> None:
+        """Empties the kernel's queue, which is short."""
+        for event in self._watch.read() if self._watch else ():
+            if event.mask & inotify.OVERFLOW:
+                self._dirty.add("")
+            elif event.mask & inotify.IGNORED:
+                self._watched.pop(event.watch, None)
+            elif event.name and (folder := self._watched.get(event.watch)) is not None:
+                inside = _join(folder, as_text(event.name))
+                self._dirty.add(folder if folder in self._remade else inside)
+
+    def doubt(self, path: str) -> None:
+        self._dirty.add(path)
+
+    def look(self) -> Found:
+        """The status of each file that is not as `known` has it. None: it is gone."""
+        self.listen()
+        dirty, self._dirty, self._found, self.thinned = self._dirty, set(), {}, set()
+        top = status(self._root)
+        identity = (top.st_dev, top.st_ino) if top else None
+        linked = set(self._linked)
+        if self._watch and "" not in dirty and "" in self._watched.values():
+            whole = identity != self._identity
+        else:
+            whole = True
+        if not whole:
+            self._look_at(dirty | linked)
+        if whole or self._linked - linked:  # a new link's other names may have changed with it
+            self._identity = identity
+            self._visit("", top)
+        return self._found
+
+    def _look_at(self, paths: set[str]) -> None:
+        walked: set[str] = set()
+        for path in sorted(paths):
+            parent, _, name = path.rpartition("/")
+            if parent in walked:
+                walked.add(path)
+            elif parent in self._names and TEMPORARY not in name:
+                self._names[parent].add(name)
+                self._visit(path, status(self._full(path)))
+                walked.add(path)
+
+    def _visit(self, path: str, found: os.stat_result | None) -> None:
+        pending = [(path, found)]
+        while pending:
+            path, found = pending.pop()
+            if found and stat.S_ISDIR(found.st_mode):
+                pending += self._enter(path, found)
+                continue
+            self._remade.pop(path, None)
+            pending += ((_join(path, name), None) for name in self._names.pop(path, ()))
+            if found and stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK):
+                self._file(path, found)
+                continue
+            parent, _, name = path.rpartition("/")
+            self._names.get(parent, set()).discard(name)
+            self._linked.discard(path)
+            if path in self._known:
+                self._found[path] = None
+
+    def _file(self, path: str, found: os.stat_result) -> None:
+        if found.st_nlink > 1 and ".git/" not in path:
+            self._linked.add(path)
+        entry = self._known.get(path)
+        if not entry or entry.changed_ns != found.st_ctime_ns or entry.inode != found.st_ino:
+            self._found[path] = found
+
+    def _enter(self, path: str, found: os.stat_result) -> list[tuple[str, os.stat_result | None]]:
+        """Looks at a folder's files. Gives what else in it needs a visit."""
+        full = self._full(path)
+        if full == self._skip:
+            return []
+        self._subscribe(path, full, found)
+        try:
+            descriptor = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:  # what cannot be seen is not thereby gone
+            self._dirty.add(path)
+            return []
+        try:
+            names = {as_text(name) for name in os.listdir(descriptor) if TEMPORARY not in name}
+            if self._is_remade(path, names):
+                if self._remade.get(path, names) - names:
+                    self.thinned.add(path)
+                self._remade[path], self._found[path] = names, found
+                return []
+            if path in self._known:
+                self._found[path] = None
+            gone = self._names.get(path, names) - names
+            self._names[path] = names
+            return [(_join(path, name), None) for name in gone] + self._list(path, descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _list(self, folder: str, descriptor: int) -> list[tuple[str, os.stat_result | None]]:
+        others: list[tuple[str, os.stat_result | None]] = []
+        prefix = _join(folder, "")
+        for name in self._names[folder]:
+            path = prefix + name
+            try:
+                found = os.lstat(as_path(name), dir_fd=descriptor)
+            except FileNotFoundError:
+                others.append((path, None))
+            except OSError:
+                self._dirty.add(path)
+            else:
+                if stat.S_ISREG(found.st_mode) and path not in self._names:
+                    self._file(path, found)
+                else:
+                    others.append((path, found))
+        return others
+
+    def _is_remade(self, path: str, names: set[str]) -> bool:
+        """A folder stays what it was, so that a change of the ignore rules changes no file."""
+        if not path or path in self._seed.tracked_folders or self._names.get(path):
+            return False
+        entry = self._known.get(path)
+        if entry and entry.unkept == "remade":
+            return True
+        return is_remade(self._root, as_path(path), names, self._seed.exclude)
+
+    def _subscribe(self, path: str, full: str, found: os.stat_result) -> None:
+        if not self._watch:
+            return
+        if not self._disks.get(found.st_dev, True):
+            self.close()
+            return
+        try:
+            self._watched[self._watch.watch(full, _CHANGES)] = path
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            pass
+        except OSError:  # watches have run out
+            self.close()
+
+    def _full(self, path: str) -> str:
+        return f"{self._root}/{as_path(path)}" if path else self._root
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def _local_disks() -> dict[int, bool]:
+    """For each mounted device, whether inotify hears of all that happens on it."""
+    if sys.platform != "linux":
+        return {}
+    disks = {}
+    with open("/proc/self/mountinfo", errors="replace") as mounts:
+        for line in mounts:
+            major, minor = map(int, line.split()[2].split(":"))
+            disks[os.makedev(major, minor)] = line.partition(" - ")[2].split()[0] in LOCAL_DISKS
+    return disks

@@ -1,0 +1,94 @@
+"""What the keeper is asked over its socket, and what it answers. A connection has one folder."""
+
+import socket
+from typing import TypeVar
+
+import msgspec
+
+from events.values import Change
+
+SOCKET = "keeper"  # in the store
+LENGTH_BYTES = 4
+T = TypeVar("T")
+
+
+class Seed(msgspec.Struct):
+    """What git knows of a folder, which spares reading most of it."""
+
+    taken_ns: int = 0
+    clean: dict[str, tuple[str, int]] = {}  # path: the id and size of its borrowed object
+    tracked_folders: set[str] = set()
+    exclude: str = ""  # the ignore rules that are not in the folder
+
+
+class Order(msgspec.Struct, tag=True, kw_only=True):
+    room: int = 0  # bytes that may be stored
+
+
+class Follow(Order):
+    folder: bytes
+    place: bytes  # where its journal is
+    seed: Seed | None = None  # needed unless the folder is already followed
+
+
+class Begin(Order):
+    """A call that can write anywhere. It ends when `until` exists, or else with the connection."""
+
+    job: str
+    agent: str
+    until: bytes | None = None
+    background: bool = False
+
+
+class End(Order):
+    """Gives the call's changes. Repeating it gives the same."""
+
+    job: str
+
+
+class Collect(Order):
+    """Gives what changed while only the agent's background commands ran."""
+
+    agent: str
+
+
+class Snapshot(Order):
+    job: str
+
+
+class Claim(Order):
+    """Until `token` claims nothing, what happens to its paths is no open call's work."""
+
+    token: int
+    paths: list[str]
+
+
+class Stop(Order):
+    pass
+
+
+class Answer(msgspec.Struct):
+    changes: list[Change] = []
+    refusal: str | None = None
+
+
+Orders = Follow | Begin | End | Collect | Snapshot | Claim | Stop
+
+
+def send(link: socket.socket, message: Order | Answer) -> None:
+    data = msgspec.msgpack.encode(message)
+    link.sendall(len(data).to_bytes(LENGTH_BYTES) + data)
+
+
+def receive(link: socket.socket, decoder: "msgspec.msgpack.Decoder[T]") -> T:
+    size = int.from_bytes(_exactly(link, LENGTH_BYTES))
+    return decoder.decode(_exactly(link, size))
+
+
+def _exactly(link: socket.socket, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (chunk := link.recv(size - len(data))):
+            raise ConnectionResetError("the keeper's connection closed")
+        data += chunk
+    return data

@@ -1,0 +1,32 @@
+"""The words for what was destroyed and cannot be brought back."""
+
+from collections.abc import Iterable
+
+from events.values import Change, Loss
+
+MAX_NAMES = 10
+
+_WHY: dict[Loss, str] = {
+    "remade": "orq keeps no dependencies, caches or builds",
+    "overwritten": "it is too large to copy, and was written in place",
+    "no_room": "there was no room to keep it",
+    "unreadable": "it could not be read",
+}
+
+
+def losses(changes: Iterable[Change]) -> list[str]:
+    """One sentence for each cause."""
+    paths: dict[Loss, dict[str, None]] = {}
+    for change in changes:
+        if change.lost:
+            name = f"{change.path}/" if change.kind == "folder" else change.path
+            paths.setdefault(change.lost, {})[name] = None
+    return [
+        f"Undo cannot bring back what was in {_listed(list(names))}: {_WHY[why]}."
+        for why, names in paths.items()
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - MAX_NAMES
+    return ", ".join(names[:MAX_NAMES]) + (f" and {more} more" if more > 0 else "")

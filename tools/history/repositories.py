@@ -1,0 +1,277 @@
+"""Undo for git's own files: whatever would be lost comes back, and nothing else is lost by that.
+
+A branch that only gained commits keeps them. All of it blocks.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+from msgspec.structs import replace
+
+from events.values import Change
+from tools.files import atomic
+from tools.files.paths import Place
+from tools.files.status import status_inside
+from tools.git.run import Git, GitError
+from tools.history.keeper import refs
+from tools.history.keeper.span import summary
+from tools.history.names import LINK, PROGRAM, as_path
+from tools.history.store import Store, listing
+from tools.tool import ToolError
+
+REFLOG_MESSAGE = "orq undo"
+
+
+@dataclass
+class Restoration:
+    """Its changes go from what is there now to what is wanted."""
+
+    changes: list[Change] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)  # why each of these paths stays as it is
+    notes: list[str] = field(default_factory=list)
+
+
+def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> Restoration:
+    """`wanted` is in the order in which to apply it. Raises if files must not be touched either."""
+    done = Restoration()
+    whole = [change for change in wanted if change.kind == "repository"]
+    absent = store.missing(change.after for change in whole)
+    for change in whole:
+        _plan_repository(folder, change, change.after in absent, done, redo=redo)
+    returning = {change.path for change in done.changes}
+    by_folder: dict[str, list[Change]] = {}
+    for change in wanted:
+        if change.kind == "git":
+            by_folder.setdefault(_split(change.path)[0], []).append(change)
+    for git_folder, changes in by_folder.items():
+        if git_folder not in returning and not any(c.path == git_folder for c in whole):
+            _plan_refs(store, folder, git_folder, changes, done, redo=redo)
+        elif git_folder in returning:  # its refs can only be read once it is back
+            done.changes += (c for c in changes if c.after and not _gained(store.git, c))
+    return done
+
+
+def restore(store: Store, folder: str, changes: Sequence[Change]) -> None:
+    """Applies a plan's changes. Doing so again finishes a run that was cut short."""
+    for change in changes:
+        if change.kind == "repository":
+            _restore_repository(store, folder, change)
+        elif change.kind == "git":
+            git_folder, name = _split(change.path)
+            _restore_ref(store, _git(folder, git_folder), name, change)
+
+
+def _plan_repository(
+    folder: str, change: Change, absent: bool, done: Restoration, *, redo: bool
+) -> None:
+    now = summary(refs.read(f"{folder}/{change.path}"))
+    if redo or (not change.after and not now):
+        return
+    if not change.after:
+        done.notes.append(f"The new repository {change.path} stays, with its commits.")
+    elif absent:
+        done.left[change.path] = "No copy was kept of the repository"
+    else:
+        done.changes.append(replace(change, before=now))
+        if now:
+            done.notes.append(
+                f"The repository that took the place of {change.path} is put in "
+                f"{change.path}/{_aside(change)}."
+            )
+
+
+def _plan_refs(
+    store: Store,
+    folder: str,
+    git_folder: str,
+    changes: list[Change],
+    done: Restoration,
+    *,
+    redo: bool,
+) -> None:
+    if not (found := refs.read(f"{folder}/{git_folder}")):
+        lost = (change.path for change in changes if change.after)
+        done.left |= dict.fromkeys(lost, "The repository is gone, and so is")
+        return
+    git, now, staying, index = _git(folder, git_folder), dict(found.refs), set(), []
+    readable = git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(store.objects))
+    for change in changes:
+        name = _split(change.path)[1]
+        present = now.get(name, "")
+        if name == "index":
+            index.append(change)
+        elif present == change.after or (name.startswith("refs/remotes/") and present):
+            continue
+        elif name == "HEAD" and present != change.before:
+            raise ToolError(
+                f"The request went from {_place(change.after)} to {_place(change.before)}, and now "
+                f"{_place(present)} is checked out. Nothing was changed. Switch back first."
+            )
+        elif not redo and name != "HEAD" and (not change.after or _gained(readable, change)):
+            if present and name not in staying:
+                staying.add(name)
+                done.notes.append(_stays(name, new=not change.after))
+        elif present != change.before:
+            done.left[change.path] = f"It has moved again since (it was at {change.after[:12]}):"
+        elif _is_id(change.after) and not _has(readable, change.after[:40]):
+            done.left[change.path] = "No copy was kept of the commits of"
+        else:
+            now[name] = change.after
+            done.changes.append(change)
+    if index and now.get("HEAD", "").removeprefix("ref: ") not in staying:
+        _plan_index(store, git, replace(index[0], after=index[-1].after), done)
+
+
+def _plan_index(store: Store, git: Git, change: Change, done: Restoration) -> None:
+    """Only what is staged counts: git rewrites the file whenever it looks at the folder."""
+    index = git.folder / "index"
+    if not (change.before and change.after and index.is_file()):
+        return
+    if store.missing((change.before, change.after)):
+        done.notes.append(f"No copy was kept of {change.path}, so what is staged stays as it is.")
+        return
+    with store.scratch() as scratch, suppress(GitError):  # a command may have broken it
+        store.check_out(((change.before, "before"), (change.after, "after")), scratch)
+        before, after, now = (
+            _staged(git, file) for file in (scratch / "before", scratch / "after", index)
+        )
+        if now == before != after:
+            done.changes.append(replace(change, before=store.keep_files([index])[0]))
+        elif after not in (before, now):
+            done.notes.append("What is staged has changed since, and stays: see `git status`.")
+
+
+def _staged(git: Git, index: Path) -> bytes:
+    return git.having(GIT_INDEX_FILE=index)("ls-files", "-z", "--stage", ok=(0, 128))
+
+
+def _restore_repository(store: Store, folder: str, change: Change) -> None:
+    git_folder = Path(folder, as_path(change.path))
+    files = {
+        os.fsdecode(unquote_to_bytes(n)): (m, id) for m, id, n in listing(store.git, change.after)
+    }
+    aside = git_folder / _aside(change)
+    if (
+        change.before
+        and not (aside / "HEAD").exists()
+        and status_inside(folder, f"{change.path}/HEAD")
+    ):
+        aside.mkdir(exist_ok=True)
+        for name in sorted(set(os.listdir(git_folder)) - {aside.name}, key="HEAD".__eq__):
+            os.rename(git_folder / name, aside / name)
+    with store.scratch() as versions:
+        store.check_out({(id, id) for _, id in files.values()}, versions)
+        for name in sorted(files, key="HEAD".__eq__):  # with HEAD, it is a repository again
+            mode, id = files[name]
+            place = Place(folder, f"{as_path(change.path)}/{name}")
+            if name == "HEAD":
+                for needed in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+                    (git_folder / needed).mkdir(parents=True, exist_ok=True)
+            with open(versions / id, "rb") as content:
+                if mode == LINK:
+                    atomic.put_link(place, content.read(), job=name)
+                else:
+                    bits = 0o755 if mode == PROGRAM else 0o644
+                    atomic.put(place, content, job=name, mode=bits, keep_links=False)
+
+
+def _restore_ref(store: Store, git: Git, name: str, change: Change) -> None:
+    value, log = change.after, ("-m", REFLOG_MESSAGE)
+    if name == "index":
+        with store.scratch() as scratch:
+            store.check_out([(value, "index")], scratch)
+            entries = _staged(git, scratch / "index").split(b"\0")[:-1]
+            _bring(store, git, [e[7:47].decode() for e in entries if not e.startswith(b"16")])
+            atomic.save(git.folder / "index", (scratch / "index").read_bytes(), mode=0o644)
+        return
+    if _is_id(value):
+        _bring(store, git, [value[:40]])
+    if name.startswith(f"{refs.STASH}/"):
+        _restore_stash(git, name.rpartition("/")[2], value)
+    elif not value:
+        git("update-ref", "--no-deref", "-d", name)
+    elif _is_id(value):
+        git("update-ref", "--no-deref", "--create-reflog", *log, name, value)
+    else:
+        git("symbolic-ref", *log, name, value.removeprefix("ref: "))
+
+
+def _restore_stash(git: Git, id: str, value: str) -> None:
+    entries = git.line("rev-list", "-g", refs.STASH, ok=(0, 128)).split()
+    if value and id not in entries:
+        git("update-ref", "--create-reflog", "-m", value[41:] or REFLOG_MESSAGE, refs.STASH, id)
+    elif not value and entries == [id]:
+        git("update-ref", "-d", refs.STASH)
+    elif not value and id in entries:
+        git("reflog", "delete", "--updateref", "--rewrite", f"stash@{{{entries.index(id)}}}")
+
+
+def _bring(store: Store, git: Git, ids: list[str]) -> None:
+    """Gives the repository what these need, if `git gc` has taken it."""
+    asked = "".join(f"{id}\n" for id in ids).encode()
+    reach = ("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
+    with suppress(GitError):
+        git(*reach, stdin=asked)
+        return
+    readable = git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(store.objects))
+    needed = readable("rev-list", "--objects", "--stdin", "--not", "--all", stdin=asked)
+    readable("pack-objects", "-q", git.folder / "objects/pack/pack", stdin=needed)
+
+
+def _gained(git: Git, wanted: Change) -> bool:
+    """Whether the ref only moved forward, so that going back would drop commits."""
+    if not (_is_id(wanted.before) and _is_id(wanted.after)) or "/refs/heads/" not in wanted.path:
+        return False
+    with suppress(GitError):
+        return git.line("merge-base", wanted.after, wanted.before, ok=(0, 1)) == wanted.after
+    return False
+
+
+def _has(git: Git, id: str) -> bool:
+    return not git.line("cat-file", "--batch-check", stdin=f"{id}\n".encode()).endswith("missing")
+
+
+def _stays(name: str, *, new: bool) -> str:
+    if name.startswith(f"{refs.STASH}/"):
+        return "The new stash stays. `git stash drop` removes it."
+    short = name.split("/", 2)[-1]
+    if new:
+        return f"The new {'branch' if name.startswith('refs/heads/') else 'ref'} {short} stays."
+    return f"The new commits on {short} stay: only the files go back."
+
+
+def _git(folder: str, git_folder: str) -> Git:
+    path = Path(folder, as_path(git_folder))
+    if not status_inside(folder, f"{as_path(git_folder)}/HEAD"):
+        raise ToolError(f"{git_folder} is no longer a repository of this folder.")
+    return Git(path, GIT_DIR=path)
+
+
+def _split(path: str) -> tuple[str, str]:
+    """A git folder, and the name of a ref or a file in it."""
+    start = f"/{path}".index("/.git/")
+    at = path.find("/refs/", start)
+    if at < 0:
+        at = path.rindex("/")
+    return path[:at], path[at + 1 :]
+
+
+def _place(head: str) -> str:
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:12]
+
+
+def _is_id(value: str) -> bool:
+    return bool(value) and not value.startswith("ref: ")
+
+
+def _aside(change: Change) -> str:
+    return f"replaced-{change.after[:8]}"
+
+
+def _quoted(path: Path) -> str:
+    """As one entry of a list of object folders, where a colon would part it."""
+    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
