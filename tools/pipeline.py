@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from events.errors import Expected
 from events.values import Facts, Need, Plan
 from tools.files import paths
-from tools.files.secrets import holds_secret, mask
+from tools.files.secrets import holds_secret, mask, ordered
+from tools.sandbox import secret_files
 from tools.tool import Context, Explained, Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.
@@ -123,19 +124,38 @@ async def run(
     max_output_bytes: int,
 ) -> Outcome:
     """The function step, for a call that has its permission."""
+    of_files: tuple[str, ...] = ()
     try:
-        outcome = await tool.run(_parse(tool, arguments), plan, context, stop)
+        if tool.paths is not None and isinstance(context, Context):
+            of_files = await _values_of_secret_files(arguments, plan, context)
+        given: Any = context
+        if of_files and tool.kind == "read":  # it must mask before it cuts
+            given = replace(given, secrets=ordered({*given.secrets, *of_files}))
+        outcome = await tool.run(_parse(tool, arguments), plan, given, stop)
     except Exception as error:
         outcome = Outcome(_explain(error, secrets), error=True)
-    text = fit(outcome.text, secrets, max_output_bytes)
+    shown = ordered({*secrets, *of_files}) if of_files else secrets
+    text = fit(outcome.text, shown, max_output_bytes)
     return replace(
         outcome,
-        facts=outcome.facts and _fit_facts(outcome.facts, secrets),
+        facts=outcome.facts and _fit_facts(outcome.facts, shown),
         text=text if text and not text.isspace() else "(no output)",
         seen={_clean(path, secrets): version for path, version in outcome.seen.items()},
         changes=tuple(replace(c, path=_clean(c.path, secrets)) for c in outcome.changes),
         bodies=[body for body in outcome.bodies if not holds_secret(body, secrets)],
     )
+
+
+async def _values_of_secret_files(
+    arguments: bytes, plan: Plan, context: Context
+) -> tuple[str, ...]:
+    """They stay masked in any other file, unless the call has the user's leave or names them."""
+    if any(need.guard == "secret" for need in plan.needs):
+        return ()
+    values = secret_files.recent_values(context.folder)
+    if values is None:
+        values = await asyncio.to_thread(secret_files.values, context)
+    return tuple(value for value in values if not holds_secret(arguments, (value,)))
 
 
 def fit(text: str, secrets: tuple[str, ...], max_bytes: int) -> str:

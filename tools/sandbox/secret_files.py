@@ -9,6 +9,7 @@ import os
 import re
 import stat
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from tools.tool import Context
 
 MARKER = re.compile(rb"orq-(?:hidden-)?([0-9a-f]{6})")
 MAX_PARSED_BYTES = 8_000_000
+RECENT_SECONDS = 1
 MAX_CACHED_FILES = 4096
 MAX_MASKED_VALUES = 4000  # of a project; the oldest go first
 
@@ -42,6 +44,7 @@ _lock = threading.Lock()
 _committed: set[tuple[str, str]] = set()  # a repository's folder, and an id that it has
 _uncommitted: dict[str, tuple[object, ...]] = {}  # path: its version and the index's, when asked
 _seen: dict[str, dict[str, None]] = defaultdict(dict)  # project: every value that it has held
+_looked: dict[str, float] = {}
 _masks: dict[str, tuple[str, ...]] = {}
 
 
@@ -80,7 +83,15 @@ def remember(project: str, values: list[str]) -> None:
 def values(context: Context) -> tuple[str, ...]:
     """Blocking. What the project's secret files hold, or held earlier, longest first."""
     among(scan(context.folder, context).secret, context.folder)
+    _looked[context.folder] = time.monotonic()
     return _masks.get(context.folder, ())
+
+
+def recent_values(project: str) -> tuple[str, ...] | None:
+    """Without blocking, if the files were looked at a moment ago."""
+    if project in _looked and time.monotonic() - _looked[project] < RECENT_SECONDS:
+        return _masks.get(project, ())
+    return None
 
 
 def uncommitted(files: list[SecretFile]) -> list[SecretFile]:

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from commands import Shop
+from harness import call
 
 from tools.files.secrets import MASK
 from tools.sandbox import scan
@@ -151,6 +152,15 @@ def test_an_edited_secret_file_is_stashed_by_plain_git_and_by_no_other(shop):
     assert text(shop, "infra/.env") == ENV
     shop.ok("git stash pop -q")
     assert text(shop, "infra/.env").endswith("made-up-77\n")
+
+
+def test_file_tools_mask_the_values_in_any_other_file(orq, model):
+    orq.write(".env", ENV)
+    orq.write("debug.log", f"sent {VALUE}\n")
+    calls = [call("leer", ruta="debug.log"), call("buscar", patron="sent")]
+    model.on("go", calls, lambda request: " ".join(request.results))
+    said = orq.send("go")["text"]
+    assert said.count(MASK) == 2 and VALUE not in said
 
 
 def test_a_watched_tree_lists_only_what_changed_and_misses_nothing(shop, monkeypatch):
