@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from events.codec import blob_id
 from events.values import Change, Facts, Plan
 from tools.files import atomic, paths, syntax
@@ -73,6 +75,7 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
     place = paths.confirm(paths.resolve_for_writing(call.ruta, context), plan, context)
     if (change := plan.change) is None:
         raise ValueError("an edit's plan has no change")
+    change = replace(change, secret=place.secret)
     with _LOCKS[hash(place.real) % len(_LOCKS)]:
         if context.resumed:
             atomic.recover(place, change.before, change.after, context.job)
@@ -85,10 +88,11 @@ def _land(call: E, rewrite: Rewrite[E], plan: Plan, context: Context) -> Outcome
             before, after, data = _rewritten(call, rewrite, old, place, context)
             texts = before, after
             bodies.append(data)
-            if not (place.secret or place.mount):
-                _keep_for_undo(old, data, context)
-            if not atomic.write(place, old, data, context.job):
-                raise _changed(place, atomic.read(place), context)
+            if not place.mount:
+                _keep_for_undo(old, data, place, context)
+            with snapshots.writing(context.home, context.folder, [place.path]):
+                if not atomic.write(place, old, data, context.job):
+                    raise _changed(place, atomic.read(place), context)
     known = Seen.of(place.path, context).after_editing(change.before, change.after)
     seen = {place.path: str(known)}
     if change.before == change.after:
@@ -117,12 +121,12 @@ def _facts(place: paths.Place, before: str, after: str, context: Context) -> Fac
     return Facts(added=added, removed=removed, diff=_preview(place, before, after, context))
 
 
-def _keep_for_undo(old: atomic.Version, new: bytes, context: Context) -> None:
+def _keep_for_undo(old: atomic.Version, new: bytes, place: paths.Place, context: Context) -> None:
     """The log takes no version that holds a secret, and a crash may come before it has the old."""
-    if holds_secret(new, context.secrets):
-        snapshots.keep(context.home, new)
+    if place.secret or holds_secret(new, context.secrets):
+        snapshots.keep(context.home, new, secret=place.secret)
     if old.id and old.id not in context.writers:
-        snapshots.keep(context.home, old.data)
+        snapshots.keep(context.home, old.data, secret=place.secret)
 
 
 def _rewritten(

@@ -14,6 +14,7 @@ from orchestrator.team import catalog as team
 from orchestrator.team.context import TeamContext
 from projections.state.session import Call, Session
 from tools import catalog, pipeline
+from tools.history import snapshots
 from tools.tool import Context, Outcome, Tool
 
 GONE = Outcome("Error (function): this tool's server is not available now.", error=True)
@@ -45,9 +46,14 @@ async def run(work: Work, call: Call) -> None:
         outcome = await workspace(work).run(call.name, call.input, call.plan, context, work.stop)
     elif other := await _elsewhere(work, sender, call, context):
         (tool, caller), limit = other, context.max_output_bytes
+        served = call.name not in team.TOOLS  # by an MCP server, which may write anywhere
+        if served and not work.resumed:
+            await snapshots.begin(context)
         outcome = await pipeline.run(
             tool, call.input, call.plan, caller, work.stop, sender.secrets, limit
         )
+        if served:
+            outcome = await snapshots.end(context, outcome)
         if outcome.changes:
             workspace(work).changed()
     else:

@@ -5,51 +5,44 @@ from contextlib import suppress
 
 import structlog
 
-from events.kinds import Event, QuestionAsked, RequestStarted, ResultReturned
+from events.kinds import Event, QuestionAsked, ResultReturned, ToolCalled
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
-from projections.state.session import Request, Session
+from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from tools.history import snapshots
 from tools.jobs.process import end_group, start_group
+from tools.tool import Context
 
 NOTIFY_SECONDS = 30
 MAX_NOTICE_CHARS = 1000
-BURST_SECONDS = 0.5
 logger = structlog.get_logger()
-_wanted: dict[str, Sender | None] = {}  # for each folder being marked: whose mark is yet to begin
 
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
     for event in events:
         if isinstance(event, QuestionAsked) and event.question in session.questions:
             engine.spawn(_asked(engine, session, session.agents[event.agent].queue[0], event))
-        elif isinstance(event, RequestStarted) and not session.requests[event.request].parent:
-            folder = session.agents[event.agent].profile.folder
-            engine.spawn(_mark(engine, folder, session.requests[event.request]))
+        elif isinstance(event, ToolCalled) and _is_first_edit(session, event):
+            engine.spawn(_mark(engine, session, session.agents[event.agent], event.seq))
         elif isinstance(event, ResultReturned) and not session.requests[event.request].parent:
             engine.spawn(_ended(engine, session, session.requests[event.request], event))
 
 
-async def _mark(engine: Engine, folder: str, request: Request) -> None:
-    """So that a fork finds the files as they were. Requests that come in a burst share a scan."""
-    try:
-        sender = await engine.senders.get(request.terms.sender)
-    except Refused:
-        return
-    under_way = folder in _wanted
-    _wanted[folder] = sender
-    if under_way:
-        return
-    try:
-        while latest := _wanted[folder]:
-            _wanted[folder] = None
-            await snapshots.mark(str(engine.home.folder), folder, latest.env)
-            if _wanted[folder]:
-                await asyncio.sleep(BURST_SECONDS)
-    finally:
-        del _wanted[folder]
+def _is_first_edit(session: Session, event: ToolCalled) -> bool:
+    agent = session.agents[event.agent]
+    tools = agent.profile.prompt.tools
+    return tools.get(event.name) == "change" and bool(agent.request and not agent.request.files)
+
+
+async def _mark(engine: Engine, session: Session, agent: Agent, seq: int) -> None:
+    """So that a fork finds the other files as they were. The edit does not wait for it."""
+    with suppress(Refused):
+        if agent.request:
+            sender = await engine.senders.get(agent.request.terms.sender)
+            home, job = str(engine.home.folder), f"{session.id}-{seq}"
+            await snapshots.mark(Context(agent.profile.folder, home, job, sender.env))
 
 
 async def _asked(engine: Engine, session: Session, request: Request, asked: QuestionAsked) -> None:

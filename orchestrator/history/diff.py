@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from events.values import Change
 from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope
-from projections.views.changes import file_views, net
+from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Diff, FileView
 from tools.history import merge
+from tools.history.losses import losses
+from tools.history.repositories import described
 
 MAX_PATCH_CHARS = 8_000_000
 
 
 def diff(scope: Scope, *, stat: bool) -> Diff:
     past, work = scope.past, scope.work()
-    own = net(work.pop(scope.folder, []))
+    logged = work.pop(scope.folder, [])
+    own, others = net(logged), net_others(logged)
     parts = [("", own)]
     present = {change.path for change in own}
     for entries in work.values():
@@ -31,6 +34,9 @@ def diff(scope: Scope, *, stat: bool) -> Diff:
         if worktree:
             patch += f"# In the worktree of {worktree}, not integrated\n"
         patch += "".join(merge.diff(past.store, layer) for layer in _layers(changes))
+    files += file_views(change for change in others if not change.path.endswith("/index"))
+    if not stat:
+        patch += "".join(f"# {line}\n" for line in (*described(others), *losses(own + others)))
     if len(patch) > MAX_PATCH_CHARS:
         patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
     undone = {path for _, path in scope.undos()} - {e.change.path for e in scope.standing()}

@@ -1,6 +1,7 @@
 """`orq fork`: a new, idle session with a team's memory and files as they were at one event."""
 
 import asyncio
+import os
 import time
 from contextlib import suppress
 from itertools import count
@@ -13,8 +14,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.copy import copy_into
-from orchestrator.history.files import check_out, files_at
+from orchestrator.history.files import Moment, check_out, files_at
 from orchestrator.history.past import Past
+from orchestrator.history.scope import names as listed
 from orchestrator.intake import profiles
 from orchestrator.intake import send as intake
 from orchestrator.settings.types import AgentType
@@ -24,6 +26,7 @@ from projections.state.session import Agent, Session
 from projections.wire.history import Fork, Forked
 from tools.git.run import off_loop
 from tools.history import snapshots
+from tools.tool import Context
 
 MAX_SUFFIX_CHARS = 6
 
@@ -38,7 +41,10 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
         renamed = {agent.name: name for agent, name in zip(team, given, strict=True)}
         id = await engine.unused_id()
         labels = {old: f"{new}-{id}" for old, new in renamed.items()}
-        moved = await _move(past, team, events[-1], labels, order.env)
+        job = f"{past.session.id}-{engine.log.seq + 1}"
+        moments = await _moments(past, team, events[-1], job, order.env)
+        moved = await _move(past, team, events[-1].at, moments, labels, order.env)
+        inexact = sorted({path for moment in moments.values() for path in moment.inexact})
         session = Session(id)
         copied = copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
         engine.append(session, copied, publish=False)  # a copied result or question is no news
@@ -48,10 +54,12 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
                 profile = replace(profile, model=model)
             engine.submit(session, e.AgentMoved(profile, agent=renamed[agent.name]))
             with suppress(Refused):  # it has all the notes that it can hold
-                note = e.NoteAdded(_note(agent, renamed, profile), agent=renamed[agent.name])
+                note = e.NoteAdded(
+                    _note(agent, renamed, profile, inexact), agent=renamed[agent.name]
+                )
                 engine.submit(session, note)
     first = moved[team[0].name]
-    return Forked(id, given[0], first.folder, first.branch, renamed)
+    return Forked(id, given[0], first.folder, first.branch, renamed, inexact)
 
 
 def _until(past: Past, seq: int) -> list[e.Event]:
@@ -88,32 +96,44 @@ def _new_names(project: Project, team: list[Agent], first: str) -> list[str]:
     return given
 
 
+async def _moments(
+    past: Past, team: list[Agent], event: e.Event, job: str, env: dict[str, str]
+) -> dict[str, Moment]:
+    moments = {}
+    for folder in {past.session.agents[agent.name].profile.folder for agent in team}:
+        if await off_loop(os.path.isdir, folder):
+            await snapshots.mark(Context(folder, str(past.store.home), job, env))
+        moments[folder] = await off_loop(files_at, past, folder, event, env)
+    return moments
+
+
 async def _move(
-    past: Past, team: list[Agent], event: e.Event, labels: dict[str, str], env: dict[str, str]
+    past: Past,
+    team: list[Agent],
+    at: float,
+    moments: dict[str, Moment],
+    labels: dict[str, str],
+    env: dict[str, str],
 ) -> dict[str, Profile]:
     """Each agent's new profile. Agents that shared a folder share its new worktree."""
-    home = str(past.store.home)
     folders = {agent.name: past.session.agents[agent.name].profile.folder for agent in team}
-    files = {}
-    for folder in set(folders.values()):  # all of them first: a missing version changes nothing
-        await snapshots.mark(home, folder, env)
-        files[folder] = await off_loop(files_at, past, folder, event)
     made: dict[str, str] = {}
     moved = {}
     for agent in team:
         folder, branch = folders[agent.name], ""
         if folder not in made:
             label = labels[agent.name]
-            own = await check_out(past.store, folder, label, env, files[folder], event.at)
+            own = await check_out(past.store, folder, label, env, moments[folder].files, at)
             made[folder], branch = own.folder, own.branch
         moved[agent.name] = replace(agent.profile, folder=made[folder], branch=branch, remote=False)
     return moved
 
 
-def _note(agent: Agent, renamed: dict[str, str], profile: Profile) -> str:
+def _note(agent: Agent, renamed: dict[str, str], profile: Profile, inexact: list[str]) -> str:
     known = [*agent.colleagues, *filter(None, [agent.parent])]
     others = "".join(f" {other.name} is now {renamed[other.name]}." for other in known)
+    differ = f" These are missing, or not as they were then: {listed(inexact)}." if inexact else ""
     return (
         f"[orq] The user forked this session here. You are now {renamed[agent.name]}.{others} "
-        f"You work in a copy of the files, in {profile.folder}, without the ignored ones."
+        f"You work in a copy of the files, in {profile.folder}, without the ignored ones.{differ}"
     )

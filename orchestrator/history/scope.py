@@ -10,7 +10,7 @@ from orchestrator.errors import BadInput
 from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
 from projections.views.call import facts_of
-from projections.views.changes import Entry, brought_by, net
+from projections.views.changes import Entry, brought_by, net, net_others
 from projections.wire.history import Select
 
 MAX_NAMES_TOLD = 50
@@ -54,7 +54,8 @@ class Scope:
 
     def changes(self) -> list[Change]:
         """In every folder."""
-        return [change for entries in self.work().values() for change in net(entries)]
+        work = self.work().values()
+        return [change for entries in work for change in (*net(entries), *net_others(entries))]
 
     def unrecorded(self) -> int:
         serving, lacking = {}, []

@@ -17,10 +17,10 @@ from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope, names
-from projections.views.changes import file_views, net
+from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Left, Undo, Undone, UndoPlan
-from tools.files.secrets import is_secret_file
-from tools.history import merge
+from tools.history import merge, repositories
+from tools.history.losses import losses
 from tools.history.store import Store
 
 
@@ -135,11 +135,11 @@ def _steps(scope: Scope, order: Undo) -> Steps:
 
 
 def _taking_back(scope: Scope) -> Steps:
-    changes = net(scope.standing())
+    standing = scope.standing()
+    changes = net(standing) + net_others(standing)
     unnamed = {c.path for c in changes if c.background and not scope.names(c.path)}
-    secret = {c.path for c in changes if is_secret_file(c.path)}
     only_copies = {c.path for c in changes if c.last_copy}
-    spared = unnamed | secret | only_copies
+    spared = unnamed | only_copies
     steps = _checked(scope, merge.inverse([c for c in changes if c.path not in spared]), redo=False)
     steps.left |= dict.fromkeys(only_copies - unnamed, "This is the only copy that is left of")
     if unnamed:
@@ -147,8 +147,7 @@ def _taking_back(scope: Scope) -> Steps:
             "Left as they are, since they changed while only a background command ran, and may be "
             f"your own edits: {names(sorted(unnamed))}. Name a file to undo it."
         )
-    if secret:
-        steps.notes.append(f"Not undone, since they are secret files: {names(sorted(secret))}.")
+    steps.notes += losses(change for change in changes if change.path not in unnamed)
     return steps
 
 
@@ -169,7 +168,10 @@ def _undone(scope: Scope) -> list[Change]:
 
 def _checked(scope: Scope, changes: list[Change], *, redo: bool) -> Steps:
     store = scope.past.store
+    of_git = repositories.plan(store, scope.folder, changes, redo=redo)
+    changes = [change for change in changes if change.kind == "file"]
     scope.past.gather(changes)
+    changes += of_git.changes
     left: dict[str, str] = {}
     try:
         result = merge.checked_plan(store, scope.folder, changes)
@@ -177,7 +179,7 @@ def _checked(scope: Scope, changes: list[Change], *, redo: bool) -> Steps:
         left = merge.obstacles(store, scope.folder, changes)
         changes = [change for change in changes if change.path not in left]
         result = merge.plan(store, scope.folder, changes)
-    return Steps(changes, result, left, redo)
+    return Steps(changes, result, left | of_git.left, redo, of_git.notes)
 
 
 def _check_consent(steps: Steps, order: Undo) -> None:

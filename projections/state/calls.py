@@ -128,6 +128,8 @@ def _changed(
 ) -> None:
     folder = session.agents[request.agent].profile.folder
     for change in changes:
+        if change.kind != "file" or change.background:
+            continue
         session.changed_at[folder, change.path] = seq
         if not change.observed:
             session.writers[change.after] = request.agent

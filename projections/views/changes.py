@@ -43,6 +43,13 @@ def entries(session: Session, events: Iterable[Event]) -> list[Entry]:
                 changes = _seen_by(agent, session, changes)
             found += (Entry(c, event.agent, request, *when, undo) for c in changes)
         fold(session, [event])
+    # A large file is copied only when it is about to go. Until then, a stand-in named it.
+    copied = {
+        entry.change.stand_in: entry.change.before for entry in found if entry.change.stand_in
+    }
+    for entry in found if copied else ():
+        before, after = (copied.get(id, id) for id in (entry.change.before, entry.change.after))
+        entry.change = replace(entry.change, before=before, after=after)
     return found
 
 
@@ -62,6 +69,15 @@ def brought_by(request: Request, inner: Request | None) -> bool:
 
 def net(logged: Iterable[Entry]) -> list[Change]:
     """One change for each file, or one for each stretch between edits by someone else."""
+    return _net(entry for entry in logged if entry.change.kind == "file")
+
+
+def net_others(logged: Iterable[Entry]) -> list[Change]:
+    """The same for refs, repositories, and folders that are not kept."""
+    return _net(entry for entry in logged if entry.change.kind != "file")
+
+
+def _net(logged: Iterable[Entry]) -> list[Change]:
     stretches: dict[str, list[_Stretch]] = {}
     for entry in logged:
         change = entry.change
@@ -93,15 +109,16 @@ class _Stretch(Struct):
         """Calls that ran at once each report what they saw, so one edit may be logged twice."""
         ours, new = self.change, entry.change
         follows, overlaps = new.before == ours.after, entry.began < self.ended
-        if not (follows or overlaps):
+        if not (follows or overlaps) or new.background != ours.background:
             return False
         earlier = entry.began < self.began or new.after == ours.before
         if overlaps and earlier and new.before not in self.versions:
-            ours = replace(ours, before=new.before, mode_before=new.mode_before)
+            ours = replace(ours, before=new.before, mode_before=new.mode_before, lost=new.lost)
         if follows or new.after not in self.versions:
             ours = replace(ours, after=new.after, mode_after=new.mode_after)
         if ours != self.change:
-            self.change = replace(ours, observed=ours.observed or new.observed)
+            observed, secret = ours.observed or new.observed, ours.secret or new.secret
+            self.change = replace(ours, observed=observed, secret=secret)
         self.began, self.ended = min(self.began, entry.began), entry.seq
         self.versions |= {new.before, new.after}
         return True

@@ -87,3 +87,4 @@ class Forked(Struct):
     folder: str
     branch: str
     names: dict[str, str]  # each agent's new name, by its old one
+    inexact: list[str] = []  # files of which no copy was kept: as they are now, or left out

@@ -23,6 +23,7 @@ from tools.files.secrets import is_secret_file
 from tools.files.status import stamp, status_inside
 from tools.git.layout import has_dot_git
 from tools.git.run import GitError
+from tools.history import repositories, snapshots
 from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
 from tools.history.store import Store
 from tools.tool import ToolError
@@ -54,11 +55,17 @@ def inverse(changes: Sequence[Change]) -> list[Change]:
 
 
 def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:
-    """What applying `changes` in order would do to the files, each named once."""
+    """What applying `changes` in order would do to the files, each named once.
+
+    Those of git's own files come from `repositories.plan`, and are taken as they are.
+    """
+    of_git = [change for change in changes if change.kind != "file"]
+    changes = [change for change in changes if change.kind == "file"]
+    secret = {change.path for change in changes if _is_secret(change)}
     if unsafe := [c.path for c in changes if not _is_inside(c.path)]:
         raise Conflict(unsafe, "These paths are not the folder's to change")
     found = {c.path: _status(folder, c.path) for c in changes}
-    present = _read(store, folder, found)
+    present = _read(store, folder, found, secret)
     aliases = {stand_in(s): present[path].id for path, s in found.items() if s}
     lost = store.missing(id for c in changes for id in (c.before, c.after)) - aliases.keys()
     wanted, conflicts, missing = dict(present), [], []
@@ -68,14 +75,14 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
         ours = wanted[change.path]
         if theirs.id in lost and theirs.id != base.id:
             missing.append(change.path)
-        elif merged := _merge(store, base, ours, theirs):
+        elif merged := _merge(store, base, ours, theirs, secret=change.path in secret):
             wanted[change.path] = merged
         else:
             conflicts.append(change.path)
     if missing:
         raise Conflict(missing, "No copy was kept of the needed version of")
     result = tuple(
-        Change(path, present[path].id, new.id, present[path].mode, new.mode)
+        Change(path, present[path].id, new.id, present[path].mode, new.mode, secret=path in secret)
         for path, new in sorted(wanted.items())
         if new != present[path]
     )
@@ -84,13 +91,13 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     conflicts += (path for path in written if _is_blocked(folder, path, removed, written))
     if conflicts:
         raise Conflict(conflicts)
-    return result
+    return (*result, *of_git)
 
 
 def checked_plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:
     """The same, and refuses what could not be written."""
     result = plan(store, folder, changes)
-    _check_writable(store, folder, result)
+    _check_writable(store, folder, [change for change in result if change.kind == "file"])
     return result
 
 
@@ -108,18 +115,21 @@ def apply(
         recover(folder, changes)
         stamps = {c.path: stamp(Path(folder, as_path(c.path))) for c in changes}
         result = checked_plan(store, folder, changes)
-        store.check_out({(c.after, c.after) for c in result if c.after}, versions)
-        moved = [c.path for c in result if stamp(Path(folder, as_path(c.path))) != stamps[c.path]]
+        files = [change for change in result if change.kind == "file"]
+        store.check_out({(c.after, c.after) for c in files if c.after}, versions)
+        moved = [c.path for c in files if stamp(Path(folder, as_path(c.path))) != stamps[c.path]]
         if moved:
             raise Conflict(moved, "Something is writing right now to")
         if announce and result:
             announce(result)
-        apart = _linked_by_accident(folder, changes, result)
-        for change in sorted(result, key=lambda c: bool(c.after)):
-            if change.after:
-                _write(folder, change, versions, keep_links=change.path not in apart)
-            else:
-                atomic.remove(Place(folder, as_path(change.path)))
+        apart = _linked_by_accident(folder, changes, files)
+        with snapshots.writing(store.home, folder, (change.path for change in files)):
+            for change in sorted(files, key=lambda c: bool(c.after)):
+                if change.after:
+                    _write(folder, change, versions, keep_links=change.path not in apart)
+                else:
+                    atomic.remove(Place(folder, as_path(change.path)))
+        repositories.restore(store, folder, result)
         return result
 
 
@@ -182,7 +192,9 @@ def _compare(store: Store, changes: Sequence[Change], *form: str) -> bytes:
     return store.git(*settings, "diff-tree", "-r", *form, "--no-renames", old, new)
 
 
-def _merge(store: Store, base: Version, ours: Version, theirs: Version) -> Version | None:
+def _merge(
+    store: Store, base: Version, ours: Version, theirs: Version, *, secret: bool
+) -> Version | None:
     """None on a conflict."""
     base_is, ours_is, theirs_is = ((v.id, stat.S_ISLNK(v.mode)) for v in (base, ours, theirs))
     if ours_is == base_is:
@@ -190,7 +202,7 @@ def _merge(store: Store, base: Version, ours: Version, theirs: Version) -> Versi
     elif theirs_is in (base_is, ours_is):
         id, link = ours_is
     elif all(id and not link for id, link in (base_is, ours_is, theirs_is)):
-        id, link = _merge_text(store, base.id, ours.id, theirs.id), False
+        id, link = _merge_text(store, base.id, ours.id, theirs.id, secret=secret), False
         if not id:
             return None
     else:
@@ -205,15 +217,17 @@ def _merge(store: Store, base: Version, ours: Version, theirs: Version) -> Versi
     return Version(id, ours.mode)
 
 
-def _merge_text(store: Store, base: str, ours: str, theirs: str) -> str:
+def _merge_text(store: Store, base: str, ours: str, theirs: str, *, secret: bool) -> str:
     with store.scratch() as files, suppress(GitError):  # overlapping edits, or a binary file
         store.check_out(((id, id) for id in (base, ours, theirs)), files)
         store.git("merge-file", "--quiet", files / ours, files / base, files / theirs)
-        return store.keep_files([files / ours])[0]
+        return store.keep_files([files / ours], secret=secret)[0]
     return ""
 
 
-def _read(store: Store, folder: str, found: dict[str, os.stat_result | None]) -> dict[str, Version]:
+def _read(
+    store: Store, folder: str, found: dict[str, os.stat_result | None], secret: set[str]
+) -> dict[str, Version]:
     """Each path's present version. It is stored, so that what replaces it can be undone."""
     present = dict.fromkeys(found, Version())
     files = {path: s.st_mode for path, s in found.items() if s and stat.S_ISREG(s.st_mode)}
@@ -221,8 +235,10 @@ def _read(store: Store, folder: str, found: dict[str, os.stat_result | None]) ->
     if unreadable := [p for p in files if not os.access(Path(folder, as_path(p)), os.R_OK)]:
         raise Conflict(unreadable, "There is no permission to read")
     _check_room(store.path, sizes, "There is no room on the disk to keep a copy of")
-    ids = store.keep_files([Path(folder, as_path(path)) for path in files])
-    present.update(zip(files, map(Version, ids, files.values()), strict=True))
+    for apart in (True, False):
+        paths = [path for path in files if (path in secret) == apart]
+        ids = store.keep_files([Path(folder, as_path(path)) for path in paths], secret=apart)
+        present |= {path: Version(id, files[path]) for path, id in zip(paths, ids, strict=True)}
     links = {
         path: os.fsencode(os.readlink(Path(folder, as_path(path))))
         for path, s in found.items()

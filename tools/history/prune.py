@@ -9,8 +9,8 @@ from pathlib import Path
 
 from events.home.files import replace_file
 from events.log.reader import Reader
-from tools.history.snapshots import timeline_at
 from tools.history.store import Store
+from tools.history.timeline import timeline_at
 
 SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
 _WORKED = """

@@ -4,7 +4,7 @@ A branch that only gained commits keeps them. All of it blocks.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +39,7 @@ def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> 
     """`wanted` is in the order in which to apply it. Raises if files must not be touched either."""
     done = Restoration()
     whole = [change for change in wanted if change.kind == "repository"]
-    absent = store.missing(change.after for change in whole)
+    absent = store.missing(change.after for change in whole) if whole else set()
     for change in whole:
         _plan_repository(folder, change, change.after in absent, done, redo=redo)
     returning = {change.path for change in done.changes}
@@ -63,6 +63,17 @@ def restore(store: Store, folder: str, changes: Sequence[Change]) -> None:
         elif change.kind == "git":
             git_folder, name = _split(change.path)
             _restore_ref(store, _git(folder, git_folder), name, change)
+
+
+def described(changes: Sequence[Change]) -> Iterator[str]:
+    """A line for each ref and repository, which a patch cannot show."""
+    for change in changes:
+        if change.kind == "repository":
+            did = "removed" if not change.after else "replaced" if change.before else "made"
+            yield f"The repository {change.path} was {did}."
+        elif change.kind == "git" and _split(change.path)[1] != "index":
+            before, after = (_place(value) or "nothing" for value in (change.before, change.after))
+            yield f"{change.path} went from {before} to {after}."
 
 
 def _plan_repository(

@@ -1,15 +1,15 @@
 """The files that a program changed in a turn: how its folder differs, less what others did."""
 
-import asyncio
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Change
 from orchestrator.engine.engine import Work
-from projections.state.session import Session
+from orchestrator.errors import Refused
 from tools.history import snapshots
-from tools.history.store import Store
+from tools.history.losses import losses
 from tools.tool import Context
 
 
@@ -17,49 +17,37 @@ class Changes:
     def __init__(self, work: Work, context: Context) -> None:
         self.edited: set[str] = set()  # the paths that its edits named
         self.anywhere = context.isolated  # a command names none
-        self._work, self._context, self._request = work, context, work.agent.queue[0]
-        self._before = ""
-        self._logged: set[tuple[str, str]] = set()
+        self._work, self._request = work, work.agent.queue[0]
+        job = f"{work.session.id}-{self._request.seq}"
+        self._context = replace(context, job=job)
+        self._open = False
 
     async def begin(self) -> None:
-        self._before = await snapshots.snapshot(self._context)
-        if self._before:
-            self._work.engine.feed.listeners.append(self._heard)
+        self._open = True
+        await snapshots.begin(self._context)
 
     async def record(self) -> None:
         """Harmless when repeated, or when the turn never began."""
-        if not self._before:
-            return
-        wanted = self.anywhere or self.edited
-        found = await snapshots.changes_since(self._context, self._before) if wanted else ()
-        self._before = ""
-        self._work.engine.feed.listeners.remove(self._heard)
-        self._submit(
-            tuple(
-                replace(change, observed=False) if change.path in self.edited else change
-                for change in found
-                if change.path in self.edited
-                or (self.anywhere and (change.path, change.after) not in self._logged)
-            )
-        )
+        if self._open:
+            self._open = False
+            found = await snapshots.changes_of(self._context) or ()
+            self._submit(tuple(map(self._credited, found)))
 
     async def recover(self) -> None:
         """For a turn that an earlier daemon began."""
-        home, folder = self._context.home, self._context.folder
-        taken = await asyncio.to_thread(lambda: snapshots.timeline(Store(home), folder))
-        before = next((str(one) for one in taken if one.at >= self._request.started_at), "")
-        self._submit(await snapshots.changes_since(self._context, before))
+        self._submit(await snapshots.changes_of(self._context) or ())
+
+    def _credited(self, change: Change) -> Change:
+        if change.path in self.edited:
+            return replace(change, observed=False)
+        # It told of nothing that could have done this, so it may well be the user's.
+        return change if self.anywhere else replace(change, background=True)
 
     def _submit(self, changes: tuple[Change, ...]) -> None:
-        if changes:
-            changed = e.FilesChanged(
-                "program", changes, self._request.id, agent=self._request.agent
-            )
-            self._work.engine.submit(self._work.session, changed)
-
-    def _heard(self, session: Session, events: list[e.Event]) -> None:
-        for event in events:
-            if not isinstance(event, e.ToolReturned | e.FilesChanged):
-                continue
-            if session.agents[event.agent].profile.folder == self._context.folder:
-                self._logged |= {(c.path, c.after) for c in event.changes if not c.observed}
+        if not changes:
+            return
+        engine, session, agent = self._work.engine, self._work.session, self._request.agent
+        engine.submit(session, e.FilesChanged("program", changes, self._request.id, agent=agent))
+        for sentence in losses(change for change in changes if not change.background):
+            with suppress(Refused):  # it has all the notes that it can hold
+                engine.submit(session, e.NoteAdded(f"[orq] {sentence}", agent=agent))

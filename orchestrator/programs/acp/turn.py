@@ -36,7 +36,7 @@ async def ask(work: Work) -> None:
     sender = await engine.senders.get(request.terms.sender)
     folder, home = agent.profile.folder, str(engine.home.folder)
     isolated = folder != work.session.project
-    context = Context(folder, home, "", secrets=sender.secrets, isolated=isolated)
+    context = Context(folder, home, "", sender.env, secrets=sender.secrets, isolated=isolated)
     if agent.in_flight:
         await Changes(work, context).recover()
         engine.submit(work.session, e.ModelFailed("final", INTERRUPTED, agent=agent.name))

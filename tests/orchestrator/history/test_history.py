@@ -17,6 +17,7 @@ from orchestrator.history.scope import scope_of
 from projections.views.changes import Entry, net
 from projections.wire.history import Undo
 from tools.files import atomic
+from tools.history.keeper.objects import secret_ids
 from tools.history.store import Store
 
 
@@ -150,15 +151,16 @@ def test_a_version_that_holds_a_secret_is_undone_but_never_logged_or_shown(orq, 
     assert model.key.encode() not in logged
 
 
-def test_a_secret_file_is_left_as_it_is_and_the_rest_is_undone(orq, model):
+def test_an_edit_of_a_secret_file_is_undone_and_kept_apart(orq, model):
     orq.write(".env", "B=1\n")
     model.on("go", edit(".env", "B=1", "B=2"), write("a", "1"), "done")
     sent = orq.submit("go", "Ana", yes=True)
     while orq.wait(sent)["status"] != "done":
         orq.answer("yes")
-    assert "secret files: .env" in orq.run("undo", "Ana", "--yes").stderr
-    assert list(files(orq.project)) == [".env"]
-    assert Store(orq.home.folder).missing([blob_id(orq.read(".env").encode())])
+    assert "B=" not in orq.run("diff", "Ana").stdout
+    orq.run("undo", "Ana", "--yes")
+    assert list(files(orq.project)) == [".env"] and orq.read(".env") == "B=1\n"
+    assert secret_ids(Store(orq.home.folder).path) >= {blob_id(b"B=1\n"), blob_id(b"B=2\n")}
 
 
 @pytest.mark.parametrize("landed", [1, 2])

@@ -56,7 +56,7 @@ def test_a_fork_has_the_files_of_that_moment_and_leaves_the_original_alone(orq, 
     model.on("other way", write("c", "3"), "forked")
     sent = orq.submit("go", "Ana", yes=True, key="k")
     last.reached()
-    until(lambda: any(orq.home.folder.glob("history/folders/*/scan/timeline")))
+    until(lambda: any(orq.home.folder.glob("history/folders/*/scan/journal")))
     first = orq.events(sent, "tool_returned")[0]["seq"]
     orq.post("/forks", session="Ana", at=first)  # so the first snapshot has surely ended
     sh(orq.project, "echo now > mine; touch later")

@@ -15,7 +15,9 @@ from events.codec import blob_id
 from events.values import Change
 from tools.files import atomic
 from tools.git.run import Git, GitError
-from tools.history import merge, scan, snapshots
+from tools.history import merge, snapshots
+from tools.history.keeper.files import MAX_FILE_BYTES
+from tools.history.link import paused
 from tools.history.store import Store
 from tools.tool import Context
 
@@ -27,18 +29,19 @@ def context(tmp_path):
 
 
 def observe(context, command):
-    before = asyncio.run(snapshots.snapshot(context))
-    assert before
+    asyncio.run(snapshots.begin(context))
     sh(context.folder, command)
-    return asyncio.run(snapshots.changes_since(context, before))
+    return asyncio.run(snapshots.changes_of(context))
 
 
 def paths(changes):
-    return [change.path for change in changes]
+    return [change.path for change in changes if change.kind == "file"]
 
 
 def undo(context, changes):
-    return merge.apply(Store(context.home), context.folder, merge.inverse(changes))
+    return merge.apply(
+        Store(context.home), context.folder, merge.inverse([c for c in changes if c.kind == "file"])
+    )
 
 
 def test_a_command_in_a_plain_folder_is_seen_with_exact_versions(context):
@@ -66,28 +69,11 @@ def test_attributes_convert_nothing_and_the_repository_is_untouched(context):
     assert files(context.folder, git=True) == before
 
 
-def test_ignored_and_secret_files_stay_out_but_tracked_ones_count(context, tmp_path):
-    context.env = {"HOME": str(tmp_path)}
-    sh(tmp_path, r"echo '*.swp' > ignore; printf '[core]\nexcludesFile=~/ignore' > .gitconfig")
-    repository(context.folder, "echo '*.log' > .gitignore; touch kept.log; git add -f kept.log")
-    sh(context.folder, "echo local > .git/info/exclude")
-    command = "for f in x.log kept.log .env id_rsa local a.swp; do echo 1 > $f; done"
-    assert paths(observe(context, command)) == ["kept.log"]
-    assert paths(observe(context, "rm kept.log")) == ["kept.log"]
-
-
 def test_a_file_that_only_enters_or_leaves_the_ignore_rules_has_not_changed(context):
-    repository(context.folder, "echo data/ > .gitignore; mkdir data; touch data/mine other")
-    assert paths(observe(context, "rm .gitignore; touch :new")) == [".gitignore", ":new"]
-    assert paths(observe(context, "echo data/ > .gitignore")) == [".gitignore"]
-    assert paths(observe(context, "echo 2 > data/mine")) == []
-    assert paths(observe(context, "git add -f data/mine")) == []
-
-
-def test_an_old_file_that_comes_into_view_was_not_created(context, monkeypatch):
-    monkeypatch.setattr(snapshots, "CLOCK_SLACK_SECONDS", 0)
-    sh(context.folder, "mkdir venv d; echo '*' > venv/.gitignore; echo 1 > venv/x; touch d/f")
-    assert paths(observe(context, "rm venv/.gitignore; mv d e")) == ["d/f", "e/f"]
+    repository(context.folder, "printf 'data/\\nbuild/' > .gitignore; mkdir data build dist")
+    sh(context.folder, "touch data/mine build/out dist/out")
+    assert paths(observe(context, "echo dist > .gitignore; touch :new")) == [".gitignore", ":new"]
+    assert paths(observe(context, "touch build dist; git add -f data/mine")) == []
 
 
 def test_a_command_that_breaks_the_repository_is_still_seen(context):
@@ -103,17 +89,20 @@ def test_nested_repositories_are_plain_folders(context):
     assert paths(observe(context, command)) == ["new/g", "new/g/h"]
 
 
-def test_a_huge_file_is_named_but_not_stored(context, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 10)
-    created = observe(context, "seq 100 > big")
+def test_a_huge_file_is_stored_only_when_it_goes(context):
+    created = observe(context, f"truncate -s {MAX_FILE_BYTES + 1} big")
     assert Store(context.home).missing([created[0].after])
     assert observe(context, "true") == ()
-    undo(context, created)
-    assert files(context.folder) == {}
-    sh(context.folder, "seq 100 > big")
-    with pytest.raises(merge.Conflict, match=r"No copy was kept .*: big"):
-        undo(context, observe(context, "seq 200 > big; touch small"))
-    assert len(files(context.folder)) == 2
+    moved = observe(context, "mv big moved")
+    assert not any(change.lost or change.last_copy for change in moved)
+    [deleted] = observe(context, "rm moved")
+    assert deleted.stand_in == created[0].after
+    undo(context, [deleted])
+    assert os.stat(f"{context.folder}/moved").st_size == MAX_FILE_BYTES + 1
+    overwritten = observe(context, "echo > moved; touch small")
+    assert [change.lost for change in overwritten] == ["overwritten", None]
+    with pytest.raises(merge.Conflict, match=r"No copy was kept .*: moved"):
+        undo(context, overwritten)
 
 
 def test_any_file_name_fits_the_log_and_comes_back(context):
@@ -129,9 +118,10 @@ def test_any_file_name_fits_the_log_and_comes_back(context):
 
 def test_many_agents_at_once_each_see_their_own_change(context):
     async def agent(number):
-        before = await snapshots.snapshot(context)
+        own = msgspec.structs.replace(context, job=f"job-{number}")
+        await snapshots.begin(own)
         open(f"{context.folder}/f{number}", "w").close()
-        return f"f{number}" in paths(await snapshots.changes_since(context, before))
+        return f"f{number}" in paths(await snapshots.changes_of(own))
 
     async def team():
         return await asyncio.gather(*map(agent, range(20)))
@@ -139,15 +129,15 @@ def test_many_agents_at_once_each_see_their_own_change(context):
     assert all(asyncio.run(team()))
 
 
-def test_recording_survives_what_a_crash_leaves_and_never_raises(context, monkeypatch):
+def test_recording_survives_what_a_crash_leaves_and_never_raises(context):
     observe(context, "touch a")
     place = Store(context.home).about(context.folder, "scan")
-    sh(place, "touch index.lock; echo broken > index; echo broken > state")
+    with paused(context.home):
+        sh(place, "echo broken >> journal")
     assert paths(observe(context, "touch b")) == ["b"]
-    before = asyncio.run(snapshots.snapshot(context))
-    monkeypatch.setenv("PATH", "/nowhere")
-    assert asyncio.run(snapshots.snapshot(context)) == ""
-    assert asyncio.run(snapshots.changes_since(context, before)) == ()
+    with paused(context.home):
+        sh(place, "rm journal; mkdir journal")
+    assert observe(context, "touch c") is None
 
 
 def test_a_git_that_is_too_old_or_missing_is_named(tmp_path, monkeypatch):
@@ -224,13 +214,17 @@ def test_undo_restores_every_byte_mode_and_link_and_can_be_undone(tmp_path_facto
 
 @pytest.mark.parametrize("variable", ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"])
 def test_each_sender_has_their_own_ignore_rules(context, tmp_path, monkeypatch, variable):
-    sh(tmp_path, "mkdir -p .config/git git; echo '*.x' | tee git/ignore .config/git/ignore")
+    sh(
+        tmp_path,
+        "mkdir -p .config/git git; printf 'dist\\nbuild' | tee git/ignore .config/git/ignore",
+    )
     (tmp_path / "settings").write_text(f"[core]\nexcludesFile = {tmp_path}/git/ignore")
     value = str(tmp_path / "settings" if variable == "GIT_CONFIG_GLOBAL" else tmp_path)
     monkeypatch.setenv(variable, value)  # the daemon's
-    assert paths(observe(context, "touch a.x")) == ["a.x"]
-    context.env = {variable: value}
-    assert paths(observe(context, "touch b.x b.y")) == ["b.y"]
+    assert paths(observe(context, "mkdir dist; touch dist/a")) == ["dist/a"]
+    with paused(context.home):
+        context.env = {variable: value}
+    assert paths(observe(context, "mkdir build; touch build/b b")) == ["b"]
 
 
 def test_undo_keeps_hard_links_and_extended_attributes(context, tmp_path):

@@ -47,9 +47,11 @@ class Folder:
         self._unwritten.pop(order.job, None)
         self.snapshot(order.job)
         self.files.objects.sync()
-        self.spans[order.job] = span = Span(order, owner, self._repositories)
-        if order.background:
-            self._unsure.setdefault(order.agent, span)
+        if order.background:  # the call that starts it is waited for like any other
+            self.spans[f"{order.job}&"] = Span(order, owner, self._repositories)
+            self._unsure.setdefault(order.agent, Span(order, None, self._repositories))
+            order = replace(order, until=None, background=False)
+        self.spans[order.job] = Span(order, owner, self._repositories)
         with suppress(OSError):
             (self.place / WATCHED).touch()
 
@@ -64,9 +66,7 @@ class Folder:
         span = self.spans.pop(job)
         if not self.spans:
             (self.place / WATCHED).unlink(missing_ok=True)
-        changes = self._take(span.order.agent)
-        if not span.order.background:
-            changes += span.changes(self.files, self._repositories)
+        changes = self._take(span.order.agent) + span.changes(self.files, self._repositories)
         if not self._write(job, changes):
             self._unwritten[job] = changes
         return changes
@@ -98,7 +98,8 @@ class Folder:
         self.files.walker.listen()
         for job, span in list(self.spans.items()):
             until = span.order.until
-            if not until or (not os.path.exists(until) and os.path.exists(os.path.dirname(until))):
+            abandoned = until and not span.owner and not os.path.exists(os.path.dirname(until))
+            if not (abandoned or (until and os.path.exists(until))):
                 continue
             if span.order.background:
                 self._refresh()
