@@ -16,9 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tools.files import secret_text
 from tools.files.ripgrep import find_ripgrep
-from tools.git import layout
 from tools.jobs.env import sandboxed
 from tools.jobs.job import tmp_of
 from tools.sandbox import git, known
@@ -115,14 +113,14 @@ def build(
     for path in (*policy.hidden, *policy.sockets):
         mounts.hide(os.path.realpath(path))
     replaced = {file.path: name for file in policy.secret if (name := mounts.replace(file))}
-    settings, files = git.settings(context.folder, mounts.hidden, context.env)
+    settings, files = git.settings(context.folder, mounts.hidden, policy.diffed, context.env)
     mounts.files |= {name: (data, 0o600) for name, data in files.items()}
     if policy.git_data:
         _outrank_attributes(mounts, f"{policy.git_data}/info")
     env = sandboxed(context, settings)
     _add_ripgrep(mounts, env)
     if true_files:
-        _trust_only_the_system(mounts, env)
+        _trust_only_the_system(mounts, policy, env)
     own = mounts.write_files(home.agents)
 
     options = list(_probe()[0])
@@ -161,9 +159,8 @@ def _add_ripgrep(mounts: "_Mounts", env: dict[str, str]) -> None:
         env["PATH"] += f"{os.pathsep}{git.OWN_FILES}/bin"
 
 
-def _trust_only_the_system(mounts: "_Mounts", env: dict[str, str]) -> None:
-    users = "\n".join(map(layout.text_of, reversed(layout.user_configs(env))))
-    mounts.files["gitconfig"] = (os.fsencode(secret_text.without_secrets("config", users)), 0o600)
+def _trust_only_the_system(mounts: "_Mounts", policy: Policy, env: dict[str, str]) -> None:
+    mounts.files["gitconfig"] = (policy.home.own_git_settings(policy.sight), 0o600)
     env["GIT_CONFIG_GLOBAL"] = f"{git.OWN_FILES}/gitconfig"
     env["PATH"] = os.pathsep.join(SYSTEM_FOLDERS)
     for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):

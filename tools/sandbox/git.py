@@ -67,7 +67,7 @@ def guards(folder: str, repositories: list[str], *, hooks_may_change: bool) -> G
 
 
 def settings(
-    folder: str, hidden: list[str], env: dict[str, str]
+    folder: str, hidden: list[str], diffed: list[str], env: dict[str, str]
 ) -> tuple[dict[str, str], dict[str, bytes]]:
     """Git settings under which hidden files look unchanged, and their past versions stay unseen.
 
@@ -81,8 +81,10 @@ def settings(
         return chosen, {}
     # A submodule matches patterns from its own root.
     names = [layout.literal_pattern(_from_repository(path, folder)) for path in inside]
-    quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in names)
-    marked = _UNSHOWN + [f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in quoted]
+    marked = [*_UNSHOWN]
+    for path in diffed:
+        marked.append(f'"{_quoted(layout.literal_pattern(_from_repository(path, folder)))}" !diff')
+    marked += (f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in map(_quoted, names))
     local = layout.of(folder).attributes
     first = layout.text_of(local) if os.path.realpath(local) == str(local) else ""
     files = {"info/attributes": [first, *marked]}
@@ -97,6 +99,10 @@ def settings(
         as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
         chosen |= {f"filter.orq.{key}": value for key, value in as_staged.items()}
     return chosen, {name: os.fsencode("\n".join([*lines, ""])) for name, lines in files.items()}
+
+
+def _quoted(pattern: str) -> str:
+    return pattern.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
 def _from_repository(path: str, folder: str) -> str:

@@ -28,6 +28,7 @@ UNUSED_AGENT_SECONDS = 7 * 86_400
 MAX_SETTINGS_FILES = 100
 
 _INCLUDED = re.compile(r'^\s*path\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
+_RELATIVE_INCLUDE = re.compile(r'^\s*path\s*=\s*+"?+(?![/~])', re.IGNORECASE | re.MULTILINE)
 
 
 class Home:
@@ -53,6 +54,19 @@ class Home:
         for name, source in _settings(sight).items():
             self._copy(source, name, _additions(name, sight))
 
+    def own_git_settings(self, sight: Sight) -> bytes:
+        """The user's, and the files that they include as they were before any command's change."""
+        for name, source in _settings(sight).items() if sight.home else ():
+            if name not in known.SETTINGS:
+                Path(self._record(name)).unlink(missing_ok=True)
+                self._copy(source, name, {})
+        texts = []
+        for config in reversed(layout.user_configs(sight.env)):
+            text = secret_text.without_secrets("config", layout.text_of(config))
+            beside = str(config.parent).replace("\\", "\\\\")
+            texts.append(_RELATIVE_INCLUDE.sub(rf"\g<0>{beside}/", text))
+        return os.fsencode("\n".join(texts))
+
     def cache(self, place: str) -> str:
         """The mount point for the user's cache at `place`."""
         point = self.folder / "caches" / digest(place)
@@ -67,9 +81,12 @@ class Home:
         (self.folder / "own").mkdir(parents=True, exist_ok=True)
         (self.folder / "own" / digest(*name)).touch()
 
+    def _record(self, name: str) -> str:
+        return f"{self.folder}/copied/{digest(name)}"
+
     def _copy(self, source: str, name: str, additions: dict[str, str]) -> None:
         """A copy, since tools replace these files. It is made again when the user's changes."""
-        record, version = f"{self.folder}/copied/{digest(name)}", ""
+        record, version = self._record(name), ""
         with suppress(OSError):
             status = os.stat(source)
             version = digest(status.st_ino, status.st_ctime_ns, status.st_size)

@@ -30,6 +30,7 @@ class Reach:
     git: bool = True  # it may have reason to write in `.git`
     removed: list[str] = field(default_factory=list)  # real paths that it deletes or moves
     one_command: bool = False
+    only_diffs: bool = False  # of git's history it shows only HEAD and the index
     only_git: bool = False  # all that it changes, git does: so the project's hooks may change
 
 
@@ -46,6 +47,7 @@ class Policy:
     hidden: list[str]  # unreadable, and their folders cannot be moved
     sockets: list[str]
     secret: list[SecretFile]  # each is replaced by its stand-in
+    diffed: list[str]  # secret by name, yet git may show their changes
     found: Found  # in the project
     guards: git.Guards  # what stays as it is within the writable folders
 
@@ -75,6 +77,7 @@ def policy_for(
         hidden=[*_credentials(seen), context.home, *found.hidden, *beside.hidden],
         sockets=[path for path in _host_sockets() if not seen.hides(os.path.realpath(path))],
         secret=[f for f in files if not seen.hides(f.path) and not home.owns(f.ids)],
+        diffed=secret_files.safe_to_diff(found.secret, context.folder) if reach.only_diffs else [],
         found=found,
         guards=_guards(context, found, reach, home) if writes else git.Guards(),
     )

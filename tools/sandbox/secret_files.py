@@ -25,6 +25,7 @@ from tools.tool import Context
 MARKER = re.compile(rb"orq-(?:hidden-)?([0-9a-f]{6})")
 MAX_PARSED_BYTES = 8_000_000
 RECENT_SECONDS = 1
+MAX_DIFFED_FILES = 10
 MAX_CACHED_FILES = 4096
 MAX_MASKED_VALUES = 4000  # of a project; the oldest go first
 
@@ -103,6 +104,19 @@ def uncommitted(files: list[SecretFile]) -> list[SecretFile]:
     for checkout, inside in by_repository.items():
         left += _not_in(str(checkout), inside)
     return left
+
+
+def safe_to_diff(paths: list[str], project: str) -> list[str]:
+    """Blocking. Those with no secret now, in the index or in HEAD."""
+    safe = []
+    for path in [path for path in paths if not load(path)][:MAX_DIFFED_FILES]:
+        name, git = os.path.relpath(path, project), Git(project)
+        with suppress(GitError):
+            versions = (git("cat-file", "blob", f"{at}:{name}", ok=(0, 128)) for at in ("", "HEAD"))
+            texts = (version.decode(errors="replace") for version in versions)
+            if not any(secret_text.spans(os.path.basename(path), text) for text in texts):
+                safe.append(path)
+    return safe
 
 
 def keeps_secret(file: SecretFile, name: str) -> bool:

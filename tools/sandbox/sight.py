@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from tools.files.paths import expand_home, within
 from tools.git import layout
@@ -72,7 +72,7 @@ class Sight:
 
     def _mount_of(self, path: str) -> str:
         while path != "/" and path not in self._kinds:
-            path = os.path.dirname(path)
+            path = path.rpartition("/")[0] or "/"
         return path
 
     @cached_property
@@ -135,14 +135,18 @@ def _accounts_home() -> str:
 
 
 def _place(name: str, env: Mapping[str, str], home: str | None) -> str:
-    base = name
-    while base:
-        given = (env.get(variable, "") for variable in known.MOVED_BY.get(base, ()))
-        if moved := next(filter(os.path.isabs, given), None):
-            path = os.path.normpath(moved.split(os.pathsep)[0]) + name[len(base) :]
+    for base, variable in _movers(name):
+        if env.get(variable, "").startswith("/"):
+            path = os.path.normpath(env[variable].split(os.pathsep)[0]) + name[len(base) :]
             return _in_real_home(path, env, home)
-        base = os.path.dirname(base)
     return f"{home or env.get('HOME', '')}/{name}"
+
+
+@cache
+def _movers(name: str) -> list[tuple[str, str]]:
+    """The variables that move it, each with the folder that it names. The winner is first."""
+    bases = sorted((base for base in known.MOVED_BY if within(name, base)), reverse=True)
+    return [(base, variable) for base in bases for variable in known.MOVED_BY[base]]
 
 
 def _in_real_home(path: str, env: Mapping[str, str], home: str | None) -> str:

@@ -14,6 +14,7 @@ from tools.jobs.env import environment
 from tools.sandbox import sight
 from tools.sandbox.bwrap import STAND_IN
 from tools.sandbox.home import Home
+from tools.sandbox.scan import scan
 from tools.sandbox.sight import Sight
 from tools.shell import words as shell_words
 from tools.shell.needs import read_line
@@ -87,6 +88,8 @@ def of_failure(
         found.append(_what_is_writable(context, writes))
     if _NO_AGENT.search(output):
         found.append("the user's keys and agents are hidden. `fuera` asks to run with them.")
+    if links := _links_out_of_sight(context):
+        found.append(f"{names(links, context)} leads to a hidden file. See `readable`.")
     variables = set(_VARIABLE.findall(output))
     if keys := sorted(variables & (context.env.keys() - environment(context).keys())):
         named = ", ".join(keys[:MAX_NAMED])
@@ -121,6 +124,15 @@ def _out_of_sight(context: Context, words: list[str], failing: list[str]) -> lis
             "folders are hidden. The user can add to the `readable` or `writable` setting."
         )
     return found
+
+
+def _links_out_of_sight(context: Context) -> list[str]:
+    """Programs take a `.env` that leads nowhere for none, and say nothing of it."""
+    links = [path for path in scan(context.folder, context).secret if os.path.islink(path)]
+    if not links:
+        return []
+    seen = sight.of(context)
+    return [path for path in links if os.path.exists(path) and seen.hides(os.path.realpath(path))]
 
 
 def _is_temporary(path: str, seen: Sight) -> bool:

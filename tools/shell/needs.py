@@ -26,6 +26,7 @@ MAX_GLOB_CHARS = 512  # a longer word is a script or a message
 MAX_GLOB_MATCHES = 1000
 
 _LISTINGS = {(name,) for name in shell_words.LISTING}
+_PLAIN_DIFF = re.compile(r"git( --no-pager)? diff( -\S+| HEAD| \.\w+(\.\w+)?| \.)*( -- .*)?")
 _HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 
 
@@ -49,7 +50,16 @@ def reach_of(command: str, context: Context) -> Reach:
         git=git or line.unclear or bool(line.targets) or not only_files,
         removed=[path for word in moves.removed(parts) for path in _paths(word, folders)],
         one_command=len(parts) == 1 and not line.targets,
+        only_diffs=not line.unclear and _only_diffs(parts),
         only_git=moves.only_git(line),
+    )
+
+
+def _only_diffs(parts: list[Part]) -> bool:
+    of_git = [" ".join(part.words) for part in parts if "git" in part.words]
+    return any(map(_PLAIN_DIFF.fullmatch, of_git)) and all(
+        _PLAIN_DIFF.fullmatch(words) or words.startswith(("git status", "git add"))
+        for words in of_git
     )
 
 

@@ -32,7 +32,7 @@ MAX_LATER_FILES, MAX_LATER_BYTES = 2000, 262_144
 _HALF_DONE = re.compile(
     r"unable to (?:unlink|create file|rmdir)(?: old)? '?(.+?)'?: (?:Dev|Read-o)"
 )
-_NAMES_AN_OUTPUT = ("-o", "-f", "-out", "-keyout", "-keystore")
+_NAMES_AN_OUTPUT = ("-o", "-out", "-keyout", "-keystore")
 
 
 class _Record(msgspec.Struct):

@@ -154,6 +154,25 @@ def test_an_edited_secret_file_is_stashed_by_plain_git_and_by_no_other(shop):
     assert text(shop, "infra/.env").endswith("made-up-77\n")
 
 
+def test_git_shows_the_changes_of_a_file_that_never_held_a_secret(shop):
+    shop.host(f"echo a=1 > .npmrc; echo _authToken={VALUE} > infra/.npmrc; git add .npmrc */.npmrc")
+    shop.host("git commit -qm settings; echo a=2 | tee .npmrc > infra/.npmrc")
+    said = shop.ok("git diff")
+    assert "-a=1\n+a=2" in said and VALUE not in said and "no lines of infra/.npmrc" in said
+
+
+def test_git_with_the_true_files_has_the_users_settings_and_no_commands(shop):
+    shop.host("git config -f ~/.work user.name Grace; git config --global include.path .work")
+    shop.ok("git config -f ~/.work user.name Other; git config --global user.email x@example.test")
+    shop.ok("git revert --no-edit HEAD")
+    assert shop.host("git log -1 --format='%an %ae'") == "Grace ada@example.test\n"
+
+
+def test_a_secret_file_that_leads_to_a_hidden_one_is_named_when_a_command_fails(shop):
+    shop.host("mv infra/.env ~/app.env; ln -s ~/app.env .env")
+    assert ".env leads to a hidden file" in shop.run("false").text
+
+
 def test_file_tools_mask_the_values_in_any_other_file(orq, model):
     orq.write(".env", ENV)
     orq.write("debug.log", f"sent {VALUE}\n")
