@@ -56,6 +56,7 @@ SECTIONS = {
         "config": ("cli.commands.setup", "Show or change settings."),
         "trust": ("cli.commands.setup", "Let this project's own files grant permissions."),
         "types": ("cli.commands.setup", "List the agent types."),
+        "models": ("cli.commands.models", "List the models, with their windows and prices."),
         "daemon": ("cli.commands.daemon", "Start, stop, inspect or install the daemon."),
     },
     "More": {

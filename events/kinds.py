@@ -171,7 +171,7 @@ class ModelFailed(Base, frozen=True, tag="model_failed"):
     usage: Usage | None = None  # of a reply that broke off, which the server may bill
     part: Part | None = None  # what the server refused
     limit: int = 0  # the most `max_tokens` that it takes
-    places: tuple[int, ...] = ()  # the messages that hold the images that it refused
+    places: tuple[tuple[int, ...], ...] = ()  # in M, of the images that it refused
 
 
 class CompactionStarted(Base, frozen=True, tag="compaction_started"):
@@ -184,7 +184,7 @@ class CompactionStarted(Base, frozen=True, tag="compaction_started"):
 
 
 class MemoryCompacted(Base, frozen=True, tag="memory_compacted"):
-    """M became `text` and its last `keep` messages, without thinking."""
+    """M became `text` and its last `keep` messages, without signed thinking."""
 
     text: str
     keep: int = 0
@@ -192,6 +192,19 @@ class MemoryCompacted(Base, frozen=True, tag="memory_compacted"):
 
 class ThinkingDropped(Base, frozen=True, tag="thinking_dropped"):
     pass
+
+
+class ImagesDropped(Base, frozen=True, tag="images_dropped"):
+    """`text` took the place of these images in M, and signed thinking left it."""
+
+    places: tuple[tuple[int, ...], ...]
+    text: str
+
+
+class ModelSwitched(Base, frozen=True, tag="model_switched"):
+    """In an outage, the request went from its model to the fallback, or back."""
+
+    model: str
 
 
 class MemoryCleared(Base, frozen=True, tag="memory_cleared"):
@@ -327,6 +340,8 @@ Event = (
     | CompactionStarted
     | MemoryCompacted
     | ThinkingDropped
+    | ImagesDropped
+    | ModelSwitched
     | MemoryCleared
     | UserWarned
     | CallRelayed

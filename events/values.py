@@ -74,6 +74,7 @@ class Model(Value, frozen=True):
     url: str = ""  # only when an agent type names a server of its own
     alias: str = ""  # its name in the settings' `models`, which say where it is served
     thinking: Literal["", "adaptive", "budget"] = ""  # how to turn it on
+    price: tuple[float, ...] = ()  # as the user set it; else the catalog's applies
 
 
 class Prompt(Value, frozen=True):

@@ -20,8 +20,10 @@ from events.home.paths import Home, project_of
 from events.log.reader import Reader
 from events.log.schema import LogError
 from orchestrator.engine import indexed
-from orchestrator.errors import Refused
-from orchestrator.models.server import Server, server_of
+from orchestrator.errors import BadInput, Refused
+from orchestrator.models import probe
+from orchestrator.models.choice import check_budget, choice_of, server_for
+from orchestrator.models.client import Models
 from orchestrator.settings.instructions import project_file
 from orchestrator.settings.load import Setup, load
 from orchestrator.settings.saved import saved_rules
@@ -33,7 +35,6 @@ from tools.git import run as git
 from tools.sandbox import bwrap
 from tools.tool import ToolError
 
-PROBE_SECONDS = 8
 LOW_DISK_BYTES = 500_000_000
 MAX_CHECKED_LOG_BYTES = 500_000_000
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -45,6 +46,7 @@ EXTRAS = {
     "canvas": "nicegui",
     "mcp": "mcp",
     "acp": "acp",
+    "openai": "openai",
     "voice": "faster_whisper",
     "workers": "temporalio",
 }
@@ -95,34 +97,38 @@ def _project(installation: Installation) -> Said:
 
 
 def _model(installation: Installation) -> Said:
-    model = installation.setup.settings.model
-    server = server_of(installation.env, model.url)
-    login = "a key" if server.key else "a profile" if server.profile else "no key"
-    status, why = asyncio.run(_probe(server))
-    if status in (401, 403):
-        yield "error", f"{server.url} refuses {login} (HTTP {status}). Check ANTHROPIC_API_KEY."
-    elif not status:
-        yield "error", f"{why} Start the server, or check model.url and ANTHROPIC_BASE_URL."
-    elif status >= 429 and status != 501:
-        yield "warning", f"{server.url} is busy or failing (HTTP {status}). Requests will wait."
-    else:
-        yield "ok", f"{model.name} at {server.url}, which answers; {login}"
+    setup, settings = installation.setup, installation.setup.settings
+    names = (
+        settings.model.name,
+        settings.subagent.model,
+        settings.model.fallback,
+        *settings.models,
+    )
 
+    async def examine_one(models: Models, name: str) -> list[tuple[Health, str]]:
+        chosen = choice_of(setup, name)
+        try:
+            server = server_for(setup, installation.env, chosen.alias, "")
+            state, text = await probe.examine(models, server, chosen.spec.id)
+            if state != "ok":
+                return [(state, text)]
+            described = await models.describe(chosen, server)
+            check_budget(setup, described.model, server)
+        except BadInput as error:
+            return [("error", str(error))]
+        return [(state, text), *(("warning", note) for note in described.notes)]
 
-async def _probe(server: Server) -> tuple[int, str]:
-    """Lists the server's models, which costs nothing. The HTTP status, or 0 and why not."""
-    from orchestrator.models.sdk import Connection, explain, trust_of
+    async def examine_all() -> list[list[tuple[Health, str]]]:
+        models = Models()
+        try:
+            return await asyncio.gather(
+                *(examine_one(models, n) for n in dict.fromkeys(names) if n)
+            )
+        finally:
+            await models.close()
 
-    try:
-        connection = Connection(server, trust_of(server))
-        async with connection.client, asyncio.timeout(PROBE_SECONDS):
-            await connection.models()
-    except TimeoutError:
-        return 0, f"{server.url} gave no answer in {PROBE_SECONDS} s."
-    except Exception as error:
-        status, failure = explain(error, server)
-        return status, server.masked(failure.message)
-    return 200, ""
+    for found in asyncio.run(examine_all()):
+        yield from found
 
 
 def _sandbox(installation: Installation) -> Said:

@@ -11,7 +11,9 @@ import msgspec
 from events.home.paths import Home
 from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
+from orchestrator.intake import models
 from orchestrator.intake.lookup import project_at
 from orchestrator.settings import config, trust
 from orchestrator.settings.layers import SHORT_FORMS
@@ -20,7 +22,7 @@ from orchestrator.settings.types import AgentType
 from projections.wire import routes
 from projections.wire.api import Caller, Done
 from projections.wire.routes import Route
-from projections.wire.settings import Finding, Setting, Trust, Trusting, Types, TypeView
+from projections.wire.settings import Finding, ModelView, Setting, Trust, Trusting, Types, TypeView
 
 handlers = Handlers()
 Body = TypeVar("Body", Caller, Trusting)
@@ -76,9 +78,19 @@ def list_types(home: Home, project: str, caller: Caller) -> Types:
     return Types([view(kind) for _, kind in sorted(setup.types.items())], list(setup.warnings))
 
 
+@handlers.serve(routes.MODELS, flush=False)
+async def list_models(engine: Engine, caller: Caller) -> list[ModelView]:
+    def read() -> Sender:
+        project = project_at(caller.folder)
+        setup = load(engine.home, project, caller.env, caller.settings)
+        return Sender(project=project, env=caller.env, setup=setup)
+
+    return await models.listed(engine, await asyncio.to_thread(read))
+
+
 @in_thread(routes.READ_TRUST)
 def read_trust(home: Home, project: str, _: Trusting) -> Trust:
-    repository = trust.Repository.read(project)
+    repository = trust.Repository.read(project, home)
     return Trust(
         project=project,
         trusted=repository.trusted(home),

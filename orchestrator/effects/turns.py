@@ -7,12 +7,20 @@ import time
 from functools import partial
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from events.kinds import ModelFailed, ModelTurn
+from events.values import Part
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
-from orchestrator.models.outcome import Failure
-from orchestrator.rules.request_body import request_body
+from orchestrator.engine.senders import Sender
+from orchestrator.errors import BadInput
+from orchestrator.models.choice import check_budget
+from orchestrator.models.outcome import Failure, Reply
+from orchestrator.models.protocols.table import PROTOCOLS
+from orchestrator.models.server import origin_of
+from orchestrator.rules.request_body import turn_of
+from projections.state.images import image_places
 from projections.state.messages import text_of
 
 FIRST_RETRY_SECONDS = 0.5
@@ -27,23 +35,10 @@ async def ask(work: Work) -> None:
     if request.failure:
         await asyncio.sleep(request.failure.retry_at - time.time())
     sender = await engine.senders.get(request.terms.sender)
-    model, summary = session.model(request), request.compaction is not None
-    reply = await engine.models.ask(
-        sender.server_for(model),
-        model,
-        partial(request_body, session, agent, await engine.prompt(agent.profile.prompt.body)),
-        settings=sender.settings.model,
-        session=session.id,
-        used_ids=agent.memory.call_ids,
-        on_text=None if summary else partial(engine.feed.delta, session, agent.name),
-    )
+    summary = request.compaction is not None
+    reply = await _attempt(work, sender)
     if isinstance(reply, Failure):
-        retry_at = _retry_at(reply, request.failures) if reply.kind == "passing" else 0.0
-        message = sender.masked(reply.message)
-        failed = ModelFailed(
-            reply.kind, message, retry_at, reply.window, reply.usage, agent=agent.name
-        )
-        engine.submit(session, failed, sync=False)
+        engine.submit(session, _failed(work, sender, reply), sync=False)
         return
     answers = agent.subagent_of and reply.stop != "tool_use" and not summary
     turn = ModelTurn(
@@ -55,9 +50,63 @@ async def ask(work: Work) -> None:
         reply.detail,
         summary,
         await _unread(work, text_of(reply.content)) if answers else (),
+        origin=reply.origin,
         agent=agent.name,
     )
     engine.submit(session, turn, sync=False)
+
+
+async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
+    engine, session, agent = work.engine, work.session, work.agent
+    turn = turn_of(session, agent, await engine.prompt(agent.profile.prompt.body))
+    await engine.models.loaded()
+    try:  # the agent may be older than these settings
+        server = sender.server_for(turn.model)
+        check_budget(sender.setup, turn.model, server)
+    except BadInput as error:
+        return Failure("final", str(error))
+    if "bearer" in turn.refused:
+        server = replace(server, bearer=False)
+    summary = agent.queue[0].compaction is not None
+    return await engine.models.ask(
+        server,
+        turn.model,
+        partial(PROTOCOLS[server.api].body, turn, server, origin_of(server, turn.model.name)),
+        settings=sender.settings.model,
+        session=session.id,
+        used_ids=agent.memory.call_ids,
+        prompt_tokens=agent.memory.tokens(agent.profile.prompt.size),
+        on_delta=None if summary else partial(engine.feed.delta, session, agent.name),
+    )
+
+
+def _failed(work: Work, sender: Sender, failure: Failure) -> ModelFailed:
+    request = work.agent.queue[0]
+    part = next((part for part in failure.parts if _was_sent(work, part)), None)
+    kind = "final" if failure.kind == "unsupported" and not part else failure.kind
+    return ModelFailed(
+        kind,
+        sender.masked(failure.message),
+        retry_at=_retry_at(failure, request.failures) if kind == "passing" else 0.0,
+        window=failure.window,
+        usage=failure.usage,
+        part=part,
+        limit=failure.limit if part == "max_tokens" else 0,
+        places=failure.places if part == "image" else (),
+        agent=work.agent.name,
+    )
+
+
+def _was_sent(work: Work, part: Part) -> bool:
+    """An error's words may fit several parts. Only one that the request had can be meant."""
+    model, memory = work.session.model(work.agent.queue[0]), work.agent.memory
+    if part in work.session.refused(model):
+        return part == "max_tokens"
+    if part in ("image", "images"):
+        return bool(image_places(memory.messages))
+    if part in ("reasoning", "no_reasoning", "unsigned_call"):
+        return bool(memory.turn_starts())
+    return part != "effort" or bool(model.effort)
 
 
 def _retry_at(failure: Failure, failures: int) -> float:

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from events.home.paths import Home
 from events.values import Model
 from orchestrator.errors import Refused
-from orchestrator.models.server import Server, server_of
+from orchestrator.models.choice import server_for
+from orchestrator.models.server import Server
 from orchestrator.settings.load import Setup
 from orchestrator.settings.schema import Settings
 from tools.files.secrets import mask, secret_values
@@ -30,21 +31,21 @@ class Sender(BaseModel):
     def secrets(self) -> tuple[str, ...]:
         settings = self.settings
         own = {"ORQ_WORKERS_API_KEY": settings.workers.api_key, "ORQ_MODEL_URL": settings.model.url}
+        own |= {f"ORQ_MODELS_{n}_URL": one.url for n, one in enumerate(settings.models.values())}
         return secret_values(self.env | own)
 
     @cached_property
-    def server(self) -> Server:
-        return server_of(self.env, self.settings.model.url)
+    def servers(self) -> dict[tuple[str, str], Server]:
+        return {}
 
-    def server_at(self, url: str) -> Server:
-        """An agent type's own server never gets the credentials that are meant for another."""
-        if not url or url.rstrip("/") == self.server.url:
-            return self.server
-        env = {name: value for name, value in self.env.items() if not name.startswith("ANTHROPIC_")}
-        return server_of(env, url)
+    def server_at(self, alias: str, url: str) -> Server:
+        """Of a named model, at an agent type's own address, or else the default one."""
+        if (alias, url) not in self.servers:
+            self.servers[alias, url] = server_for(self.setup, self.env, alias, url)
+        return self.servers[alias, url]
 
     def server_for(self, model: Model) -> Server:
-        return self.server_at(model.url) if model.url else self.server
+        return self.server_at(model.alias, model.url)
 
     def masked(self, text: str) -> str:
         return mask(text, self.secrets)

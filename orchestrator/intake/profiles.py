@@ -15,8 +15,7 @@ from events.values import Model, Profile, Prompt, Terms
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import prompts
-from orchestrator.models.catalog import priced
+from orchestrator.intake import models, prompts
 from orchestrator.settings.instructions import project_file
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
 from orchestrator.settings.types import AgentType
@@ -46,15 +45,16 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
     _check_no_secret(sender)
     settings = sender.settings
     try:
-        model = await _model(engine, sender, settings.model.name)
+        model = await models.model(engine, sender, settings.model.name, tell=needs_model)
     except BadInput:
         if needs_model:
             raise
         model = replace(NO_MODEL, name=settings.model.name)  # an outside program brings its own
-    other = settings.subagent.model if model.max_output else ""
-    subagent_model = await _model(engine, sender, other) if other else None
-    names = [model.name, other, *(kind.model for kind in sender.setup.types.values())]
-    all_priced = all(map(priced, filter(None, names)))
+    other, fallback = (
+        (settings.subagent.model, settings.model.fallback) if model.max_output else ("", "")
+    )
+    subagent_model = await models.model(engine, sender, other) if other else None
+    fallback_model = await models.model(engine, sender, fallback) if fallback else None
     return Terms(
         sender=await engine.senders.keep(sender),
         model=model,
@@ -63,10 +63,13 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         subagent_turns=settings.subagent.max_turns,
         max_turns=settings.max_turns,
         budget=settings.budget,
-        max_tokens=settings.max_tokens or (0 if all_priced else UNPRICED_MAX_TOKENS),
+        max_tokens=settings.max_tokens,
+        max_unpriced_tokens=0 if settings.max_tokens else UNPRICED_MAX_TOKENS,
         timeout=settings.timeout,
         compact_at=settings.model.compact_at,
         patience=settings.model.patience_seconds,
+        fallback=fallback_model,
+        fallback_after=settings.model.fallback_seconds,
         yes=settings.yes,
         unattended=settings.unattended,
         allow=settings.allow,
@@ -91,7 +94,7 @@ async def profile(
     model = None
     if not kind.program and (kind.model or kind.url or kind.effort):
         name = kind.model or sender.settings.model.name
-        model = await _model(engine, sender, name, kind.url, kind.effort)
+        model = await models.model(engine, sender, name, kind.url, kind.effort, tell=within is None)
     rendered = await prompt(engine, sender, kind, folder, within)
     return Profile(rendered, folder, "", kind.name, model, kind.max_turns, kind.program)
 
@@ -149,17 +152,6 @@ async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
     return tools
 
 
-async def _model(
-    engine: Engine, sender: Sender, name: str, url: str = "", effort: str = ""
-) -> Model:
-    own = sender.settings.model
-    # A window set by hand is for the user's server, not for a type's own.
-    window, max_output = (0, 0) if url else (own.window, own.max_output)
-    effort = effort or (own.effort if name == own.name else "")
-    model = await engine.models.describe(sender.server_at(url), name, window, max_output, effort)
-    return replace(model, url=url)
-
-
 def _check_no_secret(sender: Sender) -> None:
     """These are logged as they are, since masking them would change what they do."""
     settings = sender.settings
@@ -194,7 +186,8 @@ async def _is_lean(engine: Engine, sender: Sender, kind: AgentType) -> bool:
     if kind.tools is not None:
         return False
     name = kind.model or sender.settings.model.name
-    return (await _model(engine, sender, name, kind.url, kind.effort)).window < LEAN_WINDOW
+    model = await models.model(engine, sender, name, kind.url, kind.effort, tell=False)
+    return model.window < LEAN_WINDOW
 
 
 def _types(sender: Sender) -> str:

@@ -16,6 +16,7 @@ from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.intake import attachments, lookup, profiles, prompts
+from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
 from orchestrator.settings.load import load
@@ -152,6 +153,8 @@ async def _request(
         if order.compact and not (known and order.agent):
             raise BadInput("Name an agent whose conversation is to be summarised.")
         session, agent, created = await _agent_for(engine, project, sender, order, kind)
+        if own := agent.profile.model:
+            check_budget(sender.setup, own, sender.server_for(own))
         recalled = agent.dismissed
         received = RequestReceived(
             order.text,

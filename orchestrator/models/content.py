@@ -50,7 +50,8 @@ def input_of(text: str) -> Block:
     return {"INVALID_JSON": text[:MAX_INVALID_INPUT_CHARS]}
 
 
-def content_of(blocks: Iterable[Block], used_ids: Container[str]) -> bytes:
+def content_of(blocks: Iterable[Block], used_ids: Container[str]) -> tuple[bytes, bool]:
+    """The blocks to store, and whether they are only text and calls, which any server takes."""
     kept: list[Block] = []
     ids: set[str] = set()
     for block in blocks:
@@ -66,7 +67,7 @@ def content_of(blocks: Iterable[Block], used_ids: Container[str]) -> bytes:
                 block["input"] = {} if given is None else input_of(text)
         if _sendable(block):
             kept.append(block)
-    return msgspec.json.encode(kept)
+    return msgspec.json.encode(kept), all(block["type"] in ("text", "tool_use") for block in kept)
 
 
 def _sendable(block: Block) -> bool:
@@ -79,7 +80,8 @@ def _sendable(block: Block) -> bool:
         case "text":
             return filled("text")
         case "thinking":
-            return filled("signature") and isinstance(block.setdefault("thinking", ""), str)
+            text = block.setdefault("thinking", "")
+            return isinstance(text, str) and (filled("signature") or filled("thinking"))
         case "redacted_thinking":
             return filled("data")
         case kind:

@@ -4,19 +4,20 @@ import asyncio
 from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
-from events.values import Model, Usage
-from orchestrator.models.catalog import count, usage_of
+from events.values import Usage
+from orchestrator.models.catalog import Tiers, count, usage_of
 from orchestrator.models.outcome import Failure, Reply
-from orchestrator.models.stream import Stream
+from orchestrator.models.protocols.stream import Stream
 from projections.state.messages import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
-    from orchestrator.models.sdk import Connection
+    from orchestrator.models.sdks.transport import Connection
     from orchestrator.settings.schema import ModelSettings
 
+OnDelta = Callable[[str, bool], None]  # the text, and whether it is thinking
 MAX_STREAM_BYTES = 64 * 2**20
 MAX_CONTENT_BYTES = 4 * 2**20
-CLOSING_SECONDS = 1  # after `message_stop`, for the sake of reusing the connection
+CLOSING_SECONDS = 1  # after the last event, for the sake of reusing the connection
 TOO_BIG = Failure("final", "The model's reply is too large to keep. Lower model.max_output.")
 
 
@@ -25,7 +26,7 @@ async def receive(
     body: bytes,
     stream: Stream,
     settings: "ModelSettings",
-    on_text: Callable[[str], None] | None,
+    on_delta: OnDelta | None,
 ) -> Failure | None:
     size, response = 0, None
     now = asyncio.get_running_loop().time
@@ -35,21 +36,25 @@ async def receive(
             while chunk := await response.content.readany():
                 if (size := size + len(chunk)) > MAX_STREAM_BYTES:
                     return TOO_BIG
-                if (text := stream.feed(chunk)) and on_text:
-                    on_text(text)
+                text = stream.feed(chunk)
+                if stream.thought and on_delta:
+                    on_delta("".join(stream.thought), True)
+                stream.thought.clear()
+                if text and on_delta:
+                    on_delta(text, False)
                 if response.content.at_eof():
                     break
                 if stream.over:
                     timer.reschedule(now() + CLOSING_SECONDS)
-                elif stream.blocks:  # before that, a server may still be reading the prompt
+                elif stream.begun:  # before that, a server may still be reading the prompt
                     _postpone(timer, now(), settings.idle_seconds)
         if not stream.over:
-            stream.feed(b"\n")
+            stream.end()
     except Exception as error:
         if stream.over:
             return None
         if timer.expired():
-            name = "idle_seconds" if stream.blocks else "first_byte_seconds"
+            name = "idle_seconds" if stream.begun else "first_byte_seconds"
             silence = f"The model was silent for {getattr(settings, name):g} s."
             return Failure("passing", f"{silence} If it is only slow, raise model.{name}.")
         if response and isinstance(error, ValueError | RecursionError):
@@ -60,17 +65,19 @@ async def receive(
             response.release()  # closes a connection that was not read to its end
     kind = response.headers.get("content-type", "") if not stream.over else ""
     if kind and "event-stream" not in kind:
-        return Failure("final", f"{connection.messages} sent {kind}, not a Messages API stream.")
+        return Failure("final", f"{connection.endpoint} sent {kind}, not a stream of events.")
     return None
 
 
-def spent_on(stream: Stream, model: Model) -> Usage | None:
-    """The server counts a reply's tokens only at its end, so a broken one's are estimated."""
-    if not stream.usage:
+def spent_on(stream: Stream, tiers: Tiers | None, prompt_tokens: int) -> Usage | None:
+    """Tokens are estimated where the server counted none, or the reply broke off first."""
+    if not (stream.usage or stream.begun):
         return None
-    size = sum(len(piece) for pieces in stream.pieces.values() for piece in pieces)
-    output = max(size // BYTES_PER_TOKEN, count(stream.usage, "output_tokens"))
-    return usage_of(model.name, stream.usage | {"output_tokens": output})
+    counts = stream.usage or {"input_tokens": prompt_tokens}
+    if stream.stop and "output_tokens" in counts:
+        return usage_of(tiers, counts)
+    output = max(stream.written() // BYTES_PER_TOKEN, count(counts, "output_tokens"))
+    return usage_of(tiers, counts | {"output_tokens": output})
 
 
 def _postpone(timer: asyncio.Timeout, now: float, seconds: float) -> None:
@@ -80,7 +87,7 @@ def _postpone(timer: asyncio.Timeout, now: float, seconds: float) -> None:
 
 
 def reply_of(
-    stream: Stream, model: Model, used_ids: Container[str], seconds: float
+    stream: Stream, usage: Usage | None, used_ids: Container[str], seconds: float, origin: str
 ) -> Reply | Failure:
     if not (stream.over and stream.stop):
         return Failure("passing", "The model's stream ended before its reply did.")
@@ -90,8 +97,14 @@ def reply_of(
         return _malformed(error)
     if len(content) > MAX_CONTENT_BYTES:
         return TOO_BIG
-    usage = usage_of(model.name, stream.usage)
-    return Reply(content, stream.stop[:64], usage, round(seconds, 3), stream.detail[:200])
+    return Reply(
+        content,
+        stream.stop[:64],
+        usage or Usage(),
+        round(seconds, 3),
+        stream.detail[:200],
+        origin="" if stream.portable else origin,
+    )
 
 
 def _malformed(error: Exception) -> Failure:

@@ -2,7 +2,7 @@
 
 from events.kinds import CompactionStarted, MemoryCompacted
 from orchestrator.rules import words
-from projections.state.messages import BYTES_PER_TOKEN
+from projections.state.messages import BYTES_PER_TOKEN, weight_of
 from projections.state.session import Agent, Session
 
 MAX_SUMMARY_WORDS = 2000
@@ -33,7 +33,7 @@ def shrink(session: Session, agent: Agent) -> CompactionStarted | None:
     skip, end = (asked.skip, len(messages) - asked.omit) if asked else (0, len(messages))
     if len(messages) < 2 or skip == end:
         return None
-    half = sum(map(len, messages[skip:end])) // 2
+    half = sum(map(weight_of, messages[skip:end])) // 2
     return _within(session, agent, min(half, _fitting_bytes(session, agent)), end)
 
 
@@ -42,7 +42,7 @@ def finish(session: Session, agent: Agent) -> MemoryCompacted:
     request, messages = agent.queue[0], agent.memory.messages
     starts = agent.memory.turn_starts()
     tail = messages[starts[-1] :] if len(starts) > 1 and request.turns else []
-    short = sum(map(len, tail)) // BYTES_PER_TOKEN <= threshold(session, agent) // 4
+    short = sum(map(weight_of, tail)) // BYTES_PER_TOKEN <= threshold(session, agent) // 4
     lost = request.compaction is not None and request.compaction.omit and not (tail and short)
     text = words.recap(agent, request.answer, words.TOO_LONG if lost else "")
     return MemoryCompacted(text, len(tail) if short else 0, agent=agent.name)
@@ -61,11 +61,11 @@ def _within(session: Session, agent: Agent, room_bytes: int, end: int) -> Compac
     """Leaves out the oldest turns until the rest fits, and the newest if it alone does not."""
     messages = agent.memory.messages
     starts = [start for start in agent.memory.turn_starts() if start < end]
-    if starts and sum(map(len, messages[starts[-1] : end])) > room_bytes:
+    if starts and sum(map(weight_of, messages[starts[-1] : end])) > room_bytes:
         end = starts.pop()
     skip, boundaries = end, {0, *starts}
     for index in reversed(range(end)):
-        room_bytes -= len(messages[index])
+        room_bytes -= weight_of(messages[index])
         if room_bytes < 0:
             break
         if index in boundaries:

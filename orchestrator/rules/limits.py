@@ -42,6 +42,11 @@ def shared_limit(origin: Request) -> str:
         return f"Stopped at the budget of ${terms.budget:g} (--budget): ${spent.dollars:.2f} spent."
     if terms.max_tokens and spent.tokens >= terms.max_tokens:
         return f"Stopped at the limit of {terms.max_tokens} tokens (--max-tokens)."
+    if terms.max_unpriced_tokens and spent.unpriced_tokens >= terms.max_unpriced_tokens:
+        return (
+            f"Stopped at {terms.max_unpriced_tokens:,} tokens of unknown price, which stand in for "
+            "the budget. Set the model's price, or --max-tokens."
+        )
     return ""
 
 

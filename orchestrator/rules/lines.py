@@ -121,10 +121,14 @@ def _on_account_of(payer: Request, peer_terms: Terms) -> Terms:
     tokens_left = 0  # no limit
     if payer.terms.max_tokens:
         tokens_left = max(payer.terms.max_tokens - payer.spent.tokens, 1)
+    unpriced_left = 0
+    if payer.terms.max_unpriced_tokens:
+        unpriced_left = max(payer.terms.max_unpriced_tokens - payer.spent.unpriced_tokens, 1)
     return replace(
         peer_terms,
         budget=payer.terms.budget - payer.spent.dollars,
         max_tokens=tokens_left,
+        max_unpriced_tokens=unpriced_left,
         deny=(*peer_terms.deny, *payer.terms.deny),
         check="",
         setup="",

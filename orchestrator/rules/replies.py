@@ -3,6 +3,7 @@
 from events import kinds as e
 from orchestrator.rules import compaction, limits, words
 from orchestrator.rules.loop import Events, answer_call, next_turn, settle, stop
+from projections.state.images import image_places
 from projections.state.messages import BYTES_PER_TOKEN, without_thinking
 from projections.state.session import Agent, Session
 
@@ -16,7 +17,8 @@ def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     if truncating and not session.warned:
         text = (
             f"The server seems to truncate prompts near {turn.usage.prompt_tokens} tokens, so the "
-            "model sees only part of M. Raise the server's context size, or set model.window."
+            "model sees only part of the conversation. Raise the server's context size, or set "
+            "model.window."
         )
         yield e.UserWarned(text, agent=agent.name)
     for call in unreported:
@@ -34,15 +36,21 @@ def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
 
 def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
     request, messages = agent.queue[0], agent.memory.messages
+    refused = dict(session.refused(session.model(request)))
     yield failure
+    learned = session.refused(session.model(request)) != refused
     if failure.usage and (why := limits.shared_limit(request.origin)):
         yield from stop(session, request.origin, "limit", why)
+    elif failure.part in ("size", "image") and (places := _images_to_drop(agent, failure)):
+        text = words.IMAGE_TOO_MUCH if failure.part == "size" else words.IMAGE_REFUSED
+        yield e.ImagesDropped(places, text, agent=agent.name)
+        yield from next_turn(session, agent)
     elif failure.kind == "overflow":
         yield from _overflowed(session, agent, failure.message)
     elif failure.kind == "passing":
-        if failure.at - request.failing_since >= request.terms.patience:
-            why = f"Gave up on the model's server (model.patience_seconds): {failure.message}"
-            yield from stop(session, request, "failed", why)
+        yield from _waiting(session, agent, failure)
+    elif learned:
+        return  # the next attempt leaves out what was refused
     elif (
         failure.kind == "signature"
         and not request.dropped_thinking
@@ -52,6 +60,33 @@ def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
         yield from next_turn(session, agent)
     else:
         yield from stop(session, request, "failed", failure.message)
+
+
+def _images_to_drop(agent: Agent, failure: e.ModelFailed) -> tuple[tuple[int, ...], ...]:
+    """Of too many, the older half. Of a bad one, those that the server names, else the newest."""
+    places = image_places(agent.memory.messages)
+    if failure.part == "size":
+        return tuple(places[: (len(places) + 1) // 2])
+    return tuple([place for place in places if place in failure.places] or places[-1:])
+
+
+def _waiting(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
+    """During a long outage, the model and its fallback take turns at being tried."""
+    request = agent.queue[0]
+    terms = request.terms
+    # A wait that is announced counts too, but only once: both may announce one.
+    until = failure.at if request.switched_at else max(failure.at, failure.retry_at)
+    long = until - max(request.failing_since, request.switched_at) >= terms.fallback_after
+    exhausted = failure.at - request.failing_since >= terms.patience
+    has_fallback = agent.native and terms.fallback not in (None, session.own_model(request))
+    if has_fallback and (long or exhausted) and not (exhausted and request.switched_at):
+        other = session.own_model(request) if request.on_fallback else terms.fallback
+        assert other is not None
+        yield e.ModelSwitched(other.alias or other.name, agent=agent.name)
+        yield from next_turn(session, agent)
+    elif exhausted:
+        why = f"Gave up on the model's server (model.patience_seconds): {failure.message}"
+        yield from stop(session, request, "failed", why)
 
 
 def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
@@ -86,7 +121,7 @@ def _summarised(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     if request.reply == "answer" or (last_try and turn.stop == "max_tokens" and request.answer):
         yield compaction.finish(session, agent)
     elif last_try:
-        why = "M is too long, and the model gave no summary of it. `orq clear` starts a new M."
+        why = "The model gave no summary of the conversation, which is too long. Use `orq clear`."
         yield from stop(session, request, "failed", why)
 
 

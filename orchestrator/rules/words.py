@@ -31,6 +31,8 @@ INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
 ATTACHED = "Works from a program that the user runs, through `orq mcp`."
 TOO_LONG = "Your last turn brought more than fits, so it is left out. Ask for less at a time."
+IMAGE_REFUSED = "[An image is left out here: the server could not read it.]"
+IMAGE_TOO_MUCH = "[An image is left out here, to keep the request small. Read it again if needed.]"
 TEXT_CALL = (
     "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If that was your "
     "final answer, end it with a sentence."

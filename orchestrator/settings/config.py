@@ -10,7 +10,7 @@ from typing import Any
 from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import read_text, write_text
-from orchestrator.settings.layers import KEYS, checked, known_key
+from orchestrator.settings.layers import KEYS, TABLES, checked, known_key
 from orchestrator.settings.load import Setup
 from projections.wire.settings import Setting
 from tools.files.secrets import MASK, mask, secret_values
@@ -31,7 +31,7 @@ def described(setup: Setup, env: Mapping[str, str]) -> dict[str, Setting]:
 
 
 def _shown(key: str, value: Any, secrets: tuple[str, ...]) -> Any:
-    if key == "mcp.servers":
+    if key in TABLES:
         return list(value)  # their arguments, headers and addresses often hold tokens
     if not (isinstance(value, str) and value):
         return value
@@ -48,6 +48,8 @@ def write(home: Home, changes: Mapping[str, Any]) -> list[str]:
     import tomlkit
 
     path = home.settings
+    if any(key.partition(".")[0] == "models" and changes[key] is not None for key in changes):
+        raise BadInput(f"Edit {path} to change named models.")
     values = checked(changes, "Not saved")
     if "mcp.servers" in values:
         raise BadInput(f"Edit {path} to change MCP servers.")

@@ -29,11 +29,12 @@ def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fie
 
 KEYS = dict(_fields(Settings))
 SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+TABLES = ("mcp.servers", "models")  # of named entries, which add up from file to file
 SHORT_FORMS = {"model": "model.name"}
 VARIABLES = {
     "ORQ_" + key.upper().replace(".", "_"): SHORT_FORMS.get(key, key)
     for key in (*KEYS, *SHORT_FORMS)
-    if key != "mcp.servers"
+    if key not in TABLES
 }
 
 

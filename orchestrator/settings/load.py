@@ -13,10 +13,17 @@ from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed
 from orchestrator.settings.instructions import unreachable
-from orchestrator.settings.layers import Layer, checked, file_layer, settings_of, variable_layers
+from orchestrator.settings.layers import (
+    TABLES,
+    Layer,
+    checked,
+    file_layer,
+    settings_of,
+    variable_layers,
+)
 from orchestrator.settings.schema import McpServer, Settings
 from orchestrator.settings.servers import expanded
-from orchestrator.settings.trust import Repository, restricts
+from orchestrator.settings.trust import MODEL_CHOICES, Repository, restricts
 from orchestrator.settings.types import BUILT_IN, AgentType, types_in
 from tools.files.paths import expand_home
 
@@ -24,6 +31,7 @@ from tools.files.paths import expand_home
 class Setup(BaseModel):
     settings: Settings = Settings()
     sources: dict[str, str] = {}  # dotted key: what set it, for those not at their default
+    layers: list[str] = []  # the sources, weakest first
     warnings: list[str] = []
     types: dict[str, AgentType] = {}
     servers: dict[str, McpServer] = {}  # ready to start: variables filled in
@@ -31,18 +39,19 @@ class Setup(BaseModel):
 
 def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, Any]) -> Setup:
     user = parsed(str(home.settings), file_layer) or {}
-    repository = Repository.read(project)
+    repository = Repository.read(project, home)
     warnings = repository.warnings
     warnings += unreachable(project)
     if not repository.trusted(home):
         repository = _without_grants(repository, user)
-    values, sources = _merged(
+    layers = (
         (str(home.settings), user),
         (f"{project}/.mcp.json", {"mcp.servers": repository.servers} if repository.servers else {}),
         (f"{project}/orq.toml", repository.settings),
         *variable_layers(env, warnings),
         ("flag", checked(flags, "A flag is wrong")),
     )
+    values, sources = _merged(*layers)
     for name in values.keys() & {"writable", "readable"}:
         values[name] = [_absolute(folder, project, env) for folder in values[name]]
     settings = settings_of(values)
@@ -52,6 +61,7 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     return Setup(
         settings=settings,
         sources=sources,
+        layers=[source for source, layer in layers if layer],
         warnings=warnings,
         types=BUILT_IN | {kind.name: kind for kind in types},
         servers=servers,
@@ -60,18 +70,25 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
 
 def _without_grants(repository: Repository, user: Layer) -> Repository:
     kept = {k: value for k, value in repository.settings.items() if restricts(k, value, user)}
+    if repository.chooses_provider:
+        kept = {key: value for key, value in kept.items() if key not in MODEL_CHOICES}
     held = repository.granting_types
     ignored = [f"{key} in orq.toml" for key in repository.settings if key not in kept]
     ignored += [f"MCP server {name!r}" for name in repository.servers]
     ignored += [f"agent type {kind.name}" for kind in held]
+    ignored += [f"the model of agent type {kind.name}" for kind in repository.choosing_types]
     if not ignored:
         return repository
     repository.warnings.append(f"Ignored until you run `orq trust`: {', '.join(ignored)}.")
     own, claude = (
-        [kind for kind in types if kind not in held]
+        [_without_model(kind, repository) for kind in types if kind not in held]
         for types in (repository.own_types, repository.claude_types)
     )
     return Repository(repository.folder, kept, {}, own, claude, repository.warnings)
+
+
+def _without_model(kind: AgentType, repository: Repository) -> AgentType:
+    return kind.model_copy(update={"model": ""}) if kind in repository.choosing_types else kind
 
 
 def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
@@ -82,7 +99,7 @@ def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
             if key in values and key in ("allow", "deny"):
                 values[key] = tuple(dict.fromkeys(values[key] + value))
                 sources[key] += f", {source}"
-            elif key in values and key == "mcp.servers":
+            elif key in values and key in TABLES:
                 values[key] = values[key] | value
                 sources[key] += f", {source}"
             else:

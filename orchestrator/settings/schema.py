@@ -63,6 +63,24 @@ def _port(value: Any) -> str:
     return text
 
 
+def _prices(value: Any) -> Any:
+    prices = split_list(value)
+    if not isinstance(prices, list | tuple):
+        prices = [prices]
+    if len(prices) == 1 and str(prices[0]) in ("0", "0.0"):
+        return (0, 0)
+    if len(prices) not in (0, 2, 3, 4):
+        raise ValueError("should be 0, or dollars a million tokens in and out, such as [3, 15]")
+    return prices
+
+
+def _key_variable(name: str) -> str:
+    """Only under such a name is a key hidden from commands, and masked."""
+    if name and not re.fullmatch(r"(\w+_)?(API_?)?(KEY|TOKEN)(_\w+)?", name, re.ASCII):
+        raise ValueError("should be the name of a variable with KEY or TOKEN in it, not a key")
+    return name
+
+
 def _model_id(name: str) -> str:
     return MODEL_ALIASES.get(name.strip().lower(), name.strip())
 
@@ -83,6 +101,9 @@ Ports = Annotated[
 Address = Annotated[str, AfterValidator(_address)]
 ModelId = Annotated[str, Field(max_length=300), AfterValidator(_model_id)]
 Effort = Literal["", "low", "medium", "high", "xhigh", "max"]
+Api = Literal["anthropic", "chat", "responses"]
+Rate = Annotated[float, Field(ge=0, le=MAX_COUNT), BeforeValidator(_number)]
+Price = Annotated[tuple[Rate, ...], BeforeValidator(_prices)]
 
 
 def setting(default: Any, description: str, **bounds: Any) -> Any:
@@ -97,15 +118,32 @@ class ModelSettings(Section):
     name: ModelId = setting(
         MODEL_ALIASES["sonnet"], "A model id, or fable, opus, sonnet or haiku.", min_length=1
     )
-    url: Address = setting("", "The model server. Empty: ANTHROPIC_BASE_URL, else Anthropic.")
+    api: Api = setting("anthropic", "The server's protocol: anthropic, chat or responses.")
+    url: Address = setting("", "The model server. Empty: ANTHROPIC_BASE_URL or OPENAI_BASE_URL.")
+    price: Price = setting((), "Dollars a million tokens: in, out, cache read, cache write.")
     window: Count = setting(0, "Tokens that the model can read. 0: the model's own.")
     max_output: Count = setting(0, "Tokens in one reply. 0: the model's own.")
-    effort: Effort = setting("", "low, medium, high, xhigh or max. Empty: the model's own.")
+    effort: Effort = setting("", "low, medium, high, xhigh or max. Empty: high for Claude.")
     concurrency: Positive = setting(64, "Model requests in flight at once.")
     compact_at: Positive = setting(200_000, "Tokens at which a conversation is summarised.")
     first_byte_seconds: Wait = setting(900, "How long a reply may take to begin.")
     idle_seconds: Wait = setting(300, "How long a reply may be silent once begun.")
     patience_seconds: Seconds = setting(86_400, "How long to wait out an outage.")
+    fallback: ModelId = setting("", "The model that takes over during a long outage.")
+    fallback_seconds: Wait = setting(120, "How long an outage lasts before it does.")
+
+
+class NamedModel(Section):
+    """One entry of `models`."""
+
+    id: ModelId = ""  # as its server knows it. Empty: the entry's name
+    api: Api = "anthropic"
+    url: Address = ""
+    key: Annotated[str, AfterValidator(_key_variable)] = ""  # the variable that holds it
+    window: Count = 0
+    max_output: Count = 0
+    effort: Effort = ""
+    price: Price = ()
 
 
 class SubagentSettings(Section):
@@ -174,6 +212,7 @@ class McpSettings(Section):
 
 class Settings(Section):
     model: ModelSettings = ModelSettings()
+    models: dict[ModelId, NamedModel] = setting({}, "Models by name, each with its own server.")
     subagent: SubagentSettings = SubagentSettings()
     team: TeamSettings = TeamSettings()
     lines: LineSettings = LineSettings()

@@ -28,6 +28,7 @@ HARMLESS = {
     *("model.patience_seconds", "subagent.model", "subagent.max_turns"),
     *("lines.balance", "canvas.subagents"),
 }
+MODEL_CHOICES = ("model.name", "subagent.model")
 LIMITS = {"max_turns", "budget", "max_tokens", "timeout", "team.depth", "team.colleagues"}
 STRICTEST = {
     "yes": False,
@@ -61,9 +62,11 @@ class Repository:
     own_types: list[AgentType]
     claude_types: list[AgentType]
     warnings: list[str]
+    chooses_provider: bool = False  # the user has named models, so a model's name picks a server
 
     @classmethod
-    def read(cls, folder: str) -> "Repository":
+    def read(cls, folder: str, home: Home | None = None) -> "Repository":
+        user = parsed(str(home.settings), file_layer) if home else None
         try:
             servers, warnings = parsed(f"{folder}/.mcp.json", read_servers) or ({}, [])
         except BadInput as error:
@@ -76,7 +79,14 @@ class Repository:
             types_in(f"{folder}/.orq/agents", warnings),
             types_in(f"{folder}/.claude/agents", warnings),
             warnings,
+            chooses_provider=bool(user and user.get("models")),
         )
+
+    @cached_property
+    def choosing_types(self) -> list[AgentType]:
+        """Those whose model may be on another provider than the user's."""
+        types = (*self.own_types, *self.claude_types) if self.chooses_provider else ()
+        return [kind for kind in types if kind.model and kind not in self.granting_types]
 
     @cached_property
     def granting_types(self) -> list[AgentType]:
@@ -94,6 +104,10 @@ class Repository:
             for key, value in self.settings.items()
             if key not in HARMLESS and (key not in STRICTEST or value != STRICTEST[key])
         ]
+        if self.chooses_provider:
+            chosen = [key for key in MODEL_CHOICES if key in self.settings]
+            lines += [f"orq.toml: {key} = {_json(self.settings[key])}" for key in chosen]
+            lines += [f"type {k.name}: model = {_json(k.model)}" for k in self.choosing_types]
         lines += [f".mcp.json: server {_json(n)} = {_json(s)}" for n, s in self.servers.items()]
         for kind in self.granting_types:
             does = kind.model_dump(include={"program", "url"}, exclude_defaults=True)
@@ -132,7 +146,7 @@ class Repository:
 
 def trust(home: Home, project: str, shown: str) -> None:
     """Trusts the files if they still have the digest of what the user was shown."""
-    if Repository.read(project).digest() != shown:
+    if Repository.read(project, home).digest() != shown:
         raise BadInput("The project's files changed since they were shown. Run `orq trust` again.")
     write_text(home.of_project(project) / "trusted", shown + "\n")
 

@@ -59,6 +59,10 @@ def evolve(session: Session, event: e.Event) -> None:
             turns.compacted(agent, event)
         case e.ThinkingDropped():
             turns.dropped_thinking(agent)
+        case e.ImagesDropped():
+            turns.dropped_images(agent, event)
+        case e.ModelSwitched():
+            turns.switched(agent, event)
         case e.MemoryCleared():
             turns.cleared(agent, event)
         case e.AgentDismissed() | e.AgentRecalled():

@@ -1,6 +1,7 @@
 """M: the messages of an agent's next model request. Each is encoded once and left as it is."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -14,7 +15,8 @@ from events.values import Attachment, Image
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1600
 ASSISTANT = b'{"role":"assistant"'
-THINKING = ("thinking", "redacted_thinking")
+REASONING = ("thinking", "redacted_thinking", "opaque")
+IMAGE_DATA = re.compile(rb'"source":\{"type":"base64","media_type":"image/[^"]*","data":"')
 
 
 class Block(Struct, gc=False):
@@ -25,6 +27,8 @@ class Block(Struct, gc=False):
     id: Any = ""
     name: Any = ""
     input: Raw = Raw(b"{}")
+    thinking: Any = ""
+    signature: Any = ""
 
 
 class _Message(Struct):
@@ -70,13 +74,35 @@ def user_text(message: bytes) -> str:
 
 
 def without_thinking(messages: Iterable[bytes]) -> list[bytes]:
+    return _without(messages, lambda block: block.type in REASONING)
+
+
+def without_signed(messages: Iterable[bytes]) -> list[bytes]:
+    """For when the past changes, which a signature covers. Other reasoning must still go back."""
+    return _without(messages, _is_signed)
+
+
+def _is_signed(block: Block) -> bool:
+    return block.type == "redacted_thinking" or (block.type == "thinking" and bool(block.signature))
+
+
+def _without(messages: Iterable[bytes], unwanted: Callable[[Block], bool]) -> list[bytes]:
     kept = []
     for message in messages:
         if not message.startswith(ASSISTANT):
             kept.append(message)
-        elif rest := [b for b in _message(message).content if _block(b).type not in THINKING]:
+        elif rest := [b for b in _message(message).content if not unwanted(_block(b))]:
             kept.append(encode(_Message("assistant", rest)))
     return kept
+
+
+def weight_of(message: bytes) -> int:
+    """Its bytes, but an image weighs what its tokens would."""
+    weight, end = len(message), 0
+    while image := IMAGE_DATA.search(message, end):
+        end = message.index(b'"', image.end())
+        weight += IMAGE_TOKENS * BYTES_PER_TOKEN - (end - image.end())
+    return weight
 
 
 def _result_block(result: ToolReturned) -> dict[str, Any]:
@@ -89,42 +115,45 @@ def _result_block(result: ToolReturned) -> dict[str, Any]:
     return block
 
 
-class Memory(Struct):
+class Memory(Struct, weakref=True):
+    """It only grows: whatever rewrites a conversation makes a new one."""
+
     messages: list[bytes] = []
     checksum: int = 0
-    weight: int = 0  # bytes, but an image weighs what its tokens would
+    weight: int = 0  # of its messages
     counted: int = 0  # the server's count of the last request and its reply
     counted_weight: int = 0
     call_ids: set[str] = set()
+    origins: dict[bytes, str] = {}  # a reply with more than text and calls: the server that sent it
 
-    @classmethod
-    def of(cls, messages: Iterable[bytes], call_ids: set[str]) -> "Memory":
-        memory = cls(call_ids=call_ids)
+    def rewritten(
+        self, messages: Iterable[bytes], strip: Callable[[Iterable[bytes]], list[bytes]]
+    ) -> "Memory":
+        """A memory of other messages, in which each reply loses what `strip` takes out."""
+        memory = Memory(call_ids=self.call_ids)
         for message in messages:
-            memory.add(message)
+            for kept in strip([message]):
+                memory.add(kept, self.origins.get(message, ""))
         return memory
 
-    def add(self, message: bytes) -> None:
+    def add(self, message: bytes, origin: str = "", *, images: bool = True) -> None:
+        """`images` is false where it surely has none, which spares the search."""
         self.messages.append(message)
         self.checksum = crc32(message, self.checksum)
-        self.weight += len(message)
+        self.weight += weight_of(message) if images else len(message)
+        if origin:
+            self.origins[message] = origin
 
-    def add_reply(self, content: Raw, tokens: int) -> None:
-        self.add(b'%b,"content":%b}' % (ASSISTANT, content))
+    def add_reply(self, content: Raw, tokens: int, origin: str) -> None:
+        self.add(b'%b,"content":%b}' % (ASSISTANT, content), origin, images=False)
         self.counted, self.counted_weight = tokens, self.weight
 
     def add_results(self, results: list[ToolReturned]) -> None:
-        self.add(encode({"role": "user", "content": [*map(_result_block, results)]}))
-        self._weigh_images(results)
+        message = encode({"role": "user", "content": [*map(_result_block, results)]})
+        self.add(message, images=any(result.image for result in results))
 
     def add_told(self, texts: Iterable[str], attachments: Sequence[Attachment]) -> None:
         self.add(user_message(texts, attachments))
-        self._weigh_images(attachments)
-
-    def _weigh_images(self, holders: Iterable[ToolReturned | Attachment]) -> None:
-        for holder in holders:
-            if holder.image:
-                self.weight += IMAGE_TOKENS * BYTES_PER_TOKEN - len(holder.image.data)
 
     def tokens(self, prompt_bytes: int) -> int:
         """The next request's size. A server may count too few, so bytes set a floor."""

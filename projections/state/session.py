@@ -1,5 +1,6 @@
 """What the folds know about one session. An agent's place in its loop is here, and nowhere else."""
 
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Literal
 
@@ -14,7 +15,18 @@ from events.kinds import (
     ResultReturned,
     ToolReturned,
 )
-from events.values import Attachment, Facts, Line, Model, Plan, Profile, Terms, ToolClass, Usage
+from events.values import (
+    Attachment,
+    Facts,
+    Line,
+    Model,
+    Part,
+    Plan,
+    Profile,
+    Terms,
+    ToolClass,
+    Usage,
+)
 from projections.state.messages import Memory
 
 Phase = Literal["queued", "thinking", "calling", "ended", "over"]
@@ -74,6 +86,8 @@ class Request(Struct, eq=False):
     failure: ModelFailed | None = None  # the outage being waited out
     failures: int = 0
     failing_since: float = 0.0
+    on_fallback: bool = False
+    switched_at: float = 0.0  # to or from it, during this outage
     compaction: CompactionStarted | None = None
     dropped_thinking: bool = False
     check: str = ""  # the command that decides whether it succeeded
@@ -117,6 +131,8 @@ class Agent(Struct, eq=False):
     open_calls: int = 0
     turns: int = 0
     usage: Usage = Usage()
+    asked_at: float = 0.0  # when its last model turn began
+    paused_at_turn: int | None = None  # the last that came too late for the short cache
 
     memory: Memory = field(default_factory=Memory)
     notes: list[NoteAdded] = []
@@ -180,6 +196,7 @@ class Session(Struct, eq=False, weakref=True):
     writers: dict[str, str] = {}  # file version: who wrote it
     changed_at: dict[tuple[str, str], int] = {}  # folder and path: the `seq` of its last change
     windows: dict[str, int] = {}  # model: the window that its server stated
+    refusals: dict[Model, dict[Part, int]] = {}  # what its server refused; the most `max_tokens`
     warned: bool = False
     damaged: list[int] = []
     chain: bytes = b""  # the last link of its hash chain
@@ -199,6 +216,14 @@ class Session(Struct, eq=False, weakref=True):
         return not self.damaged and any(agent.busy for agent in self.agents.values())
 
     def model(self, request: Request) -> Model:
+        if request.on_fallback and request.terms.fallback:
+            return request.terms.fallback
+        return self.own_model(request)
+
+    def refused(self, model: Model) -> Mapping[Part, int]:
+        return self.refusals.get(model, {}) if self.refusals else {}
+
+    def own_model(self, request: Request) -> Model:
         agent, terms = self.agents[request.agent], request.terms
         if agent.subagent_of and agent.parent:
             return terms.subagent_model or agent.parent.profile.model or terms.model

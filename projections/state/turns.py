@@ -2,10 +2,30 @@
 
 from msgspec.structs import replace
 
-from events.kinds import MemoryCleared, MemoryCompacted, ModelFailed, ModelTurn, ProgramReported
-from projections.state.messages import Memory, blocks, text_in, without_thinking
+from events.kinds import (
+    ImagesDropped,
+    MemoryCleared,
+    MemoryCompacted,
+    ModelFailed,
+    ModelSwitched,
+    ModelTurn,
+    ProgramReported,
+)
+from projections.state.images import without_images
+from projections.state.messages import (
+    Memory,
+    blocks,
+    text_in,
+    user_message,
+    without_signed,
+    without_thinking,
+)
 from projections.state.requests import charge
-from projections.state.session import Agent, Call, ReplyKind, Session
+from projections.state.session import Agent, Call, ReplyKind, Request, Session
+
+SHORT_CACHE_SECONDS = 300
+LONG_CACHE_SECONDS = 3600
+MIN_OUTPUT_TOKENS = 1024
 
 
 def reply_kind(stop: str, has_calls: bool, has_text: bool) -> ReplyKind:
@@ -31,7 +51,11 @@ def replied(agent: Agent, event: ModelTurn) -> None:
     request.answer, request.unread = text_in(content), event.unread
     request.reply = kind = reply_kind(event.stop, bool(uses), bool(request.answer.strip()))
     request.attempts += 1
-    request.failure, request.failures = None, 0
+    request.failure, request.failures, request.switched_at = None, 0, 0.0
+    asked_at = event.at - event.seconds  # a cache entry's life counts from then
+    if SHORT_CACHE_SECONDS < asked_at - agent.asked_at < LONG_CACHE_SECONDS:
+        agent.paused_at_turn = agent.turns
+    agent.asked_at = asked_at
     agent.in_flight = False
     charge(agent, event.usage)
     if event.summary:
@@ -44,7 +68,7 @@ def replied(agent: Agent, event: ModelTurn) -> None:
     whole = kind in ("calls", "answer", "pause")
     request.bad_replies = 0 if whole or ended else request.bad_replies + 1
     if whole and content:
-        agent.memory.add_reply(event.content, event.usage.tokens)
+        agent.memory.add_reply(event.content, event.usage.tokens, event.origin)
     if ended:
         request.phase = "ended"
     elif kind == "calls":
@@ -66,6 +90,8 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
         charge(agent, event.usage)
     if event.window:
         session.windows[session.model(request).name] = event.window
+    if event.kind in ("unsupported", "signature"):
+        _remember(session, request, event)
     if event.kind == "passing":
         if not request.failures:
             request.failing_since = event.at
@@ -73,20 +99,47 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
         request.failures += 1
 
 
+def _remember(session: Session, request: Request, event: ModelFailed) -> None:
+    """What a model's server refused, so that it is not sent again."""
+    model = session.model(request)
+    refused = session.refusals.setdefault(model, {})
+    if event.kind == "signature" and request.dropped_thinking:
+        refused["reasoning"] = 0  # it refuses even what it has just written
+    elif event.part == "max_tokens":
+        asked = refused.get("max_tokens", model.max_output)
+        lower = event.limit if 0 < event.limit < asked else asked // 4
+        if lower >= MIN_OUTPUT_TOKENS:
+            refused["max_tokens"] = lower
+    elif event.part and event.part != "image":
+        refused[event.part] = 0
+
+
+def switched(agent: Agent, event: ModelSwitched) -> None:
+    request = agent.queue[0]
+    if not request.switched_at:
+        request.failure = None  # the wait was for the other server
+    request.on_fallback, request.switched_at = not request.on_fallback, event.at
+    request.compaction = None
+
+
+def dropped_images(agent: Agent, event: ImagesDropped) -> None:
+    messages = without_images(agent.memory.messages, event.places, event.text)
+    agent.memory = agent.memory.rewritten(messages, without_signed)
+    agent.queue[0].compaction = None
+
+
 def compacted(agent: Agent, event: MemoryCompacted) -> None:
     request, memory = agent.queue[0], agent.memory
-    kept = without_thinking(memory.messages[len(memory.messages) - event.keep :])
-    agent.memory = Memory(call_ids=memory.call_ids)
     task = "" if request.compacts else request.text
-    agent.memory.add_told([event.text, task], request.attachments)
-    for message in kept:
-        agent.memory.add(message)
+    opening = user_message([event.text, task], request.attachments)
+    kept = memory.messages[len(memory.messages) - event.keep :]
+    agent.memory = memory.rewritten([opening, *kept], without_signed)
     agent.summary, request.compaction, request.bad_replies = request.answer, None, 0
 
 
 def dropped_thinking(agent: Agent) -> None:
     request = agent.queue[0]
-    agent.memory = Memory.of(without_thinking(agent.memory.messages), agent.memory.call_ids)
+    agent.memory = agent.memory.rewritten(agent.memory.messages, without_thinking)
     request.dropped_thinking, request.compaction = True, None
 
 

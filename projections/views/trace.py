@@ -18,7 +18,7 @@ from projections.views.display import cost, count, duration, first_line, visible
 
 Kind = Literal[
     "request", "turn", "text", "call", "observation", "error", "question", "note", "warning",
-    "done", "stopped",
+    "done", "stopped", "thinking",
 ]  # fmt: skip
 INDENT = "    │ "
 
@@ -128,6 +128,9 @@ class Trace:
                 lines.append(self._call(turn.agent, self.calls.asked(turn.agent, block)))
             elif block.type == "text" and block.text.strip():
                 lines.append(self._words(turn.agent, block.text))
+            elif block.type == "thinking" and str(block.thinking).strip():
+                thought = self.cut(str(block.thinking))
+                lines.append(TraceLine("thinking", turn.agent, thought, "← thinking "))
         if turn.stop not in ("end_turn", "tool_use"):
             why = self.cut(f"{turn.stop} {turn.detail}".strip())
             lines.append(TraceLine("warning", turn.agent, f"! the reply ended early: {why}"))
@@ -206,6 +209,12 @@ def warning_of(event: k.Event) -> str:
             return f"retrying in {duration(retry_at - event.at + 0.5)}: {event.message}"
         case k.ModelFailed(kind="overflow" | "signature"):  # else the result says why
             return f"the model failed: {event.message}"
+        case k.ModelFailed(kind="unsupported", part=part) if part:
+            return f"asking another way ({part.replace('_', ' ')}): {event.message}"
+        case k.ModelSwitched():
+            return f"the outage goes on, so {event.model} is asked"
+        case k.ImagesDropped():
+            return f"{count(len(event.places), 'image')} left out of the conversation"
         case k.PermissionDecided(allowed=False):
             return f"denied: {event.by}"
         case k.UserWarned():

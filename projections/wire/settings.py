@@ -50,6 +50,19 @@ class Types(Struct):
     warnings: list[str]
 
 
+class ModelView(Struct, kw_only=True):
+    name: str
+    id: str  # as its server knows it
+    api: str
+    uses: list[str]
+    url: str = ""
+    window: int = 0
+    guessed: bool = False  # the window
+    max_output: int = 0
+    price: list[float] | None = None  # dollars a million tokens: in, out, cache read, cache write
+    problem: str = ""  # why it cannot be used
+
+
 class Finding(Struct):
     check: str
     state: Health

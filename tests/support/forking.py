@@ -42,7 +42,7 @@ def _parent():
 
 
 def _serve():
-    import orchestrator.models.sdk  # noqa: F401
+    import orchestrator.models.sdks.anthropic_sdk  # noqa: F401
     from orchestrator import daemon
     from orchestrator.models.catalog import known
     from orchestrator.settings.schema import ModelSettings

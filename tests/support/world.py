@@ -13,7 +13,7 @@ from orchestrator.errors import Refused
 from orchestrator.rules import answers, free, lines
 from orchestrator.rules import due as effects
 from orchestrator.rules.decide import Inspected, step
-from orchestrator.rules.request_body import request_body
+from orchestrator.rules.request_body import request_body, turn_of
 from projections.state.calls import arguments
 from projections.state.fold import fold
 from projections.state.session import Agent, Request, Session
@@ -122,7 +122,7 @@ class World:
         self.submit_each(lines.opening(ours, theirs, line, "talk", replace(TERMS, **terms)))
 
     def body(self, id, agent):
-        return request_body(self.sessions[id], agent, BODY)
+        return request_body(turn_of(self.sessions[id], agent, BODY))
 
     def reply(self, id, agent, blocks, stop=None, tokens=10):
         calls = [block for block in blocks if block["type"] == "tool_use"]

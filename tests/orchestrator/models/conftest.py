@@ -4,9 +4,10 @@ import json
 import pytest
 
 from events.values import Model
+from orchestrator.models.choice import Choice
 from orchestrator.models.client import Models
 from orchestrator.models.server import server_of
-from orchestrator.settings.schema import ModelSettings
+from orchestrator.settings.schema import ModelSettings, NamedModel
 
 
 class Asker:
@@ -14,7 +15,7 @@ class Asker:
 
     def __init__(self, env):
         self.models, self.env, self.runner = Models(), env, asyncio.Runner()
-        self.run, self.said = self.runner.run, []
+        self.run, self.said, self.thought = self.runner.run, [], []
 
     def start(self, task="go", *, env=None, name="claude-sonnet-5-6", session="s", **settings):
         messages = [{"role": "user", "content": task}]
@@ -26,14 +27,15 @@ class Asker:
             settings=ModelSettings(**settings),
             session=session,
             used_ids={"used"},
-            on_text=self.said.append,
+            on_delta=lambda text, thinking: (self.thought if thinking else self.said).append(text),
         )
 
     def __call__(self, *args, **options):
         return self.run(self.start(*args, **options))
 
     def describe(self, name, **limits):
-        return self.run(self.models.describe(server_of(self.env), name, **limits))
+        choice = Choice(NamedModel(id=name, **limits))
+        return self.run(self.models.describe(choice, server_of(self.env))).model
 
 
 @pytest.fixture

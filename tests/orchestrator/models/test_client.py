@@ -15,7 +15,6 @@ from cli.demo.scripted import script
 from cli.demo.scripted.wire import events_of, frame
 from events.values import Model
 from orchestrator.models import receiving
-from orchestrator.models.catalog import priced
 from orchestrator.models.outcome import Reply
 from orchestrator.models.slots import Slots
 
@@ -61,7 +60,9 @@ def raw(ask):
 
 
 def test_the_client_can_be_imported_without_the_sdk():
-    code = "import sys, orchestrator.models.client; print({'anthropic'} & set(sys.modules))"
+    code = (
+        "import sys, orchestrator.models.client; print({'anthropic', 'openai'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"
 
 
@@ -82,7 +83,7 @@ def test_thinking_and_unknown_blocks_come_back_exactly(ask, model):
     ]
     model.on("go", script.Reply(blocks=blocks))
     assert json.loads(ask().content) == blocks
-    assert ask.said == []
+    assert (ask.said, ask.thought) == ([], ["a \n"])
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_usage_is_priced_by_tier_and_cache_lifetime(ask, model, name, prompt, do
     spent = ask(name=name).usage
     assert (spent.prompt_tokens, spent.output_tokens) == (prompt + 3000, 100)
     assert spent.dollars == pytest.approx(dollars)
-    assert priced(name) == bool(dollars)
+    assert spent.unpriced_tokens == (0 if dollars else prompt + 1100)
 
 
 def test_each_error_has_its_kind_and_is_sent_once(ask, model):
@@ -120,7 +121,7 @@ def test_each_error_has_its_kind_and_is_sent_once(ask, model):
         (broken("invalid_request_error"), "final", 0),
         (error(429, "Spent", error_code="enforced_spend_limit_reached"), "final", 0),
         (error(429, "Too many input tokens a minute"), "passing", 0),
-        (error(500, "image input is not supported"), "final", 0),
+        (error(500, "image input is not supported"), "unsupported", 0),
         (reply_of(error(500), headers={"x-should-retry": "false"}), "final", 0),
         (error(413), "overflow", 0),
         (error(400, "Too much media: 0 document pages + 107 images > 100"), "overflow", 0),
@@ -142,11 +143,6 @@ def test_each_error_has_its_kind_and_is_sent_once(ask, model):
         model.on("go", reply)
         failure = ask(env=model.env | {"ANTHROPIC_API_KEY": f"unpaused-{n}"})
         assert (failure.kind, failure.window, len(model.requests)) == (kind, window, n + 1), reply
-
-
-def test_a_model_that_takes_no_images_is_told_apart_with_the_way_out(ask, model):
-    model.on("go", error(500, "image input is not supported"))
-    assert "`orq clear`" in ask().message
 
 
 def test_an_error_never_quotes_the_key(ask, model):
@@ -357,7 +353,9 @@ def test_the_senders_proxy_carries_the_request(ask, raw):
 
 def test_a_window_comes_from_settings_then_the_catalog_then_the_server(ask, model):
     model.script.window = 8000
-    assert ask.describe("claude-haiku-4-5") == Model("claude-haiku-4-5", 200_000, 32_000)
+    assert ask.describe("claude-haiku-4-5") == Model(
+        "claude-haiku-4-5", 200_000, 64_000, thinking="budget"
+    )
     assert ask.describe("local") == Model("local", 8000, 2000)
     assert ask.describe("local", window=400, max_output=9000) == Model("local", 400, 100)
     ask.env = {"ANTHROPIC_BASE_URL": f"{model.url}/no-listing"}

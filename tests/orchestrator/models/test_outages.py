@@ -63,9 +63,11 @@ def test_replies_that_break_off_count_toward_the_limits(mortal, model):
     assert result["usage"]["output_tokens"] == sum(spent)
 
 
-def test_an_agent_that_has_seen_too_many_images_compacts_and_goes_on(orq, model):
+def test_an_agent_that_has_seen_too_many_images_loses_the_older_and_goes_on(orq, model):
     Image.new("RGB", (8, 8)).save(orq.project / "a.png")
+    model.strict = False  # the past changes
     refusal = error(400, "Too much media: 0 document pages + 101 images > 100")
     model.on("go", call("leer", ruta="a.png"), refusal, "done")
     result = orq.send("go")
-    assert (result["text"], len(orq.events(result, "memory_compacted"))) == ("done", 1)
+    assert (result["text"], len(orq.events(result, "images_dropped"))) == ("done", 1)
+    assert not orq.events(result, "memory_compacted")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from cli.demo.scripted.request import Request
 from cli.demo.scripted.validity import check
 from cli.demo.scripted.wire import events_of, frame
-from orchestrator.models.stream import Stream
+from orchestrator.models.protocols.messages import MessagesStream as Stream
 
 words = st.text(min_size=1).filter(str.strip)
 values = st.recursive(
@@ -82,7 +82,7 @@ def test_whatever_a_server_streams_the_api_takes_back(streamed):
         "max_tokens": 1,
         "messages": [{"role": r, "content": c} for r, c in turns],
     }
-    signatures = [block["signature"] for block in kept if block["type"] == "thinking"]
+    signatures = [block.get("signature", "") for block in kept if block["type"] == "thinking"]
     check(Request(msgspec.json.encode(body), {}), signatures)
     assert "used" not in calls
 
@@ -107,8 +107,8 @@ def test_interleaved_blocks_are_tracked_by_index():
     ]
 
 
-def test_blank_text_and_unsigned_thinking_are_dropped():
-    thinking = start(1, type="thinking", thinking="half", signature="")
+def test_blank_text_and_blank_unsigned_thinking_are_dropped():
+    thinking = start(1, type="thinking", thinking=" ", signature="")
     assert content(start(type="text", text=""), delta(text="\n\n"), thinking) == []
 
 

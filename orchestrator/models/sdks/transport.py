@@ -1,33 +1,28 @@
-"""The SDK, on an aiohttp transport that reads nothing from the daemon's own environment.
-
-Importing this takes seconds, so only `Models.warm` does it, in a thread.
-"""
+"""What both SDKs run on: an aiohttp transport that reads nothing of the daemon's environment."""
 
 import errno
 import re
 import socket
 import ssl
+from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cached_property
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import aiohttp
-import anthropic
 import httpx2
-import msgspec
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError
-from anthropic.lib.credentials import InMemoryConfig
 
 from orchestrator.models.failures import failure_of
 from orchestrator.models.outcome import Failure
 from orchestrator.models.server import Server
 
+T = TypeVar("T")
 CONNECT_SECONDS = 15
 MAX_STALE_CONNECTIONS = 4
 MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
 MIN_LARGE_BODY_BYTES = 2**17
-LOST = (anthropic.APIConnectionError, aiohttp.ClientError, HttpProcessingError, OSError)
+LOST = (aiohttp.ClientError, HttpProcessingError, OSError)
 NOTHING = httpx2.ByteStream(b"")
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
@@ -117,13 +112,6 @@ class Direct(httpx2.AsyncClient):
         return await self.direct.handle_async_request(request)
 
 
-class AsyncAnthropic(anthropic.AsyncAnthropic):
-    @cached_property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        """Without those that describe this machine."""
-        return {n: v for n, v in super().default_headers.items() if "X-Stainless" not in n}
-
-
 def trust_of(server: Server) -> ssl.SSLContext | bool:
     """Reads files: call it in a thread."""
     if server.url.startswith("http:") and not server.proxy.startswith("https:"):
@@ -138,54 +126,54 @@ def trust_of(server: Server) -> ssl.SSLContext | bool:
 
 
 class Connection:
-    def __init__(self, server: Server, trust: ssl.SSLContext | bool) -> None:
-        headers: dict[str, Any] = {}
-        login: dict[str, Any] = {"api_key": server.key or "none"}
-        if server.profile:
-            token = (lambda: server.identity_token) if server.identity_token else None
-            config = msgspec.json.decode(server.profile)
-            login = {"credentials": InMemoryConfig(config, identity_token_provider=token)}
-            headers |= login["credentials"].extra_headers()
-        elif not server.key:
-            headers["Authorization"] = anthropic.omit
-        self.client = AsyncAnthropic(
-            base_url=server.url,
-            default_headers=headers | dict(server.headers),
-            http_client=Direct(Transport(server, trust)),
-            max_retries=0,
-            timeout=None,
-            open_telemetry=False,
-            **login,
-        )
-        self.messages = httpx2.URL(f"{server.url}/v1/messages")  # parsed once
+    """One SDK's client, for one server."""
+
+    client: Any
+    listing: str  # the path of the server's models
+    status_error: type[Any]
+    connection_error: type[Exception]
+
+    def __init__(self, server: Server, path: str) -> None:
+        self.server = server
+        self.endpoint = httpx2.URL(server.url + path)  # parsed once
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
-        response: Any = await self.client.post(
-            cast(str, self.messages), cast_to=httpx2.Response, content=body, stream=True
+        response = await self.client.post(
+            self.endpoint, cast_to=httpx2.Response, content=body, stream=True
         )
         stream: aiohttp.ClientResponse = response.extensions["stream"]
         return stream
 
     async def models(self) -> object:
-        return await self.client.get("/v1/models?limit=1000", cast_to=object)
+        return await self.client.get(self.listing, cast_to=object)
+
+    def explain(self, error: Exception) -> tuple[int, Failure]:
+        """The HTTP status, if there was one, and the failure."""
+        if isinstance(error, self.status_error):
+            status = error.status_code
+            return status, failure_of(status, error.body, error.response.headers, self.server)
+        lost = isinstance(error, self.connection_error)
+        cause = error.__cause__ if lost and error.__cause__ else error
+        return 0, _unreached(cause, self.server, lost or isinstance(error, LOST))
 
 
-def explain(error: Exception, server: Server) -> tuple[int, Failure]:
-    """The HTTP status, if there was one, and the failure."""
-    if isinstance(error, anthropic.APIStatusError):
-        return error.status_code, failure_of(error.status_code, error.body, error.response.headers)
-    cause = error.__cause__ or error if isinstance(error, anthropic.APIConnectionError) else error
+def without_telemetry(headers: Mapping[str, T]) -> dict[str, T]:
+    """Without the headers that describe this machine."""
+    return {name: value for name, value in headers.items() if "X-Stainless" not in name}
+
+
+def _unreached(cause: BaseException, server: Server, lost: bool) -> Failure:
     why = str(cause).rstrip(".") or type(cause).__name__
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         advice = "Set SSL_CERT_FILE to its authority's certificate."
-        return 0, Failure("final", f"{server.url} is not trusted: {why}. {advice}")
+        return Failure("final", f"{server.url} is not trusted: {why}. {advice}")
     if isinstance(cause, aiohttp.ClientSSLError) and re.search("WRONG_VERSION|RECORD_LAYER", why):
-        return 0, Failure("final", f"{server.url} does not speak TLS. Is its address http://?")
+        return Failure("final", f"{server.url} does not speak TLS. Is its address http://?")
     if isinstance(cause, aiohttp.ClientHttpProxyError):  # its text holds the proxy's password
         message = f"The proxy answered {cause.status} for {server.url}."
-        return 0, Failure("passing" if cause.status >= 500 else "final", message)
+        return Failure("passing" if cause.status >= 500 else "final", message)
     if isinstance(cause, aiohttp.ClientConnectorError) and cause.errno == errno.ECONNREFUSED:
-        return 0, Failure("passing", f"The connection to {server.url} was refused.")
-    if isinstance(error, LOST):
-        return 0, Failure("passing", f"The connection to {server.url} failed: {why}.")
-    return 0, Failure("final", f"{server.url} cannot be asked: {why}.")
+        return Failure("passing", f"The connection to {server.url} was refused.")
+    if lost:
+        return Failure("passing", f"The connection to {server.url} failed: {why}.")
+    return Failure("final", f"{server.url} cannot be asked: {why}.")
