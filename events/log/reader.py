@@ -83,13 +83,17 @@ class Reader:
             except UNREADABLE:
                 damaged.append(row.seq)
 
-    def latest(self, session: str, agent: str | None, count: int) -> list[bytes]:
+    def latest(
+        self, session: str, agent: str | None, count: int, before: int | None = None
+    ) -> list[bytes]:
         """The last `count` events of a session, or of one of its agents, oldest first."""
         sql = (
             "SELECT CAST(data AS BLOB) FROM events WHERE session = ?1 "
-            "AND (?2 IS NULL OR agent = ?2) ORDER BY seq DESC LIMIT ?3"
+            "AND (?2 IS NULL OR agent = ?2) AND seq < ?4 ORDER BY seq DESC LIMIT ?3"
         )
-        rows = reversed(self.query(sql, (session, agent, count)))
+        rows = reversed(
+            self.query(sql, (session, agent, count, 2**62 if before is None else before))
+        )
         return [data for (data,) in rows if readable(data)]
 
     def chain(self, session: str) -> bytes:

@@ -64,5 +64,5 @@ async def result(engine: Engine, query: RequestQuery) -> RequestView:
 async def events(engine: Engine, query: LatestEventsQuery) -> list[Any]:
     id = await lookup.session_id(engine, query.session, query.folder)
     count = min(query.last, MAX_EVENTS)
-    rows = await asyncio.to_thread(engine.reader.latest, id, query.agent, count)
+    rows = await asyncio.to_thread(engine.reader.latest, id, query.agent, count, query.before)
     return [Raw(row) for row in rows]  # encoded as they are stored

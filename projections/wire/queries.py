@@ -47,6 +47,7 @@ class RequestQuery(SessionQuery, kw_only=True):
 class LatestEventsQuery(SessionQuery, kw_only=True):
     agent: str | None = None
     last: Number = 200
+    before: Number | None = None  # a `seq`
 
 
 class QuestionsQuery(InProject, kw_only=True):
