@@ -5,6 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from events import kinds as e
 from events.codec import blob_id
 from events.errors import Expected
@@ -13,7 +15,7 @@ from orchestrator.effects import calls, turns
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
-from orchestrator.intake import profiles, prompts
+from orchestrator.intake import profiles, prompts, situation
 from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
 from projections.state.session import Request
 from projections.views.display import brief
@@ -90,6 +92,8 @@ async def _begin(work: Work, effect: Begin) -> None:
         if (hash := blob_id(text.encode())) != agent.instructions:
             update = prompts.project_file_changed(text)
             started = e.RequestStarted(effect.request, hash, update, agent=agent.name)
+    if not agent.profile.attached:
+        started = replace(started, situation=await situation.news(work.session, agent, sender))
     engine.submit(work.session, started, sync=False)
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from events.kinds import ModelFailed, ModelTurn
 from events.values import Part
+from orchestrator.effects.reading import understood
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
@@ -40,10 +41,13 @@ async def ask(work: Work) -> None:
     if isinstance(reply, Failure):
         engine.submit(session, _failed(work, sender, reply), sync=False)
         return
-    answers = agent.subagent_of and reply.stop != "tool_use" and not summary
+    content, stop = reply.content, reply.stop
+    if not summary:
+        content, stop = understood(content, stop, agent.profile.prompt.tools)
+    answers = agent.subagent_of and stop != "tool_use" and not summary
     turn = ModelTurn(
-        Raw(reply.content),
-        reply.stop,
+        Raw(content),
+        stop,
         reply.usage,
         reply.seconds,
         agent.memory.checksum,

@@ -16,12 +16,21 @@ from orchestrator.models.server import Server
 from orchestrator.settings.load import Setup
 from orchestrator.settings.schema import Settings
 from tools.files.secrets import mask, secret_values
+from tools.shell.folder import in_folder
 
 
 class Sender(BaseModel):
     project: str
     env: dict[str, str]
     setup: Setup
+    subfolder: str = ""  # of the project, where the user typed the request
+
+    @property
+    def check(self) -> str:
+        """One that was typed runs where it was typed, and one from a file at the root."""
+        check = self.settings.check
+        typed = self.setup.sources.get("check") in ("flag", "ORQ_CHECK")
+        return in_folder(self.subfolder, check) if check and typed else check
 
     @property
     def settings(self) -> Settings:

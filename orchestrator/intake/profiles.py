@@ -74,7 +74,7 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         unattended=settings.unattended,
         allow=settings.allow,
         deny=settings.deny,
-        check=settings.check,
+        check=sender.check,
         setup=settings.team.setup,
         max_depth=settings.team.depth,
         max_colleagues=settings.team.colleagues,
@@ -112,6 +112,8 @@ async def prompt(
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     offered = {tool.name for tool in tools}
     rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
+    if "preguntar" in offered:
+        rules.append(prompts.ASKING)
     if "delegar" in offered:
         rules.append(prompts.DELEGATING)
     if "abrir" in offered:

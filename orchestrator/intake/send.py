@@ -20,7 +20,6 @@ from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
 from orchestrator.settings.load import load
-from orchestrator.settings.schema import Settings
 from orchestrator.settings.types import AgentType
 from projections.state import names
 from projections.state.requests import checksum, in_mode, mode_of
@@ -30,7 +29,7 @@ from projections.wire.api import Accepted, AgentView, Send
 from tools.history import worktree
 
 MAX_KEY_CHARS = 200
-LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check")
+LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check", "unattended")
 Attached = tuple[Attachment, ...]
 
 
@@ -59,6 +58,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
     def read() -> tuple[tuple[str, int] | None, Sender, Attached]:
         first = engine.reader.keyed(project.path, order.key) if order.key else None
         sender = _read_sender(engine.home, project.path, order.env, order.settings)
+        sender.subfolder = _subfolder(order.folder, project.path)
         return first, sender, attachments.prepare(order.attachments, sender)
 
     async with project.sending(order.key):
@@ -118,7 +118,7 @@ async def _steer(
     request = free.steerable(agent)
     if not request:
         return None
-    if flag := _unheeded(order, sender.settings, request.terms):
+    if flag := _unheeded(order, sender, request.terms):
         raise BadInput(
             f"A running request keeps its rules and limits. Steer without --{flag}, "
             "or cancel it and send again."
@@ -128,8 +128,9 @@ async def _steer(
     return _accepted(session, request, joined=True)
 
 
-def _unheeded(order: Send, settings: Settings, terms: Terms) -> str:
+def _unheeded(order: Send, sender: Sender, terms: Terms) -> str:
     """A flag that the user counts on to restrict the request, and that it does not run under."""
+    settings = sender.settings.model_copy(update={"check": sender.check})
     if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
         return "deny"
     if order.mode and order.mode != mode_of(terms):
@@ -209,6 +210,13 @@ def _accepted(session: Session, request: Request, **how: Any) -> Accepted:
 def _read_sender(home: Home, project: str, env: dict[str, str], flags: Mapping[str, Any]) -> Sender:
     _check_project(home, Path(project), env)
     return Sender(project=project, env=env, setup=load(home, project, env, flags))
+
+
+def _subfolder(folder: str, project: str) -> str:
+    real = Path(folder).resolve()
+    if real == Path(project) or not real.is_relative_to(project):
+        return ""
+    return str(real.relative_to(project))
 
 
 def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:

@@ -69,6 +69,10 @@ def _file(task: Request, path: str) -> str:
 
 def _command(ran: Ran) -> str:
     status = "no exit status" if ran.exit is None else f"exit {ran.exit}"
+    if ran.facts.background is not None:
+        status = "started in the background"
+    elif ran.facts.piped_exit and not ran.exit:
+        status = f"exit {ran.facts.piped_exit}, hidden by the pipe"
     if ran.facts.last_line:
         status += f": {brief(ran.facts.last_line, MAX_COMMAND_CHARS)!r}"
     return f"`{brief(ran.command, MAX_COMMAND_CHARS)}` ({status})"
@@ -78,6 +82,8 @@ def _verdict(task: Request) -> str:
     ran = task.last_check
     if not ran:
         return f"not run, `{brief(task.check, MAX_COMMAND_CHARS)}`"
+    if ran.exit == 0 and ran.facts.piped_exit:
+        return f"passed only because of its pipe, {_command(ran)}"
     return f"{'passed' if ran.exit == 0 else 'failed'}, {_command(ran)}"
 
 

@@ -108,10 +108,11 @@ def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     elif agent.subagent_of and request.reply == "empty":
         yield from stop(session, request, "failed", "Its reply was empty.")
     elif request.bad_replies >= limits.MAX_BAD_REPLIES:
-        why = f"No answer was given: {request.bad_replies} replies running were empty or cut off."
+        fault = words.bad(request.reply)
+        why = f"No answer was given: {request.bad_replies} replies running were {fault}."
         yield from stop(session, request, "failed", why)
     else:
-        yield from next_turn(session, agent, words.EMPTY if request.reply == "empty" else words.CUT)
+        yield from next_turn(session, agent, words.BAD_REPLY[request.reply])
 
 
 def _summarised(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:

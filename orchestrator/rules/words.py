@@ -37,9 +37,14 @@ TEXT_CALL = (
     "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If that was your "
     "final answer, end it with a sentence."
 )
+BAD_REPLY = {"empty": EMPTY, "cut": CUT, "call_as_text": TEXT_CALL}
 UNATTENDED = "--unattended: no person is there to answer"
 ASK_LATER = "the rule that you ask only after you have read your own colleagues' results"
 QUESTION_PASSED = "Your question goes to {parent}. The answer will be your next message."
+
+
+def bad(reply: str) -> str:
+    return "tool calls written as text" if reply == "call_as_text" else "empty or cut off"
 
 
 def denied(by: str, why: str = "") -> str:

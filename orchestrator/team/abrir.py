@@ -18,13 +18,22 @@ from projections.state.names import key
 from tools.history import worktree
 from tools.tool import Arguments, Outcome
 
+MAX_CHECK_CHARS = 10_000
+
 
 class Colega(Arguments):
     nombre: str | None = None
     tarea: str | None = None
     tipo: str | None = None
     aislado: bool | None = Field(None, description="own git worktree; integrar brings its work")
+    comprobar: str | None = Field(
+        None, max_length=MAX_CHECK_CHARS, description="a command that its work must pass"
+    )
     remoto: SkipJsonSchema[bool | None] = None
+
+    @property
+    def check(self) -> str:
+        return (self.comprobar or "").strip()
 
     @property
     def task(self) -> str:
@@ -93,9 +102,12 @@ def _asks_for_worker(caller: TeamContext, colega: Colega, kind: AgentType) -> bo
 
 def _check(call: Abrir, caller: TeamContext) -> None:
     own = {key(colleague.name): colleague.name for colleague in caller.agent.colleagues}
+    own_tools = caller.agent.profile.prompt.tools
     for colega in call.colegas:
         if name := own.get(key((colega.nombre or "").strip())):
             raise Refused(f"{name} is already your colleague: give it a task with decir.")
+        if colega.check and caller.agent.native and "ejecutar" not in own_tools:
+            raise Refused("You cannot run commands, so a colleague can have no comprobar.")
     problems = [limits.task_problem(colega.task) for colega in call.colegas if colega.task]
     for problem in (limits.opening_problem(caller.agent, len(call.colegas)), *problems):
         if problem:
@@ -120,7 +132,7 @@ async def _profile(
     remote = _asks_for_worker(caller, colega, kind)
     isolated = remote or bool(colega.aislado) or kind.isolated or kind.remote
     intro = prompts.intro(name, caller.session.project_name, parent.name, isolated)
-    profile = replace(rendered[kind.name], intro=intro)
+    profile = replace(rendered[kind.name], intro=intro, check=caller.sender.masked(colega.check))
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)
     label = f"{name}-{caller.context.job}"

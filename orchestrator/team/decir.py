@@ -22,9 +22,11 @@ async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
         raise Refused(problem)
     if parent and key(call.agente) == key(parent.name):
         caller.submit(NoteAdded(f"A note from {me}: {call.mensaje}", me, agent=parent.name))
+        can_ask = "preguntar" in caller.agent.profile.prompt.tools
+        asking = "use preguntar" if can_ask else "end your task with the question"
         return Outcome(
             f"{parent.name} gets the note with the next thing it reads. "
-            "If you need an answer, end your task with the question."
+            f"If you need an answer, {asking}."
         )
     colleague = caller.colleague(call.agente)
     caller.submit(RequestReceived(call.mensaje, sender=me, agent=colleague.name))
@@ -33,7 +35,7 @@ async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
 
 TOOL = team_tool(
     "decir",
-    "Give a task to a colleague that you opened, or leave a note for your parent.",
+    "Give a task or an answer to a colleague that you opened, or leave a note for your parent.",
     Decir,
     nothing_more,
     run,

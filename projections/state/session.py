@@ -30,7 +30,9 @@ from events.values import (
 from projections.state.messages import Memory
 
 Phase = Literal["queued", "thinking", "calling", "ended", "over"]
-ReplyKind = Literal["calls", "answer", "pause", "empty", "cut", "overflow", "refused", "unknown"]
+ReplyKind = Literal[
+    "calls", "answer", "pause", "empty", "cut", "overflow", "refused", "call_as_text", "unknown"
+]
 LineKey = tuple[str, str, str, str, str]
 
 

@@ -27,6 +27,8 @@ SHORT_CACHE_SECONDS = 300
 LONG_CACHE_SECONDS = 3600
 MIN_OUTPUT_TOKENS = 1024
 
+CALL_AS_TEXT = "call_as_text"  # the reason to stop that orq logs for a call that it cannot read
+
 
 def reply_kind(stop: str, has_calls: bool, has_text: bool) -> ReplyKind:
     match stop:
@@ -38,6 +40,8 @@ def reply_kind(stop: str, has_calls: bool, has_text: bool) -> ReplyKind:
             return "pause"
         case "model_context_window_exceeded":
             return "overflow"
+        case _ if stop == CALL_AS_TEXT:
+            return "call_as_text"
         case "refusal":
             return "refused"
         case "max_tokens" | "schema_enforcement_failed" | "server_timeout":

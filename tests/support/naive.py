@@ -19,6 +19,7 @@ class Naive:
         self.projects, self.saved = {}, defaultdict(set)  # project: the tools allowed for good
         self.turn_calls = {}  # agent: the calls of its last turn, in the order asked
         self.ends = defaultdict(dict)  # line: what each of its sessions was last told
+        self.checks = {}  # colleague: the check that its parent gave it
         self.seen = Counter()
 
     def watch(self, session, events):
@@ -58,6 +59,7 @@ class Naive:
         assert who not in self.parent and parent in self.parent, "not a forest"
         assert parent not in self.subagents, "a subagent has a child"
         self.parent[who] = parent
+        self.checks[who] = event["profile"].get("check")
         if event["subagent"]:
             self.subagents.add(who)
             return
@@ -109,6 +111,9 @@ class Naive:
         self.serving[who] = waiting[0]
 
     def note_added(self, session, who, event):
+        if event["steer"]:
+            waiting = (r for r in self.requests.values() if r["who"] == who and not r["result"])
+            next(waiting)["steered"] = True
         if event["sender"]:
             assert self.parent[session, event["sender"]] == who, "a note from a stranger"
 
@@ -134,11 +139,14 @@ class Naive:
             return
         request["turns"] += 1
         request["checked"] = False
+        assert not request["asked_parent"], "a turn after a question for the parent"
+        assert (request["idle_checks"] or 0) < 2, "a third end with no call and a failing check"
         limit = ("subagent_turns", 6) if who in self.subagents else ("max_turns", 200)
         assert request["turns"] <= origin["terms"].get(*limit), "a turn past the turn limit"
         if event["stop"] == "tool_use":
             asked = {(who, use["id"]): {"name": use["name"], **use["input"]} for use in uses}
             self.calls |= asked
+            request["idle_checks"] = 0
             self.turn_calls[who] = list(asked.values())
         said = any(block["type"] == "text" for block in event["content"])
         ends = event["stop"] == "end_turn" and not uses and (said or request["round"])
@@ -154,7 +162,10 @@ class Naive:
             origin["dollars"] += usage.get("dollars", 0)
 
     def agent_told(self, session, who, event):
-        self.serving[who]["turn_ended"] = False
+        request = self.serving[who]
+        request["turn_ended"] = False
+        if request.pop("steered", False):
+            request.update(asked_parent=False, idle_checks=0)
 
     def parent_woken(self, session, who, event):
         request = self.serving[who]
@@ -173,7 +184,9 @@ class Naive:
         assert all(task["result"] for task in request["round"]), "over with tasks outstanding"
         if event["status"] == "done":
             assert not request["round"] and event["text"].strip() and not request["stopped"]
-            if request["terms"] and request["terms"].get("check"):
+            assert bool(event["question"]) == bool(request["asked_parent"])
+            check = self.checks[who] if request["sender"] else request["terms"].get("check")
+            if check and not event["question"]:
                 assert request["checked"], "done, with no check passed since its last turn"
             if request["line"]:
                 self.carried[pair(request["line"])] += 1
@@ -183,10 +196,16 @@ class Naive:
             assert all(c.get("returned") for (a, _), c in self.calls.items() if a == who)
 
     def call_relayed(self, session, who, event):
-        self.calls[who, event["call"]] = {"name": event["name"], "users_own": event["by"]}
+        from_parent = event["by"] == "check" and self.serving[who]["sender"]
+        call = {"name": event["name"], "by": event["by"], "users_own": not from_parent}
+        self.calls[who, event["call"]] = call
 
     def question_asked(self, session, who, event):
         assert who not in self.subagents, "a subagent asked"
+        request = self.serving[who]
+        assert not request["origin"]["terms"].get("unattended"), "an unattended request waits"
+        if event["kind"] == "question":
+            assert not request["sender"] and not request["line"], "not the user's to answer"
         self.questions[session, event["question"]] = event
 
     def question_answered(self, session, who, event):
@@ -214,7 +233,7 @@ class Naive:
         call = self.calls[who, event["call"]]
         assert call.get("allowed") and not call.get("called") and not self.serving[who]["stopped"]
         call["called"] = True
-        if not call.get("users_own"):
+        if not call.get("by"):
             self.in_order(call, self.turn_calls[who])
 
     def in_order(self, call, asked):
@@ -229,8 +248,13 @@ class Naive:
         assert not call.get("returned"), "two observations"
         call["returned"] = True
         self.charge(who, event["usage"])
-        if call.get("users_own") == "check":
-            self.serving[who]["checked"] = event["exit"] == 0
+        request = self.serving[who]
+        if call.get("by") == "check":
+            request["checked"] = event["exit"] == 0
+            if not request["checked"]:
+                request["idle_checks"] = (request["idle_checks"] or 0) + 1
+        if call["name"] == "preguntar" and request["sender"] and not event["error"]:
+            request["asked_parent"] = True
 
 
 def budget(request):

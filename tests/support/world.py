@@ -21,7 +21,7 @@ from projections.views.agents import agent_view
 
 READS = {"leer": "read", "buscar": "read"}
 TOOLS = READS | {"delegar": "read", "escribir": "change", "ejecutar": "run"}
-TOOLS |= dict.fromkeys(("abrir", "decir", "despedir", "conversar"), "team")
+TOOLS |= dict.fromkeys(("abrir", "decir", "despedir", "conversar", "preguntar"), "team")
 BODY = b'{"tools":[],"system":[{"type":"text","text":"Be good."}]}'
 PROFILE = Profile(Prompt("main", TOOLS), "/project")
 TERMS = Terms("sender", Model("model", 100_000, 1000), Prompt("subagent", READS))
@@ -178,6 +178,8 @@ class World:
         need = replace(
             need, rule=f"{call.name}(file)", guard="secret" if given.get("secret") else ""
         )
+        if call.name == "preguntar":
+            return Plan((need,), question=given["pregunta"])
         if call.name != "conversar":
             return Plan((need,), saved=self.saved[self.sessions[id].project])
         line = self._line(id, agent, given["tema"])
@@ -190,6 +192,7 @@ class World:
         if call.name == "abrir":
             name = given.get("nombre") or f"C{len(session.agents)}"
             profile = replace(PROFILE, branch=name if given.get("aislado") else "")
+            profile = replace(profile, check=given.get("comprobar", ""))
             self.submit(id, e.DelegationSpawned(me, call.id, profile, agent=name))
             if given.get("tarea"):
                 self.submit(id, e.RequestReceived(given["tarea"], sender=me, agent=name))

@@ -2,17 +2,14 @@
 
 import os
 import selectors
-import shutil
 import subprocess
-import sys
-import sysconfig
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cache
 from itertools import islice
 
 from tools.files import paths
+from tools.files.ripgrep import find_ripgrep
 from tools.git import layout
 from tools.tool import Context, ToolError
 
@@ -31,11 +28,8 @@ _OPTIONS = (
 )
 
 
-@cache
 def ripgrep() -> str:
-    """orq's own copy comes first: an application's scripts are seldom on PATH."""
-    folders = (os.path.dirname(sys.executable), sysconfig.get_path("scripts"), *os.get_exec_path())
-    if found := shutil.which("rg", path=os.pathsep.join(filter(os.path.isabs, folders))):
+    if found := find_ripgrep():
         return found
     raise ToolError("ripgrep (rg) is not installed. Search with a command instead.")
 
@@ -96,7 +90,7 @@ def may_show(place: paths.Place, context: Context) -> bool:
     """Whether `leer` would show it with no question."""
     if place.secret or paths.is_unreadable(place, context):
         return False
-    return not paths.is_state(place.real, context)
+    return not paths.is_state(place.real, context) and not paths.is_login(place, context)
 
 
 def _command(options: Sequence[str], place: paths.Place, env: dict[str, str]) -> list[str]:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from events.values import Guard, Need, Plan
+from tools.files.credentials import is_credential
 from tools.files.secrets import is_secret_file, mask
 from tools.git import layout
 from tools.tool import Context, OutOfBounds, ToolError
@@ -79,6 +80,8 @@ def resolve(given: str, context: Context) -> Place:
         place = _follow(given, context)
     if is_state(place.real, context):
         raise OutOfBounds(f"{given} is orq's own state, which no tool may reach.")
+    if is_login(place, context):
+        raise OutOfBounds(f"{given} holds the user's logins, which no tool may reach.")
     return place
 
 
@@ -95,8 +98,12 @@ def check_writable(place: Place, context: Context) -> None:
         _check_opened_for_writing(place, context)
     if layout.has_dot_git(place.alias) or layout.belongs_to_git(place.folder, place.inside):
         raise OutOfBounds(f"{place.path} belongs to git and cannot be written. Use git commands.")
-    if context.deny and place.real == os.path.realpath(f"{place.folder}/orq.toml"):
+    if context.deny and _within_any_case(place.real, os.path.realpath(f"{place.folder}/orq.toml")):
         raise OutOfBounds(f"While deny rules apply, only the user changes {place.path}.")
+
+
+def is_login(place: Place, context: Context) -> bool:
+    return bool(place.mount) and not place.scratch and is_credential(place.real, context.env)
 
 
 def is_unreadable(place: Place, context: Context) -> bool:
@@ -115,7 +122,7 @@ def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
     secret = place.secret
     free = kind == "read" and not secret
     hooks = layout.hooks_folder(place.folder) if kind == "change" else None
-    hook = hooks is not None and within(place.real, hooks)  # the user's own git will run it
+    hook = hooks is not None and _within_any_case(place.real, hooks)  # the user's git will run it
     guard: Guard = "secret" if secret else "outside" if hook else ""
     if kind == "change" and place.mount and not (guard or place.scratch):
         guard = "unkept"
@@ -132,7 +139,7 @@ def need(tool: str, kind: Literal["read", "change"], place: Place) -> Need:
 
 def is_state(real: str, context: Context) -> bool:
     """An agent's worktree and temporary folder live inside orq's state, and are its to use."""
-    if not within(real, context.home):
+    if not _within_any_case(real, context.home):
         return False
     in_worktree = context.folder.startswith(context.home + "/") and within(real, context.folder)
     tmp = _own_tmp(context)
@@ -250,6 +257,8 @@ def _opened_folder(real: str, context: Context) -> str | None:
     """The innermost of the `readable` and `writable` folders that holds it."""
     folders = map(os.path.realpath, (*context.readable, *context.writable))
     found = max((f for f in folders if within(real, f)), key=len, default=None)
+    if found == "/" and real.split("/")[1] in ("proc", "sys", "dev", "run", "tmp"):
+        return None  # commands have their own
     return os.path.dirname(found) if found and os.path.isfile(found) else found
 
 
@@ -270,7 +279,12 @@ def expand_home(path: str, env: Mapping[str, str]) -> str:
 
 
 def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder + "/")
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _within_any_case(path: str, folder: str) -> bool:
+    """For guards: some file systems ignore letter case."""
+    return within(path.casefold(), folder.casefold())
 
 
 def _pattern(path: str, alone: bool) -> str:

@@ -34,6 +34,8 @@ TERMS = [
     {"yes": True, "check": "make"},
     {"yes": True, "max_turns": 2, "subagent_turns": 1},
     {"timeout": 5.0, "subagent_turns": 2},
+    {"unattended": True},
+    {"yes": True, "unattended": True, "check": "make"},
     *[{}] * 3,
 ]
 THINKING = {"type": "thinking", "thinking": "hmm", "signature": "signed"}
@@ -49,6 +51,8 @@ def a_call(dice, names):
             *[use("decir", agente=someone, mensaje="more")] * 2,
             *[use("conversar", tema=dice.choice("tttu"), falta=dice.choice(["", "port"]))] * 3,
             use("abrir"),
+            use("abrir", tarea="task", comprobar="make"),
+            *[use("preguntar", pregunta="Which?")] * 2,
             use("decir", agente=someone, mensaje="note", nota=True),
             use("despedir", agente=someone),
             use("delegar", encargo="find it"),
