@@ -25,6 +25,7 @@ from orchestrator.effects import workspaces
 from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
+from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.history import integration, undoing
 from orchestrator.team import catalog as team
@@ -70,6 +71,7 @@ async def serve(home: Home) -> bool:
         await asyncio.to_thread(_sweep, engine, busy)
         engine.feed.listeners.append(partial(follow_up, engine))
         telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
+        await backgrounds(engine).resume()
         engine.start(busy)
         workspaces.resume(engine, busy)
         await integration.finish_interrupted(engine)

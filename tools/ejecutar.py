@@ -1,19 +1,18 @@
 """`ejecutar`: one shell line, sandboxed, run at most once however often `run` is called."""
 
 import asyncio
-import os
 
 from msgspec.structs import replace
 from pydantic import Field
 
-from events.values import Facts, Plan
+from events.values import Facts, Need, Plan
 from tools.history import snapshots
-from tools.jobs.env import unconfined
-from tools.jobs.job import Job, Openings, Order, Place, Result
-from tools.sandbox import bwrap
-from tools.sandbox.policy import denies_changes
-from tools.shell import hints, report, sandboxed
+from tools.jobs import background
+from tools.jobs.job import Job
+from tools.jobs.slots import slot
+from tools.shell import job_calls, observe, outside
 from tools.shell.needs import denied_reads, may_show_secrets, needs_of
+from tools.shell.start import Command, is_confined, start
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -26,6 +25,8 @@ class Ejecutar(Arguments):
     comando: str
     segundos: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="limit, default 300")
     red: bool = Field(False, description="needs the network")
+    fondo: bool = Field(False, description="keep running (a server) on your localhost, up to a day")
+    fuera: bool = Field(False, description="outside the sandbox (git push, docker); asks the user")
 
 
 async def inspect(call: Ejecutar, context: Context) -> Plan:
@@ -33,22 +34,34 @@ async def inspect(call: Ejecutar, context: Context) -> Plan:
         raise ToolError("The command is empty or holds a NUL character.")
     if len(call.comando.encode()) > MAX_COMMAND_BYTES:
         raise ToolError(f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file.")
+    if context.remote and (call.fondo or call.fuera):
+        name = "fondo" if call.fondo else "fuera"
+        raise ToolError(
+            f"`{name}` is not available on a remote worker. Do without, or tell your parent."
+        )
+    if job_calls.CALL.fullmatch(call.comando):
+        return Plan((Need("ejecutar", "run", call.comando, free=True),), read_only=True)
+    if call.fuera:
+        return await asyncio.to_thread(outside.plan, call.comando, context)
     return await asyncio.to_thread(_plan, call, context)
 
 
 async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
-    job = Job(context.home, context.job)
-    await job.wait(stop)  # for a wrapper that an earlier daemon started
-    if not stop.is_set() and not await asyncio.to_thread(lambda: job.started):
-        before = "" if plan.read_only else await snapshots.snapshot(context)
-        for attempt in range(SANDBOX_ATTEMPTS):
-            if stop.is_set() or (attempt and not await asyncio.to_thread(job.clear_if_unready)):
-                break
-            await asyncio.to_thread(_start, job, call, plan, context, before)
-            await job.wait(stop)
-    outcome, start = await asyncio.to_thread(_collect, job, call, plan, context, stop.is_set())
-    if start is not None and not plan.read_only:
-        changes = await snapshots.known_changes(context, start)
+    seconds = call.segundos
+    if call.fondo and "segundos" not in call.model_fields_set:
+        seconds = MAX_SECONDS
+    command = Command(call.comando, seconds, plan, context, call.red, call.fondo, call.fuera)
+    if asked := job_calls.CALL.fullmatch(call.comando):
+        return await job_calls.run(command, asked[1], int(asked[2]), stop)
+    job = Job(context.home, context.job, background=call.fondo)
+    if call.fondo:
+        await _run_once(command, job, stop)
+    else:
+        async with slot(context.max_commands, stop, running=job.running or job.started):
+            await _run_once(command, job, stop)
+    outcome = await asyncio.to_thread(_collect, command, job, stop.is_set())
+    if job.started and not plan.read_only:
+        changes = await snapshots.known_changes(context, job.read("before").decode())
         outcome.changes = changes or ()
         if changes is None:
             outcome.text = snapshots.UNRECORDED + outcome.text
@@ -56,16 +69,8 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     return outcome
 
 
-def _confined(context: Context) -> bool:
-    return context.sandbox and not bwrap.problem()
-
-
-def _writes(plan: Plan, context: Context) -> bool:
-    return not plan.read_only and not denies_changes(context)
-
-
 def _plan(call: Ejecutar, context: Context) -> Plan:
-    confined = _confined(context)
+    confined = is_confined(context)
     needs = needs_of(call.comando, context.folder, call.red, confined)
     if context.sandbox and not confined:
         needs = tuple(replace(need, free=False, guard="unsandboxed") for need in needs)
@@ -76,62 +81,32 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     return Plan(needs, call.comando, read_only=read_only)
 
 
-def _start(job: Job, call: Ejecutar, plan: Plan, context: Context, before: str) -> None:
-    if not os.path.isdir(context.folder):
-        raise ToolError(f"The command was not run: the folder {context.folder} is gone.")
-    if not (bash := bwrap.program("bash")):
-        raise ToolError("The command was not run: bash is not installed.")
-    job.create()
-    order = Order(line=call.comando, seconds=call.segundos, writes=not plan.read_only)
-    place, openings = Place([bash], context.folder), None
-    if _confined(context):
-        writes = _writes(plan, context)
-        box = sandboxed.before(context, call.comando, job.folder, writes=writes, network=call.red)
-        place.argv = [bwrap.program("bwrap"), bash]
-        place.options = box.options + [w for pair in box.env.items() for w in ("--setenv", *pair)]
-        place.overlays, order.watched = box.overlays, box.watched
-        openings = None if call.red else Openings([], [], "")
-    elif context.sandbox and not any(need.guard == "unsandboxed" for need in plan.needs):
-        raise ToolError(f"The command was not run: {bwrap.problem()}")
+async def _run_once(command: Command, job: Job, stop: asyncio.Event) -> None:
+    await _wait(command, job, stop)  # for a wrapper that an earlier daemon started
+    if stop.is_set() or job.started:
+        return
+    before = "" if command.plan.read_only else await snapshots.snapshot(command.context)
+    for attempt in range(SANDBOX_ATTEMPTS):
+        if stop.is_set() or (attempt and not job.clear_if_unready()):
+            break
+        await asyncio.to_thread(start, command, job, before)
+        await _wait(command, job, stop)
+
+
+async def _wait(command: Command, job: Job, stop: asyncio.Event) -> None:
+    if command.background:
+        await job_calls.first_output(command, job, stop)
     else:
-        place.env = unconfined(context)
-    job.start(order, place, before, context.agent, openings)
+        await job.wait(stop, observe.live(command, job))
 
 
-def _collect(
-    job: Job, call: Ejecutar, plan: Plan, context: Context, stopped: bool
-) -> tuple[Outcome, str | None]:
-    """The observation, and the snapshot from before the command if it started."""
+def _collect(command: Command, job: Job, stopped: bool) -> Outcome:
     if not (result := job.result()):
         cause = "the request was interrupted first" if stopped else f"cannot write in {job.folder}"
-        return Outcome(f"not run: {cause}.", error=True), None
-    code = result.exit if result.ending == "exited" else None
-    review = sandboxed.after(context, call.comando, job.folder, report.text_of(result))
-    printed, footer = _report(result, review, call, plan, context)
-    text = f"{printed}\n{footer}" if printed else footer
-    facts = Facts(last_line=printed.rpartition("\n")[2].strip(" \t\r="))
-    outcome = Outcome(text, error=code != 0 or review.failed, exit=code, facts=facts)
-    return outcome, job.read("before").decode()
-
-
-def _report(
-    result: Result, review: sandboxed.Review, call: Ejecutar, plan: Plan, context: Context
-) -> tuple[str, str]:
-    """What it printed, and the notes that follow that."""
-    notes = report.ending(result, call.segundos)
-    if _confined(context):
-        # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
-        masked = not plan.read_only and any(mark in call.comando.strip() for mark in "|;\n")
-        failed = masked or result.exit != 0 or result.ending == "timeout"
-        if failed:
-            text, writes = report.text_of(result), _writes(plan, context)
-            notes[:0] = hints.of_failure(
-                context, call.comando, text, network=call.red, writes=writes
-            )
-    footer = "\n".join(f"[{note}]" for note in review.notes + notes)
-    room = context.max_output_bytes - len(footer.encode(errors="replace")) - 1
-    printed = "" if review.withheld else report.output(result, review.secrets, room).rstrip()
-    return printed, footer
+        return Outcome(f"not run: {cause}.", error=True)
+    if command.background and (one := background.load(job)):
+        return job_calls.started(command, one)
+    return observe.outcome(command, job, result)
 
 
 TOOL = Tool(
@@ -139,7 +114,7 @@ TOOL = Tool(
     "run",
     "Run a bash line in the project's root, with no input; returns output and exit status. "
     "Sandboxed: writes only to the project and your own ~ and /tmp; no network unless `red`. "
-    "cd, variables and background processes last for one call.",
+    "cd, variables and `&` last for one call.",
     Ejecutar,
     inspect,
     run,

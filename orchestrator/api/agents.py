@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.values import Line
 from orchestrator.api.http import Handlers, projects_of
+from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.history import integration
 from orchestrator.history.spending import spent_since
@@ -58,6 +59,12 @@ async def agent(engine: Engine, query: AgentQuery) -> AgentView:
 async def cancel(engine: Engine, act: Act) -> Done:
     session, agent = await lookup.agent_at(engine, act.folder, act.agent)
     target = next((r for r in agent.queue if act.request in (0, r.id)), None)
+    if not target and not act.request:
+        staying = [one for a in agent.tree for one in backgrounds(engine).running(session, a.name)]
+        for one in staying:
+            await asyncio.to_thread(one.stop, "cancelled")
+        if staying:
+            return Done(f"Ended {agent.name}'s background commands.")
     if not target:
         return Done(f"{agent.name} has nothing to cancel.")
     stopped = e.RequestStopped(target.id, "cancelled", "Cancelled by the user.", agent=agent.name)

@@ -11,7 +11,7 @@ import select
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,9 @@ class Job:
             os.write(stop, f"{reason} ".encode())
 
     async def wait(
-        self, stop: asyncio.Event | None = None, meanwhile: Callable[[], None] | None = None
+        self,
+        stop: asyncio.Event | None = None,
+        meanwhile: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """Returns when no wrapper is alive. Cancelling it leaves the command running."""
         with self._while_alive() as alive:
@@ -139,7 +141,7 @@ class Job:
                             await gone.wait()
                     except TimeoutError:
                         if meanwhile:
-                            meanwhile()
+                            await meanwhile()
             finally:
                 if stopper:
                     stopper.cancel()
@@ -195,7 +197,8 @@ class Job:
 
     def clear_if_unready(self) -> bool:
         """A command whose sandbox could not be set up never ran, so it may be started again."""
-        if unready := self.read("status").startswith(b"unready "):
+        lost = self.folder.exists() and not self.started and not self.running
+        if unready := lost or self.read("status").startswith(b"unready "):
             shutil.rmtree(self.folder)
         return unready
 

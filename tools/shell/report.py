@@ -24,11 +24,14 @@ _ESCAPES = re.compile(
 
 
 def ending(result: Result, seconds: float) -> list[str]:
-    moved = (
+    return [*set_aside(result), ENDINGS[result.ending].format(exit=result.exit, seconds=seconds)]
+
+
+def set_aside(result: Result) -> list[str]:
+    return [
         f"sandbox: commands may not set up git's hooks or config; renamed to {path}"
         for path in result.set_aside
-    )
-    return [*moved, ENDINGS[result.ending].format(exit=result.exit, seconds=seconds)]
+    ]
 
 
 def output(result: Result, secrets: tuple[str, ...], max_bytes: int) -> str:

@@ -85,7 +85,8 @@ def test_the_time_limit_ends_every_descendant_with_no_daemon(shop, sandbox):
 
 @pytest.mark.parametrize("sandbox", [True, False])
 def test_background_processes_end_with_their_command(shop, sandbox):
-    assert shop.ok(STUBBORN + "until [ -e n ]; do sleep 0.01; done", sandbox=sandbox) == "started"
+    text = shop.ok(STUBBORN + "until [ -e n ]; do sleep 0.01; done", sandbox=sandbox)
+    assert text.startswith("started\n[ended what it left running: flock, sh") and "`fondo`" in text
     assert not is_locked(shop)
 
 

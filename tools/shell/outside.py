@@ -1,0 +1,67 @@
+"""`fuera`: one line outside the sandbox. Only the user's yes or a rule `fuera(...)` allows it."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from events.rule import NETWORK, OUTSIDE
+from events.values import Need, Plan
+from tools.files.paths import expand_home, within
+from tools.git import layout
+from tools.jobs.env import unconfined
+from tools.shell.needs import denied_reads, needs_of
+from tools.tool import Context
+
+_USES_GIT = re.compile(r"\b(git|gh|glab)\b")
+_HOOKS_PATH = re.compile(r"(?im)^\s*hookspath\s*=\s*\"?([^\"\n]+)")
+# What `git lfs install` writes: a test for the program, and a call of it.
+_LFS_HOOK = re.compile(r'#!/bin/sh\ncommand -v git-lfs [^\n]*\ngit lfs [a-z-]+ "\$@"\n?')
+
+
+def plan(line: str, context: Context) -> Plan:
+    """Blocking. No need has a rule for `always` to save."""
+    needs, preview = [], line
+    for need in (*needs_of(line, context.folder, False, False), *denied_reads(line, context)):
+        if need.tool == "ejecutar":
+            needs.append(Need(OUTSIDE, "run", need.subject, need.aliases, guard="outside"))
+            needs.append(replace(need, free=True, rule=""))  # so that deny rules still bind it
+            needs.append(Need(NETWORK, "run", need.subject, need.aliases, free=True))
+        else:
+            needs.append(replace(need, rule=""))
+    if _USES_GIT.search(line) and (hooks := _hooks(context)):
+        needs.append(Need(OUTSIDE, "run", guard="outside"))  # no pattern matches it
+        preview += f"\n\n# git may run, outside the sandbox too: {', '.join(hooks)}"
+    return Plan(tuple(needs), preview)
+
+
+def environment_of(context: Context) -> dict[str, str]:
+    """Folders that commands can write come last in PATH, so that `git` is the user's git."""
+    env = unconfined(context)
+    writable = [os.path.join(context.folder, expand_home(path, env)) for path in context.writable]
+
+    def is_writable(entry: str) -> bool:
+        real = os.path.realpath(os.path.join(context.folder, entry))
+        return any(within(real, os.path.realpath(top)) for top in (context.folder, *writable))
+
+    return env | {"PATH": os.pathsep.join(sorted(env["PATH"].split(os.pathsep), key=is_writable))}
+
+
+def _hooks(context: Context) -> list[str]:
+    """Even the user's own hooks mostly run the project's scripts, which an agent can change."""
+    data = layout.data_folder(context.folder)
+    settings = "\n".join(map(layout.text_of, layout.configs(context.folder, context.env)))
+    named = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
+    found = []
+    for folder in (*named, f"{data}/hooks") if data else named:
+        with suppress(OSError):
+            found += filter(_is_active, sorted(Path(context.folder, folder).iterdir()))
+    return [str(hook).removeprefix(f"{context.folder}/") for hook in found]
+
+
+def _is_active(hook: Path) -> bool:
+    if "." in hook.name or not (hook.is_file() and os.access(hook, os.X_OK)):
+        return False
+    return not _LFS_HOOK.fullmatch(layout.text_of(hook))
