@@ -1,5 +1,6 @@
 """Work that a release left in the middle goes on. fixtures/make_state.py says what it left."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,22 @@ def test_forgetting_one_session_leaves_the_others_their_history(shop):
     shop.run("forget", "Diego", "--yes")
     shop.post("/agents/undo", agent="Carla", yes=True)
     assert shop.read("gone.txt") == "keep me\n" and len(shop.questions()) == 2
+
+
+def test_an_agent_of_the_release_goes_on_with_its_own_tools_and_prefix(shop, model):
+    [opened] = shop.events(shop.agents()["Carla"]["session"], "agent_opened")
+    with shop.daemon.read() as reader:
+        stored = json.loads(reader.body(opened["profile"]["prompt"]["body"]))
+    before = shop.json("replay", "Carla", "--messages")
+    calls = [
+        call("preguntar", pregunta="May I?"),
+        call("leer", ruta="list.txt"),
+        call("editar", ruta="list.txt", viejo="9", nuevo="nine"),
+    ]
+    model.on("carry on", calls, "Over.")
+    assert shop.send("carry on", "Carla", yes=True)["text"] == "Over."
+    first, second = model.asked("carry on")
+    assert first.body.tools == stored["tools"] and "preguntar" not in first.tools
+    assert first.system.startswith("\n\n".join(block["text"] for block in stored["system"]))
+    assert first.json["messages"][: len(before)] == before
+    assert "does not exist" in second.results[0] and "nine" in shop.read("list.txt")

@@ -108,7 +108,7 @@ def test_a_paused_turn_is_sent_back_as_it_is(orq, model):
 def test_each_step_of_the_pipeline_names_itself_and_the_loop_goes_on(orq, model):
     calls = [
         call("volar", a="b"),
-        call("leer", path="a.txt"),
+        call("leer", colour="a.txt"),
         call("leer", ruta="../outside"),
         call("escribir", ruta="x", contenido="x"),
         call("leer", ruta="missing"),
@@ -238,10 +238,10 @@ def test_wait_follows_the_latest_request_even_while_it_is_queued(orq, model):
     assert waiting.communicate()[0] == "second\n"
 
 
-def test_a_check_that_fails_six_times_with_no_work_between_stops_the_request(orq, model):
+def test_a_check_that_fails_twice_with_no_work_between_fails_the_request(orq, model):
     needs("bwrap")
     model.on("go", "Done, really.", forever=True)
-    assert orq.send("go", check="pytets")["status"] == "limit" and len(model.requests) == 6
+    assert orq.send("go", check="pytets")["status"] == "failed" and len(model.requests) == 2
 
 
 def test_a_repeated_key_joins_the_first_request(orq, model):
@@ -306,7 +306,7 @@ def test_the_check_decides_success_and_its_failure_goes_back_to_the_agent(orq, m
     model.on("fix", "All done!", call("escribir", ruta="fixed", contenido=""), "Now it is.")
     model.on("boast", "All done!", forever=True)
     check = "test -f fixed || { echo NOT FIXED; exit 1; }"
-    assert orq.send("boast", check=check, max_turns=2)["status"] == "limit"
+    assert orq.send("boast", check=check, max_turns=1)["status"] == "limit"
     result = orq.send("fix", new=True, check=check, allow=["change"])
     assert (result["status"], result["text"]) == ("done", "Now it is.")
     assert [command["exit"] for command in result["commands"]] == [1, 0]

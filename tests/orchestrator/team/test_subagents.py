@@ -92,5 +92,5 @@ def test_parent_and_subagent_are_each_told_how_to_work(orq, model):
     model.on("find it", "found")
     orq.send("go")
     parent, subagent = model.asked("go")[0].system, model.asked("find it")[0].system
-    assert "only what you will edit" in parent and "stands alone" in parent
+    assert "files that you will not edit" in parent and "stands alone" in parent
     assert "not what it does" in subagent and "about 100 words" in subagent

@@ -74,7 +74,7 @@ def test_the_parent_gets_every_result_whatever_became_of_the_task(orq, model):
     [wake] = wakes(orq, sent)
     statuses = ["done", "failed", "failed", "limit", "cancelled", "cancelled"]
     assert headings(wake) == [f"{n}: {s}" for n, s in zip(names, statuses, strict=True)]
-    assert "Files changed: a.py\nCommands: `exit 3` (exit 3)\n\nAll tests pass!" in wake
+    assert "Files changed: a.py (+1 -0)\nCommands: `exit 3` (exit 3)\n\nAll tests pass!" in wake
     assert "401" in wake and "No answer was given" in wake
 
 
@@ -164,7 +164,7 @@ def test_a_wake_fits_the_window_however_long_the_receipts(orq, model):
             ]
         ),
     )
-    [wake] = wakes(orq, orq.send("lead", "Ana", yes=True, model__window=8000))
+    [wake] = wakes(orq, orq.send("lead", "Ana", yes=True, model__window=8000, team__tools="on"))
     assert len(wake) < 8000 and headings(wake) == [f"{name}: done" for name in names]
 
 
