@@ -34,8 +34,11 @@ _LONE_WORD = re.compile(r"(?m)^[ \t]*+(?![#;\[<-])([^\s=:]{8,}=*)\r?$")
 _BY_PLACE = {
     ".netrc": re.compile(r"""\b(?:password|account)\s+(?:"([^"]*)"|(\S+))"""),
     ".pgpass": re.compile(r"(?m)^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}([^\r\n]+)"),
+    ".yarnrc": re.compile(r"""(?im)^\S*(?:token|_auth|password)"? +"?([^\s"]+)"""),
+    ".condarc": re.compile(r"/t/([^/\s]+)"),
     ".htpasswd": re.compile(r"(?m)^[^:\n]*+:([^\r\n]+)"),
 }
+_USER_AS_TOKEN = re.compile(r"https?://([^/:@\s]{8,}+):?@")
 _EVERY_LINE = re.compile(r"([^\s\ufeff][^\r\n]*)")
 _KEY_FILE = re.compile(r".*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)|id_.*")
 
@@ -59,7 +62,7 @@ def spans(name: str, text: str) -> list[Span]:
         found += _groups(_LONE_WORD, text)
     found += _assigned(name, text)
     found += (m.span(2) for m in _ELEMENT.finditer(text) if names_a_secret_value(m[1]))
-    found += (*_groups(URL_PASSWORD, text), *_groups(_HEADER, text))
+    found += (*_groups(URL_PASSWORD, text), *_groups(_USER_AS_TOKEN, text), *_groups(_HEADER, text))
     found += (run.span() for run in _RUN.finditer(text) if _looks_random(run[0]))
     return _merged([(start, end) for start, end in found if _is_a_value(whole[start:end])])
 
@@ -79,7 +82,7 @@ def without_secrets(name: str, text: str) -> str:
 
 def _assigned(file: str, text: str) -> Iterator[Span]:
     all_secret = file.startswith("secrets.")
-    of_variables = "env" in file or file == ".dev.vars"
+    of_variables = "env" in file or file.endswith((".vars", ".properties"))
     done = 0
     for found in _ASSIGNMENT.finditer(text):
         named = all_secret or names_a_secret_value(found[1])

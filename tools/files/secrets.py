@@ -40,6 +40,7 @@ _DEFAULT_PASSWORD = re.compile(
     r"postgres|root|admin|guest|mysql|redis|pass|dev(elopment)?|example|change_?-?me|todo|x+|\*+"
     r"|your[-_][a-z_-]+"
 )
+_ALSO_SECRET = re.compile(r"(^|_)(PWD?|SALT|EXTRAHEADER)$|(?<!BY)PASS$|^BUNDLE_\w+__(COM|ORG|IO)$")
 _BACKUP = re.compile(r"(\.(bak|backup|old|orig|save)|~)$")
 
 
@@ -72,7 +73,7 @@ def names_a_secret_value(key: str) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", key).upper()
     if _ABOUT.search(name) or re.search("PUBLIC_KEY|PUBLISHABLE", name):
         return False
-    return is_secret_name(name) or name in ("PWD", "SALT", "EXTRAHEADER") or name.endswith("_SALT")
+    return is_secret_name(name) or bool(_ALSO_SECRET.search(name))
 
 
 def is_placeholder(value: str) -> bool:

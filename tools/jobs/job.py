@@ -36,7 +36,7 @@ class Place(Struct):
     folder: str
     env: dict[str, str] = {}
     options: list[str] = []  # bubblewrap's
-    overlays: dict[str, str] = {}  # mount point: the user's cache
+    overlays: dict[str, tuple[str, bool]] = {}  # see launcher.overlays
 
 
 class Openings(Struct):

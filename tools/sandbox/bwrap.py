@@ -50,7 +50,7 @@ class Sandbox:
     options: list[str]  # bubblewrap's
     watched: dict[str, str]  # see tools.jobs.wrapper.set_aside
     env: dict[str, str]
-    overlays: dict[str, str]  # see tools.jobs.launcher.overlays
+    overlays: dict[str, tuple[str, bool]]  # see tools.jobs.launcher.overlays
     stand_ins: dict[str, str]  # a secret file: the one that is mounted over it
 
 
@@ -101,7 +101,7 @@ def build(
     mounts.read_only += seen.emptied
     if context.agent and "/tmp" in seen.temporary:
         mounts.add_private("/tmp", tmp_of(context.home, context.agent))
-    caches = _mount_home(mounts, policy, launched)
+    caches = _mount_home(mounts, policy, launched, offline=not (policy.network or context.hosts))
     if policy.network and seen.hides(resolver := os.path.realpath("/etc/resolv.conf")):
         mounts.bind(filter(os.path.exists, [resolver]), writable=False)
     for path, real in seen.shown.items():
@@ -130,8 +130,10 @@ def build(
     return Sandbox(options, watched, env, caches, {p: f"{own}/{n}" for p, n in replaced.items()})
 
 
-def _mount_home(mounts: "_Mounts", policy: Policy, launched: bool) -> dict[str, str]:
-    """Returns the overlays that it counts on: by mount point, the user's cache."""
+def _mount_home(
+    mounts: "_Mounts", policy: Policy, launched: bool, offline: bool
+) -> dict[str, tuple[str, bool]]:
+    """Returns the overlays that it counts on."""
     seen, home = policy.sight, policy.home
     if not seen.home:
         return {}
@@ -145,7 +147,8 @@ def _mount_home(mounts: "_Mounts", policy: Policy, launched: bool) -> dict[str, 
     caches = {}
     for place, name in seen.caches.items():
         if launched:
-            caches[point := home.cache(place)] = place
+            point = home.cache(place)
+            caches[point] = place, offline and name in known.READABLE_CACHES
             mounts.add_private(place, point)
         elif name in known.READABLE_CACHES:
             mounts.add(place, "--ro-bind", place)

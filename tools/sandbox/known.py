@@ -76,18 +76,3 @@ SETTINGS_VARIABLES = (
     *("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"),
     *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "RIPGREP_CONFIG_PATH"),
 )
-# Hidden even where the user shows the home folder, or works in it.
-CREDENTIALS = (
-    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store"),
-    *(".config/gcloud", ".config/gh", ".config/glab-cli", ".config/op", ".config/rclone"),
-    *(".config/git/credentials", ".config/containers/auth.json", ".config/anthropic"),
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
-    *(".terraform.d/credentials.tfrc.json", ".vault-token", ".cache/huggingface/token"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode", ".local/state/orq"),
-    *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
-    *(".bash_history", ".zsh_history", ".local/share/fish", ".Xauthority"),
-)
-CREDENTIAL_VARIABLES = (
-    *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
-    *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
-)

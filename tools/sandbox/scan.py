@@ -42,6 +42,7 @@ class Found:
     """Absolute paths."""
 
     secret: list[str] = field(default_factory=list)  # files
+    passed: list[str] = field(default_factory=list)  # those that the user lets commands have
     hidden: list[str] = field(default_factory=list)  # a deny rule forbids reading them
     frozen: list[str] = field(default_factory=list)  # a deny rule forbids changing them
     repositories: list[str] = field(default_factory=list)  # every `.git`
@@ -50,7 +51,8 @@ class Found:
 def scan(folder: str, context: Context) -> Found:
     """Blocking."""
     found = _scanner_of(folder, context).scan()
-    found.secret = [path for path in found.secret if not is_passed(path, folder, context)]
+    found.passed = [path for path in found.secret if is_passed(path, folder, context)]
+    found.secret = sorted(set(found.secret).difference(found.passed))
     return found
 
 

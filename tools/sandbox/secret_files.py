@@ -83,7 +83,8 @@ def remember(project: str, values: list[str]) -> None:
 
 def values(context: Context) -> tuple[str, ...]:
     """Blocking. What the project's secret files hold, or held earlier, longest first."""
-    among(scan(context.folder, context).secret, context.folder)
+    found = scan(context.folder, context)
+    among(found.secret + found.passed, context.folder)
     _looked[context.folder] = time.monotonic()
     return _masks.get(context.folder, ())
 

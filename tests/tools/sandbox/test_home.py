@@ -6,6 +6,7 @@ import pytest
 from commands import Shop
 
 from tools.sandbox import sight
+from tools.sandbox.home import Home
 from tools.shell.needs import needs_of
 
 # By path from the home folder, what surrounds the made-up secret.
@@ -131,6 +132,15 @@ def test_a_cache_is_warm_and_lasts_and_never_writes_through(shop, moved):
     said = shop.ok(line + "cat old new late", env=env, agent="s-Ana")
     assert said.split() == ["user", "agent", "new", "late"]
     assert {p.name: p.read_text() for p in cache.iterdir()} == {"old": "user\n", "late": "late\n"}
+
+
+def test_with_no_overlay_a_cache_is_read_as_it_is_until_a_command_downloads(shop):
+    put(cache := shop.home / ".cargo/registry", "old", "user")
+    Path(Home(shop.context()).cache(str(cache)) + ".upper").touch()  # so the mount fails
+    assert shop.ok("ls ~/.cargo/registry; true") == "old"
+    shop.ok("touch ~/.cargo/registry/new", red=True)
+    assert shop.ok("ls ~/.cargo/registry; true") == "new"
+    assert not (cache / "new").exists()
 
 
 def test_colour_is_the_programs_choice_and_is_not_shown(shop):

@@ -104,7 +104,9 @@ class Launcher:
         network = self._network(agent, request["openings"])
         if network:
             place["options"] = [word for word in place["options"] if word != "--unshare-net"]
-        self.overlays.mount(place["overlays"])
+        for point, lower in self.overlays.mount(place["overlays"]).items():
+            at = place["options"].index(point)
+            place["options"][at - 1 : at + 1] = ["--ro-bind", lower]
         key = (agent, order["writes"])
         chosen = self.spares.pop(key, None)
         if chosen and not chosen.fits(place):

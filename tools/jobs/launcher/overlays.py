@@ -19,17 +19,24 @@ class Overlays:
         self._lower: dict[str, int] = {}  # by mount point, last used last: the inode beneath
         self._refused: set[str] = set()
 
-    def mount(self, caches: dict[str, str]) -> None:
-        """By mount point, the user's folder. The layer is kept beside the mount point."""
-        for point, lower in caches.items():
+    def mount(self, caches: dict[str, tuple[str, bool]]) -> dict[str, str]:
+        """By mount point: the user's folder, and whether it is of use if it can only be read.
+
+        Returns those that had better be shown read-only, since they got no layer and are empty.
+        """
+        instead = {}
+        for point, (lower, readable) in caches.items():
             try:
                 if point not in self._refused:
                     self._mount(point, lower)
             except OSError:
                 self._refused.add(point)
+            if point in self._refused and readable and not os.listdir(point):
+                instead[point] = lower
         for point in list(self._lower)[:-MAX_MOUNTED]:
             del self._lower[point]
             libc.umount2(os.fsencode(point), MNT_DETACH)
+        return instead
 
     def _mount(self, point: str, lower: str) -> None:
         if not self._apart:
