@@ -47,8 +47,11 @@ SECTIONS = {
         "undo": ("cli.commands.changes", "Take back what a request changed."),
         "fork": ("cli.commands.history", "Start a new session from any event of another."),
         "export": ("cli.commands.history", "Write a session to a portable file."),
-        "backup": ("cli.commands.history", "Copy the log, also while it is in use."),
-        "forget": ("cli.commands.history", "Remove a session from the log for good."),
+        "backup": ("cli.commands.state", "Write all of orq's state to one file, without keys."),
+        "restore": ("cli.commands.state", "Make a working state folder from a backup."),
+        "gc": ("cli.commands.state", "Free the room that old versions and worktrees take."),
+        "forget": ("cli.commands.state", "Remove sessions for good."),
+        "relocate": ("cli.commands.state", "Find a moved project's agents again."),
     },
     "Set-up": {
         "demo": ("cli.demo.command", "See orq work, with no key."),

@@ -27,7 +27,7 @@ from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
-from orchestrator.history import integration, undoing
+from orchestrator.history import integration, limit, moves, undoing
 from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session
@@ -52,6 +52,7 @@ async def serve(home: Home) -> bool:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, leave, False)
     engine = Engine(home, perform, team.offered)
+    await asyncio.to_thread(limit.clear_litter, home)  # it may be what filled the disk
     busy, telemetry = await engine.open(), ExitStack()
     runner = web.AppRunner(
         application(engine, leave),
@@ -72,6 +73,8 @@ async def serve(home: Home) -> bool:
         engine.feed.listeners.append(partial(follow_up, engine))
         telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
         await backgrounds(engine).resume()
+        engine.feed.listeners.append(limit.Limit(engine).hear)
+        await moves.follow_restore(engine)
         engine.start(busy)
         workspaces.resume(engine, busy)
         await integration.finish_interrupted(engine)

@@ -22,6 +22,7 @@ class Home:
         self.socket = self.folder / "orq.sock"
         self.lock = self.folder / "daemon.pid"  # flocked for as long as a daemon lives
         self.stopped = self.folder / "stopped"  # there while the user wants no daemon
+        self.restored = self.folder / "restored"  # there until a daemon has logged the restore
         self.daemon_log = self.folder / "daemon.log"
         self.settings = self.folder / "orq.toml"
 

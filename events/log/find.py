@@ -3,7 +3,9 @@
 Every command resolves names here, so each has one meaning. Nothing is ever guessed.
 """
 
+import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
@@ -61,6 +63,23 @@ def project(wanted: str, paths: Iterable[str]) -> str:
     if len(found) > 1:
         raise Unresolved(f"Several projects are named {wanted}. Use {' or '.join(found)}.", found)
     return found[0]
+
+
+def vanished(reader: Reader) -> list[str]:
+    """The projects whose folders are gone."""
+    return sorted(path for path in {a.project for a in agents(reader)} if not os.path.isdir(path))
+
+
+def alike(old: str, new: str) -> bool:
+    """Whether a folder may have been renamed where it is, or moved under its name."""
+    return PurePath(old).parent == PurePath(new).parent or PurePath(old).name == PurePath(new).name
+
+
+def relocation_advice(old: str) -> str:
+    return (
+        f"The folder {old} has agents, and is gone. If it was moved, "
+        f"run `orq relocate {shlex.quote(old)}` in its new place."
+    )
 
 
 def session(reader: Reader, wanted: str, here: str | None) -> str:

@@ -1,19 +1,24 @@
-"""Copies of the log: one session, all of it, or all but one session.
+"""Copies of the log: one session, all of it, or all but some sessions.
 
 Each is a log in one plain file, so `Reader` opens it anywhere. It appears whole or not at all.
 """
 
+import json
 import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from functools import partial
+from io import BytesIO
+from pathlib import Path, PurePath
 
 from events.log import index, schema
 from events.log.reader import Reader
 
+PART_BYTES = 4 << 20
+_FILES = "CREATE TABLE files (path BLOB NOT NULL, part BLOB NOT NULL)"
 # Found in the bytes, so that a damaged or newer event keeps its bodies too.
 _HASH = re.compile(rb'"([0-9a-f]{40})"')
 
@@ -27,25 +32,69 @@ def export(log: Path, session: str, target: Path) -> None:
         _copy(log, copy, "session = ?", session)
 
 
-def backup(log: Path, target: Path) -> None:
+@contextmanager
+def backing_up(log: Path, target: Path) -> Iterator[Path]:
+    """Gives a copy of the log, in a scratch folder of its own. It then becomes `target`."""
     Reader(log).close()  # refuses a newer or damaged log
-    with _new_file(target) as copy, _connected(log, "ro") as db:
-        db.execute("VACUUM INTO ?", (str(copy),))
+    with _new_file(target) as copy:
+        with _connected(log, "ro") as db:
+            db.execute("VACUUM INTO ?", (str(copy),))
+        yield copy
 
 
-def forget(log: Path, session: str) -> set[str]:
-    """Swaps in a log without the session; no daemon may run. Returns the hashes that it names."""
+def attach(copy: Path, files: Iterable[tuple[str, Path | bytes]]) -> None:
+    """Puts files, by relative path, in a table that readers of the log pass over."""
+    with _connected(copy) as db:
+        db.executescript(f"DROP TABLE IF EXISTS files; {_FILES}; BEGIN;")
+        for name, content in files:
+            with open(content, "rb") if isinstance(content, Path) else BytesIO(content) as file:
+                part = file.read(PART_BYTES)
+                while True:
+                    db.execute("INSERT INTO files VALUES (?, ?)", (os.fsencode(name), part))
+                    if not (part := file.read(PART_BYTES)):
+                        break
+        db.execute("COMMIT")
+
+
+def extract(backup: Path, folder: Path) -> None:
+    """Writes the attached files, if it has any, into an empty folder."""
+    with _connected(backup, "ro") as db:
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise schema.unreadable(backup, "it is damaged")
+        if ("files",) not in db.execute(schema.TABLES).fetchall():
+            return
+        for name, part in db.execute("SELECT path, part FROM files ORDER BY rowid"):
+            path = PurePath(os.fsdecode(name))
+            if path.is_absolute() or ".." in path.parts:
+                raise schema.unreadable(backup, f"it names the file {path}")
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with open(folder / path, "ab", opener=partial(os.open, mode=0o600)) as file:
+                file.write(part)
+
+
+def install(backup: Path, log: Path) -> None:
+    """Makes the backup's events the log. No daemon may run."""
+    _swap_in(backup, log, [])
+
+
+def forget(log: Path, sessions: list[str]) -> set[str]:
+    """Swaps in a log without the sessions; no daemon may run. Returns the hashes that it names."""
+    return _swap_in(log, log, sessions)
+
+
+def _swap_in(source: Path, log: Path, without: list[str]) -> set[str]:
     copy = log.with_name(f"{log.name}.new")
     for leftover in log.parent.glob(f"{copy.name}*"):
         leftover.unlink()
     copy.touch(0o600)
     try:
-        named = _copy(log, copy, "session != ?", session)
-        with _connected(log) as old, _connected(copy) as new:
+        others = "session NOT IN (SELECT value FROM json_each(?))"
+        named = _copy(source, copy, others, json.dumps(without))
+        with _connected(source, "rw" if source == log else "ro") as old, _connected(copy) as new:
             # Followers resume after a `seq`, so the forgotten ones are never given out again.
             [(last,)] = old.execute(schema.LAST_SEQ)
             new.execute("INSERT INTO bodies VALUES ('last-seq', ?)", (last,))
-            if old.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if source == log and old.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise schema.LogError(f"Another program is using {log}. Nothing was removed.")
         for suffix in ("-wal", "-shm"):  # they are empty now, and would not fit the new file
             Path(f"{log}{suffix}").unlink(missing_ok=True)

@@ -70,7 +70,7 @@ async def _finish(engine: Engine, session: Session) -> FilesChanged | None:
             await _log(engine, session, past, event)
             if left:
                 text = f"[orq] That undo was cut short, and could not restore: {names(left)}."
-                _tell(engine, session, event.agent, text)
+                tell(engine, session, event.agent, text)
         await off_loop(intent.unlink)
     return event
 
@@ -79,10 +79,10 @@ async def _log(engine: Engine, session: Session, past: Past, event: FilesChanged
     if event.changes or (event.redo and event.unchanged):
         engine.submit(session, event)
     if event.changes:
-        _tell(engine, session, event.agent, undo.note(past, event))
+        tell(engine, session, event.agent, undo.note(past, event))
     await engine.log.flushed()
 
 
-def _tell(engine: Engine, session: Session, agent: str, text: str) -> None:
+def tell(engine: Engine, session: Session, agent: str, text: str) -> None:
     with suppress(Refused):  # it has all the notes that it can hold
         engine.submit(session, NoteAdded(text, agent=agent))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from events.home.paths import project_of
 from events.log import find
+from events.names import key
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, damaged
@@ -39,7 +40,27 @@ async def locate(engine: Engine, folder: str, name: str = "") -> tuple[Project, 
 
 async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Agent]:
     project, name = await locate(engine, folder, name)
-    return await loaded(engine, project.find(name))
+    try:
+        return await loaded(engine, project.find(name))
+    except BadInput as error:
+        raise BadInput(
+            f"{error}{await moved_hint(engine, project, name)}", error.candidates
+        ) from None
+
+
+async def vanished(engine: Engine) -> list[Project]:
+    """The projects that have agents, and whose folders are gone."""
+    paths = await asyncio.to_thread(find.vanished, engine.reader)
+    projects = [await engine.roster.of(path) for path in paths]
+    return [project for project in projects if project.agents]
+
+
+async def moved_hint(engine: Engine, here: Project, name: str) -> str:
+    """For a name that this project lacks: a sentence to add, if it may have been moved here."""
+    for project in await vanished(engine):
+        if key(name) in project and (not here.agents or find.alike(project.path, here.path)):
+            return f" {find.relocation_advice(project.path)}"
+    return ""
 
 
 async def loaded(engine: Engine, view: AgentView) -> tuple[Session, Agent]:

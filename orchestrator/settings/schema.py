@@ -176,6 +176,10 @@ class WorkerSettings(Section):
     silence_seconds: Wait = setting(30, "How long a worker may be silent before it counts as lost.")
 
 
+class HistorySettings(Section):
+    limit_mb: Positive = setting(5000, "Megabytes of file history, for all projects together.")
+
+
 class CanvasSettings(Section):
     subagents: bool = setting(True, "Show subagents' panels on the canvas.")
 
@@ -217,6 +221,7 @@ class Settings(Section):
     team: TeamSettings = TeamSettings()
     lines: LineSettings = LineSettings()
     workers: WorkerSettings = WorkerSettings()
+    history: HistorySettings = HistorySettings()
     canvas: CanvasSettings = CanvasSettings()
     voice: VoiceSettings = VoiceSettings()
     mcp: McpSettings = McpSettings()

@@ -62,3 +62,10 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def size(amount: int) -> str:
+    """Of bytes."""
+    if amount < 1e6:
+        return f"{amount / 1e3:.0f} kB"
+    return f"{amount / 1e6:.1f} MB" if amount < 1e9 else f"{amount / 1e9:.1f} GB"

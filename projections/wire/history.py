@@ -1,8 +1,12 @@
-"""Diff, undo and fork."""
+"""Diff, undo and fork, and looking after the state folder."""
 
-from msgspec import Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from projections.wire.api import Act, Caller
+
+KEPT_REQUESTS = 20
 
 
 class FileView(Struct):
@@ -88,3 +92,36 @@ class Forked(Struct):
     branch: str
     names: dict[str, str]  # each agent's new name, by its old one
     inexact: list[str] = []  # files of which no copy was kept: as they are now, or left out
+
+
+class Collect(Struct):
+    dry_run: bool = False
+    keep: Annotated[int, Meta(ge=0)] = KEPT_REQUESTS  # of each project's requests with changes
+    all: bool = False  # also what is precious, and small old versions
+    seen: int = 0  # the `seq` of the dry run that the user agreed to
+
+
+class Freeable(Struct):
+    kind: Literal["versions", "worktree", "temporary"]
+    name: str  # a path; empty for the old versions of all files
+    bytes: int
+    count: int = 1
+    precious: str | None = None  # why it takes a yes
+    agent: str | None = None
+
+
+class Collected(Struct):
+    items: list[Freeable]  # what went or, in a dry run, could go
+    before: int  # bytes in the state folder
+    after: int
+    seq: int
+
+
+class Relocate(Caller, kw_only=True):
+    old: str = ""  # the project's old path or name; empty if only one fits
+
+
+class Relocated(Struct):
+    old: str
+    new: str
+    agents: list[str]

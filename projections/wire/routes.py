@@ -65,6 +65,8 @@ DIFF = Route("POST", "/agents/diff", history.Review, history.Diff, repeatable=Tr
 UNDO_PLAN = Route("POST", "/agents/undo/plan", history.Undo, history.UndoPlan, repeatable=True)
 UNDO = Route("POST", "/agents/undo", history.Undo, history.Undone)
 FORK = Route("POST", "/forks", history.Fork, history.Forked)
+COLLECT = Route("POST", "/gc", history.Collect, history.Collected, repeatable=True)
+RELOCATE = Route("POST", "/projects/relocate", history.Relocate, history.Relocated)
 
 READ_SETTINGS = Route(
     "POST", "/settings/read", api.Caller, dict[str, settings.Setting], repeatable=True

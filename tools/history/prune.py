@@ -1,49 +1,111 @@
-"""After `orq forget`: the store keeps only what the sessions that remain can still use.
+"""Making the store smaller. Whatever deletes versions runs while no keeper does."""
 
-That is each version that their events name, and the snapshots taken while they worked.
-No daemon may be running.
-"""
-
+import os
 import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from events.home.files import replace_file
-from events.log.reader import Reader
+from events.home.files import remove_tree, replace_file
+from tools.history import reach
+from tools.history.keeper import journal
+from tools.history.keeper.objects import BORROWED, SECRET, packed_ids, secret_ids
+from tools.history.reach import Names
 from tools.history.store import Store
 from tools.history.timeline import timeline_at
 
-SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
-_WORKED = """
-WITH valid AS (SELECT session, data FROM events WHERE json_valid(data)),
-spans AS (
-    SELECT session, min(json_extract(data, '$.at')) AS first,
-        iif(session IN (SELECT session FROM agents WHERE busy), 9e99,
-            max(json_extract(data, '$.at'))) AS last
-    FROM valid GROUP BY session
-)
-SELECT DISTINCT json_extract(data, '$.profile.folder') AS folder, first, last
-FROM valid JOIN spans USING (session) WHERE folder IS NOT NULL AND first IS NOT NULL
-"""
+DRAFT_SECONDS = 60  # a half-written object that has not grown for this long is litter
+SCRATCH_SECONDS = 3600
+DELTA_WINDOW = 3  # versions of one file are neighbours, so a wider search gains little
 
 
-def prune(home: Path, named: set[str], reader: Reader) -> None:
-    store = Store(home)
-    spans: dict[Path, list[tuple[float, float]]] = {}
-    for folder, first, last in reader.query(_WORKED):
-        spans.setdefault(store.about(folder, "scan"), []).append((first, last + SLACK_SECONDS))
-    wanted = set(named)
-    for place in store.path.glob("folders/*/scan"):
-        worked = spans.get(place, [])
-        kept = [t for t in timeline_at(place) if any(a <= t.at <= b for a, b in worked)]
-        wanted.update(id for taken in kept for id in (taken.tree, taken.extras))
-        replace_file(place / "timeline", "\n".join(map(str, kept)).encode())
-        for name in ("index", "state"):  # they name versions that are about to go
-            (place / name).unlink(missing_ok=True)
-    roots = "".join(f"{id}\n" for id in wanted - store.missing(wanted)).encode()
-    reached = store.git("rev-list", "--objects", "--missing=allow-any", "--stdin", stdin=roots)
-    pack = store.git.line("pack-objects", "-q", store.objects / "pack/pack", stdin=reached)
-    for old in store.objects.glob("*/*"):
-        if not old.name.startswith(f"pack-{pack}."):
-            shutil.rmtree(old) if old.is_dir() else old.unlink()
-    for left in (store.path / "tmp").iterdir():
-        shutil.rmtree(left, ignore_errors=True)
+def own_objects(store: Store) -> dict[Path, list[str]]:
+    """The ids in each file of the store, but for those that it borrowed."""
+    loose = (*store.objects.glob("??/*"), *(store.path / SECRET).glob("??/*"))
+    found = {path: [path.parent.name + path.name] for path in loose if len(path.name) == 38}
+    packs = store.objects.glob("pack/*.idx")
+    return found | {path: [id.hex() for id in packed_ids(path)] for path in packs}
+
+
+def sweep(store: Store, keep: Names, *, give_back: bool) -> bool:
+    """Leaves only `keep`, with each file's versions stored as differences.
+
+    With `give_back` it lets go of the objects that it borrowed, and copies those that it needs.
+    False if the disk had no room to rewrite the packs, so that only single objects went.
+    """
+    files, secret = own_objects(store), secret_ids(store.path)
+    for path, ids in list(files.items()):
+        if ids and not any(id in keep for id in ids):
+            _remove(path)
+            del files[path]
+    stale = {
+        path: ids
+        for path, ids in files.items()
+        if path.is_relative_to(store.objects)
+        and (path.suffix != ".idx" or not all(id in keep for id in ids))
+    }
+    moving = {id for ids in stale.values() for id in ids if id in keep}
+    if give_back:
+        moving |= keep.keys() - {id for ids in files.values() for id in ids} - secret
+    if moving:
+        if sum(store.disk_sizes(moving).values()) > shutil.disk_usage(store.path).free // 2:
+            return False
+        pack = _pack(store, {id: keep[id] for id in moving})
+        for path in stale.keys() - {pack}:
+            _remove(path)
+    if give_back:
+        remove_tree(store.path / BORROWED)
+        (store.path / BORROWED / "pack").mkdir(parents=True)
+    return True
+
+
+def litter(store: Store) -> Iterator[Path]:
+    """What a crash or a full disk left half written."""
+    drafts = (*store.objects.glob("*/tmp_*"), *store.objects.glob("*/.tmp-*"))
+    scratch = (path for path in store.path.glob("tmp/*") if not path.name.startswith("undo-"))
+    for path in (*drafts, *store.objects.glob("tmp_*"), *scratch):
+        with suppress(FileNotFoundError):
+            patience = SCRATCH_SECONDS if path.is_dir() else DRAFT_SECONDS
+            if abs(time.time() - path.stat().st_mtime) > patience:
+                yield path
+
+
+def orphaned_bytes(store: Store) -> int:
+    """In borrowed objects that the user's repositories have dropped or packed anew."""
+    found = (path.stat() for path in (store.path / BORROWED).glob("*/*"))
+    return sum(status.st_size for status in found if status.st_nlink == 1)
+
+
+def drop_snapshots(
+    store: Store, of_session: Callable[[str], bool], at_time: Callable[[Path, float], bool]
+) -> None:
+    """Keeps the snapshots that these accept. The first release's name only a place and a time."""
+    for place in reach.places(store):
+        journal.prune(place, lambda mark: of_session(mark.session))
+        kept = [taken for taken in timeline_at(place) if at_time(place, taken.at)]
+        if kept:
+            replace_file(place / "timeline", "\n".join(map(str, kept)).encode())
+        for path in place.iterdir():  # the others name versions that are about to go
+            if path.name != "journal" and not (kept and path.name == "timeline"):
+                path.unlink()
+
+
+def _pack(store: Store, objects: Names) -> Path:
+    lines = "".join(f"{id} {name}".replace("\n", " ") + "\n" for id, name in objects.items())
+    options = (f"--window={DELTA_WINDOW}", "--delta-base-offset", "--threads=1")
+    try:
+        name = store.git.line(
+            "pack-objects", "-q", *options, store.objects / "pack/pack", stdin=os.fsencode(lines)
+        )
+    finally:
+        for draft in store.objects.glob("pack/tmp_*"):
+            draft.unlink(missing_ok=True)
+    return store.objects / f"pack/pack-{name}.idx"
+
+
+def _remove(path: Path) -> None:
+    path.unlink()
+    if path.suffix == ".idx":
+        for part in path.parent.glob(f"{path.stem}.*"):
+            part.unlink()

@@ -11,10 +11,11 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from hashlib import sha256
 from pathlib import Path
 
-from events.home.files import replace_file
+from events.home.files import bytes_under, replace_file
 from events.values import Change
 from tools.git.run import Git
 from tools.history.keeper import objects
@@ -63,6 +64,27 @@ class Store:
         objects.prepare(self.path)
         return self.git.having(GIT_OBJECT_DIRECTORY=self.path / objects.SECRET)
 
+    def size(self) -> int:
+        return bytes_under(self.path)
+
+    def seeing(self, objects: Path) -> "Store":
+        """The same store, which can also read a repository's objects."""
+        wider = copy(self)
+        wider.git = _reading(self.git, objects)
+        return wider
+
+    def follow(self, old: str, new: str) -> None:
+        """A folder's snapshots go with it when it moves. No keeper may be running."""
+        if old == new:
+            return
+        for name, between in (("journal", b""), ("timeline", b"\n")):
+            source, target = self.about(old, "scan") / name, self.about(new, "scan") / name
+            if source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                later = target.read_bytes() if target.exists() else b""
+                replace_file(target, source.read_bytes() + between + later, sync=True)
+                source.unlink()
+
     def about(self, folder: str | Path, purpose: str) -> Path:
         """Where the store keeps what it knows about `folder`."""
         return self.path / "folders" / sha256(os.fsencode(folder)).hexdigest()[:16] / purpose
@@ -92,8 +114,7 @@ class Store:
         """Stores regular files of any size, and returns their ids."""
         if not paths:
             return []
-        escaped = (re.sub(rb'[\\"\r\n]', _octal, os.fsencode(path)) for path in paths)
-        lines = b"".join(b'"%b"\n' % path for path in escaped)
+        lines = b"".join(_quoted(path) + b"\n" for path in paths)
         command = ("hash-object", "-w", "--no-filters", "--stdin-paths")
         git = self.secret_git() if secret else self.git
         # Git would put a large file in a pack, and secret versions are always loose.
@@ -101,16 +122,25 @@ class Store:
         return git.line(*loose, *command, stdin=lines).split()
 
     def missing(self, ids: Iterable[str]) -> set[str]:
-        asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
-        lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
-        return {line.split()[0] for line in lines if line.endswith(" missing")}
+        asked = set(filter(None, ids))
+        return asked - self.kinds(asked).keys()
+
+    def kinds(self, ids: Iterable[str]) -> dict[str, str]:
+        """Whether each of those that are here is a blob, a tree or a commit."""
+        return {id: kind for id, kind, _, _ in self._described(ids)}
 
     def sizes(self, ids: Iterable[str]) -> dict[str, int]:
         """The bytes in each of the versions that are here."""
+        return {id: int(size) for id, kind, size, _ in self._described(ids) if kind == "blob"}
+
+    def disk_sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        return {id: int(size) for id, _, _, size in self._described(ids)}
+
+    def _described(self, ids: Iterable[str]) -> list[list[str]]:
         asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
-        lines = self.git.line("cat-file", "--batch-check", stdin=asked).splitlines()
-        blobs = (line.split() for line in lines if " blob " in line)
-        return {id: int(size) for id, _, size in blobs}
+        check = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)"
+        lines = self.git.line("cat-file", check, stdin=asked).splitlines()
+        return [line.split() for line in lines if not line.endswith(" missing")]
 
     def read(self, ids: Iterable[str], max_bytes: int) -> dict[str, bytes]:
         """Those of the versions that are here, and no larger than `max_bytes`."""
@@ -136,6 +166,17 @@ class Store:
             return git.line("write-tree", "--missing-ok")
 
 
+def copy_objects(source: Git, target: Git, names: str, *options: str) -> None:
+    """The target does the packing: git writes a pack among its own objects, whatever the disk."""
+    packer = _reading(target, source.folder / "objects")
+    pack = target.folder / "objects/pack/pack"
+    packer("pack-objects", "-q", "--window=0", *options, pack, stdin=os.fsencode(f"{names}\n"))
+
+
+def _reading(git: Git, objects: Path) -> Git:
+    return git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(_quoted(objects)))
+
+
 def differences(git: Git, before: str, after: str) -> list[Change]:
     """The files that differ between two trees or commits."""
     fields = git.fields("diff-tree", "-r", "-z", "--no-renames", before, after)
@@ -153,6 +194,10 @@ def listing(git: Git, tree: str) -> list[tuple[int, str, str]]:
     """The (mode, id, path) of each file in a tree or commit."""
     lines = git.fields("ls-tree", "-r", "-z", tree) if tree else []
     return [(int(line[:6], 8), line[12:52], line[53:]) for line in lines if line[7:11] == "blob"]
+
+
+def _quoted(path: Path) -> bytes:
+    return b'"%b"' % re.sub(rb'[\\"\r\n]', _octal, os.fsencode(path))
 
 
 def _octal(found: re.Match[bytes]) -> bytes:

@@ -8,22 +8,22 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from events.home.files import replace_file
+from events.home.files import remove_tree, replace_file
 from events.home.paths import Home
 from events.values import Change
 from tools.files.secrets import is_secret_file
 from tools.git import layout
-from tools.git.run import Git, joined, off_loop
+from tools.git.run import Git, GitError, joined, off_loop
 from tools.history import merge
 from tools.history.scan import Scan
-from tools.history.store import Store, differences, listing
+from tools.history.store import Store, copy_objects, differences, listing
 from tools.tool import ToolError
 
 _FILTER = re.compile(rb"^(?!\s*#).*\sfilter=", re.MULTILINE)
@@ -56,6 +56,7 @@ class Record(msgspec.Struct):
     own: str = ""  # the worktree's own git folder, once all its files are there
     delivered: dict[str, Delivery] = {}  # by the folder that received it
     env: dict[str, str] | None = None  # where its latest sender's git settings are
+    removed: bool = False  # by `orq gc`; its agent's next request makes it anew
 
     @property
     def git(self) -> Git:
@@ -64,6 +65,16 @@ class Record(msgspec.Struct):
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.branch}"
+
+
+class Packed(msgspec.Struct):
+    """A worktree in a backup, where trees stand for its commits."""
+
+    record: Record
+    files: str
+
+
+File = tuple[int, str, str]  # mode, id and path
 
 
 async def create(home: str, source_folder: str, name: str, env: Mapping[str, str]) -> Worktree:
@@ -126,6 +137,185 @@ async def integrate(colleague_folder: str, into_folder: str, job: str = "") -> t
     return await off_loop(_integrate, colleague_folder, into_folder, job)
 
 
+def has_news(folder: str) -> bool:
+    """Whether it, or its branch, holds a file that was neither integrated nor merged by hand."""
+    with Store(Path(folder).parents[1]).locked(folder, "worktree"):
+        record = _read(folder)
+        tips = {_branch_tip(record), _present(folder, record)}
+    last = record.bases[-1][1]
+    unfinished = any(delivery.previous for delivery in record.delivered.values())
+    return unfinished or any(
+        differences(record.git, last, tip) and not _is_merged(record, tip) for tip in tips
+    )
+
+
+def uncommitted(folder: str) -> list[str]:
+    """The ignored and secret files, which no integration brings. A folder ends in a slash."""
+    record = _read(folder)
+    if not os.path.isdir(folder):
+        return []
+    index = _index(Store(Path(folder).parents[1]), folder, record)
+    return index.fields("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+
+
+def exists(folder: str) -> bool:
+    """Whether orq keeps this worktree, be it only its branch."""
+    return _record_file(folder).exists() and not _read(folder).removed
+
+
+def was_removed(folder: str) -> bool:
+    return not os.path.isdir(folder) and _record_file(folder).exists() and _read(folder).removed
+
+
+def remove(folder: str, *, for_good: bool = False) -> None:
+    """Removes the files and the branch. A repeat finishes what a crash left."""
+    store = Store(Path(folder).parents[1])
+    if not _record_file(folder).exists():
+        return
+    with store.locked(folder, "worktree"):
+        record = _read(folder)
+        if not record.removed:
+            _write(folder, msgspec.structs.replace(record, removed=True))
+            with suppress(GitError):  # its repository is gone, or the user has the branch out
+                shutil.rmtree(record.own, ignore_errors=True)
+                record.git("branch", "--quiet", "-D", record.branch)
+        remove_tree(Path(folder))
+    remove_tree(store.about(folder, "commit"))
+    if for_good:
+        _record_file(folder).unlink()
+
+
+def tidy_repositories(home: str | Path, *, expire: str) -> None:
+    """Drops from the private repositories what only removed branches held."""
+    for private in Path(home).glob("projects/*/repository.git"):
+        _repository(str(private))("gc", "--quiet", f"--prune={expire}")
+
+
+def delivered_versions(home: str | Path) -> set[str]:
+    """What an integration that was cut short may still need from the store."""
+    records = (_read(folder) for folder in folders(home))
+    unfinished = (d for record in records for d in record.delivered.values() if d.previous)
+    return {id for d in unfinished for change in d.changes for id in (change.before, change.after)}
+
+
+def follow_project(home: str | Path, old: str, new: str) -> None:
+    """Points the worktrees of a project that was moved to where it is now."""
+    for folder in folders(home):
+        record = _read(folder)
+        moved = msgspec.structs.replace(record, delivered=_moved_keys(record, old, new))
+        if record.repository.startswith(f"{old}/") and not record.removed:
+            own = new + record.own.removeprefix(old)
+            if os.path.isdir(own) and os.path.isdir(folder):
+                replace_file(Path(folder, ".git"), os.fsencode(f"gitdir: {own}\n"))
+            if os.path.isdir(own):
+                moved.own, moved.repository = own, new + record.repository.removeprefix(old)
+        if moved != record:
+            _write(folder, moved)
+
+
+def pack(folder: str, into: Store, withheld: Callable[[Store, list[File]], set[str]]) -> bytes:
+    """Copies all that `unpack` needs to another store, but for the paths that are `withheld`."""
+    with Store(Path(folder).parents[1]).locked(folder, "worktree"):
+        record = _read(folder)
+        if record.removed:
+            return msgspec.json.encode(Packed(record, ""))
+        return _pack(record, _present(folder, record), into, withheld)
+
+
+def pack_branch(repositories: list[str], branch: str, label: str, into: Store) -> bytes:
+    """The same for a worktree of which only the branch is known. It may be gone too."""
+    for repository in repositories:
+        git, ref = _repository(repository), f"refs/heads/{branch}"
+        with suppress(GitError):
+            first = git.line("log", "-1", "--format=%H", f"--grep=^Start {label}$", ref, "--")
+            start = first or git.line("merge-base", "HEAD", ref)  # a clean folder needed no commit
+            record = Record(repository, branch, start, [(0.0, start)])
+            return _pack(record, _branch_tip(record), into, lambda *_: set())
+    return msgspec.json.encode(Packed(Record("", branch, "", [], removed=True), ""))
+
+
+def unpack(home: str | Path, old_folder: str, data: bytes) -> bool:
+    """Makes the worktree under `home`, from that store. False if it had no files to bring.
+
+    Its repository is a private one, so the original may go on using the user's.
+    """
+    store, packed = Store(home), msgspec.json.decode(data, type=Packed)
+    folder = Path(home, "worktrees", Path(old_folder).name).resolve()
+    folder.parent.mkdir(0o700, exist_ok=True)
+    record = packed.record
+    record.repository, record.own = _private(str(home), "restored"), ""
+    record.delivered = _moved_keys(record, os.path.dirname(old_folder), str(folder.parent))
+    if not record.removed:
+        commits: dict[str, str] = {}
+        for tree in (*dict.fromkeys(_commits(record)), packed.files):
+            copy_objects(store.git, record.git, tree, "--revs")
+            parent = ("-p", [*commits.values()][-1]) if commits else ()
+            commits[tree] = record.git.line("commit-tree", tree, *parent, stdin=b"Restore")
+        record = _renamed(record, commits)
+        tip = commits[packed.files]
+        record.git("update-ref", record.ref, tip)
+        _check_out(store, folder, record, tip)
+    _write(folder, record)
+    return not record.removed
+
+
+def _pack(
+    record: Record, tip: str, into: Store, withheld: Callable[[Store, list[File]], set[str]]
+) -> bytes:
+    listings = {commit: listing(record.git, commit) for commit in {*_commits(record), tip}}
+    files = [file for listed in listings.values() for file in listed if not is_secret_file(file[2])]
+    left_out = withheld(into.seeing(Path(record.repository, "objects")), files)
+    kept = {file for file in files if file[2] not in left_out}
+    _fetch(into, record, (id for _, id, _ in kept))
+    trees = {commit: into.tree(kept.intersection(listed)) for commit, listed in listings.items()}
+    return msgspec.json.encode(Packed(_renamed(record, trees), trees[tip]))
+
+
+def _commits(record: Record) -> list[str]:
+    deliveries = (id for d in record.delivered.values() for id in (d.previous, d.commit) if id)
+    return [record.start, *(id for _, id in record.bases), *deliveries]
+
+
+def _renamed(record: Record, ids: dict[str, str]) -> Record:
+    replace = msgspec.structs.replace
+    delivered = {
+        into: replace(d, commit=ids[d.commit], previous=ids.get(d.previous, ""))
+        for into, d in record.delivered.items()
+    }
+    bases = [(at, ids[id]) for at, id in record.bases]
+    return replace(record, start=ids[record.start], bases=bases, delivered=delivered)
+
+
+def _moved_keys(record: Record, old: str, new: str) -> dict[str, Delivery]:
+    return {
+        new + into.removeprefix(old) if old in (into, os.path.dirname(into)) else into: delivery
+        for into, delivery in record.delivered.items()
+    }
+
+
+def _branch_tip(record: Record) -> str:
+    """The user may have deleted the branch."""
+    return record.git.line("rev-parse", "-q", "--verify", record.ref, ok=(0, 1)) or record.start
+
+
+def _present(folder: str, record: Record) -> str:
+    """A commit of the files as they are, which no branch gets."""
+    tip = _branch_tip(record)
+    if not os.path.isdir(folder):
+        return tip
+    store = Store(Path(folder).parents[1])
+    return _commit(store, folder, _sender_of(record), record.repository, tip, "Preview")
+
+
+def _is_merged(record: Record, commit: str) -> bool:
+    others = (f"--exclude={record.branch}", "--exclude=orq/*", "--exclude=orq-*", "--branches")
+    return not record.git.line("rev-list", "-1", commit, "--not", *others)
+
+
+def folders(home: str | Path) -> list[str]:
+    return [str(file.with_suffix("")) for file in Path(home, "worktrees").resolve().glob("*.json")]
+
+
 def _integrate(folder: str, into: str, job: str) -> tuple[Change, ...]:
     with _opened(folder) as (store, record):
         last = record.delivered.get(into, Delivery(record.bases[0][1]))
@@ -171,7 +361,7 @@ def _news(store: Store, record: Record, into: str, commit: str) -> list[Change]:
 
 def _fetch(store: Store, record: Record, ids: Iterable[str]) -> None:
     if absent := store.missing(ids):
-        _copy(record.git, store.git, "\n".join(absent), store)
+        copy_objects(record.git, store.git, "\n".join(absent))
 
 
 def _create(
@@ -182,7 +372,8 @@ def _create(
     folder = Path(home, "worktrees", label).resolve()
     folder.parent.mkdir(0o700, exist_ok=True)
     with store.locked(folder, "worktree"):
-        if not _record_file(folder).exists():
+        if not exists(str(folder)):
+            remove_tree(folder)
             repository, head = _repository_of(home, source)
             start = _commit(store, source, env, repository, head, f"Start {label}", tree)
             bases = _read(source).bases if tree and _is_worktree(home, source) else [(0.0, start)]
@@ -191,7 +382,7 @@ def _create(
             _write(folder, Record(repository, branch, start, [(0, base)], env=variables))
         record = _read(folder)
         if not record.own:
-            _check_out(store, folder, record)
+            _check_out(store, folder, record, record.start)
             _write(folder, record)
     return Worktree(str(folder), record.branch)
 
@@ -214,18 +405,21 @@ def _repository_of(home: str, folder: str) -> tuple[str, str]:
     """Where the folder's commits go, and its present commit if it has one."""
     if _is_worktree(home, folder):
         record = _read(folder)
-        head = record.git.line("rev-parse", "--quiet", "--verify", record.ref, ok=(0, 1))
-        return record.repository, head or record.start  # the user may have deleted the branch
+        return record.repository, _branch_tip(record)
     found = layout.of(folder)
     if not found.exists or _has_filters(folder, found):
-        private = Home(home).of_project(folder) / "repository.git"
-        with Store(home).locked(private, "repository"):
-            Git(folder)("init", "--quiet", "--bare", "--template=", private)
-        return str(private), ""
+        return _private(home, folder), ""
     git = _repository(str(found.own))
     if git.line("rev-parse", "--show-object-format") != "sha1":
         raise ToolError(f"{folder} is a SHA-256 repository, where orq cannot make a worktree.")
     return str(found.common), git.line("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1))
+
+
+def _private(home: str, project: str) -> str:
+    private = Home(home).of_project(project) / "repository.git"
+    with Store(home).locked(private, "repository"):
+        Git(home)("init", "--quiet", "--bare", "--template=", private)
+    return str(private)
 
 
 def _has_filters(folder: str, found: layout.Layout) -> bool:
@@ -260,7 +454,7 @@ def _commit(
     objects = Path(repository, "objects")
     with store.locked(folder, "commit") as place, store.scratch() as scratch:
         if tree:
-            _copy(store.git, git, tree, store, "--revs")
+            copy_objects(store.git, git, tree, "--revs")
         else:
             tree = Scan(store, folder, place, env, objects).run().tree
         # Merging the branch by hand must not delete the secret files that the repository tracks.
@@ -275,39 +469,35 @@ def _commit(
     return git.line("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text)
 
 
-def _copy(source: Git, target: Git, names: str, store: Store, *options: str) -> None:
-    with store.scratch() as scratch:
-        asked = f"{names}\n".encode()
-        pack = source.line("pack-objects", "-q", "--window=0", *options, scratch / "p", stdin=asked)
-        with open(scratch / f"p-{pack}.pack", "rb") as stream:
-            target("index-pack", "--stdin", stdin=stream)
-
-
-def _check_out(store: Store, folder: Path, record: Record) -> None:
+def _check_out(store: Store, folder: Path, record: Record, commit: str) -> None:
     """Makes the worktree from nothing, whatever a crash left of it."""
     git = record.git
     shutil.rmtree(folder, ignore_errors=True)
     with store.locked(record.repository, "repository"):  # git trips over a half-made worktree
-        if git.line("rev-parse", "-q", "--verify", record.ref, ok=(0, 1)) != record.start:
-            git("update-ref", record.ref, record.start, "")
+        if git.line("rev-parse", "-q", "--verify", record.ref, ok=(0, 1)) != commit:
+            git("update-ref", record.ref, commit, "")
         add = ("worktree", "add", "--quiet", "--force", "--force", "--no-checkout")
         git(*add, folder, record.branch)
     record.own = str(layout.of(folder).own)
-    index = _reset_index(store, str(folder), record, record.start)
+    index = _reset_index(store, str(folder), record, commit)
     # By name: before git 2.36, `--all` would write the secret files that the index skips.
     wanted = (path for path in index.fields("ls-files", "-z") if not is_secret_file(path))
     index("checkout-index", "--index", "-z", "--stdin", stdin=joined(wanted))
 
 
-def _reset_index(store: Store, folder: str, record: Record, commit: str) -> Git:
-    """Sets the worktree's own index to `commit`, so that `git status` in it tells the truth."""
-    index = Git(
+def _index(store: Store, folder: str, record: Record) -> Git:
+    return Git(
         folder,
         GIT_DIR=store.path,
         GIT_WORK_TREE=folder,
         GIT_INDEX_FILE=Path(record.own, "index"),
         GIT_OBJECT_DIRECTORY=Path(record.repository, "objects"),
     )
+
+
+def _reset_index(store: Store, folder: str, record: Record, commit: str) -> Git:
+    """Sets the worktree's own index to `commit`, so that `git status` in it tells the truth."""
+    index = _index(store, folder, record)
     Path(record.own, "index.lock").unlink(missing_ok=True)  # only a crash leaves one
     index("read-tree", "--reset", commit)
     if secret := list(filter(is_secret_file, index.fields("ls-files", "-z"))):
@@ -326,6 +516,8 @@ def _save(store: Store, folder: str, record: Record, message: str) -> str:
 
 @contextmanager
 def _opened(folder: str) -> Iterator[tuple[Store, Record]]:
+    if was_removed(folder):
+        raise ToolError(f"The worktree {folder} was removed, and has nothing more to integrate.")
     if not _record_file(folder).exists() or not os.path.isdir(folder):
         raise ToolError(f"{folder} is not one of orq's worktrees, or it was removed.")
     store = Store(Path(folder).parents[1])

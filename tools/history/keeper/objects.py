@@ -46,6 +46,12 @@ def secret_ids(store: Path) -> set[str]:
     return {path.parent.name + path.name for path in (store / SECRET).glob("??/*")}
 
 
+def packed_ids(index: Path) -> list[bytes]:
+    data, start = index.read_bytes(), len(_INDEX_HEADER) + 256 * 4
+    count = int.from_bytes(data[start - 4 : start]) if data.startswith(_INDEX_HEADER) else 0
+    return [data[n : n + 20] for n in range(start, start + 20 * count, 20)]
+
+
 def borrow(store: Path, source: str, name: str, room: int) -> int | None:
     """Keeps one of a repository's object files. Gives the bytes that this took, or None."""
     target = f"{store}/{BORROWED}/{name}"
@@ -173,10 +179,7 @@ class Objects:
 
     def _read_indexes(self) -> None:
         for path in set(self.store.glob("objects/pack/*.idx")) - self._indexes:
-            data, start = path.read_bytes(), len(_INDEX_HEADER) + 256 * 4
-            if data.startswith(_INDEX_HEADER):
-                count = int.from_bytes(data[start - 4 : start])
-                self._packed.update(data[n : n + 20] for n in range(start, start + 20 * count, 20))
+            self._packed.update(packed_ids(path))
             self._indexes.add(path)
 
 

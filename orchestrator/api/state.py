@@ -1,0 +1,30 @@
+"""The routes that look after the state folder."""
+
+from orchestrator.api.http import Handlers
+from orchestrator.engine.engine import Engine
+from orchestrator.history import moves
+from orchestrator.history.collect import collect
+from orchestrator.history.undoing import store_turn
+from orchestrator.intake import lookup, send
+from projections.wire import routes
+from projections.wire.history import Collect, Collected, Relocate, Relocated
+from tools.git.run import off_loop
+
+handlers = Handlers()
+
+
+@handlers.serve(routes.COLLECT, flush=False)
+async def collect_garbage(engine: Engine, order: Collect) -> Collected:
+    """It writes no event, so it also works while a full disk holds up the log."""
+    async with store_turn:
+        if not engine.log.problem:
+            await engine.log.flushed()
+        ahead = {id for id, session in engine.loaded.items() if session.busy or engine.log.problem}
+        return await off_loop(collect, engine.home, engine.reader, order, ahead)
+
+
+@handlers.serve(routes.RELOCATE)
+async def relocate(engine: Engine, order: Relocate) -> Relocated:
+    here, _ = await lookup.locate(engine, order.folder)
+    await send.sender_in(engine, here.path, order.env, order.settings)  # refuses a home folder
+    return await moves.relocate(engine, here, order.old)

@@ -1,0 +1,129 @@
+"""`orq gc`, and the store's limit: freeing room, and never what only a yes may take."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from events.home.files import bytes_under, remove_tree
+from events.home.paths import Home
+from events.kinds import FilesChanged
+from events.log.reader import Reader
+from orchestrator.history.past import Past
+from orchestrator.history.versions import Ledger, verdict
+from projections.state.session import Agent
+from projections.wire.history import KEPT_REQUESTS, Collect, Collected, Freeable
+from tools.history import link, prune, worktree
+from tools.history.store import Store
+from tools.upkeep import leftovers
+
+MAX_ORPHANED_BYTES = 64 << 20
+# To get under the limit: how many requests of each project stay whole, and whether small files do.
+STAGES = ((KEPT_REQUESTS, True), (KEPT_REQUESTS, False), (1, False))
+
+
+@dataclass
+class Survey:
+    ledger: Ledger = field(default_factory=Ledger)
+    found: list[Freeable] = field(default_factory=list)
+
+
+def collect(home: Home, reader: Reader, order: Collect, ahead: set[str]) -> Collected:
+    """Blocking. The sessions `ahead` may have done more than the log says."""
+    store, before = Store(home.folder), bytes_under(home.folder)
+    [(seq,)] = reader.query("SELECT coalesce(max(seq), 0) FROM events")
+    if order.dry_run:
+        survey = _survey(home, reader, order.seen or seq, ahead)
+        return Collected([*survey.found, *_versions(store, survey, order)], before, before, seq)
+    with link.paused(home.folder):
+        survey = _survey(home, reader, order.seen or seq, ahead)
+        versions = list(_versions(store, survey, order))
+        taken = [item for item in survey.found if order.all or not item.precious]
+        for item in taken:
+            if item.kind == "worktree":
+                worktree.remove(item.name)
+            else:
+                remove_tree(Path(item.name))
+        if any(item.kind == "worktree" for item in taken):
+            worktree.tidy_repositories(home.folder, expire="1.hour.ago")
+        judged = verdict(store, survey.ledger, requests=order.keep, small=not order.all)
+        keep = judged.keep
+        if order.all:
+            keep = {id: name for id, name in keep.items() if id not in judged.last_copies}
+        prune.sweep(store, keep, give_back=prune.orphaned_bytes(store) > MAX_ORPHANED_BYTES)
+    store.full.unlink(missing_ok=True)
+    taken += (item for item in versions if order.all or not item.precious)
+    return Collected(taken, before, bytes_under(home.folder), seq)
+
+
+def hold_to_limit(home: Home, reader: Reader, limit: int) -> int:
+    """Blocking. Drops old versions until the store fits, and returns its size."""
+    store = Store(home.folder)
+    with link.paused(home.folder):
+        ledger = Ledger()
+        for past in _pasts(home, reader):
+            ledger.add(past, busy=past.session.busy)
+        for requests, small in STAGES:
+            keep = verdict(store, ledger, requests=requests, small=small).keep
+            prune.sweep(store, keep, give_back=prune.orphaned_bytes(store) > MAX_ORPHANED_BYTES)
+            if (size := store.size()) <= limit:
+                break
+    return size
+
+
+def _pasts(home: Home, reader: Reader) -> Iterator[Past]:
+    return (Past(reader, str(home.folder), id) for id in reader.sessions())
+
+
+def _survey(home: Home, reader: Reader, seen: int, ahead: set[str]) -> Survey:
+    """A session that went on after the event `seen` is left alone: the user was not told of it."""
+    survey, resting = Survey(), set()
+    for past in _pasts(home, reader):
+        session = past.session
+        busy = session.busy or bool(session.damaged) or session.id in ahead
+        busy = busy or past.events[-1].seq > seen
+        survey.ledger.add(past, busy=busy)
+        if not busy and not leftovers.running(home, session.id):
+            resting.add(session.id)
+            survey.found += _worktrees(past)
+    paths = [path for id in sorted(resting) for path in leftovers.temporary(home, id)]
+    for path in (*paths, *leftovers.unused_homes(home), *prune.litter(Store(home.folder))):
+        survey.found.append(Freeable("temporary", str(path), bytes_under(path)))
+    return survey
+
+
+def _worktrees(past: Past) -> Iterator[Freeable]:
+    """Colleagues come before their parents, whose worktrees they integrate into."""
+    needed: set[str] = set()
+    undone = any(isinstance(e, FilesChanged) and e.why == "undo" for e in past.events)
+    for agent in reversed(past.session.agents.values()):
+        folder = agent.profile.folder
+        if not _owns_worktree(agent) or not worktree.exists(folder):
+            continue
+        why = leftovers.work_in(folder)
+        if not why and folder in needed:
+            why = "a colleague's work is to be integrated into it"
+        elif not why and undone:
+            why = "an undo may have taken its work back out"
+        if why:
+            needed.update(other.profile.folder for other in agent.chain)
+        size = bytes_under(Path(folder)) if os.path.isdir(folder) else 0
+        yield Freeable("worktree", folder, size, precious=why, agent=agent.name)
+
+
+def _owns_worktree(agent: Agent) -> bool:
+    return bool(agent.profile.branch) and not agent.subagent_of
+
+
+def _versions(store: Store, survey: Survey, order: Collect) -> Iterator[Freeable]:
+    judged = verdict(store, survey.ledger, requests=order.keep, small=not order.all)
+    own = {id for ids in prune.own_objects(store).values() for id in ids}
+    sizes = store.disk_sizes(own)
+    if old := own - judged.keep.keys():
+        yield Freeable("versions", "", sum(sizes.get(id, 0) for id in old), count=len(old))
+    by_path: dict[str, list[int]] = {}
+    for id in own & judged.last_copies.keys():
+        by_path.setdefault(judged.last_copies[id], []).append(sizes.get(id, 0))
+    for path, copies in sorted(by_path.items()):
+        why = "the last copy of what an agent deleted or overwrote"
+        yield Freeable("versions", path, sum(copies), count=len(copies), precious=why)

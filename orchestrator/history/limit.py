@@ -1,0 +1,73 @@
+"""Keeps the store under `history.limit_mb`. It is measured a while after a request has ended."""
+
+import asyncio
+
+import structlog
+
+from events.errors import Expected
+from events.home.files import remove_tree
+from events.home.paths import Home
+from events.kinds import Event, ResultReturned
+from orchestrator.engine.engine import Engine
+from orchestrator.history.collect import hold_to_limit
+from orchestrator.history.undoing import store_turn
+from orchestrator.settings.files import parsed
+from orchestrator.settings.layers import file_layer, settings_of
+from projections.state.session import Session
+from tools.git.run import off_loop
+from tools.history import prune
+from tools.history.store import Store
+
+QUIET_SECONDS = 3
+REGROWTH = 1.1  # what could not be freed is tried again once the store has grown by this
+logger = structlog.get_logger()
+
+
+def limit_bytes(home: Home) -> int:
+    """One store serves every project, so only the user's own settings count."""
+    user = parsed(str(home.settings), file_layer) or {}
+    return settings_of(user).history.limit_mb * 1_000_000
+
+
+def clear_litter(home: Home) -> None:
+    if (home.folder / "history").exists():
+        for path in prune.litter(Store(home.folder)):
+            remove_tree(path)
+
+
+class Limit:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._waiting = False
+        self._stuck_at = 0  # the size that the last try could not get below
+
+    def hear(self, session: Session, events: list[Event]) -> None:
+        if not self._waiting and any(isinstance(event, ResultReturned) for event in events):
+            self._waiting = True
+            self._engine.spawn(self._later())
+
+    async def _later(self) -> None:
+        await asyncio.sleep(QUIET_SECONDS)
+        try:
+            async with store_turn:
+                await off_loop(self._hold)
+        except Expected as error:  # as while a command runs; its request's end brings another try
+            logger.info("store_not_trimmed", why=str(error))
+        finally:
+            self._waiting = False
+
+    def _hold(self) -> None:
+        home = self._engine.home
+        if not (home.folder / "history").exists():
+            return
+        clear_litter(home)
+        store, limit = Store(home.folder), limit_bytes(home)
+        size = store.size()
+        if size > max(limit, self._stuck_at * REGROWTH):
+            size = hold_to_limit(home, self._engine.reader, limit)
+            self._stuck_at = size
+        if size > limit:
+            store.full.touch()
+        else:
+            self._stuck_at = 0
+            store.full.unlink(missing_ok=True)

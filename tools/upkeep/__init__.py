@@ -1,0 +1,1 @@
+"""Looking after the state folder: what sessions leave behind, and backups."""

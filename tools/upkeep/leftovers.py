@@ -1,0 +1,82 @@
+"""What a session leaves in the state folder besides its events and its files' versions."""
+
+import os
+import time
+from pathlib import Path
+
+from events.home.files import remove_tree
+from events.home.paths import Home
+from tools.history import worktree
+from tools.history.keeper.remade import is_remade
+from tools.jobs.job import Job, jobs_in
+from tools.tool import ToolError
+
+# Whatever belongs to one agent or call is named `SESSION-...`, and lies in one of these.
+PLACES = ("tmp/", "jobs/", "background/", "launcher/refused-")
+UNUSED_HOME_SECONDS = 7 * 86_400
+
+
+def temporary(home: Home, session: str) -> list[Path]:
+    return sorted(path for place in PLACES for path in home.folder.glob(f"{place}{session}-*"))
+
+
+def unused_homes(home: Home) -> list[Path]:
+    """Projects' private home folders, which hold caches. Each command marks its own as used."""
+    since = time.time() - UNUSED_HOME_SECONDS
+    if any(job.running for job in jobs_in(str(home.folder), background=True)):
+        return []
+    return [path for path in home.folder.glob("homes/*") if path.stat().st_mtime < since]
+
+
+def running(home: Home, session: str) -> list[Job]:
+    """Its background commands, which outlive its requests."""
+    jobs = jobs_in(str(home.folder), background=True)
+    return [job for job in jobs if job.folder.name.startswith(f"{session}-") and job.running]
+
+
+def work_in(folder: str) -> str | None:
+    """Why removing a worktree would lose something."""
+    try:
+        if worktree.has_news(folder):
+            return "it has work that was not integrated"
+        if others := [path for path in worktree.uncommitted(folder) if _has_value(folder, path)]:
+            return f"it has files that no integration brings, such as {others[0]}"
+    except ToolError as error:
+        return f"its work cannot be read: {error}"
+    return None
+
+
+def erase(home: Home, session: str) -> None:
+    """No daemon may be running."""
+    for job in running(home, session):
+        job.end("stopped")
+        job.join()
+    undos = home.folder.glob(f"history/tmp/undo-{session}-*")
+    for path in (*temporary(home, session), *undos):
+        remove_tree(path)
+    for own in list(home.folder.glob(f"homes/*/agents/{session}-*")):
+        remove_tree(own)
+        # Its commands may have written anywhere in the project's private home.
+        others = {agent.name.partition("-")[0] for agent in own.parent.glob("*")}
+        if not any(running(home, other) for other in others):
+            remove_tree(own.parents[1])
+    for intent in home.folder.glob("integrations/*"):
+        if f'"{session}"'.encode() in intent.read_bytes():
+            intent.unlink()
+    if home.daemon_log.exists():  # in place, since a service manager may hold it open
+        lines = home.daemon_log.read_bytes().splitlines(keepends=True)
+        home.daemon_log.write_bytes(b"".join(n for n in lines if session.encode() not in n))
+
+
+def _has_value(folder: str, path: str) -> bool:
+    if not path.endswith("/"):
+        return True
+    inside = os.listdir(os.path.join(folder, path))
+    if is_remade(folder, path.removesuffix("/"), set(inside), ""):
+        return False
+    paths = (f"{path}{name}" for name in inside)
+    return any(_has_value(folder, f"{p}/" if _is_folder(folder, p) else p) for p in paths)
+
+
+def _is_folder(folder: str, path: str) -> bool:
+    return Path(folder, path).is_dir() and not Path(folder, path).is_symlink()
