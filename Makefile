@@ -20,6 +20,7 @@ lint: .venv/.all node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	node_modules/.bin/biome check --error-on-warnings
+	$(BIN)/python tests/support/typescript.py
 	node_modules/.bin/tsc
 
 soak: .venv/.all

@@ -23,10 +23,10 @@ SECONDS_BETWEEN_PIECES = 0.05
 DRAG_SECONDS = 4
 SESSION_EVENTS = 100_000
 
-# The time of the first frame after each request's text is in the terminal.
+# The time of the first frame after each request's text is on the page.
 STAMP = """() => {
     window.shown = {};
-    const rows = document.querySelector(".xterm-rows");
+    const rows = document.querySelector(".conversation");
     new MutationObserver(() => {
         for (const [text] of rows.textContent.matchAll(/ping-\\d+/g))
             requestAnimationFrame(() => (shown[text] ??= Date.now()));
@@ -50,7 +50,7 @@ def latency(orq, browser):
     orq.model.on("", "pong")
     sent = orq.send("hello", "Ana")
     canvas = Canvas(browser, serve(orq)[1]).open()
-    expect(canvas.terminal("Ana")).to_contain_text("pong")
+    expect(canvas.conversation("Ana")).to_contain_text("pong")
     canvas.page.evaluate(STAMP)
     for number in range(SAMPLES):
         orq.send(f"ping-{number}", "Ana")
@@ -97,15 +97,15 @@ def dragging(orq, browser):
         orq.submit("write", f"Writer-{number}", new=True)
     until(lambda: orq.model.in_flight == STREAMING_AGENTS)
     expect(canvas.agents).to_have_count(STREAMING_AGENTS)
-    for zoom in (0, 0.5, 1):  # everything; the most terminals that are ever drawn; actual size
+    for zoom in (0, 0.5, 1):  # everything; the most conversations that are ever drawn; actual size
         if zoom:
             canvas.page.evaluate(LOOK, {"x": 100, "y": 20, "zoom": zoom})
         time.sleep(3)
-        terminals = canvas.page.locator("#board:not(.far) .xterm").count()
+        conversations = canvas.page.locator("#board:not(.far) .request").count()
         panel, whole = frame_rate(canvas, "left"), frame_rate(canvas, "middle")
         print(
             f"{orq.model.in_flight} agents streaming, zoom "
-            f"{canvas.button('Actual size').inner_text()}, {terminals} terminals open: "
+            f"{canvas.button('Actual size').inner_text()}, {conversations} conversations open: "
             f"dragging a panel {panel}, the canvas {whole}; target 50"
         )
 
@@ -141,7 +141,7 @@ def opening(orq, browser):
         page, whole = time.monotonic() - served, time.monotonic() - began
         print(
             f"{events} events, daemon {daemon}: {whole:.2f} s from `orq canvas` to full "
-            f"terminals, {page:.2f} s of it in the page (target 2)"
+            f"conversations, {page:.2f} s of it in the page (target 2)"
         )
         canvas.context.close()
 

@@ -23,18 +23,25 @@ def canvas(open_browser: bool, port: int) -> None:
 
     The address carries a secret: whoever has it can run commands as you.
     """
-    xterm = xterm_folder()
+    folders = libraries()
     import asyncio
 
     from canvas.server.app import serve
 
-    asyncio.run(serve(project_of(options.folder), xterm, port, open_browser))
+    asyncio.run(serve(project_of(options.folder), folders, port, open_browser))
 
 
-def xterm_folder() -> Path:
-    """xterm.js, as NiceGUI ships it. NiceGUI itself is never imported."""
-    package = find_spec("nicegui")
+def libraries() -> dict[str, Path]:
+    """The folders of the shell's scripts, by their address. These packages are never imported."""
+    return {
+        "xterm": _folder_of("trame_xterm") / "module/serve",
+        "vue": _folder_of("trame_client") / "module/vue3-www",
+    }
+
+
+def _folder_of(name: str) -> Path:
+    package = find_spec(name)
     if not (package and package.origin):
         how = "In orq's source folder, run `pipx install --force '.[canvas]'`."
         raise Failure(f"The canvas needs orq's `canvas` extra. {how}", USAGE)
-    return Path(package.origin).parent / "elements/xterm/dist"
+    return Path(package.origin).parent

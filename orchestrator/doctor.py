@@ -43,7 +43,7 @@ APPARMOR_CURE = """AppArmor keeps bubblewrap from making namespaces. To allow it
   sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
   sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"""
 EXTRAS = {
-    "canvas": "nicegui",
+    "canvas": "trame_xterm",
     "mcp": "mcp",
     "acp": "acp",
     "openai": "openai",

@@ -6,10 +6,10 @@ matches nobody is never passed to somebody else unasked.
 
 import re
 import unicodedata
-from functools import partial
 
 from canvas.orders import words
-from canvas.orders.kinds import Act, Order, Reason, Talk, Task, Unclear, Which, ask
+from canvas.orders.controls import control
+from canvas.orders.kinds import Act, Order, Reading, Reason, Talk, Task, Unclear, Which, ask
 from canvas.orders.names import match, named_in
 from canvas.orders.team import MAX_NAME_WORDS, Name, Team, content, is_answer
 from canvas.orders.words import Said
@@ -19,6 +19,7 @@ __all__ = ["Act", "Order", "Reason", "Talk", "Task", "Unclear", "Which", "interp
 
 MAX_ORDER_CHARS = 20_000
 MAX_FILLERS = 4
+MIN_TASK_WORDS = 5  # fewer, with no verb that is known, may be any exclamation
 
 
 def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = False) -> Order:
@@ -28,9 +29,46 @@ def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = F
     said = Said.of(unicodedata.normalize("NFC", text).strip())
     if not re.search(r"\w", said.folded):
         return Unclear("empty")
+    reader = _Reader(agents, project, spoken, said)
+    about_orq = control(said, reader)
+    if about_orq and about_orq.sure:
+        return about_orq.acts[0]
     if is_answer(said):
         return Unclear("answer")
-    return _Reader(agents, project, spoken, said).read()
+    order = reader.read()
+    if not about_orq:
+        return order
+    if isinstance(order, Task) and order.agent and not _opens_with_control(order.text, reader):
+        return order  # "Ana, make the job stop on errors"
+    return ask("", [*about_orq.acts, order])
+
+
+def _opens_with_control(task: str, team: Team) -> bool:
+    clauses = re.split(r"[,;.!]\s", task, maxsplit=MAX_FILLERS)
+    openings = (" ".join(clause.split()[: MAX_NAME_WORDS - 1]) for clause in clauses)
+    return any(control(Said.of(opening), team) for opening in openings)
+
+
+def readings(text: str, agents: list[AgentView], project: str, spoken: bool = False) -> Reading:
+    """The order, and all else that the user may pick in its place."""
+    order = interpret(text, agents, project, spoken)
+    if isinstance(order, Unclear) and order.reason in ("empty", "too_long", "answer"):
+        return Reading(order, [])
+    team = Team(agents, project, spoken)
+    named = named_in(text, team.here)
+    words_alone = order.text if isinstance(order, Task) else text.strip()
+    others: list[Task | Act] = [
+        *(Task(name, words_alone) for name in dict.fromkeys([*named, *team.present])),
+        Task("", words_alone),
+        Task("", words_alone, new=True),
+        *(Act("cancel", (name,)) for name in named if name in team.present),
+        Act("cancel"),
+        Act("progress"),
+        *(Act("dismiss" if name in team.present else "recall", (name,)) for name in named),
+        *(Act("undo", (name,)) for name in named),
+    ]
+    offered = order.options if isinstance(order, Which) else [order]
+    return Reading(order, [other for other in others if other not in offered])
 
 
 class _Reader(Team):
@@ -48,7 +86,15 @@ class _Reader(Team):
                 said = said.skip(words.FILLER).skip(words.PAUSE)
         if self.whole.text.startswith("¿") and "¿" not in said.text and said.text.endswith("?"):
             said = said[:-1]  # it closes the "¿puedes" that was skipped
-        forms = (self.new, self.line, self.recall, self.halt, self.anyone, self.told, self.called)
+        forms = (
+            self.new,
+            self.new_unnamed,
+            self.line,
+            self.recall,
+            self.anyone,
+            self.told,
+            self.called,
+        )
         for form in forms:
             if order := form(said):
                 return order
@@ -65,6 +111,18 @@ class _Reader(Team):
         if not (name.rest.after(words.PAUSE) or name.rest.after(words.THAT) or not text):
             return ask(name.heard, [Task(name.heard, text, new=True), self.for_anyone])
         return Task(name.heard, text, new=True) if re.search(r"\w", text) else Unclear("no_task")
+
+    def new_unnamed(self, said: Said) -> Order | None:
+        """Create a new agent to…"""
+        if not (rest := said.after(words.NEW_UNNAMED)):
+            return None
+        if rest.after(words.END):
+            return Unclear("no_task")
+        task = Task("", content(rest.skip(words.PURPOSE)).text, new=True)
+        joins = (words.PURPOSE, words.THAT, words.PAUSE)
+        if any(rest.after(join) for join in joins) and task.text:
+            return task
+        return ask("", [Task("", self.whole.text, new=True), self.for_anyone])  # "add agent logs"
 
     def line(self, said: Said) -> Order | None:
         """Open a line between Ana and Luis about…"""
@@ -90,17 +148,9 @@ class _Reader(Team):
             return None  # "get started"
         after = after.skip(words.BACK)
         if after.after(words.END):
-            return self.resolve(name, partial(Act, "recall"))
+            return self.resolve(name, lambda agent: Act("recall", (agent,)))
         if after.after(words.THAT) and (name.match.same or name.heard.istitle()):
             return self.address(name._replace(rest=after), self.for_anyone)
-        return None
-
-    def halt(self, said: Said) -> Order | None:
-        """Stop Ana; despide a Bruno"""
-        for verb, wording in words.HALT.items():
-            name = (rest := said.after(wording)) and self.name(rest, self.here)
-            if name and name.match.names and name.rest.after(words.END):
-                return self.resolve(name, partial(Act, verb), self.for_anyone)
         return None
 
     def anyone(self, said: Said) -> Order | None:
@@ -162,10 +212,22 @@ class _Reader(Team):
             return ask(name.heard, [*self.whole_for(name.match.names), self.for_anyone])
         if (named := named_in(said.text, self.here)) or said.after(words.HAND):
             return ask(", ".join(named), [*self.whole_for(named), self.for_anyone])
+        if words.ABOUT_ORQ.search(said.folded.partition("\n")[0]):
+            new = Task("", self.whole.text, new=True)
+            return ask("", [Act("cancel"), Act("progress"), new, self.for_anyone])
+        opening = said.text.split()[: MAX_NAME_WORDS + 1]
+        is_short = len(said.text.split()) < MIN_TASK_WORDS
+        if is_short and said.text.endswith("?"):
+            return ask("", [Act("progress"), self.for_anyone])
         if said.after(words.TASK_START):
             return self.for_anyone
-        opening = said.text.split()[: MAX_NAME_WORDS + 1]
+        if (name := self.name(said, self.here)) and name.match.names and len(name.heard) > 2:
+            return ask(name.heard, [self.address(name), self.for_anyone])  # "carl take the bug"
         called = any(word.istitle() and word.endswith((",", ":")) for word in opening)
+        if not called and words.VERB_AND_OBJECT.match(said.folded):
+            return self.for_anyone
+        if is_short and not called:
+            return ask("", [Act("cancel"), Act("progress"), self.for_anyone])
         if not (called or self.spoken):
             return self.for_anyone
         found = [match(word, self.here, self.spoken) for word in opening if len(word) > 2]

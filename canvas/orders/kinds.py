@@ -15,7 +15,7 @@ Reason = Literal[
     "other_project",  # the agent addressed works in another project
     "same_project",  # a line joins two projects
 ]
-Verb = Literal["recall", "cancel", "dismiss"]
+Verb = Literal["recall", "cancel", "dismiss", "undo", "progress"]
 
 
 class Task(Struct, frozen=True, tag=True):
@@ -26,7 +26,7 @@ class Task(Struct, frozen=True, tag=True):
 
 class Act(Struct, frozen=True, tag=True):
     verb: Verb
-    agent: str
+    agents: tuple[str, ...] = ()  # none: every agent of the project
 
 
 class Talk(Struct, frozen=True, tag=True):
@@ -45,6 +45,11 @@ class Unclear(Struct, frozen=True, tag=True):
 
 
 Order = Task | Act | Talk | Which | Unclear
+
+
+class Reading(Struct):
+    order: Order
+    others: list[Task | Act]  # what else it may mean, which the user can always pick
 
 
 def ask(heard: str, orders: list[Order]) -> Order:

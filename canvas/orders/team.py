@@ -11,6 +11,9 @@ from canvas.orders.words import Said
 from projections.wire.api import AgentView
 
 MAX_NAME_WORDS = 3
+MAX_LATEST = 3
+MAX_CURT_WORDS = 2
+BUSY = ("working", "waiting", "asking", "retrying")
 
 
 class Name(NamedTuple):
@@ -27,6 +30,14 @@ class Team:
         self.project, self.spoken = project, spoken
         self.here = [agent.name for agent in self.agents if agent.path == project]
         self.everyone = [agent.name for agent in self.agents]
+        present = [a for a in self.agents if a.path == project and a.state != "dismissed"]
+        self.present = [agent.name for agent in present]
+        self.busy = [agent.name for agent in present if agent.state in BUSY]
+        present.sort(key=lambda agent: -(agent.updated_at or 0))
+        self.latest = [agent.name for agent in present[:MAX_LATEST]]
+
+    def knows(self, word: str) -> bool:
+        return match(word, self.here, self.spoken).same
 
     def name(self, said: Said, names: list[str]) -> Name | None:
         """The name that `said` begins with: the longest known one, or else its first word."""
@@ -100,12 +111,16 @@ class Team:
 
     def command(self, agent: str, rest: Said) -> Order:
         said = content(rest)
-        for verb, wording in words.TOLD_TO.items():
-            if (after := said.after(wording)) and after.after(words.END):
-                return Act(verb, agent)
+        if (after := said.after(words.COME_BACK)) and after.after(words.END):
+            return Act("recall", (agent,))
         other = said.skip(words.FILLER).after(words.TALK_TO)
         talk = other and self.talk(agent, other)
-        return talk if talk and talk != Unclear("same_project") else self.task(agent, said)
+        if not other or not talk or talk == Unclear("same_project"):
+            return self.task(agent, said)
+        about_a_line = self.is_known(other) or words.PROJECT.search(other.folded)
+        if isinstance(talk, Unclear) and not about_a_line:
+            return self.task(agent, said)  # "talk to Stripe about it"
+        return ask("", [talk, Task(agent, said.text)]) if isinstance(talk, Which) else talk
 
     def task(self, agent: str, said: Said) -> Order:
         if said.after(words.END):
@@ -113,8 +128,14 @@ class Team:
         if self.spoken and is_answer(said):
             return Unclear("answer")
         # It may be two orders, as in "tell Ana to lint and Bruno to test".
-        if others := [name for name in named_in(said.text, self.here) if name != agent]:
-            return ask(others[0], [Task(agent, said.text)])
+        joined = " , ".join(words.NEXT_CLAUSE.findall(said.folded)) if agent else said.text
+        if others := [name for name in named_in(joined, self.here) if name != agent]:
+            return ask(others[0], [Task(name, said.text) for name in [agent, *others]])
+        is_curt = len(said.text.split()) <= MAX_CURT_WORDS and not said.after(words.TASK_START)
+        if (
+            is_curt and agent in self.busy and not said.text.lower().startswith(("qué", "¿"))
+        ):  # "Ana, chill"
+            return ask(agent, [Act("cancel", (agent,)), Task(agent, said.text)])
         return Task(agent, said.text)
 
     def talk(self, agent: str, said: Said) -> Order | None:

@@ -118,9 +118,16 @@ ANYONE = _words(
     "|(?:un|algun|cualquier) agente(?: libre| disponible)?"
 )
 NEW = _words(
-    "(?:(?:crea|crear|abre|lanza|create|open|start|spawn) )?(?:(?:un|an?) )?(?:(?:nuevo|new) )?"
+    "(?:(?:crea|crear|abre|lanza|create|open|start|spawn|launch|add|hire|make|spin up) )?"
+    "(?:(?:un|an?) )?(?:(?:nuevo|new) )?"
     "agente?(?: nuevo)? (?:llamad[oa]|que se llame|called|named)|new agent|nuevo agente"
 )
+NEW_UNNAMED = _words(
+    "(?:(?:create|open|start|spawn|launch|add|hire|make|get|spin up|i need|i want|crea|crear|creame"
+    "|abre|lanza|anade|contrata|necesito|quiero) (?:me )?(?:(?:un|an?) )?(?:(?:nuevo|new|fresh|otro"
+    "|another) )?|(?:(?:un|an?) )?(?:nuevo|new|otro|another) )agente?(?: nuevo| mas)?"
+)
+PURPOSE = _words("and (?:have|tell|ask) (?:it|him|her)(?: to)?|who|for|para(?! que)|and|y")
 RECALL = _words(
     "(?:(?:trae|traer|traeme|llama|llamar)(?: de (?:vuelta|nuevo))?|recupera|recuperar|despierta"
     "|vuelve a (?:llamar|traer)|(?:quiero|necesito)(?= a )|haz volver"
@@ -129,14 +136,85 @@ RECALL = _words(
 )
 BRING = _words("bring|recall|trae|llama a|recupera a")
 BACK = _words("back(?: here| in)?|again|up|de (?:vuelta|nuevo)|otra vez")
-HALT: dict[Verb, re.Pattern[str]] = {
-    "cancel": _words("stop|cancel|interrupt|(?:para|deten|frena|cancela|interrumpe) al?"),
-    "dismiss": _words("dismiss|(?:despide|despedi|despedir)(?: al?)?"),
+COME_BACK = _words("(?:come )?back(?: here| in)?|vuelv[ae]|regres[ae]")
+
+
+def _anywhere(pattern: str, whole: str) -> re.Pattern[str]:
+    """`whole` has the words that tasks use too."""
+    either = f"(?:{pattern})|(?P<whole>{whole})".replace(" ", r"\s++")
+    return re.compile(rf"(?<![\w'’`./-])(?:{either})(?![\w'’`(-]|[./]\w)")
+
+
+CONTROLS: dict[Verb, re.Pattern[str]] = {
+    "cancel": _anywhere(
+        "sto+p+|halt|cancel|abort|interrupt|pause|freeze|cease|enough|stand down|hold (?:on|up|it)"
+        "|(?:knock|cut|call) (?:it|that) (?:off|out)|call off|pull the plug|hands off"
+        "|never mind|nevermind"
+        "|par(?:a|en?|ad|ar|ate|ense|a(?:lo|la|los|las|le))|det(?:en|ene|ener|ened|enga|engan)"
+        "(?:te|se|lo|la|los)?|(?:cancel|abort|fren|paus)(?:a|ar|e|en|ad)(?:lo|la)?"
+        "|interrump(?:e|ir|an?)|basta|quiet[oa]s?|no siga[sn]?|dej(?:a|e|en|ad) de|ya no",
+        whole="kill|quit|wait|hold|drop|whoa|end|terminate|shut|break|forget|alto|esper(?:a|en?|ad)"
+        "|dej(?:a|e|en|ad)(?:lo)?|cort(?:a|en?)(?:lo|la)?|mata|suficiente|olvidalo",
+    ),
+    "dismiss": _anywhere(
+        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?",
+        whole="fired?|get rid of|remove|delete|close|retire|let go|(?:can )?(?:go|leave)(?: home)?"
+        "|echa|quita|elimina|cierra|retira(?:te)?|vete|se vaya|irse|irte",
+    ),
+    "undo": _anywhere(
+        "undo|revert|roll back|rollback|roll (?:it|that) back|take (?:it|that) back"
+        "|desha(?:z|cer|ce|ga)(?:lo)?|revi?ert(?:e|ir|a)(?:lo)?|(?:marcha|vuelve) atras",
+        whole="take back",
+    ),
+    "progress": _anywhere(
+        "how(?:['’]s| is| are) (?:it|things|we|everyone|everything)(?: going| doing)?"
+        "|como va(?:mos|n|is)?|que tal va(?:mos|n)?|que estan? haciendo|where are we",
+        whole="(?:how|what|who)(?:['’]s| is| are)"
+        "(?=(?: [\\w-]++){0,2}? (?:going|doing|up to|working))"
+        "|(?:what(?:['’]s| is) the |any )?(?:status|progress|updates?\\?|news)"
+        "(?: report| update)?"
+        "|(?:is|are|has) (?=[\\w-]++ (?:done|finished))|done(?= yet|\\?)|finished(?= yet|\\?)"
+        "|who(?:['’]s| is) (?:working|busy|free|idle)|estado|progreso|novedades|que hacen?"
+        "|(?:ha )?termina?d?o(?=[^?]{0,30}\\?)|quien esta (?:libre|trabajando)"
+        "|en que (?:anda|esta)n?",
+    ),
 }
-TOLD_TO: dict[Verb, re.Pattern[str]] = {
-    "recall": _words("(?:come )?back(?: here| in)?|vuelv[ae]|regres[ae]"),
-    "cancel": _words("stop(?: working)?|par[ae]|detente|se detenga"),
-}
+# Words that add nothing to such an order.
+EMPTY = frozenset(
+    _any(
+        "please pls now right immediately just ok okay hey hi oh no so and also too both to the "
+        "that this it its a an of on for up down off there here thanks thank you your can could "
+        "would will i we want need tell ask make have get is are what whatever you're youre she he "
+        "they doing going working work running task tasks job request current currently "
+        "agent agents yet "
+        "should must at once sec second moment minute guys done finished me give "
+        "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
+        "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
+        "necesito puedes esta estas estan haciendo trabajar trabajo tarea tareas agente agentes "
+        "momento segundo gracias vez tambien"
+    ).split("|")
+)
+EVERYONE = frozenset(
+    _any("all everyone everybody everything every team whole todo todos todas mundo equipo").split(
+        "|"
+    )
+)
+EXCEPT = frozenset(_any("except but menos excepto salvo").split("|"))
+ARTICLES = frozenset(_any("a an the un una el la de del").split("|"))
+FOR = re.compile(r"\s++(?:[\w-]++\s*+:|que\b|\w*[aei]r\b)")  # "para Ana: …", "para que…"
+# An order that has one of these may be about the team, and not about the code.
+ABOUT_ORQ = re.compile(
+    r"(?<![\w./-])(?:agente?s?|everyone|everybody|team|orq|equipo|nobody|nadie|colleague|colega"
+    r"|worker|helper|ayudante|todos(?! l[oa]s))(?![\w/-]|\.\w)"
+)
+# "Bump the version": a word and then an article are a verb and its object.
+VERB_AND_OBJECT = re.compile(
+    r"\w++\s++(?:up\s++|out\s++)?(?:the|an?|all|our|every|some|el|l[oa]s?|una?|un[oa]s)\s++\w"
+)
+NEXT_CLAUSE = re.compile(
+    r"(?:[,;.]|\b(?:and|but|or|then|while|y|e|o|pero|mientras)\b)\s++"
+    r"(?=(?:(?:a|que|tell|ask|have|dile)\s++){0,2}([\w-]++(?:\s++\w++)?))"
+)
 
 LINE = _words(
     "(?:open|start) a (?:line|conversation) between"

@@ -1,8 +1,9 @@
 // The page: it shows what the canvas process tells it, and keeps no state of the agents but that.
 
-import { agents, approach, restore, showEverything, showPanels, tidy } from "./panels/board.js";
+import { restore, reveal, showEverything, showPanels, tidy } from "./panels/board.js";
+import { team } from "./panels/team.js";
 import { camera, view, zoomBy } from "./layout/camera.js";
-import { $, button, fill, h, hueOf, icon, iconButton, named, setText } from "./base/dom.js";
+import { $, button, fill, h, giveHues, icon, iconButton, named, setText } from "./base/dom.js";
 import { ZOOM_STEP } from "./controls/keys.js";
 import { showQuestions } from "./controls/questions.js";
 import { address, connect, on } from "./base/server.js";
@@ -13,14 +14,15 @@ import { showGlance, showProject } from "./controls/top.js";
 import { language, t } from "./base/words.js";
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-let team = new Map();
 let wanted = new URLSearchParams(location.search).get("agent");
 let daemonWasDown = false;
 
 function showTheme() {
   const { theme = "system" } = settings;
-  document.documentElement.dataset.theme =
-    theme === "system" ? (prefersDark.matches ? "dark" : "light") : theme;
+  const system = prefersDark.matches ? "dark" : "light";
+  const shown = theme === "system" ? system : theme;
+  if (shown === document.documentElement.dataset.theme) return;
+  document.documentElement.dataset.theme = shown;
   restyleTerminals();
 }
 
@@ -30,15 +32,17 @@ on("project", ({ layout, ...project }) => {
   showProject(project);
   restore(layout);
 });
-on("team", ({ names, changed, questions, subagents }) => {
-  for (const agent of changed) team.set(agent.name, agent);
-  team = new Map(names.map((name) => [name, team.get(name)]));
-  names.forEach(hueOf);
+on("team", ({ names, changed, folded, questions, questions_elsewhere, subagents }) => {
+  const latest = new Map([...team, ...changed.map((a) => /** @type {const} */ ([a.name, a]))]);
+  const grew = names.length !== team.size;
+  team.clear();
+  for (const name of names) team.set(name, latest.get(name));
+  if (grew) giveHues([...team.values()]);
   showQuestions(questions);
-  showPanels(team, subagents);
-  showGlance(team, questions);
-  if (agents.has(wanted)) {
-    approach(agents.get(wanted));
+  showPanels(folded, subagents);
+  showGlance(questions, questions_elsewhere);
+  if (team.has(wanted)) {
+    reveal(wanted);
     history.replaceState(null, "", address("/"));
     wanted = null;
   }

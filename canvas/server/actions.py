@@ -12,28 +12,32 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from canvas.orders.interpreter import interpret
-from canvas.server import remembered
+from canvas.orders.interpreter import readings
+from canvas.server import messages, remembered, stopping
 from canvas.server.project import SETTINGS, Project
 from canvas.server.speech import Speech
+from canvas.server.stopping import RESTING
+from canvas.server.transcript import CallDetail, detail_of
 from cli.client.threads import abandonable
 from cli.errors import Failure
-from events.values import Answer
 from projections.wire import api as wire
-
-RESTING = ("idle", "dismissed", "damaged")
+from projections.wire import history, routes
 
 
 class Asked(Struct, forbid_unknown_fields=True):
     """The fields of every action. Each reads those that it needs."""
 
     agent: str = ""
+    agents: list[str] = []
+    request: int = 0
+    events: list[int] = []
+    ended: stopping.Ended | None = None
     text: str = ""
     new: bool = False
     other: str = ""
     topic: str = ""
     id: str = ""
-    answer: Answer | None = None
+    answer: str = ""
     why: str = ""
     spoken: bool = False
     session: str = ""
@@ -49,7 +53,24 @@ def send(project: Project, asked: Asked) -> wire.Accepted:
 
 
 def act(verb: str, project: Project, asked: Asked) -> str:
-    return project.client.act(verb, asked.agent)
+    return project.client.act(verb, asked.agent, asked.request)
+
+
+def take_back(project: Project, asked: Asked) -> None:
+    stopping.take_back(project.client, asked.ended or stopping.Ended())
+
+
+def undo(project: Project, asked: Asked) -> history.Undone:
+    caller = project.client.caller()
+    return project.client.ask(routes.UNDO, history.Undo(agent=asked.agent, **caller))
+
+
+async def open_call(project: Project, asked: Asked) -> CallDetail:
+    agent = project.agents.get(asked.agent)
+    if not agent:
+        raise Failure(f"There is no agent {asked.agent} here.")
+    events = [event for seq in asked.events for event in await project.past(agent, 1, seq + 1)]
+    return detail_of(asked.id, events)
 
 
 def talk(project: Project, asked: Asked) -> wire.Accepted:
@@ -60,12 +81,12 @@ def talk(project: Project, asked: Asked) -> wire.Accepted:
 
 def answer(project: Project, asked: Asked) -> str:
     if not asked.answer:
-        raise Failure("An answer is yes, no or always.")
+        raise Failure("An answer is yes, no or always, or text for an agent's own question.")
     return project.client.answer(asked.id, asked.answer, asked.why)
 
 
 def read_order(project: Project, asked: Asked) -> object:
-    return interpret(asked.text, project.client.agents(all=True), project.path, asked.spoken)
+    return readings(asked.text, project.client.agents(all=True), project.path, asked.spoken)
 
 
 def locate(project: Project, asked: Asked) -> str:
@@ -114,7 +135,13 @@ def _threaded(action: Callable[[Project, Asked], object]) -> Action:
 
 ACTIONS: dict[str, Action] = {
     "send": _threaded(send),
-    **{verb: _threaded(partial(act, verb)) for verb in ("cancel", "dismiss", "recall", "clear")},
+    **{verb: _threaded(partial(act, verb)) for verb in ("cancel", "clear")},
+    "stop": _threaded(lambda project, asked: stopping.stop(project.client, asked.agents)),
+    "dismiss": _threaded(lambda project, asked: stopping.dismiss(project.client, asked.agents)),
+    "recall": _threaded(lambda project, asked: stopping.recall(project.client, asked.agent)),
+    "take_back": _threaded(take_back),
+    "undo": _threaded(undo),
+    "call": open_call,
     "talk": _threaded(talk),
     "answer": _threaded(answer),
     "order": _threaded(read_order),
@@ -133,7 +160,7 @@ async def transcribe(project: Project, audio: bytes, language: str) -> str:
 
     def progress(done: float) -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(project.tell, "download", done)
+            loop.call_soon_threadsafe(project.tell, messages.Download(done))
 
     def work() -> str:
         speech.load(progress)

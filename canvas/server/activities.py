@@ -5,13 +5,20 @@ A finished panel stays until it is closed, or a later request's subagent needs i
 
 from msgspec import Struct
 
-from canvas.server.transcript import Use, shown, use_of
+from canvas.server.markdown import Nodes, clean, render
 from events import kinds as k
 from projections.state.names import is_subagent
 from projections.views.call import Calls
-from projections.views.display import visible
+from projections.views.display import first_line, visible
 
 MAX_PANELS = 3
+
+
+class Use(Struct):
+    """A tool call, in brief."""
+
+    name: str
+    subject: str
 
 
 class Activity(Struct):
@@ -23,7 +30,7 @@ class Activity(Struct):
     calls: dict[str, Use] = {}
     ended: dict[str, str] = {}  # call: `done` or `failed`
     state: str = "working"  # then its result's status
-    answer: str = ""
+    answer: Nodes = []
     unread: list[str] = []
 
 
@@ -74,11 +81,12 @@ def _advance(panel: Activity, event: k.Event) -> None:
     """Events may come twice, or out of order, when a panel catches up."""
     match event:
         case k.RequestReceived():
-            panel.task = shown(event.text)
+            panel.task = clean(event.text)
         case k.ModelTurn(stop="tool_use"):
-            panel.calls |= {call.id: use_of(call) for call in Calls().feed(event)}
+            for call in Calls().feed(event):
+                panel.calls[call.id] = Use(first_line(call.name), first_line(call.subject))
         case k.ToolReturned():
             panel.ended[event.call] = Calls().returned(event).state
         case k.ResultReturned():
-            panel.state, panel.answer = event.status, shown(event.text)
+            panel.state, panel.answer = event.status, render(event.text)
             panel.unread = [visible(path) for path in event.unread]

@@ -1,6 +1,7 @@
 """The canvas's web server: the page's files, its sockets and its actions, on loopback only."""
 
 import asyncio
+import html
 import signal
 import socket
 import sys
@@ -12,9 +13,8 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from msgspec import Struct
 
-from canvas.server import actions, remembered
+from canvas.server import actions, messages
 from canvas.server.guard import HOST, Guard, add_headers
 from canvas.server.project import Project
 from canvas.server.shell import Shell
@@ -32,11 +32,7 @@ PAGE = Path(__file__).parents[1] / "page"
 SHUTDOWN_SECONDS = 0.5
 
 
-class Watch(Struct, tag="watch"):
-    agent: str
-
-
-_decode = msgspec.json.Decoder(Watch | remembered.Layout).decode
+_decode = msgspec.json.Decoder(messages.FromPage).decode
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
@@ -54,7 +50,7 @@ async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 class Server:
-    def __init__(self, first: str, guard: Guard, xterm: Path) -> None:
+    def __init__(self, first: str, guard: Guard, libraries: dict[str, Path]) -> None:
         self.first = first
         self.projects: dict[str, Project] = {}
         self.opening = asyncio.Lock()
@@ -72,7 +68,10 @@ class Server:
                 web.get("/shell", self.shell),
                 web.post("/api/transcribe", self.transcribe),
                 web.post(f"/api/{{action:{'|'.join(actions.ACTIONS)}}}", self.act),
-                web.static(f"/files/{guard.secret}/xterm", xterm),
+                *(
+                    web.static(f"/files/{guard.secret}/{name}", at)
+                    for name, at in libraries.items()
+                ),
                 web.static(f"/files/{guard.secret}", PAGE),
             ]
         )
@@ -95,10 +94,11 @@ class Server:
 
     async def page(self, request: web.Request) -> web.Response:
         try:
-            await self.project(request.query.get("project"))
+            project = await self.project(request.query.get("project"))
         except Failure as failure:
             raise web.HTTPBadRequest(text=str(failure)) from None
-        return web.Response(text=self.html, content_type="text/html")
+        page = self.html.replace('"PROJECT"', f'"{html.escape(project.path)}"')
+        return web.Response(text=page, content_type="text/html")
 
     async def act(self, request: web.Request) -> web.Response:
         project = await self.project(request.query.get("project"))
@@ -116,15 +116,14 @@ class Server:
         await link.prepare(request)
         viewer = Viewer(link)
         project.greet(viewer)
-        tasks = [asyncio.create_task(viewer.deliver())]
+        tasks = [asyncio.create_task(viewer.deliver()), asyncio.create_task(viewer.tell_drafts())]
         try:
             async for message in link:
                 match _decode(message.data):
-                    case Watch(agent):
-                        tasks.append(asyncio.create_task(project.watch(viewer, agent)))
-                    case layout:
-                        with suppress(OSError):  # a full disk must not close the page
-                            await asyncio.to_thread(remembered.save, project.layout_file, layout)
+                    case messages.Watch(agent, events):
+                        tasks.append(asyncio.create_task(project.watch(viewer, agent, events)))
+                    case change:
+                        await project.arrange(change)
         except (ValueError, TypeError):
             await link.close(code=1003)
         finally:
@@ -158,7 +157,7 @@ class Server:
         return shell
 
 
-async def serve(folder: str, xterm: Path, port: int, open_browser: bool) -> None:
+async def serve(folder: str, libraries: dict[str, Path], port: int, open_browser: bool) -> None:
     """Serves until the process is told to end."""
     try:
         listener = socket.create_server((HOST, port))
@@ -166,7 +165,7 @@ async def serve(folder: str, xterm: Path, port: int, open_browser: bool) -> None
         raise Failure(f"Cannot listen on port {port}: {error}. Try another --port.") from None
     await asyncio.to_thread(Client(folder).get, "/status", DaemonStatus)  # starts the daemon
     guard = Guard(listener.getsockname()[1])
-    server = Server(folder, guard, xterm)
+    server = Server(folder, guard, libraries)
     await server.project()
     runner = web.AppRunner(server.app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()

@@ -1,7 +1,7 @@
 """One project's canvas: it follows the daemon, and keeps every open page up to date.
 
-Events feed the terminals and the subagent panels. States and questions are the daemon's own views,
-read again after events, so the canvas decides nothing.
+Events feed the conversations and the subagent panels. States and questions are the daemon's own
+views, read again after events, so the canvas decides nothing.
 """
 
 import asyncio
@@ -11,11 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from canvas.server import remembered
+from canvas.server import messages, remembered
 from canvas.server.activities import Activities
 from canvas.server.viewer import Viewer
 from cli.client.api import Client
@@ -23,10 +22,13 @@ from cli.client.stream import Heard, Logged, Stopped, Stream
 from cli.errors import Failure
 from events.kinds import Event
 from projections.views.display import visible
+from projections.views.recent import fold_away
 from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, Problem, QuestionView
+from projections.wire.queries import LatestEventsQuery
 
 PAST_EVENTS = 400
+EVENTS_PER_READ = 5000
 MIN_REST_SECONDS = 0.03
 REST_PER_SECOND_READ = 4  # so that reading views takes a fifth of the daemon's time at most
 RETRY_SECONDS = 1.0
@@ -47,10 +49,12 @@ class Project:
         self.viewers: set[Viewer] = set()
         self.agents: dict[str, AgentView] = {}
         self.questions: list[QuestionView] = []
+        self.questions_elsewhere = 0
         self.activities = Activities()
         self.settings: dict[str, Any] = {}
         self.sources: dict[str, str] = {}  # where each setting comes from
-        self.daemon: dict[str, Any] = {"up": True, "problem": ""}
+        self.daemon = messages.Daemon()
+        self.arranging = asyncio.Lock()
         self.stale = asyncio.Event()
         self.reading_settings = asyncio.Lock()
 
@@ -75,29 +79,56 @@ class Project:
             task.cancel()
         await asyncio.gather(*(viewer.socket.close() for viewer in self.viewers))
 
-    def tell(self, kind: str, detail: object) -> None:
+    def tell(self, message: messages.ToPage) -> None:
         for viewer in self.viewers:
-            viewer.tell(kind, detail)
+            viewer.tell(message)
 
     def greet(self, viewer: Viewer) -> None:
         self.viewers.add(viewer)
         layout = remembered.load(self.layout_file, remembered.Layout)
-        viewer.tell("project", {"name": Path(self.path).name, "path": self.path, "layout": layout})
-        viewer.tell("settings", self.settings)
-        viewer.tell("daemon", self.daemon)
-        viewer.tell("team", self._team(list(self.agents.values())))
+        viewer.tell(messages.Project(Path(self.path).name, self.path, layout))
+        viewer.tell(messages.Settings(self.settings))
+        viewer.tell(self.daemon)
+        viewer.tell(self._team(list(self.agents.values())))
 
-    async def watch(self, viewer: Viewer, name: str) -> None:
-        """Shows an agent's past in its terminal, and from then on its present."""
+    async def watch(self, viewer: Viewer, name: str, count: int) -> None:
+        """Shows an agent's last `count` events, and from then on its present."""
         if name in viewer.held or name not in self.agents:
             return
         viewer.held[name] = []
         while name in viewer.held and name in self.agents:
             try:
-                viewer.show_past(name, await self._past(self.agents[name]))
+                past = await self.past(self.agents[name], count)
+                await viewer.show_past(name, past, has_earlier=len(past) >= count)
             except Failure:
                 viewer.held[name].clear()
                 await asyncio.sleep(RETRY_SECONDS)
+
+    async def past(self, agent: AgentView, count: int, before: int | None = None) -> list[Event]:
+        """An agent's last `count` events, or the last before a `seq`."""
+        events: list[Event] = []
+        while (wanted := min(count - len(events), EVENTS_PER_READ)) > 0:
+            query = LatestEventsQuery(
+                session=agent.session, agent=agent.name, last=wanted, before=before
+            )
+            page = await asyncio.to_thread(self.client.ask, routes.LATEST_EVENTS, query)
+            if not page:
+                break
+            events[:0], before = page, page[0].seq
+        return events
+
+    async def arrange(self, change: messages.Arranged) -> None:
+        async with self.arranging:
+            layout = remembered.load(self.layout_file, remembered.Layout)
+            if change.by_hand is not None:
+                layout.by_hand = change.by_hand
+            if change.by_hand is False:
+                layout.panels.clear()
+            layout.panels |= change.panels
+            layout.view = change.view or layout.view
+            layout.stacking = change.stacking or layout.stacking
+            with suppress(OSError):  # a full disk must not close the page
+                await asyncio.to_thread(remembered.save, self.layout_file, layout)
 
     async def read_settings(self) -> None:
         async with self.reading_settings:
@@ -108,7 +139,7 @@ class Project:
             settings["theme"] = remembered.load(self.appearance_file, remembered.Appearance).theme
             if settings != self.settings:
                 self.settings = settings
-                self.tell("settings", settings)
+                self.tell(messages.Settings(settings))
             if settings["canvas.subagents"] != self.activities.shown:
                 await self._switch_subagents(settings["canvas.subagents"])
 
@@ -120,14 +151,9 @@ class Project:
             if agent.subagent and self.activities.open(
                 agent.session, agent.name, agent.parent or ""
             ):
-                self.activities.catch_up(agent.session, agent.name, await self._past(agent))
+                past = await self.past(agent, PAST_EVENTS)
+                self.activities.catch_up(agent.session, agent.name, past)
                 self.stale.set()
-
-    async def _past(self, agent: AgentView) -> list[Event]:
-        path = f"/sessions/{quote(agent.session)}/events"
-        return await asyncio.to_thread(
-            self.client.get, path, list[Event], agent=agent.name, last=PAST_EVENTS
-        )
 
     def _listen(self, pass_on: Callable[[Heard | bool], None]) -> None:
         while not self.stream.closed.is_set():
@@ -149,11 +175,14 @@ class Project:
             return
         if isinstance(heard, Problem):
             stopped = isinstance(heard, Stopped)
-            self.daemon = self.daemon | {"problem": heard.error, "stopped": stopped}
+            self.daemon = replace(self.daemon, problem=heard.error, stopped=stopped)
         else:
-            self.daemon = {"up": heard, "problem": ""}
+            self.daemon = messages.Daemon(up=heard)
             self.stale.set()
-        self.tell("daemon", self.daemon)
+        if not self.daemon.up:
+            for viewer in self.viewers:
+                viewer.drop_drafts()
+        self.tell(self.daemon)
 
     async def _follow_team(self) -> None:
         while await self.stale.wait():
@@ -173,12 +202,15 @@ class Project:
             await asyncio.sleep(SETTINGS_SECONDS)
             with suppress(Failure):  # a settings file may be half edited
                 await self.read_settings()
+                asked = await asyncio.to_thread(self.client.questions)
+                if sum(q.path != self.path for q in asked) != self.questions_elsewhere:
+                    self.stale.set()
 
     async def _read_team(self) -> None:
         agents, questions = await asyncio.to_thread(
             lambda: (
                 self.client.agents(folder=self.path, all=True),
-                self.client.questions(folder=self.path),
+                self.client.questions(),
             )
         )
         changed = [agent for agent in agents if agent != self.agents.get(agent.name)]
@@ -189,15 +221,22 @@ class Project:
                 subject=visible(q.subject),
                 preview=visible(q.preview),
                 missing=visible(q.missing),
+                text=visible(q.text),
+                options=[visible(option) for option in q.options],
             )
             for q in questions
+            if q.path == self.path
         ]
-        self.tell("team", self._team(changed))
+        self.questions_elsewhere = len(questions) - len(self.questions)
+        self.tell(self._team(changed))
 
-    def _team(self, changed: list[AgentView]) -> dict[str, object]:
-        return {
-            "names": list(self.agents),
-            "changed": changed,
-            "questions": self.questions,
-            "subagents": list(self.activities.panels.values()),
-        }
+    def _team(self, changed: list[AgentView]) -> messages.Team:
+        _, folded = fold_away(list(self.agents.values()), time.time())
+        return messages.Team(
+            names=list(self.agents),
+            changed=changed,
+            folded=[agent.name for agent in folded],
+            questions=self.questions,
+            questions_elsewhere=self.questions_elsewhere,
+            subagents=list(self.activities.panels.values()),
+        )

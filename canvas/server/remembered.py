@@ -30,6 +30,7 @@ class Layout(Struct, tag="layout"):
     view: View = msgspec.field(default_factory=View)
     by_hand: bool = False  # the user has moved or resized a panel
     panels: dict[str, Rect] = {}
+    stacking: list[str] = []  # from the bottom up
 
 
 class Appearance(Struct):

@@ -5,13 +5,16 @@ import os
 import subprocess
 import sys
 import termios
+import threading
 from contextlib import suppress
 from typing import Annotated
 
 import msgspec
-from aiohttp import web
+from aiohttp import WSCloseCode, web
 from msgspec import Meta, Struct
 
+TAKEN_OVER = 4000  # the code with which a page's socket closes when another page takes the shell
+LAST_OUTPUT_SECONDS = 0.1
 MAX_KEPT_BYTES = 256 * 1024
 MAX_UNSHOWN_CHUNKS = 8  # then the shell waits for the page, as it would for any slow terminal
 # Makes the terminal the shell's own, so that Ctrl-C and job control work. Python ignores two
@@ -68,6 +71,13 @@ class Shell(asyncio.Protocol):
         keys, output = os.fdopen(os.dup(self.terminal), "wb"), os.fdopen(self.terminal, "rb")
         self.keys, _ = await loop.connect_write_pipe(asyncio.Protocol, keys)
         self.output, _ = await loop.connect_read_pipe(lambda: self, output)
+        threading.Thread(target=self._end_with_process, args=[loop], daemon=True).start()
+
+    def _end_with_process(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A job in the background may hold the terminal open long after the shell has left."""
+        self.process.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(loop.call_later, LAST_OUTPUT_SECONDS, self.close)
 
     def data_received(self, data: bytes) -> None:
         self.kept += data
@@ -79,7 +89,6 @@ class Shell(asyncio.Protocol):
     def connection_lost(self, _: Exception | None) -> None:
         self.ended = True
         self.keys.abort()
-        self.process.poll()
         self._attach(None)
 
     def close(self) -> None:
@@ -90,9 +99,7 @@ class Shell(asyncio.Protocol):
         """Shows the shell on this page, and no longer on any other."""
         chunks: asyncio.Queue[bytes] = asyncio.Queue()
         self._attach(chunks)
-        if self.kept:
-            chunks.put_nowait(bytes(self.kept))
-        showing = asyncio.create_task(_show(chunks, socket))
+        showing = asyncio.create_task(self._show(bytes(self.kept), chunks, socket))
         try:
             async for message in socket:
                 if self.chunks is chunks:
@@ -124,9 +131,12 @@ class Shell(asyncio.Protocol):
         else:
             self.output.resume_reading()
 
-
-async def _show(chunks: asyncio.Queue[bytes], socket: web.WebSocketResponse) -> None:
-    with suppress(ConnectionError):
-        while chunk := await chunks.get():
-            await socket.send_bytes(chunk)
-    await socket.close()
+    async def _show(
+        self, past: bytes, chunks: asyncio.Queue[bytes], socket: web.WebSocketResponse
+    ) -> None:
+        """The first message is always the past, to whose queries the page must not reply."""
+        with suppress(ConnectionError):
+            await socket.send_bytes(past)
+            while chunk := await chunks.get():
+                await socket.send_bytes(chunk)
+        await socket.close(code=WSCloseCode.OK if self.ended else TAKEN_OVER)

@@ -1,93 +1,190 @@
-"""An agent's events as its terminal shows them: words whole, calls and observations in brief.
+"""An agent's events as the rows of a document. It is pure, and its text holds no control character.
 
-It is pure, and its text holds no control character.
+A row belongs to a request, and takes the place of an earlier row with the same id.
 """
 
 from collections.abc import Iterator
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
+from canvas.server.markdown import Nodes, clean, highlight, render
 from events import kinds as k
-from events.values import Status
-from projections.views.call import CallView
-from projections.views.display import cost, first_line, visible
-from projections.views.trace import Kind, Trace
+from events.values import Status, Usage
+from projections.state.messages import Block
+from projections.views.call import Calls, CallView, State
+from projections.views.display import first_line
+from projections.views.trace import note_of, warning_of
 
-MAX_TEXT_CHARS = 50_000
-COMMAND_ROWS = 4
-MAX_ROW_CHARS = 160
 # After these, what was streamed is either in the log or void.
 ENDS_DRAFT = (k.ModelTurn, k.ModelFailed, k.ProgramReported, k.ResultReturned)
 
 
-class Entry(Struct, array_like=True):
-    kind: Kind | Status
+class _Row(Struct, kw_only=True, tag=str.lower):
+    id: str
+    request: int  # 0: the one that began before the first event that was read
+
+
+class Asked(_Row):
+    text: str
+    sender: str | None
+    queued: bool
+
+
+class Said(_Row):
+    nodes: Nodes
+
+
+class Thought(_Row):
     text: str
 
 
-class Use(Struct):
-    """A tool call, in brief."""
-
-    id: str
+class Call(_Row):
+    call: str
     name: str
     subject: str
+    state: State
+    outcome: str
+    events: list[int]  # the `seq` of its start and of its result, which hold the rest
 
 
-def shown(text: str) -> str:
-    text = text.strip()
-    return visible(text if len(text) <= MAX_TEXT_CHARS else f"{text[:MAX_TEXT_CHARS]}…")
+class Wake(_Row):
+    results: int
+    text: str
 
 
-def use_of(call: CallView) -> Use:
-    return Use(call.id, first_line(call.name), first_line(call.subject))
+class Note(_Row):
+    kind: Literal["note", "warning", "question"]
+    text: str
 
 
-def _call_entries(kind: Kind, call: CallView) -> Iterator[Entry]:
-    if call.state == "open":
-        use = use_of(call)
-        yield Entry(kind, f"← {use.name} {use.subject}")
-    elif call.exit is None:
-        yield Entry(kind, f"→ {first_line(call.output)}")
-    else:  # how a command went is at the end of its output
-        rows, more = call.tail(COMMAND_ROWS)
-        mark = "→ …" if more else "→ "
-        for row in rows:
-            yield Entry(kind, mark + visible(row[:MAX_ROW_CHARS]))
-            mark = "  "
+class Ending(_Row):
+    status: Status
+    text: str  # why, unless it is done
+    usage: Usage
+
+
+Row = Asked | Said | Thought | Call | Wake | Note | Ending
+
+
+class CallDetail(Struct):
+    diff: Nodes
+    arguments: dict[str, str]
+    output: str
+
+
+class _Block(Block):
+    thinking: Any = ""
+
+
+_blocks = msgspec.json.Decoder(list[_Block]).decode
+
+
+def call_row(call: CallView, request: int, events: list[int]) -> Call:
+    return Call(
+        call.id,
+        first_line(call.name),
+        first_line(call.subject),
+        "failed" if call.exit else call.state,
+        first_line(call.outcome),
+        events,
+        id=f"{events[0]}/{call.id}",
+        request=request,
+    )
+
+
+def detail_of(call_id: str, events: list[k.Event]) -> CallDetail:
+    calls, call = Calls(), CallView(call_id)
+    for event in events:
+        call = next((each for each in calls.feed(event) if each.id == call_id), call)
+    given = msgspec.json.decode(call.input)
+    arguments = {
+        clean(name): clean(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+        for name, value in (given if isinstance(given, dict) else {"": given}).items()
+    }
+    diff = highlight(clean(call.diff), "diff") if call.diff else []
+    return CallDetail(diff, arguments, clean(call.output))
 
 
 class Transcript:
-    """Feed it one agent's events, in order. One that it has seen gives nothing."""
+    """Feed it one agent's events, in order, from any point. One that it has seen gives nothing."""
 
-    def __init__(self, agent: str) -> None:
-        self.trace = Trace(agent, full=True)
+    def __init__(self) -> None:
         self.seq = 0
+        self.request = 0  # the running one, else the last that ended
+        self.last_ended = 0
+        self.queued: dict[int, Asked] = {}
+        self.calls = Calls()
+        self.begun: dict[str, int] = {}  # open call: the `seq` that began it
 
-    def feed(self, event: k.Event) -> list[Entry]:
+    def feed(self, event: k.Event) -> list[Row]:
         if event.seq <= self.seq:
             return []
         self.seq = event.seq
-        return list(self._entries(event))
+        return list(self._rows(event))
 
-    def _entries(self, event: k.Event) -> Iterator[Entry]:
-        for line in self.trace.feed(event):
-            match line.kind, event:
-                case _ if line.call:
-                    yield from _call_entries(line.kind, line.call)
-                case "turn", _:
-                    pass
-                case _, k.DelegationSpawned() | k.NoteAdded(sender="", steer=False):
-                    pass  # the header says who opened it, and orq's notes are for the model
-                case "request", k.RequestReceived(sender=sender, line=carrier):
-                    sender = carrier.asker.agent if carrier else sender
-                    yield Entry("request", shown(f"{sender} › {event.text}"))
-                case "done", k.ResultReturned():
-                    yield Entry("done", cost(event.usage))
-                case "stopped", k.ResultReturned():
-                    yield Entry(event.status, shown(event.text))
-                case "text", _:
-                    yield Entry("text", shown(line.body))
-                case "note", _:
-                    yield Entry(line.kind, first_line(line.text))
-                case _:
-                    yield Entry(line.kind, shown(line.text))
+    def ends_in_queue(self, event: k.Event) -> bool:
+        return isinstance(event, k.ResultReturned) and event.request in self.queued
+
+    def _rows(self, event: k.Event) -> Iterator[Row]:
+        here: dict[str, Any] = {"id": str(event.seq), "request": self.request}
+        match event:
+            case k.RequestReceived(request=request):
+                sender = event.line.asker.agent if event.line else event.sender
+                asked = Asked(
+                    clean(event.text), sender or None, True, **here | {"request": request}
+                )
+                self.queued[request] = asked
+                yield asked
+            case k.RequestStarted():
+                self.request = event.request
+                yield from self._leave_queue(event.request)
+            case k.ResultReturned():
+                yield from self._ending(event)
+            case k.ModelTurn():
+                if not event.summary:
+                    yield from self._turn(event)
+            case k.ProgramReported(kind="said"):
+                yield Said(render(event.text), **here)
+            case k.ParentWoken():
+                yield Wake(len(event.requests), clean(event.text), **here)
+            case k.QuestionAsked():
+                yield Note("question", clean(event.text), **here)
+            case _:
+                yield from map(self._call, self.calls.feed(event))
+                if text := warning_of(event):
+                    yield Note("warning", clean(text), **here)
+                elif text := note_of(event):
+                    yield Note("note", clean(text), **here)
+
+    def _leave_queue(self, request: int) -> Iterator[Row]:
+        if asked := self.queued.pop(request, None):
+            yield msgspec.structs.replace(asked, queued=False)
+
+    def _ending(self, event: k.ResultReturned) -> Iterator[Row]:
+        self.last_ended = max(self.last_ended, event.request)
+        if not self.ends_in_queue(event):
+            self.request = self.last_ended
+        yield from self._leave_queue(event.request)
+        why = "" if event.status == "done" else clean(event.text)
+        yield Ending(event.status, why, event.usage, id=str(event.seq), request=event.request)
+
+    def _turn(self, turn: k.ModelTurn) -> Iterator[Row]:
+        for number, block in enumerate(_blocks(turn.content)):
+            id = f"{turn.seq}.{number}"
+            if block.type == "tool_use":
+                yield self._call(self.calls.asked(turn.agent, block))
+            elif block.type == "text" and block.text.strip():
+                yield Said(render(block.text), id=id, request=self.request)
+            elif block.type == "thinking" and block.thinking:
+                yield Thought(clean(str(block.thinking)), id=id, request=self.request)
+        if turn.stop not in ("end_turn", "tool_use"):
+            why = clean(f"The reply ended early: {turn.stop} {turn.detail}".strip())
+            yield Note("warning", why, id=str(turn.seq), request=self.request)
+
+    def _call(self, call: CallView) -> Call:
+        if call.state == "open":
+            self.begun[call.id] = self.seq
+            return call_row(call, self.request, [self.seq])
+        return call_row(call, self.request, [self.begun.pop(call.id, self.seq), self.seq])

@@ -1,10 +1,13 @@
 """One open page. It is told things in order, in batches, and is dropped if it falls behind."""
 
 import asyncio
+import time
+from collections import defaultdict
 from contextlib import suppress
 
 from aiohttp import web
 
+from canvas.server import markdown, messages
 from canvas.server.transcript import ENDS_DRAFT, Transcript
 from cli.client.stream import Logged
 from events.codec import encode
@@ -14,21 +17,26 @@ from projections.wire.api import Delta
 
 MAX_BACKLOG_MESSAGES = 20_000
 FRAME_SECONDS = 0.016  # a page can show nothing sooner, and each message costs it time
+MIN_DRAFT_REST_SECONDS = 0.05
+REST_PER_SECOND_PARSED = 15  # so that drafts, however long and many, take little of a core
 
 
 class Viewer:
     def __init__(self, socket: web.WebSocketResponse) -> None:
         self.socket = socket
-        self.outbox: list[tuple[str, object]] = []
+        self.outbox: list[messages.ToPage] = []
         self.wake = asyncio.Event()
         self.behind = False
-        self.transcripts: dict[str, Transcript] = {}  # of the agents whose terminals are open
+        self.transcripts: dict[str, Transcript] = {}  # of the agents whose conversations are open
         self.held: dict[str, list[Logged | Delta]] = {}  # while an agent's past is being fetched
+        self.drafts: defaultdict[str, markdown.Draft] = defaultdict(markdown.Draft)
+        self.grown: dict[str, str] = {}  # agents with an untold draft, and their untold thinking
+        self.drafted = asyncio.Event()
 
-    def tell(self, kind: str, detail: object) -> None:
+    def tell(self, message: messages.ToPage) -> None:
         self.behind = self.behind or len(self.outbox) >= MAX_BACKLOG_MESSAGES
         if not self.behind:
-            self.outbox.append((kind, detail))
+            self.outbox.append(message)
         self.wake.set()
 
     async def deliver(self) -> None:
@@ -40,6 +48,16 @@ class Viewer:
                 await asyncio.sleep(FRAME_SECONDS)
         await self.socket.close()  # the page reconnects, and starts afresh
 
+    async def tell_drafts(self) -> None:
+        while await self.drafted.wait():
+            self.drafted.clear()
+            began = time.thread_time()
+            for agent, thinking in self.grown.items():
+                self.tell(messages.Draft(agent, visible(thinking), *self.drafts[agent].take()))
+            self.grown.clear()
+            rest = (time.thread_time() - began) * REST_PER_SECOND_PARSED
+            await asyncio.sleep(max(rest, MIN_DRAFT_REST_SECONDS))
+
     def hear(self, heard: Logged | Delta) -> None:
         agent = heard.agent if isinstance(heard, Delta) else heard.event.agent
         if agent in self.held:
@@ -47,16 +65,40 @@ class Viewer:
         elif agent not in self.transcripts:
             return
         elif isinstance(heard, Delta):
-            if not heard.thinking:
-                self.tell("draft", {"agent": agent, "text": visible(heard.text)})
+            if heard.call:
+                return  # a running command's last lines are no part of the reply
+            self.grown.setdefault(agent, "")
+            if heard.thinking:
+                self.grown[agent] += heard.text
+            else:
+                self.drafts[agent].unsettled += heard.text
+            self.drafted.set()
         else:
-            entries = self.transcripts[agent].feed(heard.event)
-            if (settled := isinstance(heard.event, ENDS_DRAFT)) or entries:
-                self.tell("entries", {"agent": agent, "entries": entries, "settled": settled})
+            self._hear_event(agent, heard.event)
 
-    def show_past(self, agent: str, past: list[Event]) -> None:
-        transcript = self.transcripts[agent] = Transcript(agent)
-        entries = [entry for event in past for entry in transcript.feed(event)]
-        self.tell("past", {"agent": agent, "entries": entries})
+    def _hear_event(self, agent: str, event: Event) -> None:
+        transcript = self.transcripts[agent]
+        ends_draft = isinstance(event, ENDS_DRAFT) and not transcript.ends_in_queue(event)
+        rows = transcript.feed(event)
+        if ends_draft:
+            self.drafts.pop(agent, None)
+            self.grown.pop(agent, None)
+        if rows or ends_draft:
+            self.tell(messages.Rows(agent, rows, ends_draft))
+
+    def drop_drafts(self) -> None:
+        """A turn that a restart cut short is asked for again, from its first word."""
+        for agent in self.drafts:
+            self.tell(messages.Rows(agent, [], ends_draft=True))
+        self.drafts.clear()
+        self.grown.clear()
+
+    async def show_past(self, agent: str, past: list[Event], has_earlier: bool) -> None:
+        transcript = Transcript()
+        rows = await asyncio.to_thread(
+            lambda: {row.id: row for event in past for row in transcript.feed(event)}
+        )
+        self.transcripts[agent] = transcript
+        self.tell(messages.Past(agent, list(rows.values()), has_earlier))
         for heard in self.held.pop(agent, []):
             self.hear(heard)

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from browsing import Canvas, launch, serve
@@ -25,14 +26,14 @@ def chromium(microphone):
         )
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
-        yield browser, loop
+        yield SimpleNamespace(playwright=playwright, browser=browser, loop=loop)
         asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def visit(chromium, model):
     """Opens a user's canvas. A script error, or a request to another origin, fails the test."""
-    browser, loop = chromium
+    browser, loop = chromium.browser, chromium.loop
     pages = []
 
     def visit(orq, env=None, **options):
@@ -44,8 +45,8 @@ def visit(chromium, model):
     asyncio._set_running_loop(loop)
     yield visit
     try:
-        for canvas in pages:
-            canvas.context.close()
+        for context in browser.contexts:
+            context.close()
     finally:
         asyncio._set_running_loop(None)
     assert not [fault for canvas in pages for fault in canvas.faults]

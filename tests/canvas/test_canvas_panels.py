@@ -12,7 +12,7 @@ def team(orq, model, *names):
     return orq.send("hire", "Ana")
 
 
-def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_terminal(
+def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_conversation(
     orq, model, visit
 ):
     model.on("elsewhere", "Not here.")
@@ -25,30 +25,29 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_ter
     orq.submit("read it", "Ana", yes=True, check="true")
     header = canvas.panel("Ana").locator("header")
     expect(header).to_contain_text(re.compile("Ana.*working.*orq · claude"))
-    expect(canvas.terminal("Ana")).to_contain_text("hello")
+    expect(canvas.conversation("Ana")).to_contain_text("2 lines")
     answer.release()
     expect(header).to_contain_text(re.compile(r"idle.*\$1\.0\d"))
-    expect(canvas.terminal("Ana")).to_contain_text("done")
+    expect(canvas.conversation("Ana")).to_contain_text("done")
     rows = canvas.rows("Ana")
-    assert rows[:4] == ["› read it", "← leer a.txt", "→ hello…", "← ejecutar seq 9"]
-    assert rows[4:7] == ["→ …7", "  8", "  9"] and "exit" in rows[7] and rows[8] == "It greets."
-    assert rows[9] == "← check true"
+    assert rows[:4] == ["read it", "leer a.txt 2 lines", "ejecutar seq 9 9", "It greets."]
+    assert rows[4] == "check true exit 0"
     expect(canvas.agents).to_have_count(1)
     canvas.open()
     until(lambda: canvas.rows("Ana") == rows)
 
 
-def test_typing_in_a_terminal_sends_to_its_agent_and_ctrl_c_stops_it(orq, model, visit):
+def test_typing_in_a_panel_sends_to_its_agent_and_ctrl_c_stops_it(orq, model, visit):
     team(orq, model, "Bruno")
     model.on("¿qué tal? ñ", never := held("Never said."))
     canvas = visit(orq)
-    canvas.panel("Bruno").locator(".xterm").click()
+    canvas.panel("Bruno").locator(".conversation").click()
     canvas.page.keyboard.type("¿qué tal? ñ\n")
     never.reached()
     assert model.asked("¿qué tal? ñ")[0].agent == "Bruno"
     expect(canvas.button("Stop Bruno")).to_be_visible()
     canvas.page.keyboard.press("Control+c")
-    expect(canvas.terminal("Bruno")).to_contain_text("cancelled")
+    expect(canvas.conversation("Bruno")).to_contain_text("cancelled")
     canvas.page.keyboard.press("ArrowUp")
     canvas.page.keyboard.press("Enter")
     never.reached(2)
@@ -56,7 +55,7 @@ def test_typing_in_a_terminal_sends_to_its_agent_and_ctrl_c_stops_it(orq, model,
     until(lambda: orq.agents()["Bruno"]["state"] == "idle")
     canvas.page.get_by_label("Message Bruno").fill("/clear")
     canvas.page.get_by_label("Message Bruno").press("Enter")
-    expect(canvas.terminal("Bruno")).to_contain_text("M cleared")
+    expect(canvas.conversation("Bruno")).to_contain_text("M cleared")
 
 
 def test_a_reply_shows_while_it_streams_and_once_when_it_is_logged(orq, model, visit):
@@ -66,20 +65,20 @@ def test_a_reply_shows_while_it_streams_and_once_when_it_is_logged(orq, model, v
     model.on("count", " ".join(words))
     orq.send("hi", "Ana")
     canvas = visit(orq, viewport={"width": 700, "height": 600})
-    expect(canvas.terminal("Ana")).to_contain_text("Hello.")
+    expect(canvas.conversation("Ana")).to_contain_text("Hello.")
     orq.submit("stall", "Ana")
-    expect(canvas.terminal("Ana")).to_contain_text("word280")
+    expect(canvas.conversation("Ana")).to_contain_text("word280")
     orq.act("cancel", "Ana")
-    expect(canvas.terminal("Ana")).to_contain_text(re.compile(r"› stall\s*cancelled"))
+    expect(canvas.conversation("Ana")).to_contain_text(re.compile(r"stall\s*cancelled"))
     model.pace = 0.002
     orq.send("count", "Ana")
     until(lambda: canvas.rows("Ana")[-1].startswith("done"))
-    seen = " ".join(canvas.rows("Ana")[:-1]).split()
-    assert len(seen) > 50 and seen == words[-len(seen) :]
+    assert canvas.rows("Ana")[-3:-1] == ["count", " ".join(words)]
+    expect(canvas.conversation("Ana").locator(".ending").last).to_be_in_viewport()
     canvas.page.get_by_label("Message Ana").focus()
     for _ in range(5):
         canvas.page.keyboard.press("PageUp")
-    expect(canvas.terminal("Ana")).to_contain_text(re.compile(r"Hello\..*count\s*word0 word1 "))
+    expect(canvas.conversation("Ana").get_by_text("Hello.")).to_be_in_viewport()
 
 
 def test_a_colleagues_panel_comes_and_goes_and_a_recall_brings_its_conversation(orq, model, visit):
@@ -95,7 +94,7 @@ def test_a_colleagues_panel_comes_and_goes_and_a_recall_brings_its_conversation(
     assert orq.agents(all=1)["Bruno"]["state"] == "dismissed"
     canvas.button("Agents 2").click()
     canvas.page.locator(".menu").get_by_role("button", name="Recall Bruno").click()
-    expect(canvas.terminal("Bruno")).to_contain_text("Remembered.")
+    expect(canvas.conversation("Bruno")).to_contain_text("Remembered.")
 
 
 def test_panels_never_overlap_and_their_places_outlast_the_canvas(orq, model, visit):
@@ -127,28 +126,6 @@ def test_panels_never_overlap_and_their_places_outlast_the_canvas(orq, model, vi
     assert not again.overlaps()
 
 
-def test_markdown_is_styled_and_text_is_selected_at_the_pointer_at_any_zoom(orq, model, visit):
-    long, count = " ".join(["very"] * 30), "one two three four five six seven eight nine ten"
-    marked = f"# Title\n**{long} bold** `a**b**` 2**3**4 src/**/a/**\n```py\n# **x**\n```"
-    model.on("say", f"{marked}\n{count}")
-    orq.send("say", "Ana")
-    canvas = visit(orq)
-    expect(canvas.terminal("Ana")).to_contain_text("done")
-    shown = " ".join(canvas.rows("Ana")[1:-2])
-    assert shown == f"Title {long} bold a**b** 2**3**4 src/**/a/** # **x**"
-    bold = " ".join(canvas.terminal("Ana").locator(".xterm-bold").all_text_contents())
-    assert bold.split() == f"› say Title {long} bold".split()
-    canvas.button("Zoom out").click()
-    row = canvas.terminal("Ana").locator("span", has_text="nine").bounding_box()
-    canvas.page.mouse.dblclick(row["x"] + row["width"] * 42 / 48, row["y"] + row["height"] / 2)
-    copy = """element => {
-        const clipboardData = new DataTransfer();
-        element.dispatchEvent(new ClipboardEvent("copy", {clipboardData}));
-        return clipboardData.getData("text/plain");
-    }"""
-    assert canvas.panel("Ana").locator(".xterm").evaluate(copy) == "nine"
-
-
 def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload(orq, model, visit):
     orq.commit()
     model.on("hire", call("abrir", colegas=[{"nombre": "Bruno", "aislado": True}]), "Hired.")
@@ -157,16 +134,30 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     canvas = visit(orq, env={"SHELL": "/bin/sh"})
     keys, screen = canvas.page.keyboard, canvas.page.locator(".shell .xterm-rows")
     canvas.button("Shell in the folder of Bruno").click()
+    expect(canvas.page.locator(".shell textarea")).to_be_focused()
+    expect(screen).to_contain_text(re.compile("[$#]"))
     keys.insert_text(f"kept=$((6*7)); test -t 0 && pwd > {orq.project}/where; echo $kept; cat")
     keys.press("Enter")
     expect(screen).to_contain_text("42")
     assert orq.read("where").strip() == folder != str(orq.project)
     keys.press("Control+c")
+    keys.type("printf '\\033[c'; head -n 1 >/dev/null; echo asked-$kept\n")  # as vim asks
+    expect(screen).to_contain_text("^[[?")
+    keys.press("Enter")
+    expect(screen).to_contain_text("asked-42")
     canvas.open().button("Shell in the folder of Bruno").click()
-    keys.type("seq 50000; echo is-$kept; echo $$ > pid\n")
+    expect(screen).to_contain_text("asked-42")
+    keys.type("seq 50000 && echo is-$kept\n")
     expect(screen).to_contain_text("is-42")
-    keys.type("exit\n")
-    expect(canvas.page.get_by_label("Message Bruno")).to_be_focused()
+    second = canvas.another_tab()
+    second.button("Shell in the folder of Bruno").click()
+    expect(canvas.page.get_by_role("alert")).to_contain_text("Another tab took the shell")
+    keys.type("rm -r x/y\n")
+    expect(canvas.page.get_by_label("Message Bruno")).to_have_value("")
+    expect(canvas.bar).to_have_value("")
+    expect(second.page.locator(".shell .xterm-rows")).to_contain_text("is-42")
+    second.page.keyboard.type("sleep 25 & exit\n")
+    expect(second.page.get_by_label("Message Bruno")).to_be_visible(timeout=15_000)
 
 
 def test_text_from_models_and_files_stays_text(orq, model, visit):
@@ -177,7 +168,7 @@ def test_text_from_models_and_files_stays_text(orq, model, visit):
     model.on(markup, call("ejecutar", comando=f"touch '{markup}\x1b[2K\u202e'"), agent="Bruno")
     canvas = visit(orq)
     orq.submit(markup, "Ana")
-    expect(canvas.terminal("Ana")).to_contain_text(markup + r"a\x1b[2Jb\x1b]0;t\x07\r\x9bc")
+    expect(canvas.conversation("Ana")).to_contain_text(markup + r"a\x1b[2Jb\x1b]0;t\x07\r\x9bc")
     expect(canvas.subagents.locator(".answer")).to_contain_text(markup + r"a\x1b[2J")
     orq.submit(markup, "Bruno")
     expect(canvas.cards.locator("pre")).to_contain_text(markup + r"\x1b[2K\u202e")
@@ -197,7 +188,7 @@ def test_it_works_by_keyboard_alone_and_every_control_has_a_name(orq, model, vis
     after = bruno.bounding_box()
     assert after["y"] > before["y"] and after["width"] > before["width"]
     keys.type("by keys\n")
-    expect(canvas.terminal("Bruno")).to_contain_text("Got it.")
+    expect(canvas.conversation("Bruno")).to_contain_text("Got it.")
     keys.press("Escape")
     keys.press("/")
     expect(canvas.bar).to_be_focused()
@@ -215,7 +206,7 @@ def test_the_page_says_when_the_daemon_is_away_and_catches_up(own_orq, model, vi
     orq.submit("long job", "Ana")
     canvas = visit(orq)
     banner = canvas.page.locator("#banner")
-    expect(canvas.terminal("Ana")).to_contain_text("long job")
+    expect(canvas.conversation("Ana")).to_contain_text("long job")
     orq.kill()
     expect(banner).to_contain_text("Reconnecting")
     expect(canvas.page.get_by_text("The daemon restarted")).to_be_visible()
@@ -229,7 +220,7 @@ def test_the_page_says_when_the_daemon_is_away_and_catches_up(own_orq, model, vi
     assert orq.daemon.gone()
     answer.release()
     orq.start()
-    expect(canvas.terminal("Ana")).to_contain_text("done")
+    expect(canvas.conversation("Ana")).to_contain_text("done")
     expect(banner).to_be_hidden()
     assert canvas.rows("Ana").count("Finished after all.") == 1
 
@@ -314,5 +305,5 @@ def test_one_switch_in_settings_and_on_the_bar_hides_subagents_which_work_the_sa
     orq.wait(sent)
     orq.send("survey", "Ana")
     assert model.asked("survey")[-1].results == ["Found."]
-    expect(canvas.terminal("Ana").get_by_text("Surveyed.")).to_have_count(2)
+    expect(canvas.conversation("Ana").get_by_text("Surveyed.")).to_have_count(2)
     expect(canvas.subagents).to_have_count(0)

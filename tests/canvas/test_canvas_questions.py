@@ -31,18 +31,15 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     canvas.give("yes")
     expect(canvas.order).to_contain_text("never answers a question")
     assert orq.read("a.txt") == "old\n"
+    canvas.page.keyboard.press("Escape")
     canvas.button("Allow").click()
     expect(canvas.cards.locator(".rules")).to_contain_text("d.txt")
     canvas.button("Always").click()
     expect(canvas.cards.locator("pre")).to_have_text("touch b")
     assert (orq.read("a.txt"), orq.read("d.txt")) == ("new\n", "second")
-    time = canvas.context.new_cdp_session(canvas.page)
-    time.send("Animation.setPlaybackRate", {"playbackRate": 0})
     orq.run("answer", orq.questions()[0]["id"], "no")
     expect(canvas.cards.locator("pre")).to_have_text("touch c")
     expect(canvas.cards.locator(".flag")).to_have_text("It needs the network.")
-    canvas.button("Allow").click(force=True)  # meant for the card that was here a moment ago
-    time.send("Animation.setPlaybackRate", {"playbackRate": 1})
     canvas.page.get_by_label("Add a note for the agent").fill("not today")
     canvas.button("Deny").click()
     expect(canvas.cards).to_have_count(0)
@@ -73,10 +70,11 @@ def test_a_line_is_allowed_on_a_card_and_each_badge_leads_to_the_other_side(orq,
     expect(canvas.page.get_by_label("Escribe a Luis")).to_be_focused()
     expect(canvas.agents).to_have_count(1)
     expect(badge).to_have_text(f"Ana · {orq.name} 2/2")
+    expect(canvas.button("Cambiar de proyecto").locator(".chip")).to_be_visible()
     canvas.button("Cambiar de proyecto").click()
     canvas.page.get_by_role("link", name=orq.name).filter(has_text="1 por responder").click()
     canvas.button("Terminar").click()
-    expect(canvas.terminal("Ana")).to_contain_text("Units.")
+    expect(canvas.conversation("Ana")).to_contain_text("Units.")
 
 
 def test_an_order_is_shown_and_can_be_cancelled_and_a_close_name_is_asked_about(orq, model, visit):
@@ -113,13 +111,13 @@ def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(or
         canvas.button("Send now").click()
 
     order("someone fix the build")
-    expect(canvas.terminal("Ana")).to_contain_text("Did: fix the build")
+    expect(canvas.conversation("Ana")).to_contain_text("Did: fix the build")
     order("bring back Marta")
-    expect(canvas.terminal("Marta")).to_contain_text("Did: hello")
+    expect(canvas.conversation("Marta")).to_contain_text("Did: hello")
     orq.act("dismiss", "Marta")
     expect(canvas.agents).to_have_count(1)
     order("Marta, add the index")
-    expect(canvas.terminal("Marta")).to_contain_text("Did: add the index")
+    expect(canvas.conversation("Marta")).to_contain_text("Did: add the index")
     order("dismiss Marta")
     expect(canvas.agents).to_have_count(1)
     # Other tests' projects on this daemon have a Luis too, and a bare name would ask which.
@@ -154,7 +152,7 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
     expect(canvas.order.locator(".title b")).to_have_text("Bruno")
     assert len(model.requests) == before
     canvas.button("Send now").click()
-    expect(canvas.terminal("Bruno")).to_contain_text("Did: write the report")
+    expect(canvas.conversation("Bruno")).to_contain_text("Did: write the report")
 
     hub.asked.clear()
     say("Dile a Bruno que revise el código.", "es", microphone)
@@ -167,7 +165,7 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
     expect(choices).to_have_count(2)
     assert len(model.requests) == before and not hub.asked
     choices.last.click()
-    expect(canvas.terminal("Brunno")).to_contain_text("Did: revise el código")
+    expect(canvas.conversation("Brunno")).to_contain_text("Did: revise el código")
 
 
 def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit, hub):
@@ -184,4 +182,4 @@ def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, mod
     expect(alerts.last).to_contain_text("No microphone was found")
     canvas.give("Ana, carry on")
     canvas.button("Send now").click()
-    expect(canvas.terminal("Ana")).to_contain_text("Did: carry on")
+    expect(canvas.conversation("Ana")).to_contain_text("Did: carry on")

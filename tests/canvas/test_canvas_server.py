@@ -15,7 +15,7 @@ import pytest
 from browsing import serve
 from harness import until
 
-from canvas.command import xterm_folder
+from canvas.command import libraries
 from canvas.orders import interpreter, kinds
 from canvas.server import speech
 from canvas.server.activities import Activities
@@ -23,7 +23,7 @@ from canvas.server.app import PAGE
 from canvas.server.remembered import Layout, load
 from cli.errors import Failure
 from events import kinds as k
-from events.values import Guard, Status
+from events.values import Guard, QuestionKind, Status
 from projections.wire.api import State
 
 OTHER_ORIGINS = ("http://other.test", "http://127.0.0.1:1", "null")
@@ -56,7 +56,7 @@ def test_without_the_secret_or_from_another_origin_or_host_everything_is_refused
     doors = [
         ("/?token={}", None, {}, 200),
         ("/files/{}/main.js", None, {}, 200),
-        ("/files/{}/xterm/index.js", None, {}, 200),
+        ("/files/{}/xterm/trame-xterm.umd.js", None, {}, 200),
         ("/live?token={}", None, SOCKET, 101),
         ("/shell?agent=Ana&token={}", None, SOCKET, 101),
         ("/api/send?token={}", json.dumps({"agent": "Ana", "text": "go"}), {}, 200),
@@ -85,7 +85,7 @@ def test_bad_input_gets_a_clear_error_and_ctrl_c_ends_it_quietly(orq):
         ("send", "{", "truncated"),
         ("send", '{"text": 1}', "$.text"),
         ("answer", '{"id": "x"}', "yes, no or always"),
-        ("dismiss", '{"agent": "Nobody"}', "Nobody"),
+        ("dismiss", '{"agents": ["Nobody"]}', "Nobody"),
         ("set", '{"key": "yes", "value": true}', "does not set yes"),
         ("set", '{"key": "lines.balance", "value": 3}', "lines.balance"),
         ("set", '{"key": "lines.balance", "value": 2}', "ORQ_LINES_BALANCE"),
@@ -111,9 +111,9 @@ def test_a_taken_port_and_a_missing_extra_are_named(orq, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"port {port}" in orq.run("canvas", "--no-open", "--port", port, status=1).stderr
-    monkeypatch.setitem(sys.modules, "nicegui", None)
+    monkeypatch.setitem(sys.modules, "trame_xterm", None)
     with pytest.raises(Failure, match="`canvas` extra"):
-        xterm_folder()
+        libraries()
 
 
 @pytest.mark.parametrize("content", [b"", b"\xff", b'{"view": {"zoom": 0}}', b"[]"])
@@ -145,6 +145,7 @@ def test_everything_that_the_page_says_has_words_in_both_languages():
     code = "".join(file.read_text() for file in PAGE.rglob("*.js"))
     needed = set(re.findall(r'\bt\("([\w.]+)"', code))
     groups = [("unclear", interpreter.Reason), ("speech", speech.Reason), ("act", kinds.Verb)]
+    groups += [("effect", kinds.Verb), ("ask", QuestionKind)]
     for group, keys in *groups, ("state", State), ("state", Status), ("guard", Guard):
         needed |= {f"{group}.{key}" for key in get_args(keys) if key}
     assert needed <= {key for key, _, _ in entries}

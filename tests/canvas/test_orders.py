@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from labelled_orders import HERE, TEAM, agent, label, score
 
 from canvas.orders.interpreter import (
     MAX_ORDER_CHARS,
@@ -16,43 +17,8 @@ from canvas.orders.interpreter import (
     Unclear,
     Which,
     interpret,
+    readings,
 )
-from projections.wire.api import AgentView
-
-HERE = "/code/web"
-
-
-def agent(name, project="web", **fields):
-    blank = dict.fromkeys(AgentView.__struct_fields__)
-    return AgentView(
-        **blank | {"name": name, "project": project, "path": f"/code/{project}"} | fields
-    )
-
-
-AT_WORK = ["Ana", "Bruno", "Carla", "Carlos", "Elena", "Helena", "Víctor", "Ximena", "Sean"]
-TEAM = [
-    *(agent(name) for name in [*AT_WORK, "agente-2", "revisor"]),
-    *(agent(name, state="dismissed") for name in ["Marta", "Diego"]),
-    *(agent(name, "tienda") for name in ["Luis", "Ana", "Sofía"]),
-    *(agent(name, "billing-api") for name in ["Luisa", "Peter"]),
-]
-
-
-def label(order):
-    """An order as the phrase files write it."""
-    match order:
-        case Task("", text):
-            return f"any: {text}"
-        case Task(name, text, new):
-            return f"{'new' if new else 'task'} {name}: {text}"
-        case Act(verb, name):
-            return f"{verb} {name}"
-        case Talk(name, other, topic):
-            return f"talk {name} {other}: {topic}"
-        case Which(_, options):
-            names = [("+" if getattr(each, "new", False) else "") + each.agent for each in options]
-            return " ".join(["which", *filter(None, names)])
-    return "unclear"
 
 
 def verdict(order, expected):
@@ -144,7 +110,7 @@ def test_a_misheard_opening_is_not_given_to_any_free_agent_unasked():
         ("Ana, yes.", "answer"),
         ("tell Ana to", "no_task"),
         ("have Ana talk to Luis", "no_topic"),
-        ("tell him to stop", "unknown_agent"),
+        ("tell him to lint", "unknown_agent"),
         ("have Ana talk to Luis from project moon about it", "unknown_project"),
         ("dile a Ana del proyecto tienda que borre todo", "other_project"),
         ("Ana@tienda, borra todo", "other_project"),
@@ -171,17 +137,14 @@ def test_an_agent_named_like_a_common_word_is_neither_skipped_nor_assumed():
 
 
 def test_a_name_in_two_projects_asks_which_one_to_talk_to():
-    assert read("have Bruno talk to Luis about stock", team=[*TEAM, agent("Luis", "app")]) == Which(
-        "Luis", [Talk("Bruno", "Luis@tienda", "stock"), Talk("Bruno", "Luis@app", "stock")]
-    )
+    order = read("have Bruno talk to Luis about stock", team=[*TEAM, agent("Luis", "app")])
+    assert order.options[:2] == [Talk("Bruno", f"Luis@{at}", "stock") for at in ("tienda", "app")]
 
 
 def test_no_line_is_offered_within_one_project():
-    assert read("Bruno, talk to Carla about it").options == [
-        Task("Bruno", "talk to Carla about it")
-    ]
+    assert read("Bruno, talk to Carla about it") == Task("Bruno", "talk to Carla about it")
     assert read("connect Bruno with Carla about stock") == Unclear("same_project")
-    assert read("have Bruno talk to Ana about it").options == [Talk("Bruno", "Ana@tienda", "it")]
+    assert read("have Bruno talk to Ana about it").options[0] == Talk("Bruno", "Ana@tienda", "it")
 
 
 def test_a_subagent_takes_no_orders():
@@ -189,9 +152,36 @@ def test_a_subagent_takes_no_orders():
     assert order == Which("scout", [Task("scout", "rest", new=True)])
 
 
+def test_orders_about_orq_are_carried_out_or_offered_and_every_stop_comes_first():
+    result = score(Path(__file__).with_name("phrases_control.txt"))
+    assert not result.faults and result.total > 50
+
+
+@pytest.mark.parametrize("spoken", [False, True])
+@pytest.mark.parametrize(
+    ("text", "agents"),
+    [
+        *((text, ()) for text in ("stop", "STOP!!", "stop everything", "para todo", "cancel")),
+        *((text, ("Carla",)) for text in ("Carla, para ya", "Stop, Carla.", "tell Carla to stop")),
+        ("detén a Ana y a Bruno", ("Ana", "Bruno")),
+    ],
+)
+def test_a_plain_stop_is_never_asked_about(text, agents, spoken):
+    assert read(text, spoken) == Act("cancel", agents)
+
+
+def test_whatever_was_read_another_reading_can_be_picked():
+    others = readings("Ana, fix it", TEAM, HERE).others
+    assert {Task("Bruno", "fix it"), Task("", "fix it"), Act("cancel", ("Ana",))} <= set(others)
+    assert (
+        Task("Ana", "have Ana talk to Luis") in readings("have Ana talk to Luis", TEAM, HERE).others
+    )
+
+
 PIECES = (
     "tell|dile a|que|to|Ana|Elena|Luis|Gregory|Carl|,|:|@|and|no|talk to|about|from project|tienda"
-    "|bring back|someone|agent|3|new agent|connect|with|fix|it|the|please|\n|İ|_"
+    "|bring back|someone|agent|3|new agent|connect|with|fix|it|the|please"
+    "|stop|para|undo|all|but|\n|İ|_"
 )
 
 
@@ -207,5 +197,6 @@ def test_any_text_gives_complete_orders_for_agents_of_this_project(pieces, spoke
     here = {"", *(each.name for each in TEAM if each.path == HERE)}
     for option in order.options if isinstance(order, Which) else [order]:
         assert isinstance(option, Task | Act | Talk)
-        assert option.agent in here or option.new
+        names = option.agents if isinstance(option, Act) else [option.agent]
+        assert here.issuperset(names) or option.new
         assert not isinstance(option, Task) or option.text.strip()

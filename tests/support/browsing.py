@@ -61,7 +61,7 @@ class Canvas:
         self.subagents = page.locator('[data-panel="subagent"]')
         self.cards = page.locator("[data-question]")
         self.order = page.locator("#order")
-        self.bar = page.locator("#bar input")
+        self.bar = page.locator("#bar textarea")
 
     def open(self):
         self.page.goto(self.url)
@@ -71,15 +71,19 @@ class Canvas:
     def panel(self, name):
         return self.page.locator(f'[data-panel="agent"][data-name="{name}"]')
 
-    def terminal(self, name):
-        return self.panel(name).locator(".talk .xterm-rows")
+    def conversation(self, name):
+        return self.panel(name).locator(".conversation")
 
     def rows(self, name):
-        rows = self.terminal(name).locator("> div").all_text_contents()
-        return [row.replace("\xa0", " ").rstrip() for row in rows if row.strip()]
+        return self.conversation(name).locator(".request > *").all_text_contents()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
+
+    def another_tab(self):
+        tab = Canvas(self.context.browser, self.url)
+        tab.faults = self.faults
+        return tab.open()
 
     def give(self, order):
         self.bar.fill(order)

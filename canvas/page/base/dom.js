@@ -39,6 +39,7 @@ const ICONS = {
   alert: "M10 3.5 2.5 16.5h15zM10 8.5V12M10 14.2v.1",
   check: "m4.5 10.5 3.5 3.5 7.5-8",
   close: "m5.5 5.5 9 9m0-9-9 9",
+  copy: "M7.5 7.5h9v9h-9zM12.5 7.5v-4h-9v9h4",
   down: "m6 8.5 4 4 4-4",
   fit: "M3.5 7.5v-4h4m5 0h4v4m0 5v4h-4m-5 0h-4v-4",
   line: "M3.5 7h13m-3-3 3 3M16.5 13h-13m3 3-3-3",
@@ -75,14 +76,18 @@ export function named(element, label) {
 export const iconButton = (name, label, onclick) =>
   named(button(".tool", onclick, icon(name)), label);
 
+const FIRST_HUE = 275;
 const GOLDEN_ANGLE = 137.5;
 const hues = new Map();
 
-/** A colour for each name, far from those of the names met just before it. */
-export function hueOf(name) {
-  if (!hues.has(name)) hues.set(name, (275 + hues.size * GOLDEN_ANGLE) % 360);
-  return hues.get(name);
+/** Colours go by the order in which agents were opened, so they are the same on every page. */
+export function giveHues(agents) {
+  const oldestFirst = agents.toSorted((a, b) => a.opened_at - b.opened_at);
+  for (const [index, { name }] of oldestFirst.entries())
+    hues.set(name, (FIRST_HUE + index * GOLDEN_ANGLE) % 360);
 }
+
+export const hueOf = (name) => hues.get(name) ?? FIRST_HUE;
 
 export function avatar(name) {
   return h("span.avatar", {

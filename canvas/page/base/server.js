@@ -2,6 +2,8 @@
 
 import { t } from "./words.js";
 
+/** @import { FromPage, ToPage } from "./messages.js" */
+
 const RECONNECT_MS = 1000;
 const here = new URLSearchParams(location.search);
 const listeners = new EventTarget();
@@ -25,12 +27,18 @@ export async function ask(action, body = {}, query = {}) {
   throw new Error(answer.reason ? t(answer.reason, answer.error) : answer.error);
 }
 
+/**
+ * @template {ToPage["type"] | "closed"} Type
+ * @param {Type} type
+ * @param {(message: Extract<ToPage, {type: Type}>) => unknown} listener
+ */
 export const on = (type, listener) =>
   listeners.addEventListener(type, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 const announce = (type, detail) => listeners.dispatchEvent(new CustomEvent(type, { detail }));
 
 let socket;
 
+/** @param {FromPage} message */
 export function tell(message) {
   if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
 }
@@ -38,7 +46,7 @@ export function tell(message) {
 export function connect() {
   socket = socketTo("/live");
   socket.onmessage = ({ data }) => {
-    for (const [type, detail] of JSON.parse(data)) announce(type, detail);
+    for (const message of JSON.parse(data)) announce(message.type, message);
   };
   socket.onclose = () => {
     announce("closed");

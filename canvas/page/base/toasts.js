@@ -16,11 +16,12 @@ function show(kind, text, milliseconds, action) {
     action,
     iconButton("close", t("close"), () => element.remove()),
   );
-  action?.addEventListener("click", () => element.remove());
+  if (action) action.addEventListener("click", () => element.remove());
   $("toasts").append(element);
   if ($("toasts").children.length > MAX_TOASTS) $("toasts").firstChild.remove();
   setTimeout(() => element.remove(), milliseconds);
 }
 
-export const toast = (text, action) => show("news", text, NEWS_MS, action);
-export const complain = (error) => show("problem", error.message, PROBLEM_MS);
+export const toast = (text, action) => show("news", text, action ? PROBLEM_MS : NEWS_MS, action);
+export const warn = (text) => show("problem", text, PROBLEM_MS);
+export const complain = (error) => warn(error.message);

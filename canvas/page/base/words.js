@@ -10,13 +10,24 @@ export function t(key, ...values) {
   return words.replace(/\{(\d)\}/g, (_, index) => values[index]);
 }
 
-export const money = (dollars) => `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}`;
+const money = (dollars) => `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}`;
+
+export function cost({ dollars = 0, unpriced_tokens: unpriced = 0 }) {
+  if (!unpriced) return money(dollars);
+  return dollars ? t("partlyUnknown", money(dollars)) : t("priceUnknown");
+}
+
+export const listed = (names) => new Intl.ListFormat(language).format(names);
 
 const WORDS = {
+  priceUnknown: ["price unknown", "precio desconocido"],
+  partlyUnknown: ["{0} + unknown", "{0} + desconocido"],
   canvas: ["Canvas", "Canvas"],
   projects: ["Switch project", "Cambiar de proyecto"],
   agents: ["Agents", "Agentes"],
   dismissedAgents: ["Dismissed", "Despedidos"],
+  olderAgents: ["Older", "Anteriores"],
+  askedElsewhere: ["{0} to answer in other projects", "{0} por responder en otros proyectos"],
   noAgents: ["No agents here yet", "Aún no hay agentes"],
   noAgentsHint: [
     "Type or say what you want done, and an agent will take it.",
@@ -58,7 +69,32 @@ const WORDS = {
   dismiss: ["Dismiss {0}", "Despedir a {0}"],
   recall: ["Recall", "Recuperar"],
   recallAgent: ["Recall {0}", "Recuperar a {0}"],
-  dismissed: ["{0} was dismissed, and keeps its memory.", "{0} se ha ido, y conserva su memoria."],
+  dismissThese: ["Dismiss {0}?", "¿Despedir a {0}?"],
+  dismissYes: ["Dismiss", "Despedir"],
+  workEnds: ["This stops the work of {0}.", "Esto detiene el trabajo de {0}."],
+  memoryKept: [
+    "Their memory is kept, and Undo brings them back.",
+    "Conservan su memoria, y Deshacer los trae de vuelta.",
+  ],
+  dismissed: ["Dismissed {0}.", "Se ha despedido a {0}."],
+  stopped: ["Stopped {0}.", "Se ha detenido a {0}."],
+  nobodyAtWork: ["There was no work to stop.", "No había trabajo que detener."],
+  undo: ["Undo", "Deshacer"],
+  sendAgain: ["Send again", "Reenviar"],
+  undone: ["Undid the changes of {0}: {1}", "Cambios de {0} deshechos: {1}"],
+  redone: ["Put back the changes of {0}: {1}", "Cambios de {0} repuestos: {1}"],
+  earlier: ["Show earlier", "Ver lo anterior"],
+  inQueue: ["queued", "en cola"],
+  thought: ["Thinking", "Razonamiento"],
+  woken: ["Results from colleagues: {0}", "Resultados de colegas: {0}"],
+  copy: ["Copy", "Copiar"],
+  diff: ["changes", "cambios"],
+  output: ["output", "salida"],
+  shellTaken: ["Another tab took the shell of {0}.", "Otra pestaña ha tomado el shell de {0}."],
+  keysGoNowhere: [
+    "What you were typing in has closed, so keys do nothing. Click, or press Esc.",
+    "Lo que usabas se ha cerrado, y las teclas no hacen nada. Haz clic o pulsa Esc.",
+  ],
   line: [
     "Line with {0} in {1} about “{2}”: {3} of {4} messages spent",
     "Línea con {0} en {1} sobre «{2}»: {3} de {4} mensajes gastados",
@@ -76,6 +112,9 @@ const WORDS = {
 
   questions: ["Questions", "Preguntas"],
   "ask.permission": ["{0} asks for permission", "{0} pide permiso"],
+  "ask.question": ["{0} has a question", "{0} tiene una pregunta"],
+  yourAnswer: ["Your answer", "Tu respuesta"],
+  answer: ["Answer", "Responder"],
   "ask.line": ["{0} wants to talk to {1}", "{0} quiere hablar con {1}"],
   "ask.balance": ["{0} needs more messages with {1}", "{0} necesita más mensajes con {1}"],
   "guard.secret": ["It touches a file that holds secrets.", "Toca un archivo con secretos."],
@@ -84,6 +123,7 @@ const WORDS = {
   "guard.discard": ["It can discard work.", "Puede descartar trabajo."],
   "guard.unsandboxed": ["There is no OS sandbox here.", "Aquí no hay sandbox del sistema."],
   "guard.outside": ["It runs outside the sandbox.", "Se ejecuta fuera del sandbox."],
+  "guard.unkept": ["Undo does not cover that folder.", "Deshacer no cubre esa carpeta."],
   "yes.permission": ["Allow", "Permitir"],
   "no.permission": ["Deny", "Denegar"],
   "yes.line": ["Let them talk", "Dejar hablar"],
@@ -110,20 +150,30 @@ const WORDS = {
   cancel: ["Cancel", "Cancelar"],
   heard: ["Heard", "He oído"],
   typed: ["Order", "Orden"],
-  which: ["Which one do you mean?", "¿A quién te refieres?"],
+  which: ["Which one do you mean?", "¿Qué quieres decir?"],
   confirm: ["Is this what you mean?", "¿Es esto lo que quieres?"],
   anyFree: ["Any free agent", "Cualquier agente libre"],
   newAgent: ["New agent", "Agente nuevo"],
   newNamed: ["{0} (new)", "{0} (nuevo)"],
-  "act.recall": ["comes back, with its conversation", "vuelve, con su conversación"],
-  "act.cancel": ["stops its request", "detiene su pedido"],
-  "act.dismiss": ["is dismissed, with all that it brought", "se va, con todos los que trajo"],
+  everyone: ["everyone", "todos"],
+  otherReading: ["Something else", "Otra cosa"],
+  orderWaits: ["An unsent order waits in {0}.", "Hay una orden sin enviar en {0}."],
+  "act.recall": ["Recall {0}", "Recuperar a {0}"],
+  "act.cancel": ["Stop {0}", "Detener a {0}"],
+  "act.dismiss": ["Dismiss {0}", "Despedir a {0}"],
+  "act.undo": ["Undo the last request of {0}", "Deshacer el último pedido de {0}"],
+  "act.progress": ["Progress of {0}", "Progreso de {0}"],
+  "effect.recall": ["with its conversation", "con su conversación"],
+  "effect.cancel": ["what is running and what is queued", "lo que está en marcha y en cola"],
+  "effect.dismiss": ["and the colleagues that it opened", "y a los colegas que abrió"],
+  "effect.undo": ["its files go back to how they were", "sus archivos vuelven a como estaban"],
+  "effect.progress": ["shown here; nothing is sent", "se muestra aquí; no se envía nada"],
   sent: ["Sent to {0}.", "Enviado a {0}."],
   created: ["{0} was created, and has the task.", "Se ha creado a {0}, que ya tiene la tarea."],
   "unclear.empty": ["There is no order in that.", "Eso no contiene ninguna orden."],
   "unclear.too_long": [
-    "That is too long for an order. Paste it in the agent's terminal.",
-    "Es demasiado largo para una orden. Pégalo en el terminal del agente.",
+    "That is too long for an order. Paste it in the agent's panel.",
+    "Es demasiado largo para una orden. Pégalo en el panel del agente.",
   ],
   "unclear.answer": [
     "An order never answers a question. Use the buttons on its card.",

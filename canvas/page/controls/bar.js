@@ -2,40 +2,48 @@
 
 import { $, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
 import { record } from "./microphone.js";
-import { cancelOrder, closeOrder, countedDown, propose, sendNow, showBusy } from "./order.js";
+import { keptElsewhere, kept } from "../base/kept.js";
+import { field, write } from "../base/typing.js";
+import { focusOrder, holdOrders, propose, sendNow, showBusy } from "./order.js";
 import { ask, on } from "../base/server.js";
 import { change, settings } from "./settings.js";
-import { complain } from "../base/toasts.js";
+import { complain, warn } from "../base/toasts.js";
 import { language, t } from "../base/words.js";
 
-const input = h("input", {
+const input = field("unsent", {
   "aria-label": t("order"),
   placeholder: t("orderHint"),
-  autocomplete: "off",
+  onkeydown: onKey,
 });
 const microphone = iconButton("mic", t("speak"), speak);
 const switchSubagents = () => change("canvas.subagents", !settings["canvas.subagents"]);
 const subagents = named(
-  button(".quiet", switchSubagents, icon("subagent"), t("subagents")),
+  button(".quiet", switchSubagents, icon("subagent"), h("span.roomy", {}, t("subagents"))),
   t("showSubagents"),
 );
-let dictation; // the one in hand: {recording, label, heard, downloaded, cancelled}
+let dictation; // the one in hand: {recording, card, label, heard, downloaded, cancelled}
 let typed = Promise.resolve();
 
 export const focusBar = () => input.focus();
 
 function giveBack(text) {
-  input.value = [text, input.value].filter(Boolean).join(" ");
-  focusBar();
+  write(input, [text, input.value].filter(Boolean).join(" "));
+  if (!document.activeElement.matches("input, textarea")) focusBar();
 }
 
 const read = (text, spoken) => ask("order", { text, spoken });
 
-async function submit(text) {
-  await countedDown();
-  cancelOrder();
+function onKey(event) {
+  if (event.isComposing) return;
+  if (event.key === "Enter" && !event.shiftKey) event.repeat || input.form.requestSubmit();
+  else if (event.key === "ArrowUp" && !input.value) focusOrder();
+  else return;
+  event.preventDefault();
+}
+
+async function submit(text, waits = false) {
   try {
-    propose(await read(text, false), text, "typed", () => giveBack(text));
+    propose(await read(text, false), text, "typed", () => giveBack(text), waits);
   } catch (error) {
     complain(error);
     giveBack(text);
@@ -60,7 +68,7 @@ async function takeDown(mine) {
   const showLevel = (level) => microphone.style.setProperty("--level", Math.min(1, level * 8));
   mine.recording = await record(showLevel);
   microphone.ariaPressed = true;
-  mine.label = showBusy(t("listening"), cancel);
+  Object.assign(mine, showBusy(t("listening"), cancel));
   const loaded = transcribe(new Blob());
   loaded.catch(mine.recording.stop);
   const audio = await mine.recording.audio;
@@ -77,14 +85,14 @@ async function takeDown(mine) {
 
 export async function speak() {
   if (dictation && !dictation.cancelled) return dictation.recording?.stop();
-  cancelOrder(); // speaking again is how a misheard order is put right
+  holdOrders(); // speaking again may be to put a misheard order right
   const mine = { cancelled: false };
   dictation = mine;
   await takeDown(mine).catch((error) => {
     if (mine.cancelled) return;
-    closeOrder();
     complain(error);
   });
+  mine.card?.close();
   if (dictation === mine) dictation = undefined;
 }
 
@@ -99,9 +107,14 @@ fill(
 $("bar").addEventListener("submit", (event) => {
   event.preventDefault();
   const text = input.value.trim();
-  input.value = "";
+  write(input, "");
   if (text) typed = typed.then(() => submit(text));
   else sendNow();
 });
-on("settings", (saved) => (subagents.ariaPressed = saved["canvas.subagents"]));
-on("download", (downloaded) => dictation && showProgress(Object.assign(dictation, { downloaded })));
+on("settings", ({ values }) => (subagents.ariaPressed = values["canvas.subagents"]));
+on(
+  "download",
+  ({ done }) => dictation && showProgress(Object.assign(dictation, { downloaded: done })),
+);
+for (const text of kept("orders") ?? []) typed = typed.then(() => submit(text, true));
+for (const path of keptElsewhere("orders")) warn(t("orderWaits", path));

@@ -4,6 +4,7 @@ import { focusBar, speak } from "./bar.js";
 import { agents, bringIntoSight, showEverything } from "../panels/board.js";
 import { panBy, zoomBy } from "../layout/camera.js";
 import { $, ARROWS, targetOf } from "../base/dom.js";
+import { goesNowhere } from "../base/typing.js";
 import { cancelOrder } from "./order.js";
 import { focusQuestion } from "./questions.js";
 import { openSettings } from "./settings.js";
@@ -41,9 +42,11 @@ addEventListener("keydown", (event) => {
   const { key } = event;
   const target = targetOf(event);
   if (event.defaultPrevented || document.querySelector("dialog[open], :popover-open")) return;
+  if (key === "Escape" && target.closest(".shell")) return;
   if (key === "Escape" || (key === "F6" && target.closest(".panel"))) leave(target);
-  else if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, textarea"))
-    return;
+  else if (event.ctrlKey || event.metaKey || event.altKey || goesNowhere(event)) return;
+  else if (target.closest("input, textarea, .shell, .conversation")) return;
+  else if (target.closest("#order")) return key.length === 1 && key !== " " && focusBar();
   else if (ARROWS[key] && !target.closest("#questions"))
     panBy(...ARROWS[key].map((way) => -way * PAN_STEP_PX));
   else if (Object.hasOwn(SHORTCUTS, key)) SHORTCUTS[key]();

@@ -1,7 +1,9 @@
 // Questions as cards. The daemon's list decides which there are, so an answer from anywhere removes one.
 
-import { agents, approach, reframe } from "../panels/board.js";
+import { reframe, reveal } from "../panels/board.js";
 import { $, avatar, button, h, icon, named } from "../base/dom.js";
+import { aimed } from "../base/aim.js";
+import { field, releaseFocus } from "../base/typing.js";
 import { ask } from "../base/server.js";
 import { complain } from "../base/toasts.js";
 import { t } from "../base/words.js";
@@ -12,7 +14,6 @@ const DIFF_CLASSES = [
   [/^\+/, "added"],
   [/^-/, "removed"],
 ];
-const SETTLE_MS = 400;
 const cards = new Map();
 
 function preview({ preview, is_diff: isDiff }) {
@@ -42,26 +43,62 @@ function terms({ line, missing }) {
   );
 }
 
-function card(question) {
-  const { id, kind, agent, chain, line, rules } = question;
+const send = (id, answer, why = "") => ask("answer", { id, answer, why }).catch(complain);
+
+/** A call or a line, which the user allows or not. */
+function decision(question) {
+  const { id, kind, line, rules } = question;
   const note = h("input", { placeholder: t("why"), "aria-label": t("why") });
   const choice = (answer, classes, label) =>
-    button(
-      classes,
-      (event) => event.detail < 2 && ask("answer", { id, answer, why: note.value }).catch(complain),
-      label,
-    );
+    button(classes, () => send(id, answer, note.value), label);
+  const saved = rules.flatMap((rule) => [" ", h("code", {}, rule)]);
+  const choices = h(
+    "div.choices",
+    {},
+    choice("no", ".plain", t(`no.${kind}`)),
+    rules.length && choice("always", ".plain", t("always")),
+    choice("yes", ".primary", t(`yes.${kind}`)),
+  );
+  return [
+    line ? terms(question) : call(question),
+    question.preview && preview(question),
+    rules.length && h("p.rules", {}, t("alwaysSaves"), saved),
+    note,
+    aimed(choices),
+  ].flat();
+}
+
+/** The agent's own question, which takes one of its options or any text. */
+function ownQuestion({ id, text, options = [] }) {
+  const reply = () => input.value.trim() && send(id, input.value);
+  const input = field(`answer ${id}`, {
+    placeholder: t("yourAnswer"),
+    "aria-label": t("yourAnswer"),
+    onkeydown: (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      reply();
+    },
+  });
+  const offered = options.map((option) => button(".plain", () => send(id, option), option));
+  return [
+    h("p.own", {}, text),
+    offered.length && aimed(h("div.offered", {}, offered)),
+    input,
+    aimed(h("div.choices", {}, button(".primary", reply, t("answer")))),
+  ];
+}
+
+/** @param {import("../base/messages.js").QuestionView} question */
+function card(question) {
+  const { id, kind, agent, chain, line } = question;
   const other = line && (line.asker.session === question.session ? line.peer : line.asker);
   const title = t(
     `ask.${kind}`,
     agent,
     other && `${other.agent} (${other.project.split("/").at(-1)})`,
   );
-  const visit = button(
-    ".tool",
-    () => agents.has(agent) && approach(agents.get(agent)),
-    avatar(agent),
-  );
+  const visit = button(".tool", () => reveal(agent), avatar(agent));
   return h(
     "article.card",
     { "data-question": id, "aria-label": title, tabindex: -1 },
@@ -76,49 +113,23 @@ function card(question) {
         chain.length > 1 && h("p.about", {}, chain.join(" › ")),
       ),
     ),
-    line ? terms(question) : call(question),
-    question.preview && preview(question),
-    rules.length &&
-      h(
-        "p.rules",
-        {},
-        t("alwaysSaves"),
-        rules.flatMap((rule) => [" ", h("code", {}, rule)]),
-      ),
-    note,
-    h(
-      "div.choices",
-      {},
-      choice("no", ".plain", t(`no.${kind}`)),
-      rules.length && choice("always", ".plain", t("always")),
-      choice("yes", ".primary", t(`yes.${kind}`)),
-    ),
+    kind === "question" ? ownQuestion(question) : decision(question),
   );
 }
 
-/** A card that comes or moves takes no click at first: the pointer was there for something else. */
-function settle(element) {
-  element
-    .querySelector(".choices")
-    .animate({ pointerEvents: ["none", "none"], opacity: [0.3, 1] }, SETTLE_MS);
-}
-
 export function showQuestions(questions) {
-  const before = [...cards.keys()];
+  const before = cards.size;
   const open = new Set(questions.map((question) => question.id));
   for (const [id, element] of cards) {
     if (open.has(id)) continue;
-    if (element.contains(document.activeElement)) (element.nextSibling ?? $("board")).focus();
+    releaseFocus(element);
     element.remove();
     cards.delete(id);
   }
   for (const question of questions) {
     if (!cards.has(question.id)) cards.set(question.id, $("questions").appendChild(card(question)));
   }
-  for (const [place, [id, element]] of [...cards].entries()) {
-    if (id !== before[place]) settle(element);
-  }
-  if (!before.length !== !cards.size) reframe();
+  if (!before !== !cards.size) reframe();
 }
 
 export const focusQuestion = () => cards.values().next().value?.focus();

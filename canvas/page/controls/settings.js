@@ -110,8 +110,8 @@ fill(
   section("keys", h("ul.keys", {}, KEYS.map(keyRow))),
 );
 
-on("settings", (saved) => {
-  Object.assign(settings, saved);
+on("settings", ({ values }) => {
+  Object.assign(settings, values);
   show();
 });
 

@@ -1,18 +1,20 @@
 // The bar at the top: the project switcher, the team at a glance, and the list of agents.
 
-import { isBusy, recallButton, stateOf } from "../panels/agent.js";
-import { agents, approach } from "../panels/board.js";
+import { recallButton } from "../panels/agent.js";
+import { isBusy, stateOf, team as everyone } from "../panels/team.js";
+import { agents, reveal } from "../panels/board.js";
 import { $, avatar, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
 import { showState } from "../panels/panel.js";
 import { focusQuestion } from "./questions.js";
 import { address, ask } from "../base/server.js";
 import { openSettings } from "./settings.js";
 import { complain } from "../base/toasts.js";
-import { money, t } from "../base/words.js";
+import { cost as costOf, t } from "../base/words.js";
 
 const projectName = h("b");
 const working = h("span.chip", { "data-state": "working", hidden: "" });
 const asking = h("button.chip", { "data-state": "asking", hidden: "", onclick: focusQuestion });
+const elsewhere = h("span.chip", { "data-state": "asking", hidden: "" });
 const cost = h("span.cost");
 const count = h("b");
 let project;
@@ -49,16 +51,23 @@ function agentRow(agent) {
   if (agent.state === "dismissed") return h("div.item", {}, who, recallButton(agent.name));
   const chip = h("span.chip");
   showState(chip, stateOf(agent));
-  return button(".item", () => approach(agents.get(agent.name)), who, chip);
+  return button(".item", () => reveal(agent.name), who, chip);
 }
 
 async function agentRows() {
-  const { present = [], gone = [] } = Object.groupBy(team, (a) =>
-    a.state === "dismissed" ? "gone" : "present",
-  );
+  const {
+    present = [],
+    older = [],
+    gone = [],
+  } = Object.groupBy(team, ({ name, state }) => {
+    if (state === "dismissed") return "gone";
+    return agents.has(name) ? "present" : "older";
+  });
   return [
     !team.length && h("h3", {}, t("noAgents")),
     ...present.map(agentRow),
+    older.length && h("h3", {}, t("olderAgents")),
+    ...older.toReversed().map(agentRow),
     gone.length && h("h3", {}, t("dismissedAgents")),
     ...gone.toReversed().map(agentRow),
   ];
@@ -69,11 +78,15 @@ fill(
   h("img", { src: "icon.svg", alt: "orq" }),
   menu(
     ".left",
-    named(h("button.quiet", {}, projectName, icon("down")), t("projects")),
+    named(h("button.quiet.project", {}, projectName, elsewhere, icon("down")), t("projects")),
     projectRows,
   ),
   h("div.glance", {}, asking, working, cost),
-  menu(".right", h("button.quiet", {}, icon("agents"), t("agents"), " ", count), agentRows),
+  menu(
+    ".right",
+    h("button.quiet", {}, icon("agents"), h("span.roomy", {}, t("agents")), " ", count),
+    agentRows,
+  ),
   iconButton("settings", t("settings"), openSettings),
 );
 
@@ -82,12 +95,16 @@ export function showProject(shown) {
   setText(projectName, project.name);
 }
 
-export function showGlance(everyone, questions) {
+export function showGlance(questions, askedElsewhere) {
   team = [...everyone.values()];
   const busy = team.filter(isBusy).length;
   setText(working, t("countWorking", busy));
   setText(asking, t("countAsking", questions.length));
-  setText(cost, money(team.reduce((sum, agent) => sum + agent.usage.dollars, 0)));
+  const total = (key) => team.reduce((sum, agent) => sum + agent.usage[key], 0);
+  setText(cost, costOf({ dollars: total("dollars"), unpriced_tokens: total("unpriced_tokens") }));
+  setText(elsewhere, String(askedElsewhere));
+  elsewhere.title = t("askedElsewhere", askedElsewhere);
+  elsewhere.hidden = !askedElsewhere;
   setText(count, String(agents.size));
   working.hidden = !busy;
   asking.hidden = !questions.length;

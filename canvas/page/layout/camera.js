@@ -4,9 +4,10 @@ import { $, drag, targetOf } from "../base/dom.js";
 
 const MIN_ZOOM = 0.1;
 const MAX_ZOOM = 2;
-const FAR_ZOOM = 0.5; // below it a terminal cannot be read, so panels show a summary
+const FAR_ZOOM = 0.5; // below it a conversation cannot be read, so panels show a summary
 const DOT_SPACING_PX = 24;
-const MARGIN_PX = { side: 28, top: 24, bottom: 88 };
+const MARGIN_PX = { side: 28, narrowSide: 8, top: 24, narrowTop: 40, bottom: 88 };
+const NARROW_PX = 640;
 const GLIDE_MS = 240;
 
 export const view = { x: 0, y: 0, zoom: 1, framing: true };
@@ -17,6 +18,8 @@ const board = $("board");
 const calm = matchMedia("(prefers-reduced-motion)");
 let screen = board.getBoundingClientRect();
 let gliding;
+
+export const isNarrow = () => screen.width < NARROW_PX;
 
 export function look(changes) {
   cancelAnimationFrame(gliding);
@@ -43,8 +46,11 @@ function glide(to, atOnce) {
 
 /** The part of the screen that no control covers. */
 export function clearArea(dock = $("questions").offsetWidth) {
-  const { side, top, bottom } = MARGIN_PX;
-  const w = Math.max(screen.width - dock - 2 * side, screen.width / 3);
+  const { bottom } = MARGIN_PX;
+  const top = isNarrow() ? MARGIN_PX.narrowTop : MARGIN_PX.top;
+  const side = isNarrow() ? MARGIN_PX.narrowSide : MARGIN_PX.side;
+  // On a narrow screen the questions lie over the panels, since there is no room beside them.
+  const w = screen.width - (isNarrow() ? 0 : Math.min(dock, screen.width / 2)) - 2 * side;
   return { x: side, y: top, w, h: screen.height - top - bottom };
 }
 

@@ -1,21 +1,18 @@
 // An agent's panel: who it is and what it does, its conversation, a line to type on, and its shell.
 
-import { Conversation } from "../terminal/conversation.js";
+import { Conversation } from "../conversation/conversation.js";
 import { avatar, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
 import { Panel, showState } from "./panel.js";
 import { Prompt } from "./prompt.js";
 import { address, ask } from "../base/server.js";
 import { Shell } from "../terminal/shell.js";
-import { complain, toast } from "../base/toasts.js";
-import { money, t } from "../base/words.js";
+import { READ_MS } from "../base/stillness.js";
+import { dismiss } from "./ending.js";
+import { isBusy, stateOf } from "./team.js";
+import { complain } from "../base/toasts.js";
+import { cost as costOf, t } from "../base/words.js";
 
 const PHASES = ["thinking", "compacting", "stopping"];
-
-export const isBusy = (agent) => ["working", "waiting", "asking", "retrying"].includes(agent.state);
-
-/** An idle agent whose last request went wrong shows that, so that it is not overlooked. */
-export const stateOf = ({ state, status }) =>
-  state === "idle" && ["failed", "limit"].includes(status) ? status : state;
 
 export function recallButton(name) {
   const recall = () => ask("recall", { agent: name }).catch(complain);
@@ -44,6 +41,8 @@ function lineBadge(agent, { asker, peer, topic, spent = 0, granted = 0 }) {
 export class AgentPanel extends Panel {
   constructor({ name, parent }) {
     super("agent", name, parent, name);
+    this.stoppedAt = 0;
+    this.hadQueue = false;
     const part = (selector) => h(selector);
     this.parts = {
       chip: part("span.chip"),
@@ -56,10 +55,21 @@ export class AgentPanel extends Panel {
       task: part("p"),
     };
     const { chip, about, cost, badges, detail, farChip, farDetail, task } = this.parts;
-    this.stopButton = iconButton("stop", t("stop", name), () => this.stop());
-    this.shellButton = iconButton("shell", t("shell", name), () => this.showShell(!this.inShell));
+    this.stopButton = iconButton(
+      "stop",
+      t("stop", name),
+      (event) => event.detail < 2 && this.stop(),
+    );
+    this.shellButton = iconButton("shell", t("shell", name), () => {
+      this.showShell(!this.inShell);
+      this.focus();
+    });
     this.shellButton.ariaPressed = false;
-    const dismissButton = iconButton("close", t("dismiss", name), () => this.dismiss());
+    const dismissButton = iconButton(
+      "close",
+      t("dismiss", name),
+      (event) => event.detail < 2 && dismiss([name]).catch(complain),
+    );
     const title = h("div.title", {}, h("div", {}, h("h2", {}, name), chip), about);
     fill(
       this.header,
@@ -79,12 +89,15 @@ export class AgentPanel extends Panel {
       farDetail,
     );
 
-    this.prompt = new Prompt(t("message", name), {
+    this.prompt = new Prompt(name, t("message", name), {
       send: (text) => this.send(text),
       stop: () => this.stop(),
       scroll: (pages) => this.conversation.scroll(pages),
     });
-    this.conversation = new Conversation(name, this.prompt.input);
+    this.conversation = new Conversation(name);
+    this.conversation.element.addEventListener("click", ({ target }) => {
+      if (getSelection().isCollapsed && !target.closest("a, button, summary")) this.focus();
+    });
     this.talk = h(
       "div.talk",
       {},
@@ -104,13 +117,15 @@ export class AgentPanel extends Panel {
       [agent.type || "orq", agent.model, agent.branch, origin].filter(Boolean).join(" · "),
     );
     about.title = agent.folder;
-    setText(cost, money(agent.usage.dollars));
+    setText(cost, costOf(agent.usage));
     const doing = PHASES.includes(agent.detail) ? t(agent.detail) : agent.detail;
     setText(detail, [doing, agent.queued && t("queued", agent.queued)].filter(Boolean).join(" · "));
     detail.title = detail.textContent;
     setText(farDetail, detail.textContent);
     setText(task, agent.task || t("noTask"));
-    this.stopButton.hidden = !isBusy(agent);
+    // It keeps its place, so that no other button slides under the pointer.
+    this.stopButton.style.visibility = isBusy(agent) ? "" : "hidden";
+    this.conversation.running = agent.request;
     const lines = JSON.stringify(agent.lines);
     if (lines !== this.lines)
       fill(
@@ -135,7 +150,6 @@ export class AgentPanel extends Panel {
     }
     if (this.shell) this.shell.element.hidden = !shown;
     this.conversation.setReadable(this.readable && !shown);
-    this.focus();
   }
 
   focus() {
@@ -153,12 +167,12 @@ export class AgentPanel extends Panel {
   }
 
   stop() {
-    if (isBusy(this.data)) ask("cancel", { agent: this.name }).catch(complain);
-  }
-
-  dismiss() {
-    const offerRecall = () => toast(t("dismissed", this.name), recallButton(this.name));
-    ask("dismiss", { agent: this.name }).then(offerRecall, complain);
+    const { request } = this.data;
+    // A second press, so soon, was meant for the same request and not for the next in the queue.
+    const isRepeat = this.hadQueue && performance.now() - this.stoppedAt < READ_MS;
+    if (!isBusy(this.data) || isRepeat) return;
+    [this.stoppedAt, this.hadQueue] = [performance.now(), this.data.queued > 0];
+    ask("cancel", { agent: this.name, request }).catch(complain);
   }
 
   remove() {

@@ -2,7 +2,16 @@
 
 import { ActivityPanel } from "./activity.js";
 import { AgentPanel } from "./agent.js";
-import { camera, clearArea, frame, isFar, look, view, visibleRect } from "../layout/camera.js";
+import {
+  camera,
+  clearArea,
+  frame,
+  isFar,
+  isNarrow,
+  look,
+  view,
+  visibleRect,
+} from "../layout/camera.js";
 import { $, targetOf } from "../base/dom.js";
 import {
   beside,
@@ -15,6 +24,8 @@ import {
   slideClear,
 } from "../layout/placement.js";
 import { tell } from "../base/server.js";
+import { isTyping } from "../base/typing.js";
+import { team } from "./team.js";
 
 const AGENT_SIZE_PX = { w: 500, h: 352 };
 const ROOMY_AGENT_SIZE_PX = { w: 860, h: 660 };
@@ -27,21 +38,42 @@ const all = () => [...agents.values(), ...activities.values()];
 const homes = (panels) => [...panels].map((panel) => panel.home).filter(Boolean);
 let remembered; // name: rect, of dismissed agents too
 let byHand = false; // the user has moved or resized a panel, so the canvas no longer does
+let packed = false; // the places are the canvas's own, and no file has them
 let opened = false;
 let saving;
+let stacking = []; // names, from the bottom up
+let latest = { folded: [], subagents: [] };
+const unfolded = new Set(); // a panel that this page has shown is not folded away under the user
+/** @type {Omit<import("../base/messages.js").Arranged, "type">} */
+let unsaved = { panels: {} };
 
 export function restore(layout) {
   if (remembered) return;
   remembered = new Map(Object.entries(layout.panels));
   byHand = layout.by_hand;
+  stacking = layout.stacking;
   look(layout.view);
 }
 
 function save() {
   clearTimeout(saving);
   saving = 0;
-  for (const panel of agents.values()) remembered.set(panel.name, panel.home);
-  tell({ type: "layout", view, by_hand: byHand, panels: Object.fromEntries(remembered) });
+  const { panels, ...rest } = unsaved;
+  if (Object.keys({ ...panels, ...rest }).length) tell({ type: "arranged", ...unsaved });
+  unsaved = { panels: {} };
+}
+
+function remember(panel) {
+  remembered.set(panel.name, panel.home);
+  unsaved.panels[panel.name] = panel.home;
+}
+
+/** The user has taken over the view, so the places that the canvas chose must now be kept too. */
+function chooseLayout() {
+  unsaved.view = view;
+  if (!packed) return;
+  packed = false;
+  for (const panel of agents.values()) remember(panel);
 }
 
 function saveSoon() {
@@ -57,20 +89,22 @@ function teams() {
 }
 
 function packAgents() {
-  const packed = teams();
+  const families = teams();
+  const area = clearArea(0);
+  packed = true;
   const rects = pack(
-    packed.map((team) => team.length),
-    clearArea(0),
-    AGENT_SIZE_PX,
+    families.map((family) => family.length),
+    area,
+    isNarrow()
+      ? { w: Math.floor(area.w), h: Math.floor(Math.min(area.h, ROOMY_AGENT_SIZE_PX.h)) }
+      : AGENT_SIZE_PX,
     ROOMY_AGENT_SIZE_PX,
   );
-  for (const [index, panel] of packed.flat().entries()) panel.home = rects[index];
+  for (const [index, panel] of families.flat().entries()) panel.home = rects[index];
   for (const panel of activities.values()) panel.home = undefined;
   remembered.clear();
+  for (const panel of agents.values()) remembered.set(panel.name, panel.home);
 }
-
-const isTyping = () =>
-  document.activeElement.matches(".prompt textarea:not(:placeholder-shown), .shell textarea");
 
 function placeAgents() {
   const homeless = teams()
@@ -89,6 +123,7 @@ function placeAgents() {
       taken,
     );
     taken.push(panel.home);
+    remember(panel);
   }
 }
 
@@ -129,6 +164,7 @@ function arrange() {
   $("empty").hidden = agents.size > 0;
   reframe(!opened);
   markInSight();
+  if (!opened) for (const name of stacking) agents.get(name)?.raise();
   opened = true;
   saveSoon();
 }
@@ -141,16 +177,19 @@ export function reframe(atOnce) {
 
 export function showEverything() {
   view.framing = true;
+  unsaved.view = view;
   reframe();
+  saveSoon();
 }
 
 export function tidy() {
   [view.framing, byHand] = [true, false];
+  unsaved = { panels: {}, view, by_hand: false };
   packAgents();
   arrange();
 }
 
-export function approach(panel) {
+function approach(panel) {
   view.framing = false;
   frame(panel.rect);
   panel.focus();
@@ -180,8 +219,22 @@ function match(panels, wanted, Kind) {
   return gone.length + come.length > 0;
 }
 
-export function showPanels(team, subagents) {
-  const present = new Map([...team].filter(([, agent]) => agent.state !== "dismissed"));
+/** Goes to an agent's panel, even if it was folded away. */
+export function reveal(name) {
+  for (const agent of team.values()) {
+    if (agent.session === team.get(name)?.session) unfolded.add(agent.name);
+  }
+  showPanels(latest.folded, latest.subagents);
+  if (agents.has(name)) approach(agents.get(name));
+}
+
+export function showPanels(folded, subagents) {
+  latest = { folded, subagents };
+  const away = new Set(folded);
+  for (const name of team.keys()) if (!away.has(name)) unfolded.add(name);
+  const present = new Map(
+    [...team].filter(([name, agent]) => agent.state !== "dismissed" && unfolded.has(name)),
+  );
   const working = new Map(subagents.filter((a) => present.has(a.parent)).map((a) => [a.id, a]));
   const changes = [match(agents, present, AgentPanel), match(activities, working, ActivityPanel)];
   if (changes.includes(true) || !opened) arrange();
@@ -192,8 +245,18 @@ $("world").addEventListener("approach", (event) => {
   if (isFar() || !contains(visibleRect(), panel.rect)) approach(panel);
   else panel.focus();
 });
-$("world").addEventListener("arranged", () => {
-  [view.framing, byHand] = [false, true];
+$("world").addEventListener("raised", () => {
+  const raised = [...agents.values()].filter((panel) => panel.level > 0);
+  unsaved.stacking = raised.sort((a, b) => a.level - b.level).map((panel) => panel.name);
+  saveSoon();
+});
+$("world").addEventListener("arranged", (event) => {
+  const panel = /** @type {CustomEvent} */ (event).detail;
+  if (agents.get(panel.name) === panel) remember(panel);
+  view.framing = false;
+  chooseLayout();
+  byHand = true;
+  unsaved.by_hand = true;
   drawEdges();
   saveSoon();
 });
@@ -204,6 +267,7 @@ $("world").addEventListener("focusin", (event) => {
 });
 camera.addEventListener("move", () => {
   markInSight();
+  if (opened && !view.framing) chooseLayout();
   saveSoon();
 });
 camera.addEventListener("resize", () => {

@@ -3,6 +3,7 @@
 import { isFar, view } from "../layout/camera.js";
 import { $, ARROWS, drag, h, hueOf, setText, svg } from "../base/dom.js";
 import { edgePath } from "../layout/edges.js";
+import { releaseFocus } from "../base/typing.js";
 import { t } from "../base/words.js";
 
 const MIN_SIZE_PX = { w: 300, h: 180 };
@@ -14,11 +15,12 @@ export function showState(chip, state) {
   setText(chip, t(`state.${state}`));
 }
 
-/** Its element says "arranged" when the user moves or resizes it, and "approach" to be looked at. */
+/** Its element says "arranged" when moved or resized, "raised" when it comes on top, and "approach" to be looked at. */
 export class Panel {
   constructor(kind, name, parentName, label) {
     this.name = name;
     this.parentName = parentName;
+    this.level = -1;
     this.data = undefined; // what it last showed
     this.header = h("header", { onpointerdown: (event) => this.grab(event, false) });
     this.summary = h("div.summary", {
@@ -35,7 +37,7 @@ export class Panel {
         tabindex: 0,
         style: `--hue:${hueOf(kind === "agent" ? name : parentName)}`,
         onkeydown: (event) => event.target === this.element && this.onKey(event),
-        onfocusin: () => (this.element.style.zIndex = ++topmost),
+        onfocusin: () => this.raise() && this.say("raised"),
         ondblclick: (event) => this.isHandle(event.target) && this.say("approach"),
       },
       this.header,
@@ -49,6 +51,13 @@ export class Panel {
 
   say(what) {
     this.element.dispatchEvent(new CustomEvent(what, { bubbles: true, detail: this }));
+  }
+
+  /** Says whether another was on top. */
+  raise() {
+    if (this.level === topmost) return false;
+    this.level = this.element.style.zIndex = ++topmost;
+    return true;
   }
 
   isHandle(target) {
@@ -115,7 +124,7 @@ export class Panel {
   }
 
   remove() {
-    if (this.element.contains(document.activeElement)) $("board").focus();
+    releaseFocus(this.element);
     this.element.remove();
     this.edge?.remove();
   }

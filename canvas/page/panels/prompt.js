@@ -1,16 +1,15 @@
 // The line where the user types to an agent. Text that could not be sent comes back to it.
 
-import { h } from "../base/dom.js";
 import { complain } from "../base/toasts.js";
+import { field, write } from "../base/typing.js";
 
 export class Prompt {
   sent = [];
   back = 0; // how far into `sent` the arrows have gone
 
-  constructor(label, actions) {
+  constructor(agent, label, actions) {
     this.actions = actions;
-    this.input = h("textarea", {
-      rows: 1,
+    this.input = field(`unsent ${agent}`, {
       "aria-label": label,
       placeholder: label,
       spellcheck: "false",
@@ -19,13 +18,13 @@ export class Prompt {
   }
 
   /** Whether the key was one of ours. */
-  onKey({ key, altKey, ctrlKey, shiftKey }) {
+  onKey({ key, altKey, ctrlKey, shiftKey, repeat }) {
     const { value, selectionStart, selectionEnd } = this.input;
     const untouched = value === (this.back ? this.sent.at(-this.back) : "");
-    if (key === "Enter" && altKey)
-      this.input.setRangeText("\n", selectionStart, selectionEnd, "end");
+    if (key === "Enter" && altKey) document.execCommand("insertText", false, "\n");
     else if (key === "Enter" && !shiftKey) this.send(value);
-    else if (key === "c" && ctrlKey && selectionStart === selectionEnd) this.actions.stop();
+    else if (key === "c" && ctrlKey && selectionStart === selectionEnd)
+      repeat || this.actions.stop();
     else if (key === "PageUp" || key === "PageDown") this.actions.scroll(key === "PageUp" ? -1 : 1);
     else if (key === "ArrowUp" && untouched) this.recall(this.back + 1);
     else if (key === "ArrowDown" && untouched) this.recall(this.back - 1);
@@ -35,7 +34,7 @@ export class Prompt {
 
   recall(back) {
     this.back = Math.max(0, Math.min(this.sent.length, back));
-    this.input.value = this.back ? this.sent.at(-this.back) : "";
+    write(this.input, this.back ? this.sent.at(-this.back) : "");
   }
 
   send(text) {
@@ -43,7 +42,7 @@ export class Prompt {
     this.sent.push(text);
     this.recall(0);
     this.actions.send(text).catch((error) => {
-      this.input.value = text + this.input.value;
+      write(this.input, text + this.input.value);
       complain(error);
     });
   }

@@ -2,43 +2,75 @@
 
 import { h } from "../base/dom.js";
 import { socketTo } from "../base/server.js";
-import { openTerminal } from "./terminal.js";
-import { complain } from "../base/toasts.js";
+import { complain, warn } from "../base/toasts.js";
+import { releaseFocus } from "../base/typing.js";
 import { t } from "../base/words.js";
+import { openTerminal } from "./terminal.js";
+
+const TAKEN_OVER = 4000;
 
 export class Shell {
   constructor(agent, container, onEnd) {
-    this.element = container.appendChild(h("div.screen.shell"));
-    const terminal = openTerminal(this.element, t("shell", agent), { scrollback: 5000 });
-    const socket = socketTo("/shell", { agent });
-    this.terminal = terminal;
-    this.socket = socket;
-    const opened = new Promise((resolve) => (socket.onopen = resolve));
-    const send = (message) => opened.then(() => socket.send(JSON.stringify(message)));
-    const sendSize = () => send({ type: "size", rows: terminal.rows, columns: terminal.cols });
-    sendSize();
-    terminal.onResize(sendSize);
-    terminal.onData((text) => send({ type: "keys", text }));
-    terminal.attachCustomKeyEventHandler((event) => event.key !== "F6");
+    this.agent = agent;
+    this.onEnd = onEnd;
+    this.element = container.appendChild(h("div.screen.shell", { tabindex: -1 }));
+    this.open();
+  }
+
+  async open() {
+    const hadFocus = () => document.activeElement === this.element;
+    let replaying = true; // to the queries of programs long gone, the terminal must not reply
+    let send;
+    const terminal = await openTerminal(this.element, t("shell", this.agent), {
+      onInput: (text) => replaying || send({ type: "keys", text }),
+      onResize: ({ rows, cols }) => send?.({ type: "size", rows, columns: cols }),
+      onRestyle: () => {
+        if (this.element.contains(document.activeElement)) this.element.focus();
+        this.disconnect();
+        this.open();
+      },
+    }).catch(complain);
+    if (!terminal) return;
+    if (!this.element.isConnected) return terminal.close();
+    const socket = socketTo("/shell", { agent: this.agent });
+    [this.terminal, this.socket] = [terminal, socket];
     socket.binaryType = "arraybuffer";
-    socket.onmessage = ({ data }) => {
-      if (typeof data === "string") complain(new Error(data));
-      else terminal.write(new Uint8Array(data), () => send({ type: "shown" }));
+    socket.onopen = () => {
+      send = (message) => socket.send(JSON.stringify(message));
+      send({ type: "size", rows: terminal.size.rows, columns: terminal.size.cols });
     };
-    socket.onclose = () => {
+    const shown = () => {
+      if (!replaying) return send({ type: "shown" });
+      replaying = false;
+      if (hadFocus()) terminal.focus();
+    };
+    socket.onmessage = ({ data }) => {
+      if (typeof data === "string") warn(data);
+      else terminal.write(data.byteLength ? new Uint8Array(data) : "\0", shown);
+    };
+    socket.onclose = ({ code }) => {
+      if (code === TAKEN_OVER) warn(t("shellTaken", this.agent));
       this.close();
-      onEnd();
+      this.onEnd();
     };
   }
 
   focus() {
-    this.terminal.focus();
+    if (this.terminal) this.terminal.focus();
+    else this.element.focus({ preventScroll: true });
+  }
+
+  disconnect() {
+    if (!this.socket) return;
+    this.socket.onclose = this.socket.onmessage = null;
+    this.socket.close();
+    this.terminal.close();
+    this.socket = this.terminal = undefined;
   }
 
   close() {
-    this.socket.onclose = this.socket.onmessage = null;
-    this.socket.close();
-    this.terminal.dispose();
+    releaseFocus(this.element);
+    this.disconnect();
     this.element.remove();
   }
 }

@@ -1,11 +1,13 @@
 // An xterm.js terminal that fills its element, follows the theme, and works under the canvas's zoom.
+// It comes as trame-xterm's Vue component. Both scripts load when the first shell opens.
 
+import { h } from "../base/dom.js";
+import { t } from "../base/words.js";
 import { view } from "../layout/camera.js";
-import { FitAddon, Terminal } from "../xterm/index.js";
 
 const COLOURS = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
-const terminals = new Set();
-let style;
+const restylers = new Set();
+let loaded;
 
 function readStyle() {
   const computed = getComputedStyle(document.documentElement);
@@ -16,7 +18,6 @@ function readStyle() {
     cursor: value("accent"),
     cursorAccent: value("panel"),
     selectionBackground: value("selection"),
-    scrollbarSliderBackground: value("border-strong"),
   };
   for (const name of COLOURS)
     theme[name] = theme[`bright${name[0].toUpperCase()}${name.slice(1)}`] = value(name);
@@ -24,28 +25,48 @@ function readStyle() {
 }
 
 export function restyleTerminals() {
-  style = readStyle();
-  for (const terminal of terminals) terminal.options.theme = style.theme;
+  for (const restyle of [...restylers]) restyle();
 }
 
-export function openTerminal(element, label, options) {
-  const terminal = new Terminal({ fontSize: 13, lineHeight: 1.1, ...style, ...options });
-  const fitter = new FitAddon();
-  const fit = () => element.offsetHeight && fitter.fit();
-  const observer = new ResizeObserver(fit);
-  terminal.loadAddon(fitter);
-  terminal.loadAddon({
-    activate: () => terminals.add(terminal),
-    dispose() {
-      observer.disconnect();
-      terminals.delete(terminal);
-    },
+const load = (tag, attributes) =>
+  new Promise((onload, reject) => {
+    const onerror = () => reject(new Error(t("canvasDown")));
+
+    document.head.append(h(tag, { ...attributes, onload, onerror }));
   });
-  terminal.open(element);
-  terminal.textarea.ariaLabel = label;
-  fit();
-  observer.observe(element);
-  return terminal;
+
+async function loadLibraries() {
+  await load("link", { rel: "stylesheet", href: "xterm/style.css" });
+  await load("script", { src: "vue/vue.global.js" });
+  await load("script", { src: "xterm/trame-xterm.umd.js" });
+  const { Vue, trame_xterm: plugin } = /** @type {any} */ (window);
+  const component = Vue.createApp({}).use(plugin).component("XTerm");
+  // Its template would need `eval`, which the page forbids.
+  const render = () => Vue.h("div", { ref: "elem", style: "height: 100%" });
+  return { Vue, XTerm: { ...component, render } };
+}
+
+/** Its colours are fixed, so `onRestyle` must open another. */
+export async function openTerminal(element, label, { onInput, onResize, onRestyle }) {
+  loaded ??= loadLibraries();
+  const { Vue, XTerm } = await loaded;
+  const size = { rows: 24, cols: 80 };
+  const app = Vue.createApp(XTerm, {
+    options: { fontSize: 13, lineHeight: 1.1, scrollback: 5000, ...readStyle() },
+    listen: ["input", "resize"],
+    onInput,
+    onResize: (changed) => onResize(Object.assign(size, changed)),
+  });
+  const terminal = app.mount(element);
+  terminal.fit();
+  terminal.attachCustomKeyEventHandler((event) => event.key !== "F6");
+  element.querySelector("textarea").ariaLabel = label;
+  restylers.add(onRestyle);
+  const close = () => {
+    restylers.delete(onRestyle);
+    app.unmount();
+  };
+  return { size, write: terminal.write, focus: terminal.focus, close };
 }
 
 // xterm.js finds a cell from the pointer's distance to its corner, and knows nothing of CSS scaling.
@@ -54,7 +75,7 @@ function unscale(event) {
   const under = event.target.closest?.(".xterm")?.querySelector(".xterm-screen");
   if (event.type === "mousedown") pressedIn = under;
   const screen = event.buttons ? pressedIn : under;
-  if (!screen || view.zoom === 1 || event.target.closest?.(".scrollbar")) return;
+  if (!screen || view.zoom === 1) return;
   const { left, top } = screen.getBoundingClientRect();
   Object.defineProperties(event, {
     clientX: { value: left + (event.clientX - left) / view.zoom },
