@@ -5,12 +5,13 @@ import asyncio
 from msgspec.structs import replace
 from pydantic import Field
 
-from events.values import Facts, Need, Plan
+from events.values import Need, Plan
 from tools.history import snapshots
 from tools.jobs import background
 from tools.jobs.job import Job
 from tools.jobs.slots import slot
 from tools.shell import job_calls, observe, outside
+from tools.shell.discards import unguard_own
 from tools.shell.needs import denied_reads, may_show_secrets, needs_of
 from tools.shell.start import Command, is_confined, start
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
@@ -54,24 +55,32 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     if asked := job_calls.CALL.fullmatch(call.comando):
         return await job_calls.run(command, asked[1], int(asked[2]), stop)
     job = Job(context.home, context.job, background=call.fondo)
-    if call.fondo:
-        await _run_once(command, job, stop)
-    else:
-        async with slot(context.max_commands, stop, running=job.running or job.started):
+    try:
+        if call.fondo:
             await _run_once(command, job, stop)
-    outcome = await asyncio.to_thread(_collect, command, job, stop.is_set())
+        else:
+            async with slot(context.max_commands, stop, running=job.running or job.started):
+                await _run_once(command, job, stop)
+        outcome = await asyncio.to_thread(_collect, command, job, stop.is_set())
+    except (OSError, ToolError):
+        await _unwatch(command, job)
+        raise
+    await _unwatch(command, job)
     if job.started and not plan.read_only:
-        changes = await snapshots.known_changes(context, job.read("before").decode())
-        outcome.changes = changes or ()
-        if changes is None:
-            outcome.text = snapshots.UNRECORDED + outcome.text
-            outcome.facts = replace(outcome.facts or Facts(), unrecorded=True)
+        return await snapshots.end(context, outcome)
     return outcome
+
+
+async def _unwatch(command: Command, job: Job) -> None:
+    """A command that never started leaves no status, which would end the watch on its folder."""
+    if not (command.plan.read_only or job.started):
+        await snapshots.abandon(command.context)
 
 
 def _plan(call: Ejecutar, context: Context) -> Plan:
     confined = is_confined(context)
     needs = needs_of(call.comando, context.folder, call.red, confined)
+    needs = unguard_own(needs, call.comando, context)
     if context.sandbox and not confined:
         needs = tuple(replace(need, free=False, guard="unsandboxed") for need in needs)
     read_only = confined and all(need.free for need in needs)
@@ -85,11 +94,13 @@ async def _run_once(command: Command, job: Job, stop: asyncio.Event) -> None:
     await _wait(command, job, stop)  # for a wrapper that an earlier daemon started
     if stop.is_set() or job.started:
         return
-    before = "" if command.plan.read_only else await snapshots.snapshot(command.context)
+    if not command.plan.read_only:
+        until = job.folder / "status"
+        await snapshots.begin(command.context, until=until, background=command.background)
     for attempt in range(SANDBOX_ATTEMPTS):
         if stop.is_set() or (attempt and not job.clear_if_unready()):
             break
-        await asyncio.to_thread(start, command, job, before)
+        await asyncio.to_thread(start, command, job)
         await _wait(command, job, stop)
 
 
@@ -114,6 +125,7 @@ TOOL = Tool(
     "run",
     "Run a bash line in the project's root, with no input; returns output and exit status. "
     "Sandboxed: writes only to the project and your own ~ and /tmp; no network unless `red`. "
+    "Git that would discard others' changes waits for the user. "
     "cd, variables and `&` last for one call.",
     Ejecutar,
     inspect,

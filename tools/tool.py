@@ -43,6 +43,7 @@ class Context(Struct):
     ports: tuple[str, ...] = ()  # ports and sockets of this machine that commands may reach
     max_commands: int = 0  # at once, on this machine. 0: it depends on the processors
     remote: bool = False  # the call runs at a worker
+    made: dict[str, list[str]] = {}  # path: the versions through which this agent alone took it
 
     def denied(self, access: Access) -> DeniedPaths:
         return denied_paths(self.deny, access, self.path_tools)

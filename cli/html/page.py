@@ -59,13 +59,17 @@ def versions_of(events: list[Event], reader: Reader) -> Bodies:
     wanted, edited = set[str](), set[str]()
     for event in events:
         if isinstance(event, FilesChanged | ToolReturned):
-            shown = (c for c in event.changes[:MAX_STORED_DIFFS] if not is_secret_file(c.path))
+            shown = (c for c in event.changes[:MAX_STORED_DIFFS] if _is_shown(c))
             kind = edited if isinstance(event, ToolReturned) and event.seen else wanted
             kind.update(id for change in shown for id in (change.before, change.after))
     ids = wanted - edited  # the log lacks an edit's version only if it holds a secret
     stored = Store(home.folder).read(ids, MAX_DIFFED_BYTES) if ids else {}
     masked = {id: mask(os.fsdecode(version), secrets) for id, version in stored.items()}
     return lambda id: os.fsencode(masked[id]) if id in masked else reader.body(id)
+
+
+def _is_shown(change: Change) -> bool:
+    return change.kind == "file" and not (change.secret or is_secret_file(change.path))
 
 
 def badge(status: str) -> str:

@@ -3,7 +3,9 @@
 from typing import Any
 
 from events.kinds import ToolReturned
+from orchestrator.effects import commands
 from orchestrator.effects.workspaces import workspace
+from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.intake import profiles
@@ -15,6 +17,7 @@ from orchestrator.team.context import TeamContext
 from projections.state.session import Call, Session
 from tools import catalog, pipeline
 from tools.history import snapshots
+from tools.jobs.audience import audience
 from tools.tool import Context, Outcome, Tool
 
 GONE = Outcome("Error (function): this tool's server is not available now.", error=True)
@@ -27,7 +30,7 @@ def job_name(session: Session, call: Call) -> str:
 async def inspect(work: Work, call: Call) -> None:
     sender, context = await _surroundings(work, call)
     if call.name in catalog.TOOLS:
-        found = await workspace(work).inspect(call.name, call.input, context)
+        found = await workspace(work).inspect(call.name, commands.input_of(work, call), context)
     elif other := await _elsewhere(work, sender, call, context):
         found = await pipeline.inspect(other[0], call.input, other[1], sender.secrets)
     else:
@@ -43,7 +46,11 @@ async def inspect(work: Work, call: Call) -> None:
 async def run(work: Work, call: Call) -> None:
     sender, context = await _surroundings(work, call)
     if call.name in catalog.TOOLS:
+        audience.set(commands.audience_of(work, call))
         outcome = await workspace(work).run(call.name, call.input, call.plan, context, work.stop)
+        if outcome.facts and outcome.facts.background:
+            jobs = backgrounds(work.engine)
+            await jobs.adopt(work.session, work.agent, sender, context.job, call.seq)
     elif other := await _elsewhere(work, sender, call, context):
         (tool, caller), limit = other, context.max_output_bytes
         served = call.name not in team.TOOLS  # by an MCP server, which may write anywhere
@@ -80,6 +87,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         pass_files=settings.pass_files,
         secrets=sender.secrets,
         seen=agent.seen,
+        made=agent.made,
         writers=session.writers,
         deny=request.terms.deny if not agent.is_users_command(call) else (),
         sandbox=settings.sandbox == "on",

@@ -59,6 +59,8 @@ def relayed(
         }
         if catalog.TOOLS[name].kind != "change":  # they grow with the session
             unsent |= {"seen": context.seen if catalog.TOOLS[name].paths else {}, "writers": {}}
+        if plan or b"git" not in arguments:
+            unsent["made"] = {}
         return Call(name, arguments, replace(context, folder="", home="", **unsent), plan)
 
     async def inspect(_: object, context: Context) -> Plan:

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import structlog
 
-from events.kinds import Event, QuestionAsked, ResultReturned, ToolCalled
+from events.kinds import Event, FilesChanged, QuestionAsked, ResultReturned, ToolCalled
+from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
@@ -22,6 +23,8 @@ logger = structlog.get_logger()
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
     for event in events:
+        if isinstance(event, ResultReturned) and _had_background(engine, session, event):
+            engine.spawn(_collect(engine, session, event))
         if isinstance(event, QuestionAsked) and event.question in session.questions:
             engine.spawn(_asked(engine, session, session.agents[event.agent].queue[0], event))
         elif isinstance(event, ToolCalled) and _is_first_edit(session, event):
@@ -43,6 +46,20 @@ async def _mark(engine: Engine, session: Session, agent: Agent, seq: int) -> Non
             sender = await engine.senders.get(agent.request.terms.sender)
             home, job = str(engine.home.folder), f"{session.id}-{seq}"
             await snapshots.mark(Context(agent.profile.folder, home, job, sender.env))
+
+
+def _had_background(engine: Engine, session: Session, end: ResultReturned) -> bool:
+    started = any(ran.facts.background for ran in session.requests[end.request].commands)
+    return started or bool(backgrounds(engine).running(session, end.agent))
+
+
+async def _collect(engine: Engine, session: Session, end: ResultReturned) -> None:
+    """What changed beside its background commands since its last call."""
+    folder, home = session.agents[end.agent].profile.folder, str(engine.home.folder)
+    context = Context(folder, home, "", agent=f"{session.id}-{end.agent}")
+    if changes := await snapshots.in_background(context):
+        with suppress(Refused):
+            engine.submit(session, FilesChanged("program", changes, end.request, agent=end.agent))
 
 
 async def _asked(engine: Engine, session: Session, request: Request, asked: QuestionAsked) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from events.losses import losses
 from events.values import Change
 from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Diff, FileView
 from tools.history import merge
-from tools.history.losses import losses
 from tools.history.repositories import described
 
 MAX_PATCH_CHARS = 8_000_000

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from events.home.files import replace_file
 from events.kinds import FilesChanged
+from events.losses import losses
 from events.values import Change
 from orchestrator.errors import BadInput, Refused
 from orchestrator.history.past import Past
@@ -20,7 +21,6 @@ from orchestrator.history.scope import Scope, names
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Left, Undo, Undone, UndoPlan
 from tools.history import merge, repositories
-from tools.history.losses import losses
 from tools.history.store import Store
 
 

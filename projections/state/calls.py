@@ -126,11 +126,15 @@ def _changed(
     seq: int,
     facts: Facts | None = None,
 ) -> None:
-    folder = session.agents[request.agent].profile.folder
+    agent = session.agents[request.agent]
+    folder = agent.profile.folder
     for change in changes:
         if change.kind != "file" or change.background:
             continue
         session.changed_at[folder, change.path] = seq
+        if agent.made.get(change.path, [None])[-1] != change.before:
+            agent.made[change.path] = [change.before]
+        agent.made[change.path].append(change.after)
         if not change.observed:
             session.writers[change.after] = request.agent
         # A command in a shared folder also sees what the others' file tools write meanwhile.

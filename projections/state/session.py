@@ -143,6 +143,7 @@ class Agent(Struct, eq=False):
     situation: dict[str, str] = {}  # what it was last told of where it is, by topic
     summary: str = ""
     seen: dict[str, str] = {}
+    made: dict[str, list[str]] = {}  # path: its versions since someone else last wrote it
 
     prepared: bool = False  # its worktree's set-up command has run
     unsaved: bool = False  # its worktree may hold work that its branch does not

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from events import kinds as k
+from events.losses import losses
 from events.values import Facts
 from projections.state.calls import subject_of
 from projections.state.messages import Block, blocks
@@ -104,7 +105,13 @@ class CallView(Struct, frozen=True, gc=False):
     @property
     def paths(self) -> list[str]:
         """The files that it changed."""
-        return [change.path for change in self.result.changes] if self.result else []
+        changes = self.result.changes if self.result else ()
+        return [change.path for change in changes if change.kind != "git" and not change.background]
+
+    @property
+    def losses(self) -> list[str]:
+        """A sentence for what it destroyed that undo cannot bring back. Always show these."""
+        return losses(self.result.changes) if self.result else []
 
     @property
     def outcome(self) -> str:

@@ -67,7 +67,7 @@ def _add(lane: Lane, event: k.Event, lines: list[TraceLine]) -> None:
         lane.steps.append(Step(event.seq, event.at))
     step = lane.steps[-1]
     step.lines += lines
-    step.changes += getattr(event, "changes", ())
+    step.changes += (change for change in getattr(event, "changes", ()) if change.kind == "file")
     match event:
         case k.ModelTurn():
             step.usage = event.usage

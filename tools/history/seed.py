@@ -16,6 +16,7 @@ from tools.history.keeper.wire import Seed
 from tools.history.names import as_text
 from tools.history.store import Store
 
+NO_SUBMODULES = "--ignore-submodules=all"  # git would look into one under its own settings
 _FILTER = re.compile(r"^(?!\s*#).*\s(filter|working-tree-encoding)=", re.MULTILINE)
 # An entry of `ls-files -v --stage` that is merged, and whose file git does look at.
 _ENTRY = re.compile(r"(?:^|(?<=\0))H 1(?:00644|00755|20000) ([0-9a-f]{40}) 0\t([^\0]*)")
@@ -48,7 +49,7 @@ def _read_index(
 ) -> None:
     git = index_of(store, folder)
     with ThreadPoolExecutor(2) as beside:
-        changed = beside.submit(git.fields, "diff-files", "-z", "--name-only")
+        changed = beside.submit(git.fields, "diff-files", "-z", "--name-only", NO_SUBMODULES)
         borrowed = beside.submit(_borrow, store, repository.common / "objects")
         listed = as_text(os.fsdecode(git("ls-files", "-z", "-v", "--stage")))
         ids = {path: id for id, path in _ENTRY.findall(listed)}

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from events.losses import losses
 from events.values import Change, Facts
 from tools.git.run import off_loop
 from tools.history.keeper import wire
 from tools.history.keeper.folder import WATCHED
 from tools.history.link import Link, link_to
-from tools.history.losses import losses
 from tools.history.store import Store
 from tools.tool import Context, Outcome, ToolError
 
@@ -57,6 +57,11 @@ async def end(context: Context, outcome: Outcome) -> Outcome:
 async def changes_of(context: Context) -> tuple[Change, ...] | None:
     """Ends the call. None if its changes could not be recorded."""
     return await _ask(context, wire.End(context.job))
+
+
+async def abandon(context: Context) -> None:
+    """The call did not take place."""
+    await _ask(context, wire.Abandon(context.job))
 
 
 async def in_background(context: Context) -> tuple[Change, ...]:
@@ -120,12 +125,3 @@ def _turn(store: Store, folder: str, how: int) -> Iterator[None]:
     with open(place / "lock", "w") as lock:
         fcntl.flock(lock, how)
         yield
-
-
-async def snapshot(context: Context) -> str:
-    await begin(context, until=Path(context.home, "jobs", context.job, "status"))
-    return ""
-
-
-async def known_changes(context: Context, before: str) -> tuple[Change, ...] | None:
-    return await changes_of(context)

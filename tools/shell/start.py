@@ -48,7 +48,7 @@ def is_confined(context: Context) -> bool:
     return context.sandbox and not bwrap.problem()
 
 
-def start(command: Command, job: Job, before: str) -> None:
+def start(command: Command, job: Job) -> None:
     """Blocking."""
     line, context = command.line, command.context
     if not os.path.isdir(context.folder):
@@ -82,6 +82,6 @@ def start(command: Command, job: Job, before: str) -> None:
         place.env = unconfined(context)
     if command.background:
         background.register(job, context, line, own_network=opened is not None)
-    joined = job.start(order, place, before, context.agent, opened)
+    joined = job.start(order, place, "", context.agent, opened)
     if opened and not joined and (command.background or opened.hosts or opened.ports):
         (job.folder / ALONE).touch()

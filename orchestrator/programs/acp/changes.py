@@ -5,11 +5,11 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from events import kinds as e
+from events.losses import losses
 from events.values import Change
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from tools.history import snapshots
-from tools.history.losses import losses
 from tools.tool import Context
 
 

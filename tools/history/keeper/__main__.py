@@ -143,6 +143,8 @@ def _perform(order: wire.Orders, folder: Folder, owner: object) -> Answer:
             folder.begin(order, owner)
         case wire.End():
             return Answer(folder.end(order.job))
+        case wire.Abandon():
+            folder.abandon(order.job)
         case wire.Collect():
             return Answer(folder.collect(order.agent))
         case wire.Snapshot():

@@ -43,7 +43,7 @@ class Folder:
         self._unwritten: dict[str, list[Change]] = {}  # results that the disk had no room for
 
     def begin(self, order: Begin, owner: object) -> None:
-        self.spans.pop(order.job, None)
+        self.abandon(order.job)
         self._unwritten.pop(order.job, None)
         self.snapshot(order.job)
         self.files.objects.sync()
@@ -54,6 +54,10 @@ class Folder:
         self.spans[order.job] = Span(order, owner, self._repositories)
         with suppress(OSError):
             (self.place / WATCHED).touch()
+
+    def abandon(self, job: str) -> None:
+        self.spans.pop(job, None)
+        self.spans.pop(f"{job}&", None)
 
     def snapshot(self, job: str) -> None:
         self._refresh()

@@ -46,6 +46,10 @@ class End(Order):
     job: str
 
 
+class Abandon(Order):
+    job: str
+
+
 class Collect(Order):
     """Gives what changed while only the agent's background commands ran."""
 
@@ -72,7 +76,7 @@ class Answer(msgspec.Struct):
     refusal: str | None = None
 
 
-Orders = Follow | Begin | End | Collect | Snapshot | Claim | Stop
+Orders = Follow | Begin | End | Abandon | Collect | Snapshot | Claim | Stop
 
 
 def send(link: socket.socket, message: Order | Answer) -> None:
