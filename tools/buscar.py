@@ -142,9 +142,10 @@ def _report(call: Buscar, rows: list[Row], count: int, context: Context) -> str:
     for before, row in zip([None, *rows], rows, strict=False):
         if row.matches and shown == MAX_SHOWN_MATCHES:
             break
-        line = mask(row.path if call.names_only else _line(row, context), context.secrets)
-        apart = before and (before.path, before.number + 1) != (row.path, row.number)
-        if call.contexto and apart and not call.names_only:
+        follows = before is not None and (before.path, before.number + 1) == (row.path, row.number)
+        line = row.path if call.names_only else _line(row, context, follows=follows)
+        line = mask(line, context.secrets)
+        if call.contexto and before and not (follows or call.names_only):
             line = f"--\n{line}"
         if (room := room - len(line.encode(errors="replace")) - 1) < 0:
             break
@@ -157,12 +158,14 @@ def _report(call: Buscar, rows: list[Row], count: int, context: Context) -> str:
     return "\n".join(lines)
 
 
-def _line(row: Row, context: Context) -> str:
+def _line(row: Row, context: Context, *, follows: bool) -> str:
     text = row.text.decode(errors="replace").removesuffix("\r")
     if text.endswith(_LONG_LINE):
         text = mask_head(text.removesuffix(_LONG_LINE), context.secrets) + " [line cut]"
-    mark = ":" if row.matches else "-"
-    return f"{row.path}{mark}{row.number}{mark} {text}"
+    if row.matches:
+        return f"{row.path}:{row.number}: {text}"
+    # A path on every line around a match would cost more tokens than the lines do.
+    return f"{row.number}- {text}" if follows else f"{row.path}-{row.number}- {text}"
 
 
 TOOL: Tool[Buscar, Context] = Tool(

@@ -171,7 +171,7 @@ def _asks(terms: Terms, *, unconfined: bool) -> list[str]:
     if not terms.yes:
         return [*asks, "commands that do more than read", "secret files"]
     discarding = "git stash, reset, restore or clean over changes that are not yours"
-    return ["the network", "secret files", "leaving the sandbox", discarding]
+    return ["the network (red)", "leaving the sandbox (fuera)", "secret files", discarding]
 
 
 def _teammates(session: Session, agent: Agent) -> str | None:

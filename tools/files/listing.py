@@ -19,6 +19,7 @@ MAX_SUGGESTIONS = 3
 MAX_COMPARED_FILES = 100_000
 MAX_SUGGESTING_SECONDS = 2
 MIN_LIKENESS_PERCENT = 70
+LIKENESS_SPREAD_PERCENT = 10  # a name further behind the best is noise
 
 _OPTIONS = (
     *("--no-config", "--no-messages", "--hidden"),
@@ -78,12 +79,10 @@ def _near(place: paths.Place, context: Context) -> list[str]:
         score_cutoff=MIN_LIKENESS_PERCENT,
         limit=200,
     )
-    ranked = sorted(
-        (-2 * score - fuzz.ratio(place.inside, known[index]), known[index])
-        for _, score, index in alike
-    )
-    places = (place.at(path) for _, path in ranked)
-    return list(islice((p.path for p in places if may_show(p, context)), MAX_SUGGESTIONS))
+    shown = [(score, known[i]) for _, score, i in alike if may_show(place.at(known[i]), context)]
+    best = [path for score, path in shown if score >= shown[0][0] - LIKENESS_SPREAD_PERCENT]
+    best.sort(key=lambda path: -fuzz.ratio(place.inside, path))
+    return [place.at(path).path for path in best[:MAX_SUGGESTIONS]]
 
 
 def may_show(place: paths.Place, context: Context) -> bool:

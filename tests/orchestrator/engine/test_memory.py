@@ -5,7 +5,7 @@ import json
 
 from harness import call, error, held, reply_of
 
-SMALL = {"model__window": 5000}
+SMALL = {"model__window": 5000, "team__tools": "on"}
 
 
 def reads(orq, turns, first=0):

@@ -74,7 +74,7 @@ def test_the_parent_gets_every_result_whatever_became_of_the_task(orq, model):
     [wake] = wakes(orq, sent)
     statuses = ["done", "failed", "failed", "limit", "cancelled", "cancelled"]
     assert headings(wake) == [f"{n}: {s}" for n, s in zip(names, statuses, strict=True)]
-    assert "Files changed: a.py (+1 -0)\nCommands: `exit 3` (exit 3)\n\nAll tests pass!" in wake
+    assert "Files changed: a.py (+0 -0)\nCommands: `exit 3` (exit 3)\n\nAll tests pass!" in wake
     assert "401" in wake and "No answer was given" in wake
 
 

@@ -113,7 +113,7 @@ def test_a_search_takes_a_glob_context_and_names_only(agent):
     assert search(patron="hit", glob="src/*.{js,txt}", solo_rutas=True) == ["src/c.js", "src/d.txt"]
     assert search(ruta="src", glob="!*.py") == ["src/c.js", "src/d.txt"]
     assert search(patron="hit", ruta="a.py", contexto=1) == [
-        *("a.py-1- one", "a.py:2: hit", "a.py-3- three", "--", "a.py-5- five", "a.py:6: hit")
+        *("a.py-1- one", "a.py:2: hit", "3- three", "--", "a.py-5- five", "a.py:6: hit")
     ]
 
 
