@@ -16,7 +16,9 @@ from pathlib import Path
 
 import msgspec
 
+from events.home.files import bytes_under
 from events.home.paths import Home, project_of
+from events.log import find
 from events.log.reader import Reader
 from events.log.schema import LogError
 from orchestrator.engine import indexed
@@ -25,9 +27,10 @@ from orchestrator.models import probe
 from orchestrator.models.choice import check_budget, choice_of, server_for
 from orchestrator.models.client import Models
 from orchestrator.settings.instructions import project_file
-from orchestrator.settings.load import Setup, load
+from orchestrator.settings.load import Setup, limit_bytes, load
 from orchestrator.settings.saved import saved_rules
 from orchestrator.telemetry import switch as otel
+from projections.views.display import size
 from projections.wire.settings import Finding, Health
 from tools.files.listing import ripgrep
 from tools.files.secrets import mask, secret_values
@@ -178,6 +181,34 @@ def _log(installation: Installation) -> Said:
         )
 
 
+def _history(installation: Installation) -> Said:
+    home, limit = installation.home, limit_bytes(installation.home)
+    stored = bytes_under(home.folder / "history")
+    worktrees = size(bytes_under(home.folder / "worktrees"))
+    sizes = f"{size(stored)} of file versions, of at most {size(limit)}; {worktrees} of worktrees"
+    if stored > limit:
+        advice = "Large files are not being kept. Run `orq gc`, or raise history.limit_mb."
+        yield "warning", f"{sizes}. {advice}"
+    else:
+        yield "ok", sizes
+    if not home.log.exists():
+        return
+    with closing(Reader(home.log)) as reader:
+        gone = find.vanished(reader)
+        is_new = not find.agents(reader, installation.project)
+        views = indexed.read_views(reader, installation.project)[0] if not is_new else []
+    for old in gone:
+        if is_new and find.alike(old, installation.project):
+            yield "warning", find.relocation_advice(old)
+    strays = [v.name for v in views if v.branch and not Path(v.folder).is_relative_to(home.folder)]
+    if strays:
+        yield (
+            "warning",
+            f"The worktrees of {', '.join(strays)} belong to another state folder. To move orq's "
+            "state, run `orq backup` with the old ORQ_HOME and `orq restore` with a new one.",
+        )
+
+
 def _disk(installation: Installation) -> Said:
     folder = next(
         f for f in (installation.home.folder, *installation.home.folder.parents) if f.exists()
@@ -237,6 +268,7 @@ CHECKS: dict[str, Callable[[Installation], Said]] = {
     "git": _git,
     "search": _search,
     "log": _log,
+    "history": _history,
     "disk": _disk,
     "mcp": _servers,
     "workers": _workers,

@@ -12,7 +12,7 @@ from events.codec import blob_id
 from events.errors import Expected
 from orchestrator.crashes import report_crash
 from orchestrator.effects import calls, turns
-from orchestrator.effects.workspaces import workspace
+from orchestrator.effects.workspaces import renew, workspace
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts, situation
@@ -86,6 +86,8 @@ def _import_ask(attached: bool) -> Callable[[Work], Awaitable[None]]:
 async def _begin(work: Work, effect: Begin) -> None:
     engine, agent = work.engine, work.agent
     sender = await engine.senders.get(agent.queue[0].terms.sender)
+    if agent.profile.folder != work.session.project:
+        await renew(work, sender.env)
     started = e.RequestStarted(effect.request, agent=agent.name)
     if agent.native:  # an outside program reads its own
         text = await profiles.instructions(sender, agent.profile.folder)

@@ -1,8 +1,20 @@
 """Where an agent's tools run: the project's folder, a worktree of it, or a clone on a worker."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import PurePath
+
+from events.kinds import FolderMoved, NoteAdded
 from orchestrator.effects.local import Local
 from orchestrator.engine.engine import Engine, Work
+from orchestrator.errors import Refused
 from projections.state.session import Session
+from tools.git.run import off_loop
+from tools.history import worktree
+
+RENEWED = (
+    "[orq] Your worktree was made anew from the present files. Read a file before you edit it."
+)
 
 
 def workspace(work: Work) -> Local:
@@ -11,6 +23,19 @@ def workspace(work: Work) -> Local:
     from orchestrator.effects.remote import Remote
 
     return Remote(work)
+
+
+async def renew(work: Work, env: Mapping[str, str]) -> None:
+    """A worktree that `orq gc` removed is made again, from its parent's files as they are now."""
+    source = work.session.project
+    for agent in work.agent.chain:
+        folder = agent.profile.folder
+        if agent.profile.branch and await off_loop(worktree.was_removed, folder):
+            await worktree.create(str(work.engine.home.folder), source, PurePath(folder).name, env)
+            work.engine.submit(work.session, FolderMoved(folder, folder, agent=agent.name))
+            with suppress(Refused):  # it has all the notes that it can hold
+                work.engine.submit(work.session, NoteAdded(RENEWED, agent=agent.name))
+        source = folder
 
 
 def resume(engine: Engine, sessions: list[Session]) -> None:

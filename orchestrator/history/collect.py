@@ -112,7 +112,8 @@ def _worktrees(past: Past) -> Iterator[Freeable]:
 
 
 def _owns_worktree(agent: Agent) -> bool:
-    return bool(agent.profile.branch) and not agent.subagent_of
+    """A remote colleague's must go on matching its clone on a worker."""
+    return bool(agent.profile.branch) and not (agent.subagent_of or agent.profile.remote)
 
 
 def _versions(store: Store, survey: Survey, order: Collect) -> Iterator[Freeable]:

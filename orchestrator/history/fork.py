@@ -35,7 +35,7 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
     events = _until(past, order.at)
     then = await asyncio.to_thread(fold, Session(past.session.id), events)
     team = [agent for agent in then.agents.values() if not agent.subagent_of]
-    project = await engine.roster.of(then.project)
+    project = await engine.roster.of(past.session.project)
     model = await _model(engine, project, order)
     with project.promising(_new_names(project, team, order.name.strip())) as given:
         renamed = {agent.name: name for agent, name in zip(team, given, strict=True)}
@@ -48,6 +48,8 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
         session = Session(id)
         copied = copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
         engine.append(session, copied, publish=False)  # a copied result or question is no news
+        if then.project != project.path:
+            engine.submit(session, e.FolderMoved(then.project, project.path, agent=given[0]))
         for agent in team:
             profile = moved[agent.name]
             if model and agent.native:

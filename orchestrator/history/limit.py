@@ -11,8 +11,7 @@ from events.kinds import Event, ResultReturned
 from orchestrator.engine.engine import Engine
 from orchestrator.history.collect import hold_to_limit
 from orchestrator.history.undoing import store_turn
-from orchestrator.settings.files import parsed
-from orchestrator.settings.layers import file_layer, settings_of
+from orchestrator.settings.load import limit_bytes
 from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import prune
@@ -21,12 +20,6 @@ from tools.history.store import Store
 QUIET_SECONDS = 3
 REGROWTH = 1.1  # what could not be freed is tried again once the store has grown by this
 logger = structlog.get_logger()
-
-
-def limit_bytes(home: Home) -> int:
-    """One store serves every project, so only the user's own settings count."""
-    user = parsed(str(home.settings), file_layer) or {}
-    return settings_of(user).history.limit_mb * 1_000_000
 
 
 def clear_litter(home: Home) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from events.home.paths import Home
 from events.kinds import AgentOpened, NoteAdded, RequestReceived
+from events.log import find
 from events.values import Attachment, Profile, Terms
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
@@ -70,7 +71,11 @@ async def send(engine: Engine, order: Send) -> Accepted:
         if not accepted:
             accepted = await _request(engine, project, sender, order, attached)
         await engine.log.flushed()
-    return replace(accepted, warnings=sender.setup.warnings)
+    warnings = list(sender.setup.warnings)
+    if accepted.created and len(project.agents) == 1:
+        gone = (old.path for old in await lookup.vanished(engine))
+        warnings += (find.relocation_advice(old) for old in gone if find.alike(old, project.path))
+    return replace(accepted, warnings=warnings)
 
 
 async def open_session(

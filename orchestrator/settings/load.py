@@ -54,6 +54,10 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     values, sources = _merged(*layers)
     for name in values.keys() & {"writable", "readable"}:
         values[name] = [_absolute(folder, project, env) for folder in values[name]]
+    if sources.get("history.limit_mb", str(home.settings)) != str(home.settings):
+        warnings.append(
+            f"history.limit_mb is for all projects, and is read only from {home.settings}."
+        )
     settings = settings_of(values)
     users_types = types_in(f"{home.folder}/agents", warnings)
     types = (*repository.claude_types, *users_types, *repository.own_types)
@@ -66,6 +70,12 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
         types=BUILT_IN | {kind.name: kind for kind in types},
         servers=servers,
     )
+
+
+def limit_bytes(home: Home) -> int:
+    """One store serves every project, so only the user's own settings count."""
+    user = parsed(str(home.settings), file_layer) or {}
+    return settings_of(user).history.limit_mb * 1_000_000
 
 
 def _without_grants(repository: Repository, user: Layer) -> Repository:

@@ -32,6 +32,7 @@ def moved(session: Session, event: FolderMoved) -> None:
         if event.old in (folder, folder.rpartition("/")[0]):
             folder = event.new + folder.removeprefix(event.old)
             agent.profile = replace(agent.profile, folder=folder)
+            agent.prepared = False  # a worktree that is made anew lacks what its set-up installed
 
 
 def _add(session: Session, event: AgentOpened | DelegationSpawned, parent: Agent | None) -> Agent:

@@ -1,0 +1,201 @@
+"""Backup and restore, gc and the limit, forget, and a project that was moved."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from folders import files
+from harness import ApiError, Daemon, call, until
+
+from events.codec import blob_id
+from tools.history.store import Store
+
+FREELY = {"yes": True}
+LARGE_BYTES = 1_200_000
+
+
+def run(orq, model, line, agent="Ana"):
+    model.on(line, call("ejecutar", comando=line), "done")
+    done = orq.send(line, agent, new=True, **FREELY)
+    assert done["status"] == "done", done
+    return done
+
+
+def isolate(orq, model, name, line, parent="Ana"):
+    opens = call("abrir", colegas=[{"nombre": name, "tarea": f"work, {name}", "aislado": True}])
+    model.on(f"open {name}", opens, "waiting", "done")
+    model.on(f"work, {name}", call("ejecutar", comando=line), "worked")
+    orq.send(f"open {name}", parent, new=True, **FREELY)
+    return Path(orq.agents()[name]["folder"])
+
+
+def every_byte(folder):
+    """With what git has compressed."""
+    found = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+    for head in folder.glob("**/objects/pack"):
+        dump = ["git", "--git-dir", head.parents[1], "cat-file", "--batch-all-objects", "--batch"]
+        found.append(subprocess.run(dump, capture_output=True).stdout)
+    return b"".join(found) + os.fsencode(" ".join(map(str, folder.rglob("*"))))
+
+
+@pytest.fixture
+def elsewhere(mortal, tmp_path):
+    """Makes the same user work with an empty state folder, once the old one is gone."""
+    daemon = Daemon(tmp_path / "elsewhere")
+
+    def move():
+        mortal.daemon.stop()
+        shutil.rmtree(mortal.home.folder)
+        mortal.env["ORQ_HOME"] = str(daemon.home.folder)
+        mortal.api, mortal.start, mortal.home = daemon.api, daemon.start, daemon.home
+
+    yield move
+    daemon.stop()
+    daemon.verify()
+
+
+def test_a_backup_restored_elsewhere_undoes_forks_and_integrates(mortal, model, elsewhere):
+    orq = mortal
+    orq.write("a", "mine\n")
+    orq.commit()
+    orq.write(".env", "TOKEN=hunter2-a8f3k2l9x7q1\n")
+    orq.write("cfg", f"key={model.key}\n")
+    orq.run("config", "workers.api_key", "temporal-9f8e7d6c5b4a3210")
+    orq.run("config", "max_turns", "77")
+    sent = run(orq, model, "echo changed > a; rm cfg")
+    folder = isolate(orq, model, "Bruno", "echo 1 > first", parent="Zoe")
+    orq.act("integrate", "Bruno")
+    (orq.project / "first").unlink()
+    (folder / "by-hand").write_text("2\n")
+    assert "workers.api_key" in orq.run("backup", "../copy.db").stderr
+    assert "sessions of its own" in orq.run("restore", "../copy.db", status=1).stderr
+
+    elsewhere()
+    assert "2 sessions and 1 worktree" in orq.run("restore", "../copy.db").stdout
+    stored = every_byte(orq.home.folder)
+    assert not any(key.encode() in stored for key in (model.key, "hunter2", "temporal-9f8e"))
+    assert "max_turns = 77" in orq.home.settings.read_text()
+    assert Path(orq.agents()["Bruno"]["folder"]).is_relative_to(orq.home.folder)
+    fork = orq.post("/forks", session="Ana", at=sent["seq"] + 6)
+    assert Path(fork["folder"], "a").exists()
+    undone = orq.post("/agents/undo", agent="Ana", yes=True)
+    assert orq.read("a") == "mine\n" and "cfg" in [file["path"] for file in undone["left"]]
+    run(orq, model, "cat first by-hand > third", "Bruno")
+    orq.act("integrate", "Bruno")
+    assert sorted(files(orq.project)) == [".env", "a", "by-hand", "third"]
+    assert orq.read("third") == "1\n2\n"
+
+
+def test_a_backup_of_the_log_alone_is_restored_from_the_repository(mortal, model, elsewhere):
+    orq = mortal
+    orq.write("a", "mine\n")
+    orq.commit()
+    run(orq, model, "rm a")
+    isolate(orq, model, "Bruno", "echo 1 > first", parent="Zoe")
+    isolate(orq, model, "Carla", "echo 2 > second", parent="Zoe")
+    with closing(sqlite3.connect(orq.home.log)) as log:  # as the first release did
+        log.execute("VACUUM INTO ?", (str(orq.project.parent / "copy.db"),))
+    elsewhere()
+    orq.git("worktree", "prune")
+    orq.git("branch", "-D", orq.git("branch", "--list", "orq/Carla*").strip())
+    assert "worktree of Carla is lost" in orq.run("restore", "../copy.db").stderr
+    orq.post("/agents/undo", agent="Ana", yes=True)
+    run(orq, model, "cp a again", "Carla")
+    orq.act("integrate", "Bruno"), orq.act("integrate", "Carla")
+    assert {p: orq.read(p) for p in files(orq.project)} == {
+        "a": "mine\n",
+        "again": "mine\n",
+        "first": "1\n",
+    }
+
+
+def test_gc_takes_old_versions_and_finished_worktrees_and_the_rest_only_with_a_yes(mortal, model):
+    orq, store = mortal, Store(mortal.home.folder)
+    orq.write("photo", photo := os.urandom(LARGE_BYTES))
+    run(orq, model, "rm photo")
+    finished = isolate(orq, model, "Bruno", "echo 1 > first", parent="Zoe")
+    pending = isolate(orq, model, "Carla", "echo 2 > second", parent="Zoe")
+    orq.act("integrate", "Bruno")
+    made = []
+    for number in range(3):
+        run(orq, model, f"head -c {LARGE_BYTES} /dev/urandom > data # {number}")
+        made.append(blob_id((orq.project / "data").read_bytes()))
+    (litter := store.objects / "pack/tmp_pack_left").touch()
+    os.utime(litter, (0, 0))
+    plan = orq.run("gc", "--keep", "1", "--dry-run").stdout
+    assert "1 version of photo: the last copy" in plan and finished.exists()
+    assert "not integrated" in orq.run("gc", "--keep", "1", "--yes").stderr
+    assert store.missing([*made, blob_id(photo)]) == {made[0]} and not litter.exists()
+    assert pending.exists() and not finished.exists() and "Bruno" not in orq.git("branch")
+    assert orq.post("/agents/undo", agent="Ana", yes=True)["left"] == []
+    run(orq, model, "cp first again", "Bruno")
+    orq.act("integrate", "Bruno")
+    assert orq.read("again") == "1\n"
+    assert "lost for good" in orq.run("gc", "--keep", "1", "--all", status=2).stderr
+    assert pending.exists() and not store.missing([blob_id(photo)])
+    orq.run("gc", "--keep", "1", "--all", "--yes")
+    assert not pending.exists() and store.missing([blob_id(photo)])
+
+
+def test_the_limit_drops_old_versions_and_never_a_last_copy(mortal, model):
+    orq, store = mortal, Store(mortal.home.folder)
+    orq.write("photo", photo := os.urandom(LARGE_BYTES))
+    run(orq, model, "rm photo")
+    for number in range(4):
+        run(orq, model, f"head -c {LARGE_BYTES} /dev/urandom > data # {number}")
+    orq.home.settings.write_text("history.limit_mb = 1\n")
+    run(orq, model, "touch small")
+    until(store.full.exists)
+    assert store.size() < 3 * LARGE_BYTES and store.room() < LARGE_BYTES
+    orq.post("/agents/undo", agent="Ana", request=1, yes=True)
+    assert (orq.project / "photo").read_bytes() == photo
+
+
+def test_forget_leaves_no_byte_but_for_work_in_a_worktree(mortal, model):
+    orq = mortal
+    shutil.rmtree(orq.project / ".git")  # so the branches are in the state folder too
+    run(orq, model, "echo stays > kept", "Zoe")
+    session = run(orq, model, "echo zebra-words | tee a /tmp/orq-test-$$; rm a /tmp/orq-test-$$")
+    isolate(orq, model, "Bruno", "echo zebra-words >> b")
+    orq.act("integrate", "Bruno")
+    run(orq, model, "rm b")
+    other = run(orq, model, "true", "Eva")
+    pending = isolate(orq, model, "Carla", "echo 2 > second", parent="Eva")
+    assert b"zebra-words" in every_byte(orq.home.folder)
+    assert f"{pending} stays: it has work" in orq.run("forget", "Ana", "Eva", "--yes").stdout
+    stored = every_byte(orq.home.folder)
+    assert b"zebra-words" not in stored and session["session"].encode() not in stored
+    assert (pending / "second").exists() and other["session"] in pending.name
+    assert "No session" in orq.run("forget", "--older-than", "1h", "--yes").stdout
+    orq.post("/agents/undo", agent="Zoe", yes=True)
+    assert files(orq.project) == {}
+
+
+def test_a_moved_project_is_named_and_found_again(mortal, model):
+    orq = mortal
+    orq.write("a", "mine\n")
+    orq.commit()
+    sent = run(orq, model, "echo changed > a")
+    isolate(orq, model, "Bruno", "echo 1 > first", parent="Zoe")
+    orq.act("integrate", "Bruno")
+    old, orq.project = orq.project, orq.project.rename(orq.project.with_name("renamed"))
+    assert f"orq relocate {old}" in orq.run("undo", "Ana", status=2).stderr
+    assert f"orq relocate {old}" in orq.run("doctor", status=None).stdout
+    with pytest.raises(ApiError, match="no longer exists"):
+        orq.post("/agents/undo", agent=f"Ana@{old}")
+    assert "Ana, Zoe, Bruno" in orq.run("relocate").stdout
+    orq.daemon.stop()
+    orq.start()
+    assert [a["path"] for a in orq.api("GET", "/agents")] == [str(orq.project)] * 3
+    fork = orq.post("/forks", session="Ana", at=sent["seq"] + 6)
+    assert fork["agent"] in orq.agents()
+    orq.post("/agents/undo", agent="Ana", yes=True)
+    (orq.project / "first").unlink()
+    run(orq, model, "git log --format=%s > second", "Bruno")
+    orq.act("integrate", "Bruno")
+    assert sorted(files(orq.project)) == ["a", "second"] and "Start" in orq.read("second")
+    assert orq.read("a") == "mine\n"
