@@ -55,7 +55,13 @@ def judged(worked, tmp_path):
     needs("bwrap")
     env = scrubbed(tmp_path / "home") | {"ANTHROPIC_API_KEY": "dummy-key-123456"}
     client = Client(tmp_path, Home(tmp_path / "state"), env)
-    settings = {"sandbox": "on", "pass_env": [], "pass_files": ["passed.pem"], "writable": []}
+    settings = {
+        "sandbox": "on",
+        "pass_env": [],
+        "pass_files": ["passed.pem"],
+        "writable": [],
+        "readable": [],
+    }
     judge = Judge(client, settings, tmp_path)
     return lambda work, **fields: judge.verdict(*worked(work, **fields))
 
