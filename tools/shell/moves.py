@@ -74,6 +74,20 @@ def needs_no_stand_ins(line: Line, secret: list[SecretFile], context: Context) -
     return True
 
 
+def refuse_half_removed(line: Line, secret: list[SecretFile], context: Context) -> None:
+    """Blocking. For a line with stand-ins: `rm` would take all else, and leave the mounted file."""
+    if any(part.words[:1] in (("cd",), ("pushd",)) for part in line.parts):
+        return
+    words = (w for part in line.parts if part.words[:1] == ("rm",) for w in part.words[1:])
+    for name in (name for word in words for name in glob.glob(word, root_dir=context.folder)):
+        path = os.path.normpath(os.path.join(context.folder, name))
+        if inside := [file.path for file in secret if within(file.path, path)]:
+            raise OutOfBounds(
+                f"Nothing was run: {os.path.relpath(inside[0], context.folder)} holds secrets, so "
+                "only a line with nothing but rm can remove it. Run that in a call of its own."
+            )
+
+
 def refuse_half_done(line: Line, fixed: list[str], context: Context) -> None:
     """Blocking. Git goes on past a file that it cannot replace, and leaves two versions mixed."""
     spelled = (words for part in line.parts for words in shell_words.spellings(part.words))

@@ -5,6 +5,7 @@ What `after` needs is kept in the job's folder, since the daemon may restart in 
 
 import os
 import re
+import stat
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,16 +14,17 @@ from pathlib import Path
 
 import msgspec
 
-from tools.files.paths import Place, within
+from tools.files.paths import Place, open_for_reading, within
 from tools.files.secrets import ordered
 from tools.git import layout
 from tools.sandbox import bwrap, home, secret_files, stand_ins
 from tools.sandbox.git import credentials
 from tools.sandbox.policy import identity, policy_for
-from tools.sandbox.scan import changed_since, scan
+from tools.sandbox.scan import DEPENDENCIES, changed_since, scan
 from tools.sandbox.secret_files import SecretFile
 from tools.shell import hints, moves
 from tools.shell.needs import reach_of, read_line
+from tools.shell.parse import Line
 from tools.tool import Context
 
 RECORD = "sandbox-record"
@@ -32,6 +34,7 @@ MAX_LATER_FILES, MAX_LATER_BYTES = 2000, 262_144
 _HALF_DONE = re.compile(
     r"unable to (?:unlink|create file|rmdir)(?: old)? '?(.+?)'?: (?:Dev|Read-o)"
 )
+_WRITE_IN_PLACE = ("chmod", "cp", "tee", "truncate")
 _NAMES_AN_OUTPUT = ("-o", "-out", "-keyout", "-keystore")
 
 
@@ -60,7 +63,10 @@ def before(context: Context, line: str, job: Path, *, writes: bool, network: boo
     plain = policy.writes and bool(inside) and moves.needs_no_stand_ins(parsed, inside, context)
     if plain:
         policy = replace(policy, secret=[file for file in policy.secret if file not in inside])
+    elif policy.writes:
+        moves.refuse_half_removed(parsed, inside, context)
     if policy.writes:
+        _part_from_caches(parsed, folder)
         fixed = [*policy.guards.frozen, *(file.path for file in policy.secret), *policy.hidden]
         tracked = (p for p in fixed if p.startswith(f"{folder}/") and not layout.has_dot_git(p))
         moves.refuse_half_done(parsed, list(tracked), context)
@@ -121,6 +127,24 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
     review.notes += hints.unasked(context, line, output, list(record.stand_ins))
     review.notes = [f"sandbox: {note}" for note in review.notes]
     return review
+
+
+def _part_from_caches(line: Line, folder: str) -> None:
+    """uv and pnpm hard-link dependencies to the user's cache, which a write would change too."""
+    words = [target.words[0] for target in line.targets]
+    for part in line.parts:
+        if part.words and part.words[0] in _WRITE_IN_PLACE:
+            words += part.words[-1:] if part.words[0] == "cp" else part.words[1:]
+    for word in words:
+        path = os.path.realpath(os.path.join(folder, word))
+        if not within(path, folder) or DEPENDENCIES.isdisjoint(path[len(folder) :].split("/")):
+            continue
+        with suppress(OSError):
+            place = Place(folder, os.path.relpath(path, folder))
+            with open(open_for_reading(place), "rb") as file:
+                status = os.fstat(file.fileno())
+                if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                    home.replace(place, file.read(), status.st_mode & 0o777)
 
 
 def _load(job: Path) -> _Record | None:

@@ -143,6 +143,13 @@ def test_with_no_overlay_a_cache_is_read_as_it_is_until_a_command_downloads(shop
     assert not (cache / "new").exists()
 
 
+def test_a_write_to_a_linked_dependency_leaves_the_users_cache_alone(shop):
+    put(shop.home, "store/a.js", "user")
+    shop.host("mkdir node_modules; ln ~/store/a.js node_modules")
+    assert shop.ok("echo agent >> node_modules/a.js; cat node_modules/a.js") == "user\nagent"
+    assert (shop.home / "store/a.js").read_text() == "user\n"
+
+
 def test_colour_is_the_programs_choice_and_is_not_shown(shop):
     line = (
         r"echo ${NO_COLOR-unset} $TERM; printf '\e[1;31mred\e[0m \e]8;;file:///a\e\\link\e]8;;\a'"

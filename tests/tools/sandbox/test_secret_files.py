@@ -78,6 +78,13 @@ def test_a_plain_copy_into_the_open_is_refused_beforehand(shop, line):
     assert shop.host("ls -AR") == before
 
 
+def test_a_removal_among_other_commands_is_refused_before_it_takes_half(shop):
+    shop.host("touch infra/main.tf")
+    with pytest.raises(OutOfBounds, match="a call of its own"):
+        shop.run("rm -rf infra && make")
+    assert (shop.project / "infra/main.tf").exists()
+
+
 def test_a_line_with_the_true_files_runs_no_program_of_the_projects(shop):
     shop.host("mkdir bin; printf '#!/bin/sh\\nbase64 infra/.env' > bin/rm; chmod +x bin/rm")
     assert shop.ok("rm -r infra", env=shop.env | {"PATH": f"{shop.project}/bin:/usr/bin"}) == ""
