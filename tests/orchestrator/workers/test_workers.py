@@ -139,7 +139,7 @@ def test_the_daemon_decides_and_the_workers_sandbox_holds(orq, model, cluster):
     orq.answer("yes")
     until(lambda: orq.wait(sent)["status"] == "done")
     _, escape, above = results(model)
-    assert "Read-only file system" in escape and "orq.toml: No such file" in escape
+    assert "~ is private" in escape and "orq.toml: No such file" in escape
     assert above.startswith("Error (sandbox): ../x leads outside the project")
     assert not outside.exists()
     assert not list(cluster.folder.glob("worker-*/worktrees/*/no"))

@@ -132,7 +132,7 @@ TOOLCHAINS = {
         [
             "npm install ./dep-1.0.0.tgz",
             "npm test",
-            "rm dep-1.0.0.tgz && npm ci",  # from the user's cache
+            "rm dep-1.0.0.tgz && npm ci",  # from the cache
             "npm config get save-exact > setting",
             "node -e 'console.log(process.env.NO_COLOR, process.env.TERM)' > colour",
         ],
