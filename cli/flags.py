@@ -11,6 +11,7 @@ from cli.errors import USAGE, Failure
 
 Command = TypeVar("Command", bound=Callable[..., None])
 EFFORTS = click.Choice(["low", "medium", "high", "xhigh", "max"])
+MODES = click.Choice(["plan", "ask", "edits", "yes"])
 
 
 class Flag:
@@ -38,13 +39,15 @@ SETTINGS = {
 }
 # These choose or open the agent. By the field of `Send` that each one fills.
 OPENING = {
-    "new": Flag("--new", "Take no free agent, and no similar name."),
+    "new": Flag("--new", "Create AGENT even if its name is close to another's."),
     "type": Flag("--type", "The agent type of a new agent.", "TYPE"),
 }
 
+continue_flag = Flag("--continue -c latest", "Go on with the latest agent.").option()
+mode_flag = Flag("--mode", "What runs unasked. A plan only reads.", type=MODES).option()
 detach_flag = Flag("--detach -d", "Return once the request is on disk.").option()
 quiet_flag = Flag("--quiet -q", "Show no progress but warnings.").option()
-verbose_flag = Flag("--verbose -v", "Show the whole trace on a terminal.").option()
+verbose_flag = Flag("--verbose -v", "Show the turn-by-turn trace.").option()
 
 
 def setting_flags(

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 from crashing import Forked
-from harness import Daemon, ModelServer, Orq
+from harness import Daemon, ModelServer, Orq, needs
 from hypothesis import HealthCheck, settings
+from terminals import Terminal
 
 FOREIGN = ("ANTHROPIC_", "ORQ_", "OTEL_", "XDG_", "GIT_")
 
@@ -89,3 +90,10 @@ def sole_user(daemon, model, folder):
         user.daemon.stop()
     if user.verifies:
         user.daemon.verify()
+
+
+@pytest.fixture
+def terminal(orq, tmp_path):
+    needs("tmux")
+    yield (terminal := Terminal(orq, tmp_path))
+    terminal.close()

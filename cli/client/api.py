@@ -40,6 +40,11 @@ def is_unicode(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
 
 
+def address_of(name: str, typed: str) -> str:
+    """An agent's exact name, in the project that the user named."""
+    return name + "".join(typed.partition("@")[1:])
+
+
 def new_key() -> str:
     """Every send has a key, so that a lost acknowledgement can be asked for again."""
     return os.urandom(12).hex()

@@ -1,18 +1,27 @@
 """`orq agents`, and the commands that act on one agent."""
 
+import time
+
 import click
 
+from cli.ages import moment
 from cli.client.api import Client
-from cli.options import agent_argument, everywhere_flag, options
+from cli.errors import USAGE, Failure
+from cli.options import agent_argument, agent_names, everywhere_flag, options
 from cli.terminal import tree
 from cli.terminal.output import report, say, show, show_json, table
+from projections.views.display import count
+from projections.views.recent import fold_away
 from projections.wire.api import Done
 
 
-@click.option("--all", "-a", is_flag=True, help="Also the dismissed.")
+@click.option("--all", "-a", is_flag=True, help="Also the old and the dismissed.")
 @everywhere_flag
 def agents(all: bool = False, everywhere: bool = False) -> None:
-    """Draw the tree of this project's agents, with their states, lines and costs."""
+    """Draw the tree of this project's agents, with their states, lines and costs.
+
+    It shows those at work and the most recent, and counts the rest. --json lists them all.
+    """
     client = Client(options.folder)
     found = client.agents(folder=None if everywhere else client.folder, all=all)
     if options.json:
@@ -24,7 +33,10 @@ def agents(all: bool = False, everywhere: bool = False) -> None:
         if everywhere:
             show(f"\n{path}" if index else path, "bold")
         here = [agent for agent in found if agent.path == path]
-        table([tree.row(*branch) for branch in tree.branches(here)], tree.HEAD)
+        shown, folded = (here, []) if all else fold_away(here, time.time())
+        table([tree.row(*branch) for branch in tree.branches(shown)], tree.HEAD)
+        if folded:
+            show(f"and {count(len(folded), 'older agent')}: add --all", "dim")
     if any(agent.state == "asking" for agent in found):
         say("\nSomeone waits for your answer: `orq questions`.", "magenta")
 
@@ -43,10 +55,28 @@ def cancel(agent: str, request: int) -> None:
     act("cancel", agent, request)
 
 
-@agent_argument()
-def dismiss(agent: str) -> None:
-    """Send an agent away, with all that it brought. Its memory and its work stay."""
-    act("dismiss", agent)
+@click.argument("names", metavar="[AGENT]...", nargs=-1, shell_complete=agent_names)
+@click.option("--older-than", metavar="AGE", help="All that have been idle this long, as in 30d.")
+def dismiss(names: tuple[str, ...], older_than: str | None) -> None:
+    """Send agents away, with all that they brought. Their memory and their work stay."""
+    if bool(names) == bool(older_than):
+        raise Failure("Name the agents to dismiss, or give --older-than AGE.", USAGE)
+    client = Client(options.folder)
+    if older_than:
+        before = moment(older_than)
+        found = client.agents(folder=client.folder)
+        active = {a.session for a in found if a.state != "idle" or a.updated_at >= before}
+        names = tuple(a.name for a in found if not a.parent and a.session not in active)
+    else:
+        for name in names:  # so that a mistyped name dismisses nobody
+            client.agent(name)
+    said = []
+    for name in names:
+        if said and client.agent(name).state == "dismissed":  # it may have left with its parent
+            continue
+        said.append(client.act("dismiss", name))
+    text = "\n".join(said) or "No agent has been idle that long."
+    report(Done(text), text)
 
 
 @agent_argument()

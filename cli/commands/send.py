@@ -2,63 +2,125 @@
 
 import os
 import sys
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cli.client.api import Client, new_key
+from cli.client.api import Client, address_of, new_key
+from cli.client.uploads import upload, within_limit
 from cli.errors import CANCELLING, FAILED, LIMIT, USAGE, WAITING, Failure
-from cli.flags import detach_flag, opening_flags, quiet_flag, setting_flags, verbose_flag
+from cli.flags import (
+    continue_flag,
+    detach_flag,
+    mode_flag,
+    opening_flags,
+    quiet_flag,
+    setting_flags,
+    verbose_flag,
+)
 from cli.options import agent_argument, agent_names, options
-from cli.terminal.output import is_terminal, say, show, show_json
-from projections.state.names import MAX_NAME_CHARS
-from projections.wire.api import Accepted, RequestView, Spend, Talk
+from cli.terminal import stdin
+from cli.terminal.output import columns, has_colour, is_terminal, say, show, show_json
+from events.names import LAST
+from projections.state import names
+from projections.wire.api import Accepted, RequestView, Spend, Talk, Upload
 
-MAX_STDIN_BYTES = 16 * 2**20
+if TYPE_CHECKING:
+    from cli.terminal.follow import Follower
+
 EXIT = {"done": 0, "accepted": 0, "waiting": WAITING, "limit": LIMIT}
 
 
 @click.argument(
-    "words", metavar="[AGENT] TASK", nargs=-1, required=True, shell_complete=agent_names
+    "words", metavar="[AGENT] TASK [-]", nargs=-1, required=True, shell_complete=agent_names
 )
+@continue_flag
+@click.option(
+    "--attach", metavar="FILE", multiple=True, help="Send an image or a text file with the task."
+)
+@click.option("--no-stdin", is_flag=True, help="Leave stdin unread.")
 @detach_flag
 @click.option("--steer", is_flag=True, help="Add the text to the running request.")
 @click.option("--key", metavar="KEY", default="", help="A repeat with this key joins the first.")
 @opening_flags
+@mode_flag
 @setting_flags()
 @quiet_flag
 @verbose_flag
 def send(
     words: tuple[str, ...],
+    latest: bool,
+    attach: tuple[str, ...],
+    no_stdin: bool,
     detach: bool,
-    steer: bool,
-    key: str,
     opening: dict[str, Any],
     settings: dict[str, Any],
     quiet: bool,
     verbose: bool,
+    **more: Any,  # fields of `Send`
 ) -> None:
     """Give an agent a task and print its result.
 
-    With no AGENT, a free one takes it. A TASK of `-` is read from stdin. Ctrl-C cancels the
-    request; closing the terminal does not.
+    With no AGENT, a new one takes it. What is piped to stdin goes with the task, and `-` alone
+    reads the task from there. Ctrl-C cancels the request; closing the terminal does not.
 
     Exit status: 0 done, 1 failed or cancelled, 2 wrong usage, 3 waits on a question, 4 at a limit.
     """
-    if len(words) > 2:
-        raise Failure('Put the task in quotes: orq send [AGENT] "TASK".', USAGE)
-    agent, task = words if len(words) == 2 else ("", words[0])
-    task = read_task() if task == "-" else task
+    client = Client(options.folder)
+    agent, task = agent_and_task(client, words)
+    if no_stdin and "-" in words:
+        raise Failure("`-` reads stdin, and --no-stdin leaves it alone. Give one of them.", USAGE)
+    uploads = [upload(os.path.join(options.folder, path)) for path in attach]
+    if task is None:
+        task = read_task()
+    elif task.strip() and not no_stdin:
+        uploads += piped(wait="-" in words, quiet=quiet)
     if not task.strip():
         raise Failure("The task is empty. Say what the agent should do.", USAGE)
-    client = Client(options.folder)
     if not agent and task.isalnum() and is_agent(client, task):
         raise Failure(f'The task is missing: orq send {task} "TASK", or - to read stdin.', USAGE)
     if " " in agent and task.isalnum() and is_agent(client, task) and not is_agent(client, agent):
         raise Failure(f'The agent comes first: orq send {task} "TASK".', USAGE)
-    accepted = submit(client, task, agent, settings, steer=steer, key=key, **opening)
+    if latest:
+        check_continuing(agent, opening)
+        agent = latest_agent(client)
+        say(f"Continuing with {agent}.", "dim")
+    more |= opening | {"attachments": within_limit(uploads)}
+    accepted = submit(client, task, agent, settings, **more)
     conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
+
+
+def agent_and_task(client: Client, words: tuple[str, ...]) -> tuple[str, str | None]:
+    """A task of None is on stdin. One word before `-` is an agent, and a phrase is a task."""
+    given = [word for word in words if word != "-"]
+    if len(given) > 2 or len(words) > len(given) + 1:
+        raise Failure('Put the task in quotes: orq send [AGENT] "TASK".', USAGE)
+    if len(given) == 2:
+        return given[0], given[1]
+    if not given:
+        return "", None
+    [word] = given
+    if words[-1] == "-":
+        name = word.partition("@")[0]
+        one_word = " " not in name and not names.problem(name)
+        if one_word or name == LAST or (name.strip() and is_agent(client, word)):
+            return word, None
+    return "", word
+
+
+def check_continuing(agent: str, opening: dict[str, Any]) -> None:
+    if agent or opening.get("new"):
+        raise Failure("--continue takes the latest agent, so give no AGENT and no --new.", USAGE)
+
+
+def latest_agent(client: Client) -> str:
+    """The one that `--continue` means."""
+    from projections.views.recent import conversations
+
+    found = conversations(client.agents(folder=client.folder))
+    if not found:
+        raise Failure("There is no conversation here to continue.", USAGE)
+    return found[0].name
 
 
 @agent_argument()
@@ -75,8 +137,10 @@ def wait(agent: str, quiet: bool, verbose: bool) -> None:
     view = client.request(found.session, found.latest)
     if view.status in OPEN:
         place = (view.session, view.agent, view.request, view.seq)
-        view = Follower(client, *place, verbose - quiet).run()
-    finish(view)
+        view = see_through(Follower(client, *place, verbose - quiet))
+    else:
+        print_result(view)
+    sys.exit(exit_status(view))
 
 
 @agent_argument()
@@ -93,7 +157,7 @@ def talk(agent: str, other: str, topic: str, detach: bool) -> None:
 
 def is_agent(client: Client, name: str) -> bool:
     try:
-        return len(name) <= MAX_NAME_CHARS and bool(client.agent(name))
+        return len(name) <= names.MAX_NAME_CHARS and bool(client.agent(name))
     except Failure as failure:
         if failure.status != USAGE:
             raise
@@ -101,20 +165,21 @@ def is_agent(client: Client, name: str) -> bool:
 
 
 def read_task() -> str:
-    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
-    if len(data) > MAX_STDIN_BYTES:
-        raise Failure("The task is too long. Put it in a file, and name the file.", USAGE)
-    with suppress(OSError):  # questions are then asked on the terminal, if there is one
-        os.dup2(os.open("/dev/tty", os.O_RDONLY), sys.stdin.fileno())
     try:
-        return data.decode("utf-8-sig")
+        return stdin.read(wait=True).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise Failure(f"The task on stdin is not UTF-8 (byte {error.start}).", USAGE) from None
 
 
-def address_of(name: str, typed: str) -> str:
-    """An agent's exact name, in the project that the user named."""
-    return name + "".join(typed.partition("@")[1:])
+def piped(*, wait: bool, quiet: bool) -> list[Upload]:
+    data = stdin.read(wait=wait)
+    if not data.strip():
+        if wait:
+            say("Stdin was empty, so the task goes without it.", "yellow")
+        return []
+    if not quiet:
+        say(f"Added stdin to the task ({len(data):,} bytes).", "dim")
+    return [Upload("stdin", data)]
 
 
 def submit(
@@ -122,6 +187,7 @@ def submit(
 ) -> Accepted:
     """Sends the task. When the name is ambiguous, a terminal is asked which agent was meant."""
     more["key"] = more.get("key") or new_key()
+    more["new"] = more.get("new") or not agent
     try:
         accepted = client.send(task, agent, settings, **more)
     except KeyboardInterrupt:  # it may have arrived, and only a repeat with its key finds it
@@ -145,8 +211,6 @@ def submit(
         say(f"Brought {accepted.agent} back.", "dim")
     elif accepted.joined:
         say(f"Joined request {accepted.request} of {accepted.agent}.", "dim")
-    elif not agent:
-        say(f"Sent to {accepted.agent}.", "dim")
     return accepted
 
 
@@ -164,14 +228,27 @@ def follow(client: Client, accepted: Accepted, address: str, detail: int) -> Req
     except KeyboardInterrupt:
         withdraw(client, accepted, address)
         raise
-    return follower.run(address)
+    return see_through(follower, address)
+
+
+def see_through(follower: "Follower", address: str = "") -> RequestView:
+    """A person reads the figures last. In a file that takes both streams, the result is last."""
+    view = follower.run(address)
+    if sys.stdout.isatty():
+        print_result(view)
+        sys.stdout.flush()
+        follower.progress.conclude()
+    else:
+        follower.progress.conclude()
+        print_result(view)
+    return view
 
 
 def conclude(
     client: Client, accepted: Accepted, address: str, task: str, detach: bool, detail: int = 0
 ) -> None:
     if not detach:
-        finish(follow(client, accepted, address, detail))
+        sys.exit(exit_status(follow(client, accepted, address, detail)))
     elif options.json:
         place = (accepted.session, accepted.agent, accepted.request)
         show_json(
@@ -182,9 +259,8 @@ def conclude(
         say(f"Request {accepted.request} accepted. Follow it with `orq wait {address}`.", "dim")
 
 
-def finish(view: RequestView) -> None:
-    print_result(view)
-    sys.exit(EXIT.get(view.status, FAILED))
+def exit_status(view: RequestView) -> int:
+    return EXIT.get(view.status, FAILED)
 
 
 def print_result(view: RequestView) -> None:
@@ -207,9 +283,10 @@ def print_result(view: RequestView) -> None:
     elif options.json:
         return
     elif is_terminal(sys.stdout):
-        from cli.terminal.live import print_markdown
+        from cli.terminal.markdown import render
 
-        print_markdown(view.text)
+        rows = render(view.text, columns(sys.stdout), has_colour(sys.stdout))
+        print("\n".join(["", *rows, ""]))
     elif sys.stdout.isatty():
         show(view.text)
     else:

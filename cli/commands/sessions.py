@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import click
 
+from cli.ages import moment
 from cli.client.api import Client
 from cli.options import everywhere_flag, options, session_argument
 from cli.terminal import tree
@@ -14,6 +15,7 @@ from projections.views import display
 from projections.views.display import brief, count, duration, first_line
 from projections.wire.api import AgentView, Report, RequestView, SessionView, Spend
 
+MAX_SESSIONS = 30
 MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
 
 
@@ -23,13 +25,11 @@ MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
     "-n",
     metavar="N",
     type=click.IntRange(min=1),
-    default=30,
-    show_default=True,
-    help="How many.",
+    help=f"How many. Default: {MAX_SESSIONS}, and with --json all.",
 )
-@click.option("--all", "-a", is_flag=True, help="Cut no part of a report.")
+@click.option("--all", "-a", is_flag=True, help="Cut no list, and no part of a report.")
 @everywhere_flag
-def sessions(session: str, limit: int, all: bool, everywhere: bool) -> None:
+def sessions(session: str, limit: int | None, all: bool, everywhere: bool) -> None:
     """List this project's sessions, newest first.
 
     With SESSION, report on it: what waits for you, what failed and why, what finished, the files
@@ -41,12 +41,16 @@ def sessions(session: str, limit: int, all: bool, everywhere: bool) -> None:
         show_json(found) if options.json else print_report(found, None if all else MAX_LISTED)
         return
     folder = None if everywhere else client.folder
-    listed = client.get("/sessions", list[SessionView], folder=folder, limit=limit)
+    listed = client.get("/sessions", list[SessionView], folder=folder)
+    if not (limit or all or options.json):
+        limit = MAX_SESSIONS
     if options.json:
-        show_json(listed)
+        show_json(listed[:limit])
     elif listed:
         head = ("SESSION", "AGENT", "STATE", "TEAM>", "COST>", "ACTIVE>", "TASK")
-        table([session_row(view, everywhere) for view in listed], head)
+        table([session_row(view, everywhere) for view in listed[:limit]], head)
+        if limit and len(listed) > limit:
+            show(f"and {count(len(listed) - limit, 'older session')}: add --all", "dim")
     else:
         say('No sessions here. `orq send "TASK"` starts one.')
 
@@ -58,8 +62,8 @@ def session_row(view: SessionView, with_project: bool) -> list[Cell]:
         tree.state_cell(view.state, view.status),
         str(view.agents),
         display.cost(view.usage),
-        f"{duration(time.time() - view.updated_at)} ago",
-        damage(view) or first_line(view.task),
+        tree.when(view.updated_at),
+        damage(view) or first_line(view.title),
     ]
 
 
@@ -87,7 +91,7 @@ def print_report(report: Report, most: int | None) -> None:
     if report.questions:
         show(f"\nWaiting for you ({len(report.questions)})", "magenta")
         for question in report.questions[:most]:
-            print(describe(question, sys.stdout, hint=True), end="")
+            print(describe(question, sys.stdout, hint=True, most=most), end="")
     for title, statuses in (
         ("Did not finish", ("failed", "limit", "cancelled")),
         ("Under way", ("accepted", "waiting")),
@@ -141,17 +145,19 @@ def file_rows(requests: Sequence[RequestView]) -> list[list[Cell]]:
 
 
 @session_argument(default="")
+@click.option("--since", metavar="AGE", help="Only what was spent since, as in 7d or 2027-01-31.")
 @everywhere_flag
-def cost(session: str, everywhere: bool = False) -> None:
+def cost(session: str, since: str | None, everywhere: bool) -> None:
     """Show tokens, cache hits and dollars by agent, for this project or one SESSION.
 
     A subagent counts toward the agent that it worked for.
     """
     client = Client(options.folder)
+    after = max(1, int(moment(since))) if since else None
     if session:
-        found = [agent for agent in client.report(session).agents if not agent.subagent]
+        found = client.agents(session=client.report(session).summary.session, all=True, since=after)
     else:
-        found = client.agents(folder=None if everywhere else client.folder, all=True)
+        found = client.agents(folder=None if everywhere else client.folder, all=True, since=after)
     if options.json:
         fields = ("name", "parent", "session", "project", "model", "turns", "usage")
         show_json([{field: getattr(agent, field) for field in fields} for agent in found])
@@ -159,7 +165,7 @@ def cost(session: str, everywhere: bool = False) -> None:
         dearest = sorted(found, key=lambda agent: -agent.usage.dollars)
         print_costs(dearest, None if session else 5 * MAX_LISTED, with_project=everywhere)
     else:
-        say("Nothing has been spent here.")
+        say(f"Nothing has been spent here{' in that time' if since else ''}.")
 
 
 def print_costs(

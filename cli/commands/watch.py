@@ -55,10 +55,10 @@ def watch(agent: str) -> None:
     progress: Progress = Printed(root)
     live = is_terminal(sys.stdout) and is_terminal(sys.stderr) and not options.json
     if live:
-        from cli.terminal.live import LiveProgress
+        from cli.terminal.live import LiveTrace
 
-        progress = LiveProgress(client, root, True, **scope)
-    stream = Stream(client, after, deltas=live and bool(root), **scope)
+        progress = LiveTrace(client, root, **scope)
+    stream = Stream(client, after, **scope)
     client.on_stopped = say_stopped
     say(f"Watching {root or 'this project'}. Ctrl-C leaves, and cancels nothing.", "dim")
     with Feed(stream) as feed, suppress(KeyboardInterrupt, EOFError):

@@ -11,7 +11,7 @@ from cli.client.api import Client
 from cli.client.stream import STOPPED, Heard, Logged, Stream
 from cli.errors import CANCELLING
 from cli.terminal.output import is_terminal, say
-from cli.terminal.progress import IDLE_SECONDS, Progress
+from cli.terminal.progress import IDLE_SECONDS, Progress, WorkProgress
 from cli.terminal.questions import ask, can_ask
 from events import kinds as k
 from projections.wire.api import RequestView
@@ -63,16 +63,18 @@ class Follower:
     def __init__(
         self, client: Client, session: str, agent: str, request: int, seq: int, detail: int = 0
     ) -> None:
-        """`detail` is -1 for warnings only, and 1 for the whole trace on a terminal too."""
+        """`detail` is -1 for warnings only, 0 for the work, and 1 for the whole trace."""
         self.client = Client(client.folder, client.home, client.env, say_stopped)
         self.session, self.request = session, request
-        self.progress = Progress(agent, quiet=detail < 0)
+        self.progress: Progress
         live = is_terminal(sys.stderr) and detail >= 0
         if live:
-            from cli.terminal.live import LiveProgress
+            from cli.terminal.live import LiveTrace, LiveWork
 
-            self.progress = LiveProgress(client, agent, detail > 0, session=session)
-        self.feed = Feed(Stream(self.client, seq - 1, session=session, deltas=live))
+            self.progress = (LiveTrace if detail else LiveWork)(client, agent, session=session)
+        else:
+            self.progress = Progress(agent, quiet=detail < 0) if detail else WorkProgress(agent)
+        self.feed = Feed(Stream(self.client, seq - 1, session=session, deltas=live and not detail))
         self.look_at: float | None = time.monotonic() + QUEUED_SECONDS
         self.unstarted: set[int] = set()
         self.over = False

@@ -1,7 +1,6 @@
 """Printing. Results go to stdout and all else to stderr; colour is only for a terminal."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -10,6 +9,7 @@ import click
 import msgspec
 
 from cli.options import options
+from cli.terminal.width import clip, width
 from projections.views.display import CONTROLS, visible
 
 Cell = str | tuple[str, str]  # text, or text and its style
@@ -30,10 +30,18 @@ def is_terminal(file: TextIO) -> bool:
     return file.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def has_colour(file: TextIO) -> bool:
+    return is_terminal(file) and not os.environ.get("NO_COLOR")
+
+
+def columns(terminal: TextIO) -> int:
+    return os.get_terminal_size(terminal.fileno()).columns or 80
+
+
 def paint(text: str, style: str = "", file: TextIO | None = None) -> str:
     """`text` made visible, and styled if it is going to a terminal."""
     text = visible(text)
-    if not (style and text and is_terminal(file or sys.stdout)) or os.environ.get("NO_COLOR"):
+    if not (style and text and has_colour(file or sys.stdout)):
         return text
     if style in ("bold", "dim"):
         return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
@@ -70,17 +78,17 @@ def table(rows: Iterable[Sequence[Cell]], head: Sequence[str] = (), indent: str 
     right = {column for column, title in enumerate(head) if title.endswith(">")}
     titles = [[(title.rstrip(">"), "dim") for title in head]] if head else []
     cells = [[_cell(cell) for cell in row] for row in (*titles, *rows)]
-    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+    widths = [max(width(text) for text, _ in column) for column in zip(*cells, strict=True)]
     room = sys.maxsize
     if is_terminal(sys.stdout):
-        before = len(indent) + sum(width + 2 for width in widths[:-1] if width)
-        room = max(20, shutil.get_terminal_size().columns - before)
+        before = len(indent) + sum(size + 2 for size in widths[:-1] if size)
+        room = max(20, columns(sys.stdout) - before)
     for row in cells:
         parts = []
         for column, (text, style) in enumerate(row):
-            if column == len(row) - 1 and len(text) > room:
-                text = text[: room - 1] + "…"
-            gap = " " * (widths[column] - len(text))
+            if column == len(row) - 1:
+                text = clip(text, room)
+            gap = " " * (widths[column] - width(text))
             if widths[column]:
                 text = paint(text, style)
                 parts.append(gap + text if column in right else text + gap)

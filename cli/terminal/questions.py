@@ -9,9 +9,10 @@ from typing import TextIO
 
 from cli.client.api import Client
 from cli.errors import USAGE, Failure
-from cli.terminal.output import paint, paint_diff, say
+from cli.terminal.output import diff_style, paint, say
 from events.values import Answer
-from projections.views.display import count
+from projections.views.call import VERBS
+from projections.views.display import brief, count
 from projections.wire.api import QuestionView
 
 LOOK_SECONDS = 0.2
@@ -23,21 +24,53 @@ WORDS: dict[str, Answer] = {
 }
 
 
-def describe(question: QuestionView, file: TextIO, hint: bool = False) -> str:
-    """Who asks, what, and all that a yes would let happen."""
+def headline(question: QuestionView) -> str:
+    """What is asked, without what the preview is about to say."""
+    if question.kind != "permission" or not question.preview:
+        return question.text
+    if question.guards and not question.why:  # asked by a release that logged only the sentence
+        return question.text
+    verb = VERBS.get(question.tool, f"use {question.tool}")
+    what = "" if question.subject in brief(question.preview, 2000) else f" {question.subject}"
+    if question.is_diff:
+        what = f" {question.subject}"
+    why = f" ({question.why})" if question.why else ""
+    return f"{question.agent} wants to {verb}{what}{why}:"
+
+
+def describe(
+    question: QuestionView,
+    file: TextIO,
+    hint: bool = False,
+    most: int | None = None,
+    choosing: bool = False,
+) -> str:
+    """Who asks, what, and all that a yes would let happen, or only the `most` rows of a report.
+
+    When `choosing`, a list of choices follows, which has the options and the rules.
+    """
     who = f"{' › '.join(question.chain or [question.agent])} in {question.project}"
     lines = [f"{paint(f'? {question.id}', 'magenta', file)}  {paint(who, 'dim', file)}"]
-    lines.append(paint(question.text, "bold", file))
-    if preview := question.preview.rstrip("\n"):
-        body = paint_diff(preview, file) if question.is_diff else paint(preview)
-        lines += [paint("│ ", "dim", file) + line for line in body.split("\n")]
+    lines += [paint(line, "bold", file) for line in headline(question).split("\n")]
+    rows = question.preview.rstrip("\n").split("\n") if question.preview.strip() else []
+    if question.is_diff and rows[:1] == [f"--- a/{question.subject}"]:
+        rows = rows[2:]  # the headline names the file
+    bar = paint("│ ", "dim", file)
+    for row in rows[:most]:
+        lines.append(bar + paint(row, diff_style(row) if question.is_diff else "", file))
+    if most and len(rows) > most:
+        lines.append(f"{bar}… {count(len(rows) - most, 'more line')}: `orq questions`")
+    if not choosing:
+        lines += [paint(f"{number}. {text}") for number, text in enumerate(question.options, 1)]
     if line := question.line:
         balance = f"{line.spent} of {count(line.granted, 'message')} spent"
         lines.append(paint(f"With {line.peer.agent} in {line.peer.project}; {balance}."))
-    if question.rules:
+    if question.rules and not choosing:
         lines.append(paint(f"`always` saves: {', '.join(question.rules)}", "dim", file))
     if hint:
         choices = "yes|no|always" if question.rules else "yes|no"
+        if question.kind == "question":
+            choices = '"YOUR ANSWER"'
         lines.append(paint(f"orq answer {question.id} {choices}", "cyan", file))
     return "\n".join(lines).replace("\n", "\n  ") + "\n"
 
@@ -77,21 +110,36 @@ def ask(client: Client, question: QuestionView, position: Callable[[], int]) -> 
         return any(q.id == question.id for q in client.questions(session=question.session))
 
     print("\n" + describe(question, sys.stderr), end="", file=sys.stderr)
+    read = _read_words if question.kind == "question" else _read_verdict
+    given = read(question, still_open)
+    if not given:
+        say("  Settled elsewhere.", "dim")
+        return
+    try:
+        client.answer(question.id, *given)
+    except Failure as failure:
+        say(str(failure), "yellow")
+
+
+def _read_words(question: QuestionView, wanted: Callable[[], bool]) -> tuple[str, str] | None:
+    prompt = "  A number, or your own answer:" if question.options else "  Your answer:"
+    while (typed := read_line(prompt, wanted)) is not None:
+        if typed:
+            return typed, ""
+    return None
+
+
+def _read_verdict(question: QuestionView, wanted: Callable[[], bool]) -> tuple[str, str] | None:
     choices = "[y]es, [a]lways, [n]o" if question.rules else "[y]es, [n]o"
-    while (typed := read_line(f"  {choices} (a reason may follow):", still_open)) is not None:
+    while (typed := read_line(f"  {choices} (a reason may follow):", wanted)) is not None:
         word, _, why = typed.partition(" ")
         given = WORDS.get(word := word.lower().rstrip(",.:"))
         # "a different file, please" starts with a choice's letter, and is no permission.
         unclear = why and given not in ("no", word)
-        if not given or unclear or (given == "always" and not question.rules):
-            say("  Not understood. To add a reason: `no REASON` or `yes REASON`.", "yellow")
-            continue
-        try:
-            client.answer(question.id, given, why.strip())
-        except Failure as failure:
-            say(str(failure), "yellow")
-        return
-    say("  Settled elsewhere.", "dim")
+        if given and not unclear and (given != "always" or question.rules):
+            return given, why.strip()
+        say("  Not understood. To add a reason: `no REASON` or `yes REASON`.", "yellow")
+    return None
 
 
 def choose_agent(typed: str, candidates: list[str]) -> str | None:

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cli.terminal.output import STYLES
+from cli.terminal.width import Span, width
 from projections.views.display import cost, duration, first_line
 from projections.wire.api import AgentView
 
 BUSY = ("working", "waiting", "asking", "retrying")
-HEAD = ("AGENT", "STATE", "TIME>", "COST>", "")
+HEAD = ("AGENT", "STATE", "WHEN>", "COST>", "")
 
 
 def branches(agents: Sequence[AgentView]) -> Iterator[tuple[str, AgentView]]:
@@ -54,17 +55,45 @@ def activity(agent: AgentView) -> str:
         parts.append(f"{agent.queued} queued")
     if agent.retry_at:
         parts.append(f"next try at {time.strftime('%H:%M:%S', time.localtime(agent.retry_at))}")
-    parts.append(first_line(agent.detail or agent.task))
+    parts.append(first_line(agent.detail or (agent.task if agent.parent else agent.title)))
     return " · ".join(part for part in parts if part)
+
+
+def when(at: float) -> str:
+    """The time of day if it was today, else the date."""
+    then, now = time.localtime(at), time.localtime()
+    if then[:3] == now[:3]:
+        return time.strftime("%H:%M", then)
+    return time.strftime("%d %b" if then.tm_year == now.tm_year else "%Y-%m-%d", then)
 
 
 def row(name: str, agent: AgentView) -> list[tuple[str, str]]:
     busy = agent.state in BUSY
-    seconds = (time.time() if busy else agent.updated_at) - agent.since
     return [
         (name, "bold" if busy and not agent.subagent else ""),
         state_cell(agent.state, agent.status),
-        (duration(seconds) if agent.request and agent.since else "", ""),
+        (duration(time.time() - agent.since) if busy else when(agent.updated_at), ""),
         (cost(agent.usage), ""),
         (activity(agent), "" if busy else "dim"),
     ]
+
+
+def live_rows(agents: Sequence[AgentView], most: int) -> list[list[Span]]:
+    """When they do not all fit, only those at work, and a count."""
+    busy = [agent for agent in agents if agent.state in BUSY]
+    shown = agents if len(agents) <= most else busy[: most - 1]
+    table = [row(*branch) for branch in branches(shown)]
+    sizes = [max(width(text) for text, _ in column) for column in zip(*table, strict=True)]
+    rows = []
+    for cells in table:
+        padded = zip(cells[:-1], sizes, strict=False)
+        spans = [(text + " " * (size - width(text) + 2), style) for (text, style), size in padded]
+        rows.append([("  ", ""), *spans, cells[-1]])
+    if len(shown) < len(agents):
+        rows.append([(f"  {len(busy)} of {len(agents)} agents at work", "dim")])
+    return rows
+
+
+def team_rows(team: Sequence[AgentView], most: int) -> list[list[Span]]:
+    """Nothing while the first agent works alone."""
+    return live_rows(team, most) if any(agent.state in BUSY for agent in team[1:]) else []

@@ -106,6 +106,7 @@ def session_view(agents: list[AgentView], damaged: Iterable[int] = ()) -> Sessio
         updated_at=max(agent.updated_at for agent in agents),
         usage=Spend.total(agent.usage for agent in agents),
         damaged=sorted(damaged),
+        title=first.title,
     )
 
 

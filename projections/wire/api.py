@@ -73,6 +73,7 @@ class SessionView(Struct):
     updated_at: float
     usage: Spend
     damaged: list[int] = []  # the `seq` of each event that cannot be read
+    title: str = ""  # the start of its first task
 
 
 class QuestionView(Struct):
@@ -94,6 +95,7 @@ class QuestionView(Struct):
     guards: list[Guard] = []  # what makes it more than an ordinary change or command
     missing: str = ""  # why a line needs more balance
     is_diff: bool = False  # the preview shows changes to files
+    why: str = ""  # the guards, as a clause
     options: list[str] = []  # answers that the agent suggests; any other text will do too
 
 

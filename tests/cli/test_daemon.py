@@ -18,7 +18,9 @@ from events.version import build
 
 def test_many_clients_at_once_start_one_daemon_that_holds_none_of_their_keys(own_orq, model):
     model.on("", lambda request: f"did {request.text}")
-    clients = [own_orq.spawn("send", "--new", f"s{n}", f"task {n}") for n in range(16)]
+    clients = [
+        own_orq.spawn("send", "--new", f"s{n}", f"task {n}", "--no-stdin") for n in range(16)
+    ]
     assert [(c.communicate()[0], c.returncode) for c in clients] == [
         (f"did task {n}\n", 0) for n in range(16)
     ]
@@ -33,7 +35,7 @@ def test_a_follower_restarts_a_crashed_daemon_waits_for_a_stopped_one_and_misses
 ):
     first, second = held(call("leer", ruta=".")), held("finished")
     model.on("go", first, second)
-    sending = own_orq.spawn("send", "Ana", "go")
+    sending = own_orq.spawn("send", "Ana", "go", "--verbose", "--no-stdin")
     first.reached()
     own_orq.kill()
     first.release()

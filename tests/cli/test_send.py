@@ -19,7 +19,7 @@ def test_stdout_is_the_result_alone_and_comes_after_the_wake(orq, model):
     team = [{"nombre": name, "tarea": "look"} for name in ("Bruno", "Carla")]
     model.on("go", call("abrir", colegas=team), "waiting", "DONE")
     model.on("look", "seen")
-    sending = orq.spawn("send", "Ana", "go")  # stdin stays open and silent
+    sending = orq.spawn("send", "Ana", "go", "--verbose", "--no-stdin")  # stdin stays open
     assert sending.wait() == 0
     assert sending.stdout.read() == "DONE\n"
     assert "    │ [Carla] ← text seen\n" in sending.stderr.read()
@@ -49,7 +49,7 @@ def test_a_question_outlives_the_client_and_wait_ends_as_send_would(orq, model):
     model.on("go", call("escribir", ruta="x", contenido="new"), lambda r: r.results[0])
     assert orq.json("send", "Ana", "go", "--detach")["status"] == "accepted"
     assert orq.json("wait", "Ana", status=3)["status"] == "waiting"
-    assert "escribir" in orq.run("send", "Ana", "queued behind it", status=3).stderr
+    assert "wants to write x" in orq.run("send", "Ana", "queued behind it", status=3).stderr
     orq.run("cancel", "Ana", "--request", 2)
     [question] = orq.json("questions")
     orq.run("answer", question["id"], "no", "--why", "wrong file")
@@ -110,7 +110,8 @@ def test_control_characters_are_shown_and_never_obeyed(orq, model):
 )
 def test_ctrl_c_cancels_the_request_and_a_closed_terminal_does_not(orq, model, sign, status):
     model.on("go", slow := held("late"))
-    sending = orq.spawn("send", "Ana", "go", preexec_fn=lambda: signal.signal(sign, signal.SIG_DFL))
+    words = ("send", "Ana", "go", "--verbose", "--no-stdin")
+    sending = orq.spawn(*words, preexec_fn=lambda: signal.signal(sign, signal.SIG_DFL))
     until(lambda: sending.stderr.readline().startswith("request 1"))
     sending.send_signal(sign)
     assert sending.wait() != 0

@@ -1,47 +1,6 @@
-"""The installed command on a real terminal: a private tmux server."""
+"""`orq send` on a real terminal."""
 
-import os
-import select
-import shlex
-import subprocess
-
-import pytest
-from harness import call, held, needs, until
-
-
-class Terminal:
-    def __init__(self, orq, folder):
-        self.orq, self.folder = orq, folder
-
-    def tmux(self, *words):
-        command = ["tmux", "-u", "-f", "/dev/null", "-S", "tmux.sock", *words]
-        return subprocess.run(
-            command, cwd=self.folder, env=self.orq.env, capture_output=True, text=True
-        ).stdout
-
-    def run(self, *words):
-        line = f"trap : INT; orq {shlex.join(words)}; echo exit $?; read never"
-        place = ("-x", "100", "-y", "40", "-c", str(self.orq.project))
-        self.tmux("new-session", "-d", *place, "sh", "-c", line)
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def has_unread_line(self):
-        """Its echo is no sign of it: the live tree soon draws over that."""
-        device = self.tmux("display-message", "-p", "#{pane_tty}").strip()
-        with open(os.open(device, os.O_RDONLY | os.O_NOCTTY)) as tty:
-            return bool(select.select([tty], [], [], 0)[0])
-
-    def shows(self, text):
-        return until(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
-
-
-@pytest.fixture
-def terminal(orq, tmp_path):
-    needs("tmux")
-    yield (terminal := Terminal(orq, tmp_path))
-    terminal.tmux("kill-server")
+from harness import call, held, until
 
 
 def test_a_terminal_gets_a_live_tree_then_markdown_with_nothing_dropped(orq, model, terminal):
@@ -78,22 +37,11 @@ def test_questions_are_asked_in_place_and_only_a_deliberate_answer_counts(orq, m
     assert "not that one" in model.asked("go")[1].results[0]
 
 
-def test_chat_asks_which_agent_and_goes_on_after_ctrl_c(orq, model, terminal):
-    model.on("hi", "hello there")
-    model.on("slow", slow := held("late"))
-    orq.send("hi", "Bruno")
-    terminal.run("chat", "Brun")
-    terminal.shows("Brun ›")
-    terminal.press("slow", "Enter")
-    terminal.shows("Number")
-    terminal.press("1", "Enter")
-    terminal.shows("thinking")
-    slow.reached()
-    terminal.press("C-c")
-    terminal.shows("Bruno ›")
-    terminal.press("hi", "Enter")
-    until(lambda: "Bruno ›" in terminal.shows("hello there").partition("hello there")[2])
-    terminal.press("C-d")
-    terminal.shows("exit 0")
-    statuses = [event["status"] for event in orq.events(orq.agents()["Bruno"], "result_returned")]
-    assert statuses == ["done", "cancelled", "done"]
+def test_an_agents_own_question_takes_words_and_the_figures_come_last(orq, model, terminal):
+    asking = call("preguntar", pregunta="Which port?", opciones=["80", "8080"])
+    model.on("go", asking, lambda request: f"I heard {request.results[0]}")
+    terminal.run("send", "go")
+    assert "2. 8080" in terminal.shows("your own answer")
+    terminal.press("no idea", "Enter")
+    screen = terminal.shows("exit 0")
+    assert "no idea" in screen.partition("I heard")[2].partition("done ·")[0]

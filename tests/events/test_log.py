@@ -179,7 +179,7 @@ def test_a_log_that_cannot_be_written_stops_effects_tells_the_user_and_loses_not
     model.on("go", turn, "done")
     model.on("later", "also done")
     mortal.start()
-    sending = mortal.spawn("send", "Ana", "go", "--yes")
+    sending = mortal.spawn("send", "Ana", "go", "--yes", "--no-stdin")
     turn.reached()
     limit, pid = resource.RLIMIT_FSIZE, mortal.daemon.pid
     wal = mortal.home.log.with_name("events.db-wal")

@@ -1,0 +1,1 @@
+"""`orq chat` on a terminal."""

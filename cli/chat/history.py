@@ -1,0 +1,45 @@
+"""Reading a conversation back, to go on with it or to look at it."""
+
+from dataclasses import dataclass
+
+from cli.client.api import Client
+from cli.terminal.work import Work
+from events.kinds import Event, NoteAdded, RequestReceived
+from projections.wire.api import AgentView
+
+MAX_EVENTS = 1000
+
+
+@dataclass
+class Past:
+    agent: AgentView
+    team: list[AgentView]
+    events: list[Event]
+
+    @classmethod
+    def of(cls, client: Client, name: str) -> "Past":
+        """Blocks."""
+        agent = client.agent(name)
+        path = f"/sessions/{agent.session}/events"
+        events = client.get(path, list[Event], agent=agent.name, last=MAX_EVENTS)
+        return cls(agent, client.agents(session=agent.session, all=True), events)
+
+    def drawn(self) -> Work:
+        work = Work(self.agent.name, conversation=True)
+        work.learn(self.team)
+        if len(self.events) >= MAX_EVENTS:
+            work.note(f"For what came earlier: orq replay {self.agent.session}")
+        for event in self.events:
+            work.feed(event)
+        if work.began is None and self.agent.state not in ("idle", "dismissed", "damaged"):
+            work.began = self.agent.since  # before the first event that was read
+        return work
+
+    def said(self) -> list[str]:
+        """What the user wrote, oldest first."""
+        return [
+            event.text
+            for event in self.events
+            if (isinstance(event, RequestReceived) and event.terms and not event.line)
+            or (isinstance(event, NoteAdded) and event.steer)
+        ]

@@ -1,0 +1,364 @@
+"""An agent's events as work to read: rows that scroll by, and a few live ones below them.
+
+`send` and `chat` both draw from here. Of a colleague it shows the task, the changes and the end.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from cli.terminal import steps
+from cli.terminal.markdown import Markdown
+from cli.terminal.output import STYLES, columns, has_colour, is_terminal, paint
+from cli.terminal.width import Span, fit, wrap
+from events import kinds as k
+from projections.state.messages import blocks, text_in
+from projections.state.names import is_subagent
+from projections.views.call import Calls, CallView
+from projections.views.display import brief, cost, count, duration, visible
+from projections.views.trace import note_of, warning_of
+from projections.wire.api import AgentView, Delta
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+PIPED_COLUMNS = 200
+MAX_THINKING_ROWS = 3
+MAX_MESSAGE_ROWS = 12
+MAX_LIVE_CHARS = 2000
+MAX_OUTPUT_ROWS = 5
+SAID_BY_THEIR_EFFECT = ("open", "tell")  # the colleague's task is the next row
+UNSHOWN = (k.AgentTold, k.ParentWoken, k.WorkSaved, k.ThinkingDropped, k.AgentRecalled)
+Message = k.RequestReceived | k.NoteAdded
+
+
+class Work:
+    """In a `conversation` it shows what the user said, and the answer. Else the caller does."""
+
+    def __init__(self, root: str, *, conversation: bool = False) -> None:
+        self.root, self.conversation = root, conversation
+        self.rows: list[str] = []  # painted, for the caller to print
+        self.last_row = ""  # outside a conversation: the figures of the request that ended last
+        self.waiting: dict[int, k.RequestReceived] = {}  # the root's, not yet begun
+        self.began: float | None = None  # when the root's running request did
+        self.context_tokens = self.window = 0
+        self._team, self._isolated = {root}, set[str]()
+        self._calls = Calls()
+        self._open: dict[str, CallView] = {}  # the root's
+        self._running: dict[str, tuple[float, str]] = {}  # since when, and the end of the output
+        self._asked: set[str] = set()  # calls whose diff a question has shown
+        self._files: set[str] = set()
+        self._check: Literal["passed", "failed"] | None = None
+        self._activity = "thinking"
+        self._page: Markdown | None = None
+        self._streamed: list[str] = []
+        self._thinking = ""
+        self._words = ""  # outside a conversation, until it is known that they are not the result
+        self._gap = False  # the last row is blank
+
+    def learn(self, agents: Iterable[AgentView]) -> list[AgentView]:
+        """Takes in what happened before the first event. Returns the root and those below it."""
+        team = []
+        for agent in agents:  # oldest first, so a parent comes before its colleagues
+            if agent.name == self.root:
+                self.window = agent.window
+                self.context_tokens = agent.context_tokens
+            elif agent.parent not in self._team:
+                continue
+            elif agent.branch:
+                self._isolated.add(agent.name)
+            self._team.add(agent.name)
+            team.append(agent)
+        return team
+
+    def take(self) -> list[str]:
+        rows, self.rows = self.rows, []
+        return rows
+
+    def context(self) -> str:
+        return f"context {self.context_tokens / self.window:.0%}" if self.window else ""
+
+    def stream(self, delta: Delta) -> None:
+        if delta.agent != self.root:
+            return
+        if delta.call:
+            if delta.call in self._running:
+                self._running[delta.call] = (self._running[delta.call][0], delta.text)
+            return
+        if delta.thinking:
+            self._thinking += delta.text
+            return
+        if not self._page:
+            self._say_words()
+            self._page = self._new_page()
+            self._say_thinking(self._thinking)
+        self._streamed.append(delta.text)
+        if self.conversation:
+            self.show(self._page.feed(delta.text))
+
+    def feed(self, event: k.Event) -> None:
+        calls = self._calls.feed(event)
+        if isinstance(event, k.DelegationSpawned) and event.parent in self._team:
+            self._team.add(event.agent)
+            if event.profile.branch or event.parent in self._isolated:
+                self._isolated.add(event.agent)
+        elif isinstance(event, k.RequestReceived) and event.sender in self._team:
+            self._team.add(event.agent)
+        if event.agent not in self._team:
+            return
+        if isinstance(event, k.ToolReturned) and event.agent not in self._isolated:
+            self._files.update(calls[0].paths)
+        if event.agent == self.root:
+            self._own(event, calls)
+        elif not is_subagent(event.agent):
+            self._colleague(event, calls)
+        denial = isinstance(event, k.PermissionDecided)  # its step says so
+        if not denial and (warning := warning_of(event)):
+            who = "" if event.agent == self.root else f"{event.agent}: "
+            self.note(f"! {who}{warning}", "yellow")
+
+    def note(self, text: str, style: str = "dim") -> None:
+        """Whole, on as many rows as it takes."""
+        self._say_words()
+        for line in visible(text).split("\n"):
+            self.rows += [paint(row, style, sys.stderr) for row in wrap(line, _room())]
+        self._gap = False
+
+    def show(self, rows: list[str]) -> None:
+        """Rows that are painted already."""
+        if rows:
+            self.rows += rows
+            self._gap = not rows[-1]
+
+    def gap(self) -> None:
+        if not self._gap and is_terminal(sys.stderr):
+            self.rows.append("")
+        self._gap = True
+
+    def live(self, most: int, now: float) -> list[list[Span]]:
+        """At most `most` rows of what the root is doing. The caller fits them."""
+        if self.began is None:
+            return []
+        spinner = (f"{SPINNER[int(now * 10) % len(SPINNER)]} ", "cyan")
+        rows: list[list[Span]] = [[(row, style)] for row, style in self._in_flight(most)]
+        for id, (since, output) in self._running.items():
+            elapsed = (f" {duration(now - since)}" if now - since >= 1 else "", "dim")
+            rows.append([spinner, (steps.doing(self._open[id]), ""), elapsed])
+            lines = [line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n")]
+            tail = deque(filter(str.strip, lines), MAX_OUTPUT_ROWS)
+            rows += [[steps.BELOW, (line, "dim")] for line in tail]
+        if not (self._running or self._open):
+            activity = "writing" if self._streamed else self._activity
+            rows.append([spinner, (f"{activity} {duration(now - self.began)}", "dim")])
+        return rows[-most:]
+
+    def _in_flight(self, most: int) -> list[Span]:
+        style = ""
+        if self._page and self.conversation:
+            text = "\n".join(self._page.held(most))
+        elif self._streamed or self._words:
+            text = "".join(self._streamed[-MAX_LIVE_CHARS:]) or self._words
+        else:
+            text, style, most = self._thinking, "dim", MAX_THINKING_ROWS
+        lines = visible(text[-MAX_LIVE_CHARS:].rstrip()).splitlines()
+        return [(row, style) for line in lines for row in wrap(line, _room() - 1)][-most:]
+
+    def _own(self, event: k.Event, calls: list[CallView]) -> None:
+        match event:
+            case k.ModelTurn():
+                self._turn(event)
+                self._open |= {call.id: call for call in calls}
+            case k.CallRelayed():
+                self._open[event.call] = calls[0]
+            case k.ToolCalled() if event.call in self._open:
+                self._running[event.call] = (event.at, "")
+            case k.ToolReturned():
+                self._returned(calls[0])
+            case k.QuestionAsked():
+                self._say_words()
+                self._asked.add(event.call)
+            case k.RequestReceived():
+                self.waiting[event.request] = event
+                if event.terms and not self.window:
+                    self.window = event.terms.model.window
+            case k.RequestStarted():
+                self._start(event)
+            case k.NoteAdded(steer=True):
+                self._message(event)
+            case k.ResultReturned():
+                self._end(event)
+            case k.ModelFailed():
+                self._end_stream()
+            case k.ProgramReported(kind="said"):
+                self._say_words()
+                self._answer(event.text)
+            case k.CompactionStarted():
+                self._activity = "summarising the conversation"
+            case k.RequestStopped():
+                self._activity = "stopping"
+            case _:
+                if isinstance(event, k.MemoryCompacted | k.ParentWoken):
+                    self._activity = "thinking"
+                if isinstance(event, k.MemoryCompacted | k.MemoryCleared):
+                    self.context_tokens = len(getattr(event, "text", "")) // 4
+                self._other(event)
+
+    def _other(self, event: k.Event) -> None:
+        from_orq = isinstance(event, k.NoteAdded) and not event.sender
+        if not (from_orq or isinstance(event, UNSHOWN)) and (text := note_of(event)):
+            self._row([(f"  {text}", "dim")])
+
+    def _colleague(self, event: k.Event, calls: list[CallView]) -> None:
+        name = (f"  {event.agent} ", "blue")
+        match event:
+            case k.RequestReceived():
+                self._row([name, (f"← {brief(event.text)}", "")])
+            case k.ToolReturned() if calls[0].paths or calls[0].exit is not None:
+                self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
+            case k.ResultReturned():
+                status = (event.status, STYLES[event.status])
+                self._row([name, status, (f": {brief(event.text)}", "dim")])
+            case k.QuestionAnswered() | k.AgentDismissed():
+                self._row([name, (note_of(event), "dim")])
+
+    def _start(self, event: k.RequestStarted) -> None:
+        self.began, self._files, self._check = event.at, set(), None
+        self._activity = "thinking"
+        if self.last_row:
+            self.rows.append(self.last_row)
+            self.last_row = ""
+        received = self.waiting.pop(event.request, None)
+        if received and self.conversation:
+            self._message(received)
+
+    def _message(self, message: Message) -> None:
+        self.gap()
+        lines = message.text.strip().replace("\r\n", "\n").split("\n")
+        sender = f"{message.sender} " if message.sender else ""
+        shown = [
+            brief(line, 2000) if len(line) > 2000 else line for line in lines[:MAX_MESSAGE_ROWS]
+        ]
+        self.note(f"{sender}› " + "\n  ".join(shown), "bold")
+        if len(lines) > MAX_MESSAGE_ROWS:
+            self.note(f"  … {count(len(lines) - MAX_MESSAGE_ROWS, 'more line')}")
+        for attachment in message.attachments:
+            self.note(f"  + {attachment.name}")
+        self.gap()
+
+    def _turn(self, turn: k.ModelTurn) -> None:
+        if turn.summary:
+            return
+        self.context_tokens = turn.usage.tokens
+        content = blocks(turn.content)
+        text, streamed = text_in(content), "".join(self._streamed)
+        if not self._page:
+            self._say_words()
+            self._say_thinking(_thinking_of(turn))
+        if self.conversation and self._page and text.startswith(streamed):
+            self.show(self._page.feed(text[len(streamed) :]))
+            text = ""
+        self._end_stream()
+        if self.conversation:
+            self._answer(text)
+        else:
+            self._words = text
+        if turn.stop == "end_turn":
+            self._activity = "waiting"
+        elif turn.stop != "tool_use":
+            self.note(f"! the reply ended early: {turn.stop} {turn.detail}".strip(), "yellow")
+        else:
+            self._activity = "thinking"
+            self._say_words()
+
+    def _returned(self, call: CallView) -> None:
+        self._open.pop(call.id, None)
+        self._running.pop(call.id, None)
+        if call.by == "check" and call.exit is not None:
+            self._check = "failed" if call.exit else "passed"
+            if not call.exit:  # the words before it are the result
+                words, self._words = self._words, ""
+                self._row([("  ", ""), *steps.step(call, _room() - 2)])
+                self._words = words
+                return
+            self._activity = "thinking"
+        if call.tool and not (call.verb in SAID_BY_THEIR_EFFECT and call.state == "done"):
+            self._row([("  ", ""), *steps.step(call, _room() - 2)])
+            if call.exit is not None or call.id not in self._asked:
+                for row in steps.evidence(call):
+                    self._row(row)
+        self._asked.discard(call.id)
+
+    def _end(self, result: k.ResultReturned) -> None:
+        if unbegun := self.waiting.pop(result.request, None):
+            self.note(f"{result.status} before it began: {brief(unbegun.text)}", "yellow")
+            return
+        self._end_stream()
+        if result.status == "done":
+            self._words = ""
+        elif self.conversation and result.status != "cancelled":
+            self.note(result.text, "red")
+        self._say_words()
+        parts = [
+            "stopped at a limit" if result.status == "limit" else result.status,
+            duration(result.at - self.began) if self.began else "",
+            f"{count(len(self._files), 'file')} changed" if self._files else "no file changed",
+            f"check {self._check}" if self._check else "",
+            cost(result.usage),
+            self.context(),
+        ]
+        figures = " · ".join(filter(None, parts))
+        style = {"done": "dim", "cancelled": "yellow"}.get(result.status, "red")
+        self.began, self._open, self._running = None, {}, {}
+        if self.conversation:
+            self.gap()
+            self.note(figures, style)
+        else:
+            self.last_row = paint(figures, style, sys.stderr)
+
+    def _end_stream(self) -> None:
+        if self._page and self.conversation and self._streamed:
+            self.show(self._page.close())
+            self.gap()
+        self._page, self._streamed, self._thinking = None, [], ""
+
+    def _new_page(self) -> Markdown:
+        if self.conversation:
+            self.gap()
+        return Markdown(_room(), has_colour(sys.stderr))
+
+    def _answer(self, text: str) -> None:
+        if text.strip():
+            self.gap()
+            page = self._new_page()
+            self.show(page.feed(text.strip("\n")) + page.close())
+            self.gap()
+
+    def _say_words(self) -> None:
+        words, self._words = self._words, ""
+        self._answer(words)
+
+    def _say_thinking(self, text: str) -> None:
+        self._thinking = ""
+        if text.strip():
+            self.note(brief(text, MAX_THINKING_ROWS * (_room() - 12)))
+            self.gap()
+
+    def _row(self, spans: list[Span]) -> None:
+        self._say_words()
+        self.rows.append("".join(paint(*span, sys.stderr) for span in fit(spans, _room())))
+        self._gap = False
+
+
+class _Thought(msgspec.Struct):
+    type: object = ""
+    thinking: object = ""
+
+
+def _thinking_of(turn: k.ModelTurn) -> str:
+    content = msgspec.json.decode(turn.content, type=list[_Thought])
+    return "\n".join(str(block.thinking) for block in content if block.type == "thinking")
+
+
+def _room() -> int:
+    return columns(sys.stderr) if is_terminal(sys.stderr) else PIPED_COLUMNS
