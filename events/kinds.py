@@ -240,6 +240,7 @@ class QuestionAsked(Base, frozen=True, tag="question_asked"):
     text: str
     plan: Plan
     rules: tuple[str, ...] = ()  # what `always` saves
+    why: str = ""  # what makes it more than an ordinary change or command
 
 
 class QuestionAnswered(Base, frozen=True, tag="question_answered"):

@@ -15,10 +15,10 @@ from tools.files.secrets import MASK, holds_secret, mask
 from tools.files.seen import Seen
 from tools.files.text import encoding_of, plain, readable
 from tools.history import snapshots
-from tools.pipeline import fit
+from tools.pipeline import MAX_PREVIEW_BYTES, fit
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
-MAX_DIFF_BYTES = 16_000
+MAX_DIFF_BYTES = 16_000  # of one that is only shown in passing; a question has it whole
 NEW_FILE_MODE = 0o100644  # as logged; the umask decides the real one
 
 # Paths share a fixed set of locks. A thread holds one, so cancelling a task cannot release it.
@@ -66,7 +66,7 @@ def _plan(tool: str, call: E, admit: Admit, rewrite: Rewrite[E], context: Contex
     mode = old.status.st_mode if old.status else NEW_FILE_MODE
     return Plan(
         needs=(paths.need(tool, "change", place),),
-        preview=_preview(place, before, after, context),
+        preview=_diff(place, before, after, context, MAX_PREVIEW_BYTES),
         change=Change(place.path, old.id, blob_id(data), mode if old.id else 0, mode),
     )
 
@@ -118,7 +118,8 @@ def _report(place: paths.Place, change: Change, texts: tuple[str, str] | None) -
 
 def _facts(place: paths.Place, before: str, after: str, context: Context) -> Facts:
     added, removed = line_counts(before, after)
-    return Facts(added=added, removed=removed, diff=_preview(place, before, after, context))
+    diff = _diff(place, before, after, context, MAX_DIFF_BYTES)
+    return Facts(added=added, removed=removed, diff=diff)
 
 
 def _keep_for_undo(old: atomic.Version, new: bytes, place: paths.Place, context: Context) -> None:
@@ -156,8 +157,8 @@ def _changed(place: paths.Place, now: atomic.Version, context: Context) -> ToolE
     return ToolError(f"{place.path} changed since you read it{who}. Read it again.")
 
 
-def _preview(place: paths.Place, before: str, after: str, context: Context) -> str:
+def _diff(place: paths.Place, before: str, after: str, context: Context, max_bytes: int) -> str:
     if place.secret:
         return f"{place.path} holds secrets, so its diff is not shown."
     old, new = (mask(readable(plain(text)), context.secrets) for text in (before, after))
-    return fit(unified_diff(place.path, old, new), (), MAX_DIFF_BYTES)
+    return fit(unified_diff(place.path, old, new, max_bytes), (), max_bytes)

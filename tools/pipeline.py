@@ -19,7 +19,7 @@ from tools.tool import Context, Explained, Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.
 MAX_SUBJECT_CHARS = 130_000
-MAX_PREVIEW_BYTES = 131_072
+MAX_PREVIEW_BYTES = 1_000_000  # more than a model can write in one turn
 MAX_REFUSAL_BYTES = 4_000
 MAX_LOGGED_DIFF_CHARS = 4_000  # the log has both versions too
 MAX_LAST_LINE_CHARS = 500

@@ -105,7 +105,7 @@ def plots(lanes: Sequence[Lane], start: float, seconds: float) -> str:
     spent = [("so far", [(at, usage.dollars) for at, usage in totals])]
     who = f"{lanes[0].agent}, over the others" if len(lanes) > 1 else lanes[0].agent
     return (
-        plot(f"Tokens in M: {who}", sizes, seconds, lambda tokens: f"{tokens:,.0f}")
+        plot(f"Tokens in context: {who}", sizes, seconds, lambda tokens: f"{tokens:,.0f}")
         + plot("Input read from the cache, so far", hits, seconds, lambda share: f"{share:.0%}")
         + plot("Cost, so far", spent, seconds, dollars)
     )

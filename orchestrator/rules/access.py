@@ -24,7 +24,9 @@ def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
         why = f" ({verdict.why})" if verdict.why else ""
         text = f"{agent.name} wants to use {brief(f'{call.name} {subject(call)}')}{why}."
         number, rules = session.asked + 1, verdict.rules
-        yield e.QuestionAsked(number, "permission", call.id, text, plan, rules, agent=agent.name)
+        yield e.QuestionAsked(
+            number, "permission", call.id, text, plan, rules, why=verdict.why, agent=agent.name
+        )
     elif verdict.decision == "allow" and plan.question:
         yield from _own_question(session, agent, call, plan)
     elif verdict.decision == "allow" and plan.line:

@@ -130,6 +130,7 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         subject=brief(subject(agent.calls[question.call])),
         guards=list(dict.fromkeys(need.guard for need in question.plan.needs if need.guard)),
         missing=brief(question.plan.missing, 500),
+        why=question.why,
         is_diff=_edits(agent.calls[question.call].name, question.plan),
         options=list(question.plan.options),
     )

@@ -167,6 +167,8 @@ class Trace:
                     sender = event.line.asker.agent if event.line else event.sender
                     origin = f" from {visible(sender)}" if sender else ""
                     yield "request", f"request {event.request}{origin}: {self.cut(event.text)}"
+                    for attachment in event.attachments:
+                        yield "note", f"· attached {self.cut(attachment.name)}"
             case k.ResultReturned():
                 yield from self._result(event)
             case k.QuestionAsked():
@@ -192,10 +194,10 @@ class Trace:
             yield "warning", f"! names but never opened: {self.cut(', '.join(event.unread))}"
         if subagent:
             return  # its result is the parent's observation
-        parts = [event.status, count(tally.turns + tally.brought, "request")]
+        parts = [event.status, count(tally.turns + tally.brought, "turn")]
         if tally.grown or tally.kept_out:
             kept = f", {tally.kept_out} kept out of it" if tally.kept_out else ""
-            parts.append(f"M grew {count(tally.grown, 'token')}{kept}")
+            parts.append(f"context grew {count(tally.grown, 'token')}{kept}")
         parts.append(cost(event.usage))
         if event.status == "done":
             yield "done", " · ".join(parts)
@@ -232,6 +234,8 @@ def note_of(event: k.Event) -> str:
             return f"answered {event.text or event.answer}" + (
                 f": {event.why}" if event.why else ""
             )
+        case k.ModeChanged():
+            return f"mode: {event.mode}"
         case k.ParentWoken():
             return f"woken with {count(len(event.requests), 'result')}"
         case k.NoteAdded(steer=True):
@@ -247,13 +251,13 @@ def note_of(event: k.Event) -> str:
         case k.AgentMoved():
             return f"moved to {event.profile.folder}"
         case k.CompactionStarted():
-            return "compacting M"
+            return "summarising the conversation"
         case k.MemoryCompacted():
-            return f"M is now a summary and {count(event.keep, 'message')}"
+            return "the conversation is now a summary"
         case k.ThinkingDropped():
-            return "thinking dropped from M"
+            return "thinking dropped from the conversation"
         case k.MemoryCleared():
-            return "M cleared"
+            return "conversation cleared"
         case k.WorkerAwaited(worker=worker) if worker:
             return f"on worker {worker}"
         case k.WorkSaved(commit=commit) if commit:

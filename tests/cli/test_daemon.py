@@ -17,7 +17,7 @@ from events.version import build
 
 
 def test_many_clients_at_once_start_one_daemon_that_holds_none_of_their_keys(own_orq, model):
-    model.on("", lambda request: f"did {request.text}")
+    model.on("", lambda request: f"did {request.text.splitlines()[-1]}")
     clients = [
         own_orq.spawn("send", "--new", f"s{n}", f"task {n}", "--no-stdin") for n in range(16)
     ]

@@ -73,3 +73,12 @@ def test_lists_count_the_old_and_dismiss_takes_several_or_an_age(orq, model):
     )
     orq.run("dismiss", "--older-than", "0m")
     assert not orq.agents()
+
+
+def test_a_long_write_can_be_read_whole_in_its_question(orq, model):
+    lines = [f"line {n} of a long file" for n in range(7000)]
+    model.on("go", call("escribir", ruta="big.txt", contenido="\n".join(lines) + "\n"))
+    orq.send("go")
+    shown = [row.removeprefix("  │ +") for row in orq.run("questions").stdout.splitlines()]
+    assert [row for row in shown if row.startswith("line")] == lines
+    assert "more lines: `orq questions`" in orq.run("sessions", "last").stdout

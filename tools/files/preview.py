@@ -4,23 +4,45 @@ import difflib
 import io
 import re
 from bisect import bisect_left
+from itertools import islice
 
-MAX_COMPARED_LINES = 1_000  # of each side
+MAX_COMPARED_LINES = 1_000  # of each side, at a time
+MAX_LINES = 50_000
+MAX_CHARS = 1_000_000
 CONTEXT_LINES = 3
 MAX_RANGES = 10
 MAX_COUNTED_PAIRS = 10**9  # of lines; about 0.1 s
 
-_HUNK_START = re.compile(r"(?<=[-+])\d+")
+_HUNK_START = re.compile(r"([-+])(\d+)")
 
 
-def unified_diff(path: str, old: str, new: str) -> str:
+def unified_diff(path: str, old: str, new: str, max_chars: int = MAX_CHARS) -> str:
+    """Long texts are compared a stretch at a time. It stops, and says so, after `max_chars`."""
     skipped, old, new = _differing(old, new)
-    diff = "".join(
-        _HUNK_START.sub(lambda n: str(int(n[0]) + skipped), line) if line[0] == "@" else line
-        for line in difflib.unified_diff(_lines(old), _lines(new), f"a/{path}", f"b/{path}")
-    )
-    left = max(old.count("\n"), new.count("\n")) - MAX_COMPARED_LINES
-    return diff + f"[... {left} more lines not compared ...]\n" if left > 0 else diff
+    before, after = _lines(old), _lines(new)
+    hunks: list[str] = []
+    size, longest = 0, max(len(before), len(after))
+    for start in range(0, longest, MAX_COMPARED_LINES):
+        if size > max_chars or start >= MAX_LINES:
+            hunks.append(f"[... {longest - start} more lines not compared ...]\n")
+            break
+        end = start + MAX_COMPARED_LINES
+        if before[start:end] != after[start:end]:
+            offsets = {
+                "-": skipped + min(start, len(before)),
+                "+": skipped + min(start, len(after)),
+            }
+            hunks.append(_hunks(before[start:end], after[start:end], offsets))
+            size += len(hunks[-1])
+    return "".join([f"--- a/{path}\n+++ b/{path}\n", *hunks]) if hunks else ""
+
+
+def _hunks(before: list[str], after: list[str], offsets: dict[str, int]) -> str:
+    def shifted(start: re.Match[str]) -> str:
+        return f"{start[1]}{int(start[2]) + offsets[start[1]]}"
+
+    lines = islice(difflib.unified_diff(before, after), 2, None)  # without the files' names
+    return "".join(_HUNK_START.sub(shifted, line) if line[0] == "@" else line for line in lines)
 
 
 def line_counts(old: str, new: str) -> tuple[int, int] | tuple[None, None]:
@@ -78,8 +100,7 @@ def _same_lines(one: str, other: str) -> int:
 
 
 def _lines(text: str) -> list[str]:
-    *lines, last = text.split("\n", MAX_COMPARED_LINES)
-    unended = last and "\n" not in last
-    return [line + "\n" for line in lines] + (
-        [f"{last}\n\\ No newline at end of file\n"] if unended else []
-    )
+    lines = io.StringIO(text, newline="\n").readlines()
+    if lines and not lines[-1].endswith("\n"):
+        lines[-1] += "\n\\ No newline at end of file\n"
+    return lines
