@@ -8,24 +8,29 @@ ten comes while the daemon is starting and taking up what the last one left.
 """
 
 import itertools
+import os
 import random
 import sys
 import threading
 import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 
-from crashing import Forked, TeamRun, run_benchmark, script_the_team, tally
-from harness import PATIENCE_SECONDS, ModelServer
+from crashing import Forked, TeamRun, patiently, run_benchmark, script_the_team, tally
+from harness import PATIENCE_SECONDS, ModelServer, Orq, call
 
 RUNS_AT_ONCE = 2
 MAX_EVENTS_BETWEEN_KILLS = 16
 MAX_DELAY_SECONDS = 0.03
 SHARE_WHILE_STARTING = 0.1
 KEPT_REQUESTS = 500
+SERVER = "echo served >> starts; exec python3 -u -m http.server 3000 --bind 127.0.0.1"
+CLIENT = "curl -s --retry 30 --retry-connrefused --retry-delay 1 localhost:3000/starts"
+END_SECONDS = 10
 IN_FLIGHT = """
 SELECT data ->> 'name' FROM events AS called
 WHERE type = 'tool_called' AND session IN (SELECT session FROM agents WHERE busy) AND NOT EXISTS (
@@ -67,16 +72,47 @@ def logs_more(daemon, events):
     return True
 
 
+def serve_once(daemon, model, folder, name):
+    """A server starts once, answers a later request, and ends with a cancel. Gives the faults."""
+    user = Orq(daemon, model, folder, name)
+    for text in ("start the server", "try the server"):
+        sent = patiently(user.post, "/requests", {"yes": True}, text=text, agent="Sol", key=text)
+        answer = patiently(user.wait, sent)["text"]
+    patiently(user.act, "cancel", "Sol")
+    return {
+        "background commands lost or repeated": answer != "served\n[exit 0]",
+        "background commands that outlived a cancel": len(patiently(user.get, "/jobs")),
+    }
+
+
+def processes_left(folder):
+    """Those that name the folder or run in it, once all have had time to end."""
+    deadline = time.monotonic() + END_SECONDS
+    while True:
+        found = 0
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                words = os.fsdecode((process / "cmdline").read_bytes())
+                found += f"{folder}/" in words + os.readlink(process / "cwd")
+        if not found or time.monotonic() > deadline:
+            return found
+        time.sleep(0.1)
+
+
 def soak(folder, kills, seed):
     """The runs, what the kills interrupted, and the count of each fault."""
     daemon, model = Forked(folder), ModelServer()
     model.requests = deque(maxlen=KEPT_REQUESTS)
     script_the_team(model)
+    model.on("start the server", call("ejecutar", comando=SERVER, fondo=True), "started")
+    model.on("try the server", call("ejecutar", comando=CLIENT), lambda r: r.results[0])
+    of_servers = Counter()
     runs, numbers, enough = [], itertools.count(1), threading.Event()
 
     def play():
         while not enough.is_set():
             runs.append(TeamRun(daemon, model, folder, f"run{next(numbers)}").play())
+            of_servers.update(serve_once(daemon, model, folder, f"server{next(numbers)}"))
 
     try:
         with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
@@ -91,7 +127,8 @@ def soak(folder, kills, seed):
     finally:
         daemon.stop()
         model.close()
-    return runs, in_flight, tally(runs, daemon, model) | {"daemons that stalled": stalls}
+    own = {"daemons that stalled": stalls, "processes left": processes_left(folder)}
+    return runs, in_flight, tally(runs, daemon, model) | dict(of_servers) | own
 
 
 if __name__ == "__main__":

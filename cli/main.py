@@ -37,6 +37,8 @@ SECTIONS = {
         "recall": ("cli.commands.agents", "Bring a dismissed agent back."),
         "clear": ("cli.commands.agents", "Give an agent an empty memory."),
         "integrate": ("cli.commands.agents", "Bring in an isolated colleague's work."),
+        "jobs": ("cli.commands.jobs", "List, follow or stop agents' background commands."),
+        "forward": ("cli.commands.jobs", "Open a port of an agent's server to your browser."),
         "talk": ("cli.commands.send", "Open a line between agents of two projects."),
     },
     "History": {

@@ -13,6 +13,7 @@ from events.errors import Expected
 from orchestrator.crashes import report_crash
 from orchestrator.effects import calls, turns
 from orchestrator.effects.workspaces import renew, workspace
+from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts, situation
@@ -88,6 +89,7 @@ async def _begin(work: Work, effect: Begin) -> None:
     sender = await engine.senders.get(agent.queue[0].terms.sender)
     if agent.profile.folder != work.session.project:
         await renew(work, sender.env)
+    await backgrounds(engine).end_looser(work.session, agent, sender)
     started = e.RequestStarted(effect.request, agent=agent.name)
     if agent.native:  # an outside program reads its own
         text = await profiles.instructions(sender, agent.profile.folder)

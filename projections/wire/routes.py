@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from events.kinds import Event
-from projections.wire import api, history, programs, queries, settings
+from projections.wire import api, history, jobs, programs, queries, settings
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -60,6 +60,11 @@ STREAM: Route[queries.StreamQuery, Any] = Route(
 
 QUESTIONS = Route("GET", "/questions", queries.QuestionsQuery, list[api.QuestionView])
 ANSWER = Route("POST", "/questions/{id}", api.Answering, api.Done)
+
+JOBS = Route("GET", "/jobs", jobs.JobsQuery, list[jobs.JobView])
+JOB_OUTPUT = Route("GET", "/jobs/output", jobs.JobOutputQuery, jobs.JobOutput)
+STOP_JOB = Route("POST", "/jobs/stop", jobs.JobAct, api.Done, repeatable=True)
+FORWARD = Route("POST", "/jobs/forward", jobs.Forward, jobs.Forwarded, repeatable=True)
 
 DIFF = Route("POST", "/agents/diff", history.Review, history.Diff, repeatable=True)
 UNDO_PLAN = Route("POST", "/agents/undo/plan", history.Undo, history.UndoPlan, repeatable=True)

@@ -26,15 +26,15 @@ async def first_output(command: Command, job: Job, stop: asyncio.Event) -> None:
     """Returns when a background command has ended, or seems to have come up."""
     if not (one := background.load(job)):
         return
-    began = printed_at = time.monotonic()
-    size, pass_on = 0, observe.live(command, job)
-    while job.running and not stop.is_set() and time.monotonic() < began + MAX_START_SECONDS:
+    # By the wall clock, so that a new daemon does not begin the wait again.
+    deadline, pass_on = one.about.started_at + MAX_START_SECONDS, observe.live(command, job)
+    while job.running and not stop.is_set() and time.time() < deadline:
         await asyncio.sleep(LOOK_SECONDS)
         await pass_on()
-        result = job.result(most=0)
-        if not result or result.size != size:
-            size, printed_at = result.size if result else 0, time.monotonic()
-        quiet = time.monotonic() - printed_at
+        try:
+            quiet = time.time() - (job.folder / "head").stat().st_mtime
+        except FileNotFoundError:
+            continue
         if quiet > QUIET_SECONDS:
             return
         if quiet > QUIET_LISTENING_SECONDS and await asyncio.to_thread(one.ports):

@@ -12,6 +12,7 @@ from events.values import Need, Plan
 from tools.files.paths import expand_home, within
 from tools.git import layout
 from tools.jobs.env import unconfined
+from tools.sandbox.scan import scan
 from tools.shell.needs import denied_reads, needs_of
 from tools.tool import Context
 
@@ -29,6 +30,8 @@ def plan(line: str, context: Context) -> Plan:
             needs.append(Need(OUTSIDE, "run", need.subject, need.aliases, guard="outside"))
             needs.append(replace(need, free=True, rule=""))  # so that deny rules still bind it
             needs.append(Need(NETWORK, "run", need.subject, need.aliases, free=True))
+        elif need.kind == "change":  # no mount keeps a redirection in the project
+            needs.append(replace(need, guard=need.guard or "outside", rule=""))
         else:
             needs.append(replace(need, rule=""))
     if _USES_GIT.search(line) and (hooks := _hooks(context)):
@@ -51,14 +54,16 @@ def environment_of(context: Context) -> dict[str, str]:
 
 def _hooks(context: Context) -> list[str]:
     """Even the user's own hooks mostly run the project's scripts, which an agent can change."""
-    data = layout.data_folder(context.folder)
-    settings = "\n".join(map(layout.text_of, layout.configs(context.folder, context.env)))
-    named = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
-    found = []
-    for folder in (*named, f"{data}/hooks") if data else named:
-        with suppress(OSError):
-            found += filter(_is_active, sorted(Path(context.folder, folder).iterdir()))
-    return [str(hook).removeprefix(f"{context.folder}/") for hook in found]
+    folder, found = context.folder, list[Path]()
+    for root in {folder, *map(os.path.dirname, scan(folder, context).repositories)}:
+        settings = "\n".join(map(layout.text_of, layout.configs(root, context.env)))
+        named = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
+        if data := layout.data_folder(root):
+            named.append(f"{data}/hooks")
+        for hooks in named:
+            with suppress(OSError):
+                found += filter(_is_active, Path(root, hooks).iterdir())
+    return sorted({str(hook).removeprefix(f"{folder}/") for hook in found})
 
 
 def _is_active(hook: Path) -> bool:

@@ -15,6 +15,7 @@ from harness import ApiError, broken, call, error, held, needs, reply_of, until
 from cli.commands import service
 from events.home.paths import Home
 from tools.history import worktree
+from tools.jobs.job import jobs_in
 
 SMALL = {"model__window": 5000}
 WAITS = "echo 2 >> n; until [ -e go ]; do sleep 0.02; done; echo end"
@@ -38,15 +39,8 @@ def lines_in(orq, path):
 
 def wrappers(orq):
     """The processes that watch this daemon's commands."""
-    jobs, found = os.fsencode(orq.home.folder / "jobs"), []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            words = (process / "cmdline").read_bytes().split(b"\0")
-        except OSError:
-            continue
-        if any(w.endswith(b"jobs/wrapper.py") for w in words) and jobs in b" ".join(words):
-            found.append(int(process.name))
-    return found
+    running = [job for job in jobs_in(str(orq.home.folder)) if job.running]
+    return [int(job.read("started")) for job in running]
 
 
 def test_a_short_soak_finds_no_fault(tmp_path):
@@ -222,7 +216,6 @@ def test_a_request_keeps_its_key_queue_and_environment_across_a_crash(mortal, mo
     until(lambda: not any((mortal.home.folder / "requests").iterdir()))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="finds the wrapper in /proc")
 @pytest.mark.parametrize(
     ("ending", "told"),
     [

@@ -1,0 +1,129 @@
+"""Commands that stay, through a real daemon."""
+
+import socket
+import threading
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from harness import call, held, needs, until
+
+SERVER = "exec python3 -u -m http.server 3000 --bind 127.0.0.1"
+WAITS = """echo up; python3 -c 'import os, socket, time
+s = socket.create_server(("", 3000))
+while not os.path.exists("go"): time.sleep(0.02)'; echo over; exit 3"""
+
+
+def last_result(request):
+    return request.results[-1]
+
+
+def run(line, **arguments):
+    return call("ejecutar", comando=line, **arguments)
+
+
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return response.read().decode()
+
+
+def start(orq, model, line=SERVER, agent="Ana", **settings):
+    needs("bwrap", "curl")
+    model.on("start", run(line, fondo=True), last_result)
+    return orq.send("start", agent, yes=True, **settings)
+
+
+def endings(orq):
+    return [job["ending"] for job in orq.get("/jobs", all=1)]
+
+
+def test_a_server_outlives_its_request_and_the_daemon_and_can_be_opened(own_orq, model):
+    orq = own_orq
+    orq.write("page", "first")
+    text = start(orq, model)["text"]
+    assert "Serving HTTP" in text and "[background command 1 is running, on port 3000]" in text
+    url = orq.run("forward", "Ana", 3000).stdout.strip()
+    orq.kill()
+    assert fetch(f"{url}/page") == "first"
+    test = run("echo second > page; curl -s localhost:3000/page")
+    model.on("test", test, run("job read 1"), last_result)
+    check = "curl -sf localhost:3000/page | grep -x second"
+    sent = orq.send("test", "Ana", yes=True, check=check, allow=["red"])
+    assert sent["status"] == "done" and sent["text"].count("GET /page") == 2
+    assert "Serving HTTP" not in sent["text"]
+    assert "3000" in orq.run("jobs").stdout and "Serving" in orq.run("jobs", "Ana", 1).stdout
+    assert "It has: 3000" in orq.run("forward", "Ana", 3001, status=1).stderr
+    follower = orq.spawn("jobs", "Ana", "--follow")
+    orq.run("jobs", "Ana", "--stop")
+    assert "stopped by the user" in follower.communicate(timeout=60)[1]
+    assert orq.get("/jobs") == []
+
+
+def test_two_agents_have_a_port_3000_each(orq, model):
+    for name in ("Ana", "Bruno"):
+        orq.write(f"{name}/who", name)
+        model.on(
+            name,
+            run(f"cd {name}; {SERVER}", fondo=True),
+            run("curl -s localhost:3000/who"),
+            last_result,
+        )
+        assert orq.send(name, name, yes=True)["text"] == f"{name}\n[exit 0]"
+    for name in ("Ana", "Bruno"):
+        assert fetch(orq.json("forward", name, 3000)["url"] + "/who") == name
+        orq.act("cancel", name)
+    assert endings(orq) == ["was ended by a cancel"] * 2
+
+
+def test_the_agent_hears_of_the_end_unless_it_waited_for_it(orq, model):
+    sent = start(orq, model, WAITS)
+    orq.write("go", "")
+    [note] = until(lambda: orq.events(sent, "note_added"))
+    assert note["text"].startswith("Your background command 1 ended with exit 3")
+    (orq.project / "go").unlink()
+    again = [
+        run(WAITS, fondo=True),
+        run("job wait 2", segundos=0.1),
+        run("(sleep 1; touch go)", fondo=True),
+    ]
+    model.on("again", *again, run("job wait 2"), last_result)
+    text = orq.send("again", "Ana", yes=True)["text"]
+    assert text == "over\n[background command 2 ended with exit 3]"
+    assert "command 1 ended" in model.asked("again")[0].text
+
+
+@pytest.mark.parametrize("verb", ["cancel", "dismiss", "clear"])
+def test_it_ends_with_a_cancel_a_dismissal_or_a_clear(orq, model, verb):
+    start(orq, model)
+    if verb == "cancel":
+        model.on("think", slow := held("never"))
+        orq.submit("think", "Ana", yes=True)
+        slow.reached()
+    assert endings(orq) == [None]
+    orq.act(verb, "Ana")
+    assert verb[:5] in until(lambda: endings(orq)[0])
+
+
+@pytest.mark.parametrize("stricter", [{"deny": ["leer(docs/**)"], "hosts": ["a.test"]}, {}])
+def test_a_request_with_stricter_rules_does_not_inherit_it(orq, model, stricter):
+    start(orq, model, hosts=["a.test"])
+    model.on("look", run("job read 1"), last_result)
+    assert "is running" in orq.send("look", "Ana", hosts=["a.test", "b.test"])["text"]
+    assert "stricter rules" in orq.send("look", "Ana", **stricter)["text"]
+    assert orq.get("/jobs") == []
+
+
+def test_a_check_reaches_the_users_localhost_only_where_a_rule_allows_the_network(orq, model):
+    needs("bwrap", "curl")
+
+    def answer(server):
+        with server.accept()[0] as client:
+            client.recv(4096)
+            client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+
+    model.on("go", "done", forever=True)
+    model.on("The check", "done", forever=True)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, args=(server,), daemon=True).start()
+        check = f"curl -s localhost:{server.getsockname()[1]}"
+        assert orq.send("go", "Ana", check=check, max_turns=2)["status"] != "done"
+        assert orq.send("go", "Bruno", check=check, allow=["red"])["status"] == "done"
