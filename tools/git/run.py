@@ -42,6 +42,7 @@ _SETTINGS = (
     "submodule.recurse=false",
     "safe.directory=*",  # who owns a repository matters only if its programs run
 )
+_DISK_FULL = re.compile("No space left|Out of diskspace|quota exceeded")
 _OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 # Its own, so that a long first snapshot holds up no file tool.
 _threads = ThreadPoolExecutor(MAX_THREADS, "git")
@@ -82,8 +83,17 @@ class Git:
             raise GitError(f"git could not run in {self.folder}: {error}") from error
         if done.returncode not in ok:
             cause = done.stderr.decode(errors="replace").strip()
+            if _DISK_FULL.search(cause):
+                self._remove_drafts()
             raise GitError(f"git failed in {self.folder}: {cause}")
         return done.stdout
+
+    def _remove_drafts(self) -> None:
+        """Git leaves the object that it could not finish, and that has the last of the room."""
+        named = self.env.get("GIT_OBJECT_DIRECTORY")
+        objects = Path(named) if named else Path(self.env.get("GIT_DIR") or os.devnull, "objects")
+        for draft in objects.glob("*/tmp_*"):
+            draft.unlink(missing_ok=True)
 
     def line(self, *arguments: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self(*arguments, stdin=stdin, ok=ok)).removesuffix("\n")

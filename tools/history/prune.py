@@ -10,7 +10,7 @@ from pathlib import Path
 from events.home.files import remove_tree, replace_file
 from tools.history import reach
 from tools.history.keeper import journal
-from tools.history.keeper.objects import BORROWED, SECRET, packed_ids, secret_ids
+from tools.history.keeper.objects import BORROWED, SECRET, packed_ids
 from tools.history.reach import Names
 from tools.history.store import Store
 from tools.history.timeline import timeline_at
@@ -34,25 +34,24 @@ def sweep(store: Store, keep: Names, *, give_back: bool) -> bool:
     With `give_back` it lets go of the objects that it borrowed, and copies those that it needs.
     False if the disk had no room to rewrite the packs, so that only single objects went.
     """
-    files, secret = own_objects(store), secret_ids(store.path)
+    files = own_objects(store)
     for path, ids in list(files.items()):
         if ids and not any(id in keep for id in ids):
             _remove(path)
             del files[path]
-    stale = {
-        path: ids
-        for path, ids in files.items()
-        if path.is_relative_to(store.objects)
-        and (path.suffix != ".idx" or not all(id in keep for id in ids))
-    }
-    moving = {id for ids in stale.values() for id in ids if id in keep}
-    if give_back:
-        moving |= keep.keys() - {id for ids in files.values() for id in ids} - secret
+    ordinary = {path: ids for path, ids in files.items() if path.is_relative_to(store.objects)}
+    mixed = {path for path, ids in ordinary.items() if not all(id in keep for id in ids)}
+    loose = {path for path in ordinary if path.suffix != ".idx"}
+    borrowed = keep.keys() - {id for ids in files.values() for id in ids} if give_back else set()
+    for stale in (mixed | loose, mixed):  # packing the loose ones only saves room, and can wait
+        moving = borrowed | {id for path in stale for id in ordinary[path] if id in keep}
+        if sum(store.disk_sizes(moving).values()) <= shutil.disk_usage(store.path).free // 2:
+            break
+    else:
+        return False
     if moving:
-        if sum(store.disk_sizes(moving).values()) > shutil.disk_usage(store.path).free // 2:
-            return False
         pack = _pack(store, {id: keep[id] for id in moving})
-        for path in stale.keys() - {pack}:
+        for path in stale - {pack}:
             _remove(path)
     if give_back:
         remove_tree(store.path / BORROWED)
@@ -94,13 +93,8 @@ def drop_snapshots(
 def _pack(store: Store, objects: Names) -> Path:
     lines = "".join(f"{id} {name}".replace("\n", " ") + "\n" for id, name in objects.items())
     options = (f"--window={DELTA_WINDOW}", "--delta-base-offset", "--threads=1")
-    try:
-        name = store.git.line(
-            "pack-objects", "-q", *options, store.objects / "pack/pack", stdin=os.fsencode(lines)
-        )
-    finally:
-        for draft in store.objects.glob("pack/tmp_*"):
-            draft.unlink(missing_ok=True)
+    base = store.objects / "pack/pack"
+    name = store.git.line("pack-objects", "-q", *options, base, stdin=os.fsencode(lines))
     return store.objects / f"pack/pack-{name}.idx"
 
 

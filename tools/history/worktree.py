@@ -19,6 +19,7 @@ from events.home.files import remove_tree, replace_file
 from events.home.paths import Home
 from events.values import Change
 from tools.files.secrets import is_secret_file
+from tools.files.status import status
 from tools.git import layout
 from tools.git.run import Git, GitError, joined, off_loop
 from tools.history import merge
@@ -26,6 +27,7 @@ from tools.history.scan import Scan
 from tools.history.store import Store, copy_objects, differences, listing
 from tools.tool import ToolError
 
+AMPLE_BYTES = 20 << 30  # free on the disk, above which no folder is measured first
 _FILTER = re.compile(rb"^(?!\s*#).*\sfilter=", re.MULTILINE)
 
 
@@ -374,6 +376,7 @@ def _create(
     with store.locked(folder, "worktree"):
         if not exists(str(folder)):
             remove_tree(folder)
+            _check_room(store, source, tree)
             repository, head = _repository_of(home, source)
             start = _commit(store, source, env, repository, head, f"Start {label}", tree)
             bases = _read(source).bases if tree and _is_worktree(home, source) else [(0.0, start)]
@@ -385,6 +388,24 @@ def _create(
             _check_out(store, folder, record, record.start)
             _write(folder, record)
     return Worktree(str(folder), record.branch)
+
+
+def _check_room(store: Store, source: str, tree: str) -> None:
+    """The files go into a commit, and then into the new folder."""
+    free = min(shutil.disk_usage(path).free for path in (store.home, source) if os.path.isdir(path))
+    if free > AMPLE_BYTES:
+        return
+    if tree:
+        needed = sum(store.sizes(id for _, id, _ in listing(store.git, tree)).values())
+    else:
+        git = Git(source, GIT_DIR=store.path, GIT_WORK_TREE=source)
+        paths = git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        needed = sum(found.st_size for path in paths if (found := status(Path(source, path))))
+    if 3 * needed > free:
+        raise ToolError(
+            f"The disk has no room for a worktree of {needed / 1e6:,.0f} MB: {free / 1e6:,.0f} MB "
+            "are free. `orq gc` may make some."
+        )
 
 
 def sender_env(store: Store, folder: str) -> Mapping[str, str]:

@@ -4,6 +4,7 @@ No key and no secret file's content gets in. The log was masked as it was writte
 """
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import closing
 from pathlib import Path
@@ -65,6 +66,11 @@ class _Packing:
         wanted = found.keys() - (secret - {blob_id(b"")})
         keyed = self._with_keys(self.store, wanted)
         self._note_keys("Versions of", {found[id] or "a file" for id in keyed})
+        needed = sum(self.store.disk_sizes(wanted).values())
+        if 2 * needed > shutil.disk_usage(self.carrier.path).free:
+            raise ToolError(
+                f"That disk is too full: the backup takes {2 * needed / 1e6:,.0f} MB to make."
+            )
         if lines := [f"{id} {found[id]}".replace("\n", " ") for id in wanted - keyed]:
             copy_objects(self.store.git, self.carrier.git, "\n".join(lines))
 

@@ -4,12 +4,13 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from folders import files
-from harness import ApiError, Daemon, call, until
+from harness import ApiError, Daemon, call, needs, until
 
 from events.codec import blob_id
 from tools.history.store import Store
@@ -199,3 +200,11 @@ def test_a_moved_project_is_named_and_found_again(mortal, model):
     orq.act("integrate", "Bruno")
     assert sorted(files(orq.project)) == ["a", "second"] and "Start" in orq.read("second")
     assert orq.read("a") == "mine\n"
+
+
+def test_with_a_nearly_full_disk_no_step_wedges_or_leaves_litter(tmp_path):
+    needs("bwrap")
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(64 << 20), "--tmpfs", tmp_path]
+    script = [sys.executable, Path(__file__).parents[2] / "support/nearly_full.py", tmp_path]
+    done = subprocess.run([*small, *script, "500000"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
