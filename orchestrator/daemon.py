@@ -71,7 +71,7 @@ async def serve(home: Home) -> bool:
     try:
         await asyncio.to_thread(_sweep, engine, busy)
         engine.feed.listeners.append(partial(follow_up, engine))
-        telemetry.enter_context(otel.exporting(home, os.environ, engine.log.seq))
+        telemetry.enter_context(otel.exporting(home, engine.log.seq))
         await backgrounds(engine).resume()
         engine.feed.listeners.append(limit.Limit(engine).hear)
         await moves.follow_restore(engine)
@@ -88,6 +88,7 @@ async def serve(home: Home) -> bool:
         engine.models.warm()
         if await leaving:
             with suppress(OSError):
+                otel.forget(home)
                 home.stopped.touch()
     finally:
         home.socket.unlink(missing_ok=True)

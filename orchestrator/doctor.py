@@ -255,7 +255,8 @@ def _extras(installation: Installation) -> Said:
     found += ["otel"] * (not otel.obstacle({}))
     missing = [extra for extra in (*EXTRAS, "otel") if extra not in found]
     yield "ok", f"installed: {', '.join(found) or 'none'}; absent: {', '.join(missing) or 'none'}"
-    if otel.wanted(installation.env) and (why := otel.obstacle(installation.env)):
+    variables = otel.variables(installation.home, installation.env)
+    if otel.wanted(variables) and (why := otel.obstacle(variables)):
         yield "warning", why
 
 

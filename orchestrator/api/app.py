@@ -4,6 +4,7 @@ import asyncio
 import os
 import select
 from collections.abc import Callable
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,7 +19,7 @@ from orchestrator.api.http import ENGINE, Handlers, json
 from orchestrator.crashes import report_crash
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
-from projections.wire import routes
+from projections.wire import openapi, routes
 from projections.wire.api import DaemonStatus, Done, Problem
 from projections.wire.queries import Query, Shutdown
 
@@ -33,6 +34,10 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
     @own.serve(routes.STATUS, flush=False)
     async def status(engine: Engine, _: Query) -> DaemonStatus:
         return DaemonStatus(True, os.getpid(), BUILD, engine.feed.seq, engine.log.problem)
+
+    @own.serve(routes.DESCRIPTION, flush=False)
+    async def description(engine: Engine, _: Query) -> dict[str, Any]:
+        return openapi.description()
 
     @own.serve(routes.SHUTDOWN, flush=False)
     async def shutdown(engine: Engine, query: Shutdown) -> Done:

@@ -1,5 +1,6 @@
 """The one place where a route's input is read and its output written. Handlers see no HTTP."""
 
+import os
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -12,10 +13,12 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput
 from orchestrator.intake import lookup
+from projections.wire.api import Caller
 from projections.wire.queries import Query
 from projections.wire.routes import Route
 
 ENGINE = web.AppKey("engine", Engine)
+NEEDED_VARIABLES = ("HOME", "PATH")  # the daemon's own, for a caller that gives none
 In = TypeVar("In", bound=msgspec.Struct)
 Out = TypeVar("Out")
 Handler = Callable[[Engine, In], Awaitable[Out]]
@@ -56,6 +59,9 @@ async def input_of(route: Route[In, Out], request: web.Request) -> In:
         body = msgspec.json.decode(await request.read(), type=route.input)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"The body is not a valid {shape.__name__}: {error}") from error
+    if isinstance(body, Caller):
+        own = {name: os.environ[name] for name in NEEDED_VARIABLES if name in os.environ}
+        body.env = own | body.env
     return replace(body, **request.match_info)
 
 

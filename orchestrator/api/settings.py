@@ -19,6 +19,7 @@ from orchestrator.settings import config, trust
 from orchestrator.settings.layers import SHORT_FORMS
 from orchestrator.settings.load import load
 from orchestrator.settings.types import AgentType
+from orchestrator.telemetry import switch as otel
 from projections.wire import routes
 from projections.wire.api import Caller, Done
 from projections.wire.routes import Route
@@ -60,6 +61,9 @@ def write_settings(home: Home, project: str, caller: Caller) -> Done:
     for key in (SHORT_FORMS.get(key, key) for key in caller.settings):
         if str(home.settings) not in (source := sources.get(key, str(home.settings))):
             said.append(f"Here {key} comes from {source}.")
+    if any(key.startswith("telemetry") for key in caller.settings):
+        otel.forget(home)  # or variables given to an earlier daemon would win
+        said.append("It applies after `orq daemon restart`.")
     return Done(" ".join(said))
 
 

@@ -35,7 +35,7 @@ def _shown(key: str, value: Any, secrets: tuple[str, ...]) -> Any:
         return list(value)  # their arguments, headers and addresses often hold tokens
     if not (isinstance(value, str) and value):
         return value
-    if key.endswith("api_key"):
+    if key.endswith(("api_key", "headers")):
         return MASK
     return mask(re.sub(r"(?<=://)[^/\s]+@", f"{MASK}@", value), secrets)
 

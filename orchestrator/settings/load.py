@@ -27,6 +27,8 @@ from orchestrator.settings.trust import MODEL_CHOICES, Repository, restricts
 from orchestrator.settings.types import BUILT_IN, AgentType, types_in
 from tools.files.paths import expand_home
 
+FOR_ALL_PROJECTS = ("history.limit_mb", "telemetry.")
+
 
 class Setup(BaseModel):
     settings: Settings = Settings()
@@ -54,10 +56,9 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     values, sources = _merged(*layers)
     for name in values.keys() & {"writable", "readable"}:
         values[name] = [_absolute(folder, project, env) for folder in values[name]]
-    if sources.get("history.limit_mb", str(home.settings)) != str(home.settings):
-        warnings.append(
-            f"history.limit_mb is for all projects, and is read only from {home.settings}."
-        )
+    for key, source in sources.items():
+        if key.startswith(FOR_ALL_PROJECTS) and source != str(home.settings):
+            warnings.append(f"{key} is for all projects, and is read only from {home.settings}.")
     settings = settings_of(values)
     users_types = types_in(f"{home.folder}/agents", warnings)
     types = (*repository.claude_types, *users_types, *repository.own_types)
@@ -72,10 +73,13 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     )
 
 
+def users_settings(home: Home) -> Settings:
+    """For what serves every project, only the user's own file counts."""
+    return settings_of(parsed(str(home.settings), file_layer) or {})
+
+
 def limit_bytes(home: Home) -> int:
-    """One store serves every project, so only the user's own settings count."""
-    user = parsed(str(home.settings), file_layer) or {}
-    return settings_of(user).history.limit_mb * 1_000_000
+    return users_settings(home).history.limit_mb * 1_000_000
 
 
 def _without_grants(repository: Repository, user: Layer) -> Repository:

@@ -180,6 +180,12 @@ class HistorySettings(Section):
     limit_mb: Positive = setting(5000, "Megabytes of file history, for all projects together.")
 
 
+class TelemetrySettings(Section):
+    endpoint: Address = setting("", "An OpenTelemetry collector's HTTP address. Empty: none.")
+    headers: str = setting("", "Headers for the collector, as name=value,name=value.")
+    content: bool = setting(False, "Put tasks, results, and tools' arguments and output in spans.")
+
+
 class CanvasSettings(Section):
     subagents: bool = setting(True, "Show subagents' panels on the canvas.")
 
@@ -222,6 +228,7 @@ class Settings(Section):
     lines: LineSettings = LineSettings()
     workers: WorkerSettings = WorkerSettings()
     history: HistorySettings = HistorySettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
     canvas: CanvasSettings = CanvasSettings()
     voice: VoiceSettings = VoiceSettings()
     mcp: McpSettings = McpSettings()

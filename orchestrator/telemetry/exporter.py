@@ -1,7 +1,6 @@
 """A thread that reads the log and sends spans. A slow collector delays only this thread."""
 
 import threading
-from collections.abc import Mapping
 from contextlib import closing, suppress
 from itertools import takewhile
 
@@ -18,7 +17,6 @@ from events.log.reader import Reader, Row
 from events.version import VERSION
 from projections.views.spans import Span, Spans
 
-CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 POLL_SECONDS = 1
 FINISH_SECONDS = 3
 MAX_KEPT_SESSIONS = 1_000
@@ -27,14 +25,10 @@ SCOPE = InstrumentationScope("orq", VERSION)
 
 
 class Exporter(threading.Thread):
-    def __init__(self, home: Home, env: Mapping[str, str], after: int) -> None:
+    def __init__(self, home: Home, after: int, content: bool) -> None:
         super().__init__(name="otel", daemon=True)
         self.home, self.after = home, after
-        self.content = env.get(CONTENT_VARIABLE, "").lower() in (
-            "true",
-            "span_only",
-            "span_and_event",
-        )
+        self.content = content
         self.leaving = threading.Event()
         self.sessions: dict[str, Spans] = {}  # the least recently used first
         own = Resource.create({"service.name": "orq", "service.version": VERSION})

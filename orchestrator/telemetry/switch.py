@@ -1,9 +1,55 @@
-"""Telemetry is on only when the standard OTEL_ variables ask. Otherwise nothing is imported."""
+"""Telemetry is on only when the user's settings or OTEL_ variables ask. Off, it loads no SDK."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import msgspec
+
+from events.home.files import replace_file
 from events.home.paths import Home
+from orchestrator.errors import BadInput
+from orchestrator.settings.load import users_settings
+
+CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+REMEMBERED = "telemetry.json"  # the variables of the last daemon, unless the user stopped it
+SWITCHES = ("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER")
+ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
+
+def variables(home: Home, env: Mapping[str, str]) -> dict[str, str]:
+    """What configures the exporter, from the first source that says where spans go."""
+    return _given(env) or _remembered(home) or _from_settings(home)
+
+
+def forget(home: Home) -> None:
+    (home.folder / REMEMBERED).unlink(missing_ok=True)
+
+
+def _given(env: Mapping[str, str]) -> dict[str, str]:
+    if not any(env.get(name) for name in (*SWITCHES, *ENDPOINTS)):
+        return {}
+    return {name: value for name, value in env.items() if name.startswith("OTEL_")}
+
+
+def _remembered(home: Home) -> dict[str, str]:
+    try:
+        return msgspec.json.decode((home.folder / REMEMBERED).read_bytes(), type=dict[str, str])
+    except (OSError, ValueError):
+        return {}
+
+
+def _from_settings(home: Home) -> dict[str, str]:
+    try:
+        settings = users_settings(home).telemetry
+    except BadInput:  # each request names the mistake, and the daemon is needed to correct it
+        return {}
+    values = {
+        ENDPOINTS[0]: settings.endpoint,
+        "OTEL_EXPORTER_OTLP_HEADERS": settings.headers,
+        CONTENT_VARIABLE: "true" if settings.content else "",
+    }
+    return {name: value for name, value in values.items() if value}
 
 
 def wanted(env: Mapping[str, str]) -> bool:
@@ -30,8 +76,15 @@ def obstacle(env: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def exporting(home: Home, env: Mapping[str, str], after: int) -> Iterator[None]:
+def exporting(home: Home, after: int) -> Iterator[None]:
     """Sends the spans of every event after the `seq` given. Leaving sends the last ones."""
+    if given := _given(os.environ):
+        with suppress(OSError):  # a full disk must not keep the daemon from starting
+            replace_file(home.folder / REMEMBERED, msgspec.json.encode(given))
+    env = variables(home, os.environ)
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        del os.environ[name]  # a header from one source must not reach another's collector
+    os.environ.update(env)  # where the SDK looks for them
     if not wanted(env):
         yield
     elif why := obstacle(env):
@@ -42,7 +95,8 @@ def exporting(home: Home, env: Mapping[str, str], after: int) -> Iterator[None]:
     else:
         from orchestrator.telemetry.exporter import Exporter
 
-        exporter = Exporter(home, env, after)
+        content = env.get(CONTENT_VARIABLE, "").lower() in ("true", "span_only", "span_and_event")
+        exporter = Exporter(home, after, content)
         exporter.start()
         try:
             yield

@@ -26,6 +26,7 @@ class Route(Generic[In, Out]):
 _EVENT: Any = Event  # a union is no `type` to mypy
 
 STATUS = Route("GET", "/status", queries.Query, api.DaemonStatus)
+DESCRIPTION = Route("GET", "/openapi.json", queries.Query, dict[str, Any])
 SHUTDOWN = Route("POST", "/shutdown", queries.Shutdown, api.Done)
 
 SEND = Route("POST", "/requests", api.Send, api.Accepted)

@@ -104,6 +104,21 @@ def collector():
         server.shutdown()
 
 
+@pytest.mark.parametrize("source", ["setting", "variable"])
+def test_telemetry_outlasts_a_restart_from_another_shell(own_orq, model, collector, source):
+    orq, address = own_orq, f"http://127.0.0.1:{collector.server_port}"
+    model.on("greet", "Hello.")
+    if source == "setting":
+        assert "restart" in orq.run("config", "telemetry.endpoint", address).stdout
+    else:
+        orq.run("daemon", env={"OTEL_EXPORTER_OTLP_ENDPOINT": address})
+    orq.run("daemon", "restart")
+    orq.send("greet", "Ana")
+    until(lambda: "invoke_agent Ana" in [span.name for span in collector.spans])
+    orq.daemon.stop()
+    assert otel.wanted(otel.variables(orq.home, {})) == (source == "setting")
+
+
 def test_a_request_is_one_trace_across_a_restart_and_holds_no_content(own_orq, model, collector):
     orq = own_orq
     orq.daemon.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{collector.server_port}"

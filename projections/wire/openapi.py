@@ -1,0 +1,78 @@
+"""The API's description in OpenAPI 3.1, made from the routes' own types."""
+
+from typing import Any
+
+from msgspec.json import schema_components
+
+from events.version import VERSION
+from projections.wire import routes
+from projections.wire.api import Problem
+from projections.wire.queries import Query
+from projections.wire.routes import Route
+
+Schema = dict[str, Any]
+ERRORS = {
+    "400": "Wrong usage or settings, or a name that is unknown or ambiguous.",
+    "404": "No route has this address.",
+    "409": "Not possible now.",
+    "413": "The body is too large.",
+    "426": "The daemon is older than the client's `Orq-Build` header.",
+    "503": "The log cannot be written.",
+}
+
+
+def description() -> Schema:
+    shapes = [Problem, *(shape for route in routes.ROUTES for shape in _shapes(route))]
+    found, components = schema_components(shapes, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(shapes, found, strict=True))
+    names = {route: name for name, route in vars(routes).items() if isinstance(route, Route)}
+    paths: dict[str, Schema] = {}
+    for route, name in names.items():
+        operation = {"operationId": name.lower(), "responses": _responses(route, schemas)}
+        operation |= _input(route, schemas[route.input], components[route.input.__name__])
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "orq", "version": VERSION},
+        "paths": paths,
+        "components": {"schemas": components},
+    }
+
+
+def _shapes(route: Route[Any, Any]) -> list[Any]:
+    return [route.input, route.output, *(route.streams or {}).values()]
+
+
+def _input(route: Route[Any, Any], reference: Schema, shape: Schema) -> Schema:
+    in_query, parameters = issubclass(route.input, Query), []
+    for name, field in shape["properties"].items():
+        if f"{{{name}}}" in route.path:
+            parameters.append(_parameter(name, "path", field, required=True))
+        elif in_query:
+            parameters.append(_parameter(name, "query", field, required=name in shape["required"]))
+    if in_query:
+        return {"parameters": parameters}
+    return {"parameters": parameters, "requestBody": {"required": True} | _json(reference)}
+
+
+def _parameter(name: str, place: str, field: Schema, required: bool) -> Schema:
+    """An address cannot say null: such a parameter is left out of it."""
+    [schema] = [option for option in field.get("anyOf", [field]) if option != {"type": "null"}]
+    return {"name": name, "in": place, "required": required, "schema": schema}
+
+
+def _responses(route: Route[Any, Any], schemas: dict[Any, Schema]) -> Schema:
+    success = {"description": "Done."} | _json(schemas[route.output])
+    if route.streams:
+        named = [schemas[shape] for shape in dict.fromkeys(route.streams.values())]
+        data = {"anyOf": [schemas[route.output], *named]}
+        success = {
+            "description": "Server-sent events, each with one of these as its `data`.",
+            "content": {"text/event-stream": {"schema": data}},
+        }
+    problem = _json(schemas[Problem])
+    return {"200": success} | {code: {"description": why} | problem for code, why in ERRORS.items()}
+
+
+def _json(schema: Schema) -> Schema:
+    return {"content": {"application/json": {"schema": schema}}}
