@@ -76,7 +76,10 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     except (Expected, OSError) as error:
         return json(Problem(str(error)), 409)
     except web.HTTPException as error:
-        return json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
+        response = json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
     except Exception as error:
         return json(Problem(report_crash("route_crashed", error, path=request.path)), 500)
 
