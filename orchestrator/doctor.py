@@ -194,12 +194,11 @@ def _history(installation: Installation) -> Said:
     if not home.log.exists():
         return
     with closing(Reader(home.log)) as reader:
-        gone = find.vanished(reader)
-        is_new = not find.agents(reader, installation.project)
-        views = indexed.read_views(reader, installation.project)[0] if not is_new else []
-    for old in gone:
-        if is_new and find.alike(old, installation.project):
-            yield "warning", find.relocation_advice(old)
+        has_agents = bool(find.agents(reader, installation.project))
+        moved = [] if has_agents else find.moved_to(reader, installation.project)
+        views = indexed.read_views(reader, installation.project)[0] if has_agents else []
+    for advice in moved:
+        yield "warning", advice
     strays = [v.name for v in views if v.branch and not Path(v.folder).is_relative_to(home.folder)]
     if strays:
         yield (

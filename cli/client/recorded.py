@@ -1,6 +1,7 @@
 """Finding a session in a log, with no daemon. A name or an id is never guessed."""
 
 import os
+from contextlib import closing, suppress
 from pathlib import Path
 
 from cli.errors import USAGE, Failure
@@ -15,6 +16,12 @@ def find_session(reader: Reader, wanted: str, folder: str) -> str:
         return find.session(reader, wanted, project_of(folder))
     except find.Unresolved as error:
         raise Failure(str(error), USAGE, error.candidates) from None
+
+
+def moved_here(folder: str) -> list[str]:
+    with suppress(LogError), closing(Reader(Home().log)) as reader:
+        return find.moved_to(reader, project_of(folder))
+    return []
 
 
 def open_session(wanted: str, folder: str) -> tuple[Reader, str]:

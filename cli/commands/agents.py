@@ -6,6 +6,7 @@ import click
 
 from cli.ages import moment
 from cli.client.api import Client
+from cli.client.recorded import moved_here
 from cli.errors import USAGE, Failure
 from cli.options import agent_argument, agent_names, everywhere_flag, options
 from cli.terminal import tree
@@ -29,6 +30,8 @@ def agents(all: bool = False, everywhere: bool = False) -> None:
         return
     if not found:
         say('No agents here. `orq send "TASK"` opens one.')
+        for advice in moved_here(client.folder):
+            say(advice, "yellow")
     for index, path in enumerate(dict.fromkeys(agent.path for agent in found)):
         if everywhere:
             show(f"\n{path}" if index else path, "bold")

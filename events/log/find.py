@@ -75,6 +75,11 @@ def alike(old: str, new: str) -> bool:
     return PurePath(old).parent == PurePath(new).parent or PurePath(old).name == PurePath(new).name
 
 
+def moved_to(reader: Reader, here: str) -> list[str]:
+    """Advice about each project that may have been moved to `here`."""
+    return [relocation_advice(old) for old in vanished(reader) if alike(old, here)]
+
+
 def relocation_advice(old: str) -> str:
     return (
         f"The folder {old} has agents, and is gone. If it was moved, "
@@ -102,7 +107,9 @@ def session(reader: Reader, wanted: str, here: str | None) -> str:
     if at:
         ids = _starting(name, known) if name else []
     if not ids:
-        raise Unresolved(f"There is no session {wanted}. `orq sessions --everywhere` lists all.")
+        message = f"There is no session {wanted}. `orq sessions --everywhere` lists all."
+        advice = moved_to(reader, here) if here and not known else []
+        raise Unresolved(" ".join([message, *advice]))
     return _only(name, ids)
 
 

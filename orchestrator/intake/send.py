@@ -73,8 +73,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
         await engine.log.flushed()
     warnings = list(sender.setup.warnings)
     if accepted.created and len(project.agents) == 1:
-        gone = (old.path for old in await lookup.vanished(engine))
-        warnings += (find.relocation_advice(old) for old in gone if find.alike(old, project.path))
+        warnings += await asyncio.to_thread(find.moved_to, engine.reader, project.path)
     return replace(accepted, warnings=warnings)
 
 
