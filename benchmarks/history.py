@@ -24,7 +24,7 @@ SMALL_FILES = 20
 FILES_PER_FOLDER = 20
 
 
-def make_tree(folder: Path, files: int) -> None:
+def make_tree(folder: Path, files: int, commit: bool = True) -> None:
     for number in range(files):
         group = number // FILES_PER_FOLDER
         path = folder / f"part{group // 50}" / f"module{group}" / f"file{number}.py"
@@ -32,8 +32,20 @@ def make_tree(folder: Path, files: int) -> None:
         path.write_text(f"value = {number}\n" * 40)
     (folder / ".gitignore").write_text("*.log\n__pycache__/\nbuild/\n")
     time.sleep(2)  # git reads a file again for as long as it is as new as the index
-    commit = "git -c user.name=b -c user.email=b@b -c gc.auto=0 commit -qm start"
-    subprocess.run(f"git init -q && git add -A && {commit}", shell=True, cwd=folder, check=True)
+    line = "git -c user.name=b -c user.email=b@b -c gc.auto=0 commit -qm start"
+    rest = f"git add -A && {line} && git gc -q" if commit else "true"
+    subprocess.run(f"git init -q && {rest}", shell=True, cwd=folder, check=True)
+
+
+async def first_snapshot(context: Context, label: str) -> None:
+    """With the keeper's start."""
+    for _ in range(2):  # the first may refresh the index
+        start = time.perf_counter()
+        subprocess.run(["git", "status"], cwd=context.folder, capture_output=True, check=True)
+    middle = time.perf_counter()
+    await snapshots.mark(context)
+    ours, theirs = time.perf_counter() - middle, middle - start
+    print(f"first snapshot of {label}: {ours * 1e3:.0f} ms, git status {theirs * 1e3:.0f} ms")
 
 
 async def compare(context: Context, label: str, path: str) -> None:
@@ -43,16 +55,17 @@ async def compare(context: Context, label: str, path: str) -> None:
         start = time.perf_counter()
         subprocess.run(["git", "status"], cwd=context.folder, capture_output=True, check=True)
         middle = time.perf_counter()
-        before = await snapshots.snapshot(context)
+        context.job = f"{label}-{number}"
+        await snapshots.begin(context)
         if path:
             Path(context.folder, path.format(number)).write_text(f"{label} {number}\n")
-        changes = await snapshots.changes_since(context, before)
+        changes = await snapshots.changes_of(context)
         added.append(time.perf_counter() - middle)
         status.append(middle - start)
         if len(changes) != bool(path):
             raise SystemExit(f"Wrong changes: {changes}")
     ours, theirs = statistics.median(added), statistics.median(status)
-    print(f"{label}: {ours * 1e3:.0f} ms, git status {theirs * 1e3:.0f} ms, {ours / theirs:.2f}x")
+    print(f"{label}: {ours * 1e3:.1f} ms, git status {theirs * 1e3:.0f} ms, {ours / theirs:.2f}x")
 
 
 async def call(context: Context, name: str, **arguments: str) -> None:
@@ -83,15 +96,16 @@ async def main(files: int) -> None:
         os.environ["HOME"] = root
         context = Context(str(Path(root, "tree").resolve()), f"{root}/home", "job")
         make_tree(Path(context.folder), files)
-        start = time.perf_counter()
-        await snapshots.snapshot(context)
-        print(f"first snapshot of {files} files: {time.perf_counter() - start:.1f} s")
+        await first_snapshot(context, f"{files} clean files")
         await compare(context, "a command that changes nothing", "")
         await compare(context, "a command that edits a file", "part0/module0/file0.py")
         await compare(context, "a command that creates a file", "part0/module1/new{}.py")
         small = Context(str(Path(root, "small").resolve()), context.home, "job")
         make_tree(Path(small.folder), SMALL_FILES)
         await compare_edits(context, small)
+        untracked = Context(str(Path(root, "untracked").resolve()), f"{root}/other", "job")
+        make_tree(Path(untracked.folder), files, commit=False)
+        await first_snapshot(untracked, f"{files} untracked or ignored files")
 
 
 if __name__ == "__main__":

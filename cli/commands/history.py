@@ -33,6 +33,11 @@ def fork(session: str, at: int, name: str, model: str) -> None:
         f"Its files are in {made.folder}, on the branch {made.branch}.\n"
         f'Go on with `orq send {made.agent} "TASK"`.',
     )
+    if made.inexact:
+        paths = ", ".join(made.inexact)
+        say(
+            f"No copy was kept of these, so they are as they are now, or missing: {paths}", "yellow"
+        )
 
 
 @session_argument()

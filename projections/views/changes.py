@@ -74,7 +74,20 @@ def net(logged: Iterable[Entry]) -> list[Change]:
 
 def net_others(logged: Iterable[Entry]) -> list[Change]:
     """The same for refs, repositories, and folders that are not kept."""
-    return _net(entry for entry in logged if entry.change.kind != "file")
+    repositories: dict[str, Change] = {}
+    others = []
+    for entry in logged:
+        change = entry.change
+        if change.kind == "repository":  # only the one that was there at first can be lost
+            first = repositories.get(change.path, change)
+            repositories[change.path] = replace(first, after=change.after)
+        elif change.kind != "file" and not change.path.startswith(_inside(repositories)):
+            others.append(entry)
+    return [c for c in repositories.values() if c.before or c.after] + _net(others)
+
+
+def _inside(folders: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{folder}/" for folder in folders)
 
 
 def _net(logged: Iterable[Entry]) -> list[Change]:

@@ -99,7 +99,9 @@ class Trace:
         if type(event) is k.ModelTurn:
             lines = self._turn(event)
         elif type(event) is k.ToolReturned:
-            lines = [self._observation(agent, self.calls.returned(event))]
+            call = self.calls.returned(event)
+            lines = [self._observation(agent, call)]
+            lines += (TraceLine("warning", agent, f"! {visible(loss)}") for loss in call.losses)
         elif type(event) is k.ProgramReported and event.kind == "said":
             lines = [self._words(agent, event.text)]
         else:

@@ -51,7 +51,7 @@ def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> 
         if git_folder not in returning and not any(c.path == git_folder for c in whole):
             _plan_refs(store, folder, git_folder, changes, done, redo=redo)
         elif git_folder in returning:  # its refs can only be read once it is back
-            done.changes += (c for c in changes if c.after and not _gained(store.git, c))
+            done.changes += _once_back(store, changes, done.notes)
     return done
 
 
@@ -93,6 +93,13 @@ def _plan_repository(
                 f"The repository that took the place of {change.path} is put in "
                 f"{change.path}/{_aside(change)}."
             )
+
+
+def _once_back(store: Store, changes: list[Change], notes: list[str]) -> list[Change]:
+    """What to do about the refs that had moved before their repository went."""
+    staying = [c for c in changes if not c.after or _gained(store.git, c)]
+    notes += (_stays(_split(c.path)[1], new=not c.after) for c in staying)
+    return [change for change in changes if change not in staying]
 
 
 def _plan_refs(
@@ -214,6 +221,8 @@ def _restore_ref(store: Store, git: Git, name: str, change: Change) -> None:
 def _restore_stash(git: Git, id: str, value: str) -> None:
     entries = git.line("rev-list", "-g", refs.STASH, ok=(0, 128)).split()
     if value and id not in entries:
+        if not entries:  # an expired one still has its ref, and git would then log no entry
+            git("update-ref", "-d", refs.STASH)
         git("update-ref", "--create-reflog", "-m", value[41:] or REFLOG_MESSAGE, refs.STASH, id)
     elif not value and entries == [id]:
         git("update-ref", "-d", refs.STASH)

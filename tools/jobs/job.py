@@ -94,14 +94,11 @@ class Job:
             with suppress(FileExistsError):
                 os.mkfifo(self.folder / pipe, 0o600)
 
-    def start(
-        self, order: Order, place: Place, before: str, agent: str, openings: Openings | None
-    ) -> bool:
+    def start(self, order: Order, place: Place, agent: str, openings: Openings | None) -> bool:
         """Returns once a wrapper has the order. Of several wrappers, one runs the command.
 
         With `openings` it is to join the agent's network. Returns whether it did.
         """
-        (self.folder / "before").write_text(before)
         own_files = str(self.folder)
         request = {
             "job": own_files,

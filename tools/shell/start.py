@@ -82,6 +82,6 @@ def start(command: Command, job: Job) -> None:
         place.env = unconfined(context)
     if command.background:
         background.register(job, context, line, own_network=opened is not None)
-    joined = job.start(order, place, "", context.agent, opened)
+    joined = job.start(order, place, context.agent, opened)
     if opened and not joined and (command.background or opened.hosts or opened.ports):
         (job.folder / ALONE).touch()

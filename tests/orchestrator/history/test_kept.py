@@ -1,0 +1,201 @@
+"""What commands destroy, through a real daemon and sandbox: kept, or named."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from folders import files, sh
+from harness import call, held, needs, until
+
+from tools.history.keeper import journal
+from tools.history.keeper.files import MAX_FILE_BYTES
+from tools.history.store import Store
+
+HUGE = MAX_FILE_BYTES + 1
+
+
+@pytest.fixture(autouse=True)
+def sandbox():
+    needs("bwrap")
+
+
+def run(orq, model, *commands, task="go"):
+    model.on(task, *(call("ejecutar", comando=command) for command in commands), "done")
+    sent = orq.send(task, "Ana", yes=True)
+    assert sent["status"] == "done"
+    return sent
+
+
+def told(orq, sent):
+    return "\n".join(event["text"] for event in orq.events(sent, "tool_returned"))
+
+
+def test_ignored_files_are_listed_and_come_back(orq, model):
+    sh(
+        orq.project,
+        "printf 'data/\\n*.db' > .gitignore; mkdir data; seq 3 | tee data/a data/b dev.db",
+    )
+    start = files(orq.project)
+    run(orq, model, "mv data/a .", "rm -rf data; echo > dev.db")
+    listed = [file["path"] for file in orq.post("/agents/diff", agent="Ana")["files"]]
+    assert listed == ["a", "data/a", "data/b", "dev.db"]
+    orq.run("undo", "Ana", "--yes")
+    assert files(orq.project) == start
+
+
+def test_a_repository_that_a_script_removes_comes_back(orq, model):
+    orq.write("clean.sh", "rm -rf .git vendor")
+    orq.commit()
+    sh(orq.project, "git init -q vendor; cd vendor; touch f; git add f; git commit -qm unpushed")
+    before = orq.git("log"), orq.git("status", "--short")
+    run(orq, model, "sh clean.sh")
+    assert "The repository vendor/.git was removed" in orq.run("diff", "Ana").stdout
+    orq.run("undo", "Ana", "--yes")
+    assert (orq.git("log"), orq.git("status", "--short")) == before
+    assert "unpushed" in sh(orq.project, "git -C vendor log")
+
+
+def test_undo_goes_back_to_the_branch_and_says_that_commits_stay(orq, model):
+    orq.write("a", "1")
+    orq.commit()
+    start = orq.git("status", "--short", "--branch")
+    run(
+        orq,
+        model,
+        "git checkout -qb new; echo 2 > a; git -c user.name=a -c user.email=a commit -qam 2",
+    )
+    sh(orq.project, "git checkout -qb mine")
+    assert "now mine is checked out" in orq.run("undo", "Ana", "--yes", status=1).stderr
+    sh(orq.project, "git checkout -q new")
+    said = orq.run("undo", "Ana", "--yes")
+    assert "The new branch new stays" in said.stdout + said.stderr
+    assert orq.git("status", "--short", "--branch") == start and orq.git("show", "new:a") == "2\n"
+    orq.run("undo", "Ana", "--yes")
+    assert orq.git("status", "--short", "--branch") == "## new\n"
+
+
+def test_what_is_not_kept_is_named_at_once_and_by_undo_and_a_last_copy_stays(orq, model):
+    sh(
+        orq.project,
+        f"echo build > .gitignore; mkdir build; echo r > build/r; truncate -s {HUGE} big",
+    )
+    sent = run(orq, model, "mv build/r .; rm -r build; echo > big; touch new")
+    said = orq.run("undo", "Ana", "--yes", status=None)
+    for text in (told(orq, sent), said.stdout + said.stderr, orq.run("replay", "Ana").stdout):
+        assert "cannot bring back what was in build/" in text and "in big: it is too large" in text
+    assert "only copy" in said.stdout + said.stderr
+    assert sorted(files(orq.project)) == [".gitignore", "big", "r"]
+
+
+def test_a_huge_file_that_is_moved_and_then_deleted_comes_back(orq, model):
+    sh(orq.project, f"echo start > big; truncate -s {HUGE} big")
+    start = files(orq.project)
+    run(orq, model, "mv big other", "rm other")
+    orq.run("undo", "Ana", "--yes")
+    assert files(orq.project) == start
+
+
+def test_a_secret_is_shown_nowhere_under_its_new_name(orq, model, tmp_path):
+    orq.write("conf/.env", "TOKEN=sesame-0451-sesame\n")
+    start = files(orq.project)
+    model.on("go", call("ejecutar", comando="mv conf/.env* plain; echo more >> plain"), "done")
+    orq.send("go", "Ana", yes=True, sandbox="off")
+    orq.run("export", "Ana", str(tmp_path / "out.orq"))
+    orq.run("replay", "Ana", "--html", str(tmp_path / "out.html"))
+    shown = orq.run("diff", "Ana").stdout.encode()
+    assert b"plain" in shown
+    assert b"sesame" not in shown + b"".join(map(Path.read_bytes, tmp_path.glob("out.*")))
+    orq.run("undo", "Ana", "--yes")
+    assert files(orq.project) == start
+
+
+def test_a_change_beside_a_background_command_is_undone_only_when_named(orq, model):
+    last = held("done")
+    model.on("go", call("ejecutar", comando="echo up; sleep 60", fondo=True), last)
+    sent = orq.submit("go", "Ana", yes=True)
+    last.reached()
+    orq.write("whose", "?")
+    last.release()
+    orq.wait(sent)
+    until(lambda: orq.events(sent, "files_changed"))
+    said = orq.run("undo", "Ana", "--yes", status=None)
+    assert "whose" in said.stdout + said.stderr and orq.read("whose") == "?"
+    orq.run("undo", "Ana", "whose", "--yes")
+    assert files(orq.project) == {}
+
+
+def test_a_question_stores_nothing_and_an_unchanged_file_is_stored_once(own_orq, model):
+    orq, store = own_orq, own_orq.home.folder / "history"
+    (orq.project / "photo").write_bytes(os.urandom(500_000))
+
+    def stored():
+        return sum(path.stat().st_size for path in store.glob("objects/*/*"))
+
+    run(orq, model, "ls", task="ask")
+    assert stored() == 0
+    run(orq, model, "touch photo", "cp photo copy")
+    orq.daemon.stop()
+    orq.daemon.start()
+    run(orq, model, "touch photo", task="again")
+    assert 500_000 < stored() < 510_000
+
+
+def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(own_orq, model):
+    orq = own_orq
+    model.on("go", call("ejecutar", comando="touch a; until test -e b; do sleep .01; done"), "done")
+    sent = orq.submit("go", "Ana", yes=True)
+    until((orq.project / "a").exists)
+    children = Path(f"/proc/{orq.daemon.pid}/task").glob("*/children")
+    pids = [pid for file in children for pid in file.read_text().split()]
+    [keeper] = [
+        pid for pid in pids if b"history.keeper" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    ]
+    os.kill(int(keeper), signal.SIGKILL)
+    orq.write("b", "mine")
+    orq.wait(sent)
+    orq.run("undo", "Ana", "--yes", status=None)
+    assert sorted(files(orq.project)) == ["a", "b"]
+    orq.run("undo", "Ana", "a", "--yes")
+    assert sorted(files(orq.project)) == ["b"]
+
+
+def test_a_fork_goes_by_event_numbers_and_names_a_file_that_was_not_kept(orq, model):
+    sh(orq.project, f"truncate -s {HUGE} big; echo ignored | tee .gitignore ignored")
+    sent = run(orq, model, "echo 1 > a", "echo 2 > a; touch big b")
+    place = Store(orq.home.folder).about(orq.project, "scan")
+    assert {mark.seq for mark in journal.read(place)} == {
+        event["seq"] for event in orq.events(sent, "tool_called")
+    }
+    fork = orq.post("/forks", session="Ana", at=orq.events(sent, "tool_returned")[0]["seq"])
+    then = files(fork["folder"])
+    assert sorted(then) == [".gitignore", "a", "big"] and then["a"][1] == b"1\n"
+    assert fork["inexact"] == ["big"]
+
+
+@pytest.mark.parametrize(
+    ("users", "command", "asks"),
+    [
+        ("true", "git stash; ls; git stash pop", False),
+        ("touch mine", "git reset --hard", False),
+        ("echo mine > b", "git checkout -- a", False),
+        ("true", "git clean -fd", False),
+        ("echo mine > b", "git stash; ls; git stash pop", True),
+        ("echo mine > a", "git checkout a", True),
+        ("touch mine", "git stash -u", True),
+        ("true", "git clean -fdx", True),
+        ("true", "git reset --hard HEAD~1", True),
+        ("true", "git stash drop", True),
+    ],
+)
+def test_git_discards_unasked_only_the_agents_own_changes(orq, model, users, command, asks):
+    sh(orq.project, "echo 1 | tee a b")
+    orq.commit()
+    sh(orq.project, users)
+    own = call("ejecutar", comando="echo 2 >> a; touch new")
+    model.on("go", own, call("ejecutar", comando=command), "done")
+    sent = orq.submit("go", "Ana", yes=True)
+    assert (orq.wait(sent)["status"] != "done") == asks
+    if asks:
+        orq.answer("no")
+        orq.wait(sent)

@@ -1,0 +1,88 @@
+"""The keeper's view of a folder, in this process, with inotify and without."""
+
+import os
+
+import pytest
+from folders import repository, sh
+
+from events.codec import blob_id
+from tools.history.keeper import journal
+from tools.history.keeper.folder import Folder
+from tools.history.keeper.wire import Begin
+from tools.history.seed import seed_of
+from tools.history.store import Store
+
+
+class Kept:
+    def __init__(self, root, watches):
+        self.folder, self.store, self.watches = root / "ws", Store(root / "home"), watches
+        self.folder.mkdir()
+        self.place, self.keeper, self.calls = self.store.about(self.folder, "scan"), None, 0
+
+    def observe(self, command, room=1 << 30):
+        if not self.keeper:
+            seed = seed_of(self.store, str(self.folder), {})
+            seed.taken_ns += 10**8  # as if the files had not just been made
+            self.keeper = Folder(str(self.folder), self.store.path, self.place, seed)
+            if not self.watches:
+                self.keeper.files.walker.close()
+        self.calls += 1
+        self.keeper.files.room = room
+        self.keeper.begin(Begin(f"s-{self.calls}", "Ana"), self)
+        sh(self.folder, command)
+        return {change.path: change for change in self.keeper.end(f"s-{self.calls}")}
+
+    def read(self, id):
+        return self.store.git("cat-file", "blob", id)
+
+
+@pytest.fixture(params=["inotify", "walk"])
+def kept(request, tmp_path):
+    kept = Kept(tmp_path, watches=request.param == "inotify")
+    yield kept
+    kept.keeper.files.close()
+
+
+def test_moved_new_and_replaced_folders_are_followed(kept):
+    sh(kept.folder, "mkdir -p a/b; echo 1 > a/b/f")
+    assert list(kept.observe("mv a c; mkdir -p a/x; touch a/x/g")) == ["a/b/f", "a/x/g", "c/b/f"]
+    assert list(kept.observe("echo 2 > c/b/f; echo 2 > a/x/g")) == ["a/x/g", "c/b/f"]
+    assert list(kept.observe("rm -r a; ln -s c a")) == ["a", "a/x/g"]
+
+
+def test_a_write_through_another_name_is_seen(kept):
+    sh(kept.folder, "echo 1 | tee f g; ln f ../outside")
+    assert list(kept.observe("echo 2 > ../outside")) == ["f"]
+    assert list(kept.observe("ln g h; echo 2 > h")) == ["g", "h"]
+
+
+def test_more_events_than_the_queue_holds_lose_none(kept):
+    sh(kept.folder, "mkdir d; for n in $(seq 60); do echo $n > d/$n; done")
+    changes = kept.observe("for n in $(seq 9000); do : > a; : > b; done; rm -r d")
+    assert len(changes) == 62 and kept.read(changes["d/7"].before) == b"7\n"
+    kept.store.git("verify-pack", *kept.store.objects.glob("pack/*.idx"))
+
+
+def test_clean_files_are_borrowed_and_converted_ones_are_read(kept):
+    repository(kept.folder, r"echo '* text' > .gitattributes; echo 1 > plain; printf 'a\r\n' > dos")
+    changes = kept.observe("rm -rf .git plain dos")
+    assert kept.read(changes["dos"].before) == b"a\r\n"
+    assert kept.read(plain := changes["plain"].before) == b"1\n"
+    assert not (kept.store.objects / plain[:2] / plain[2:]).exists()
+
+
+def test_with_no_room_a_loss_is_named_and_a_move_is_none(kept):
+    sh(kept.folder, "seq 100 | tee a b c")
+    changes = kept.observe("rm a; echo > b; mv c d", room=10)
+    assert [change.lost for change in changes.values()] == ["no_room", "no_room", None, None]
+    assert not os.listdir(kept.store.path / "tmp")
+
+
+def test_a_pruned_journal_keeps_the_wanted_moments(kept):
+    for number in range(3):
+        kept.observe(f"echo {number} > f")
+    assert journal.prune(kept.place, lambda mark: mark.seq == 3) == {
+        blob_id(b"1\n"),
+        blob_id(b"2\n"),
+    }
+    assert journal.resume(kept.place).files["f"].id == blob_id(b"2\n")
