@@ -8,7 +8,7 @@ import click
 from cli.client.api import Client
 from cli.client.recorded import find_session
 from cli.options import options, session_argument
-from cli.terminal.output import report
+from cli.terminal.output import report, say
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
