@@ -92,7 +92,9 @@ class Backgrounds:
     async def end_looser(self, session: Session, agent: Agent, sender: Sender) -> None:
         """Before a request starts: it inherits nothing that its own rules would not give."""
         terms = agent.queue[0].terms
-        for one, owner in self._of(session, agent.name):
+        for one in background.listed(self.home, f"{session.id}-{agent.name}"):
+            if not (owner := owner_of(one)):
+                continue
             denies_more = terms.plan or not set(terms.deny) <= set(owner.deny)
             if denies_more or not set(owner.grants) <= _grants(one, terms, sender):
                 await asyncio.to_thread(one.stop, "stricter")

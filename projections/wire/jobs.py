@@ -34,7 +34,7 @@ class JobOutputQuery(Query, kw_only=True):
 
 class JobOutput(Struct, kw_only=True):
     job: JobView
-    text: str  # masked; its middle is cut if it is long
+    text: str  # as it was printed; its middle is cut if it is long
     next: int
 
 

@@ -48,7 +48,7 @@ _AS_ROOT = ("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER")
 @dataclass(frozen=True)
 class Sandbox:
     options: list[str]  # bubblewrap's
-    watched: dict[str, str]  # see tools.jobs.wrapper.set_aside
+    watched: dict[str, str]  # see tools.jobs.launcher.guard
     env: dict[str, str]
     overlays: dict[str, tuple[str, bool]]  # see tools.jobs.launcher.overlays
     stand_ins: dict[str, str]  # a secret file: the one that is mounted over it

@@ -19,7 +19,7 @@ _UNSHOWN = [f"{name[1:]} !diff" if name[0] == "!" else f"{name} -diff" for name 
 class Guards:
     pinned: list[str] = field(default_factory=list)  # folders that must stay where they are
     frozen: list[str] = field(default_factory=list)
-    watched: dict[str, str] = field(default_factory=dict)  # see tools.jobs.wrapper.set_aside
+    watched: dict[str, str] = field(default_factory=dict)  # see tools.jobs.launcher.guard
 
 
 def credentials(folder: str, env: dict[str, str]) -> tuple[str, ...]:

@@ -37,8 +37,10 @@ async def first_output(command: Command, job: Job, stop: asyncio.Event) -> None:
             continue
         if quiet > QUIET_SECONDS:
             return
-        if quiet > QUIET_LISTENING_SECONDS and await asyncio.to_thread(one.ports):
-            return
+        if quiet > QUIET_LISTENING_SECONDS:
+            ports = await asyncio.to_thread(one.ports)
+            if ports:
+                return
     if stop.is_set():
         await job.wait(stop)
 
