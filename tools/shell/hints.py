@@ -18,7 +18,7 @@ from tools.sandbox.home import Home
 from tools.sandbox.scan import scan
 from tools.sandbox.sight import Sight
 from tools.shell import words as shell_words
-from tools.shell.needs import read_line
+from tools.shell.needs import HOME_PREFIX, read_line
 from tools.tool import Context
 
 MAX_NAMED = 3
@@ -38,7 +38,6 @@ _COMPLAINT = re.compile(
 )
 _PATH = re.compile(r"(?<![\w.~-])(?:file:/*|unix:/*)?((?:/|\.\./|~/)[\w.@+~/-]+)")
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+")
-_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 _BINARY = re.compile(r"(?m)^Binary files .* and b/(.*) differ$")
 _SIGNS = re.compile(r"(?im)^\s*gpgsign\s*=\s*(true|yes|on|1)")
 
@@ -101,7 +100,7 @@ def of_failure(
 def _out_of_sight(context: Context, words: list[str], failing: list[str]) -> list[str]:
     """Paths that are there for the user, and that a line names or its output misses."""
     home = context.env.get("HOME", "~")
-    given = (_HOME.sub(lambda _: home, word) for word in dict.fromkeys((*words, *failing)))
+    given = (HOME_PREFIX.sub(lambda _: home, word) for word in dict.fromkeys((*words, *failing)))
     leaving = [word for word in given if word.startswith(("/", "..")) and "\0" not in word]
     paths = [os.path.normpath(os.path.join(context.folder, word)) for word in leaving[:MAX_PATHS]]
     # A link in the project may lead out of it.

@@ -27,7 +27,7 @@ MAX_GLOB_MATCHES = 1000
 
 _LISTINGS = {(name,) for name in shell_words.LISTING}
 _PLAIN_DIFF = re.compile(r"git( --no-pager)? diff( -\S+| HEAD| \.\w+(\.\w+)?| \.)*( -- .*)?")
-_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
+HOME_PREFIX = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 
 
 def reach_of(command: str, context: Context) -> Reach:
@@ -36,7 +36,7 @@ def reach_of(command: str, context: Context) -> Reach:
     parts, home = line.parts + guessed.parts, context.env.get("HOME", "~")
     folders = _folders(parts, context.folder)
     readers = [p.words for p in parts if p.words and p.words[0] not in shell_words.LISTING - {"cd"}]
-    words = {_HOME.sub(lambda _: home, word) for words in readers for word in words[1:]}
+    words = {HOME_PREFIX.sub(lambda _: home, word) for words in readers for word in words[1:]}
     leaving = (word for word in words if word.startswith("/") or ".." in word or folders[1:])
     named = {path for word in leaving for path in _paths(word, folders)}
     outside = sorted(path for path in named if not f"{path}/".startswith(context.folder + "/"))
