@@ -50,6 +50,9 @@ class Handlers(web.RouteTableDef):
 async def input_of(route: Route[In, Out], request: web.Request) -> In:
     shape = route.input
     if issubclass(shape, Query):
+        for name in request.query:
+            if len(request.query.getall(name)) > 1:
+                raise BadInput(f"The address gives {name[:100]!r} more than once.")
         given = {name: request.query[name] for name in request.query if request.query[name]}
         try:
             return msgspec.convert(given | request.match_info, route.input, strict=False)

@@ -56,9 +56,9 @@ def _input(route: Route[Any, Any], reference: Schema, shape: Schema) -> Schema:
 
 
 def _parameter(name: str, place: str, field: Schema, required: bool) -> Schema:
-    """An address cannot say null: such a parameter is left out of it."""
-    [schema] = [option for option in field.get("anyOf", [field]) if option != {"type": "null"}]
-    return {"name": name, "in": place, "required": required, "schema": schema}
+    if not required:  # an empty value counts as not given
+        field = {"anyOf": [field, {"type": "string", "maxLength": 0}]}
+    return {"name": name, "in": place, "required": required, "schema": field}
 
 
 def _responses(route: Route[Any, Any], schemas: dict[Any, Schema]) -> Schema:

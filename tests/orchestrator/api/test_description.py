@@ -4,8 +4,9 @@ import re
 import subprocess
 import sys
 
+import pytest
 from forking import CHECKOUT
-from harness import PATIENCE_SECONDS, call, needs
+from harness import PATIENCE_SECONDS, ApiError, call, needs
 from jsonschema import Draft202012Validator
 
 from projections.wire.routes import ROUTES
@@ -22,6 +23,11 @@ def test_the_description_has_every_route_and_fits_real_answers(orq, model):
         validator = Draft202012Validator(answer["schema"] | {"components": api["components"]})
         validator.validate(orq.get(path.format(**sent)))
         assert not validator.is_valid([{"name": 1}])
+
+
+def test_a_parameter_given_twice_is_refused(orq):
+    with pytest.raises(ApiError, match="'limit' more than once"):
+        orq.api("GET", "/sessions?limit=1&limit=2")
 
 
 def test_a_caller_with_no_home_or_path_gets_the_daemons(orq, model):
