@@ -1,13 +1,12 @@
 """Looking after the state folder: `orq backup`, `restore`, `gc`, `forget` and `relocate`."""
 
 import os
-import re
-import time
 from contextlib import closing
 from pathlib import Path
 
 import click
 
+from cli.ages import moment
 from cli.client import process
 from cli.client.api import Client
 from cli.client.recorded import find_session
@@ -27,7 +26,6 @@ from projections.wire import routes
 from projections.wire.history import KEPT_REQUESTS, Collect, Freeable, Relocate
 
 MAX_LINES_SHOWN = 20
-SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 @click.argument("file", help="A new file.")
@@ -218,9 +216,7 @@ def _at_rest(home: Home, wanted: tuple[str, ...]) -> list[Session]:
 
 
 def _idle_since(home: Home, age: str) -> list[Session]:
-    if not (parts := re.fullmatch(r"(\d{1,6})([mhdw])", age.strip().lower())):
-        raise Failure(f"--older-than {age}: give an age such as 30d, 12h, 45m or 2w.", USAGE)
-    latest = time.time() - int(parts[1]) * SECONDS[parts[2]]
+    latest = moment(age)
     with closing(Reader(home.log)) as reader:
         ids = dict.fromkeys(a.session for a in find.agents(reader, project_of(options.folder)))
         sessions = [_folded(reader, id) for id in ids]

@@ -30,7 +30,8 @@ async def renew(work: Work, env: Mapping[str, str]) -> None:
     source = work.session.project
     for agent in work.agent.chain:
         folder = agent.profile.folder
-        if agent.profile.branch and await off_loop(worktree.was_removed, folder):
+        is_gone = await off_loop(worktree.was_removed, folder)
+        if is_gone and agent.profile.branch:
             await worktree.create(str(work.engine.home.folder), source, PurePath(folder).name, env)
             work.engine.submit(work.session, FolderMoved(folder, folder, agent=agent.name))
             with suppress(Refused):  # it has all the notes that it can hold

@@ -50,9 +50,9 @@ class Ledger:
             if not request.result:
                 self.open.add((session.id, request.id))
         for entry in past.entries:
-            request = session.id, entry.request.origin.id
+            origin = session.id, entry.request.origin.id
             self.changes.append(
-                Logged(entry.seq, entry.at, session.project, request, entry.change, entry.undo)
+                Logged(entry.seq, entry.at, session.project, origin, entry.change, entry.undo)
             )
         if busy:
             self.in_use |= reach.in_changes(c for e in past.events for c in changes_of(e))

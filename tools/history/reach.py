@@ -29,8 +29,9 @@ def in_snapshots(place: Path, *, seq: int = 0, at: float = 0.0) -> Names:
     """
     marks = journal.read(place)
     first = next((n for n, mark in enumerate(marks) if mark.seq >= seq), len(marks))
-    versions = (journal.fold(marks[: first + 1]).files, *(mark.files for mark in marks[first:]))
-    found = {e.id: path for files in versions for path, e in files.items() if e and e.id}
+    found = {e.id: path for path, e in journal.fold(marks[: first + 1]).files.items() if e.id}
+    for mark in marks[first:]:
+        found |= {e.id: path for path, e in mark.files.items() if e and e.id}
     for taken in timeline_at(place):
         found[taken.extras] = ""
         if taken.at >= at:

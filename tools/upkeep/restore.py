@@ -35,14 +35,14 @@ def check_empty(home: Home) -> None:
 def restore(home: Home, file: Path, projects: set[str], isolated: list[Isolated]) -> list[str]:
     """Returns what could not be brought back, in sentences."""
     check_empty(home)
-    store, notes = Store(home.folder), []
+    store = Store(home.folder)
     with store.scratch() as scratch:
         portable.extract(file, scratch)
         is_whole = (scratch / "home").exists()
         for own in ("home", WORKTREES):
             with suppress(FileNotFoundError):
                 (scratch / own).rename(scratch / f".{own}")
-        notes += _put_in_place(scratch, home)
+        notes = list(_put_in_place(scratch, home))
         if not is_whole:
             notes += _gather_versions(store, file, projects, isolated)
         for agent in isolated:
