@@ -15,7 +15,7 @@ PROBE_SECONDS = 8
 MAX_ANSWER_BYTES = 100_000
 NO_SUCH_ROUTE = (404, 405, 501)
 UNSPOKEN = -1  # in place of a status: the answer was no part of the protocol
-GREETING = [{"role": "user", "content": "Hi"}]
+GREETING = [{"role": "user", "content": "This is orq doctor. Say hi."}]
 BODIES = {
     "anthropic": {"max_tokens": 1, "messages": GREETING},
     "chat": {"max_tokens": 1, "messages": GREETING},

@@ -144,6 +144,11 @@ class ModelServer(ScriptedModel):
         self.thread.start()
         self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.key}
 
+    def env_for(self, api, name="claude-sonnet-5-6"):
+        """Variables that make orq ask this server in another protocol."""
+        openai = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.key}
+        return self.env | openai | {"ORQ_MODEL_API": api, "ORQ_MODEL": name}
+
     def on(self, task, *replies, agent="", forever=False):
         """One reply a turn. A last one that is a function of the request answers for ever."""
         steps = [step_of(reply) for reply in replies]
@@ -156,9 +161,9 @@ class ModelServer(ScriptedModel):
     def asked(self, task):
         return [request for request in self.requests if request.task == task]
 
-    def admit(self, data, headers):
+    def admit(self, data, headers, path):
         try:
-            return super().admit(data, headers)
+            return super().admit(data, headers, path)
         except Invalid as fault:
             self.faults.append(f"The API would refuse a request: {fault}")
             raise

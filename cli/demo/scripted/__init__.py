@@ -1,1 +1,1 @@
-"""The scripted model: a Messages API server on loopback whose replies are written beforehand."""
+"""The scripted model: a model server on loopback, whose replies are written beforehand."""

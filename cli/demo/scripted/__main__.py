@@ -1,4 +1,4 @@
-"""Serves a script's replies as a Messages API on loopback, and prints its address."""
+"""Serves a script's replies on loopback, in all three protocols, and prints its address."""
 
 import argparse
 import asyncio

@@ -1,6 +1,7 @@
 """A request as the API sees it: one run of blocks, each with a hash of everything up to it."""
 
 import re
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ Json = dict[str, Any]
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1500
 THINKING = ("thinking", "redacted_thinking")
+GREETING = "This is orq doctor. Say hi."
 SUMMARY_ASK = "Summarise the conversation"
 
 
@@ -41,6 +43,7 @@ class Body(msgspec.Struct):
     cache_control: Json | None = None
     output_config: Json = {}
     tool_choice: Json = {}
+    thinking: Json = {}
 
 
 class Place(NamedTuple):
@@ -66,9 +69,16 @@ def tokens_in(block: Json) -> int:
 class Request:
     """`task` and `turn` say where in the script it stands, once the script has placed it."""
 
-    def __init__(self, data: bytes, headers: dict[str, str]) -> None:
-        self.data, self.headers = data, headers
-        self.json: Json = msgspec.json.decode(data)
+    def __init__(
+        self,
+        data: bytes,
+        headers: dict[str, str],
+        path: str = "/v1/messages",
+        read: Callable[[Json], Json] = dict,
+    ) -> None:
+        self.data, self.headers, self.path = data, headers, path
+        self.sent: Json = msgspec.json.decode(data)
+        self.json = read(self.sent)  # in Anthropic's shape, whatever the protocol
         self.body = msgspec.convert(self.json, Body)
         self.messages = self.body.messages
         self.places = self._places()
@@ -79,7 +89,7 @@ class Request:
     def _places(self) -> list[Place]:
         body, places = self.body, []
         parts = [("tools", body.tools), ("prompt", blocks_of(body.system or []))]
-        steering = msgspec.json.encode([body.output_config, body.tool_choice])
+        steering = msgspec.json.encode([body.output_config, body.tool_choice, body.thinking])
         tokens, prefix, bound = 0, body.model.encode(), b""
         for role, blocks in parts + [(m.role, m.blocks) for m in self.messages]:
             for block in blocks:
@@ -124,6 +134,11 @@ class Request:
         """The observations of its last turn's calls."""
         results = [b.get("content", "") for b in self.fresh if b["type"] == "tool_result"]
         return ["".join(part.get("text", "") for part in blocks_of(r)) for r in results]
+
+    @property
+    def is_greeting(self) -> bool:
+        """The few tokens with which `orq doctor` tries a server."""
+        return [message.texts for message in self.messages] == [[GREETING]]
 
     @property
     def wants_summary(self) -> bool:

@@ -7,10 +7,11 @@ from aiohttp import web
 from msgspec.json import encode
 
 from cli.demo.scripted.cache import Cache
+from cli.demo.scripted.protocols import PROTOCOLS
 from cli.demo.scripted.request import Invalid, Json, Request
 from cli.demo.scripted.script import Reply, Script
 from cli.demo.scripted.validity import SIGNED, check
-from cli.demo.scripted.wire import error_of, events_of, frame, message_of
+from cli.demo.scripted.wire import message_of
 
 MAX_REQUEST_BYTES = 32_000_000
 
@@ -22,10 +23,13 @@ class ScriptedModel:
         self.cache = Cache()
         self.clock = time.monotonic
         self.signatures: set[str] = set()  # those that the script wrote out itself
+        self.reasoned: set[str] = set()  # calls that came with reasoning, over Chat Completions
+        self.paths = set(PROTOCOLS)  # those that it serves
 
     async def start(self, port: int = 0) -> str:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.router.add_post("/v1/messages", self.messages)
+        for path in PROTOCOLS:
+            app.router.add_post(path, self.messages)
         app.router.add_get("/v1/models", self.models)
         self.runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
@@ -39,11 +43,13 @@ class ScriptedModel:
 
     async def models(self, _: web.Request) -> web.Response:
         model = {"type": "model", "id": "scripted", "max_input_tokens": self.script.window}
-        return web.json_response({"data": [model], "has_more": False})
+        model |= {"object": "model", "created": 0, "owned_by": "orq"}
+        return web.json_response({"object": "list", "data": [model], "has_more": False})
 
-    def admit(self, data: bytes, headers: dict[str, str]) -> Request:
+    def admit(self, data: bytes, headers: dict[str, str], path: str) -> Request:
+        read = PROTOCOLS[path].read
         try:
-            request = Request(data, headers)
+            request = Request(data, headers, path, lambda body: read(body, self.reasoned))
             check(request, self.signatures)
             request.usage = self.cache.read(request, self.clock())
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -53,37 +59,47 @@ class ScriptedModel:
 
     def answer(self, request: Request) -> tuple[Reply, str]:
         if request.tokens > (window := self.script.window):
-            too_long = f"prompt is too long: {request.tokens} tokens > {window} maximum"
-            return Reply(status=400, text=too_long), ""
+            return PROTOCOLS[request.path].too_long(request.tokens, window), ""
         return self.script.answer(request)
 
     async def messages(self, http: web.Request) -> web.StreamResponse:
         began, headers = self.clock(), {name.lower(): v for name, v in http.headers.items()}
+        if http.path not in self.paths:
+            raise web.HTTPNotFound
+        protocol = PROTOCOLS[http.path]
         try:
-            request = self.admit(await http.read(), headers)
+            request = self.admit(await http.read(), headers, http.path)
         except Invalid as error:
-            return web.json_response(error_of(Reply(status=400, text=str(error))), status=400)
-        reply, position = self.answer(request)
+            return web.json_response(protocol.error(Reply(status=400, text=str(error))), status=400)
+        reply, position = (Reply(text="Hi"), "") if request.is_greeting else self.answer(request)
         await reply.ready()
         if reply.status != 200:
-            return web.json_response(error_of(reply), status=reply.status, headers=reply.headers)
+            error_body = protocol.error(reply)
+            return web.json_response(error_body, status=reply.status, headers=reply.headers)
         self.cache.write(request, began)
         message = message_of(reply, request, position, request.usage)
         request.usage = message["usage"]
-        signatures = (block.get("signature") for block in message["content"])
-        self.signatures.update(s for s in signatures if s and not s.startswith(SIGNED))
+        self.remember(message["content"], protocol.name)
         if not request.body.stream:
-            return web.Response(body=encode(message), content_type="application/json")
-        return await self.stream(http, reply, list(events_of(message)))
+            body = encode(protocol.whole(message))
+            return web.Response(body=body, content_type="application/json")
+        frames = protocol.frames(message, request.sent)
+        if reply.cut:
+            frames = frames[: max(2, len(frames) - 4)]  # without the last block's last delta
+        if reply.cut not in ("", "drop", "end", "stall"):
+            frames.append(protocol.error_frame(reply.cut))
+        return await self.stream(http, reply, frames)
+
+    def remember(self, content: list[Json], protocol: str) -> None:
+        """What must come back, and cannot be checked from a request alone."""
+        signatures = [block["signature"] for block in content if "signature" in block]
+        self.signatures.update(one for one in signatures if not one.startswith(SIGNED))
+        if signatures and protocol == "chat":
+            self.reasoned.update(block["id"] for block in content if block["type"] == "tool_use")
 
     async def stream(
-        self, http: web.Request, reply: Reply, events: list[Json]
+        self, http: web.Request, reply: Reply, frames: list[bytes]
     ) -> web.StreamResponse:
-        if reply.cut:
-            events = events[: max(2, len(events) - 4)]  # without the last block's last delta
-        if reply.cut not in ("", "drop", "end", "stall"):
-            events.append(error_of(Reply(error={"type": reply.cut, "message": reply.cut})))
-        frames = [frame(event) for event in events]
         response = web.StreamResponse(headers={"content-type": "text/event-stream"} | reply.headers)
         try:
             await response.prepare(http)

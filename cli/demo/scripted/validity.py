@@ -8,6 +8,7 @@ from itertools import groupby
 from cli.demo.scripted.request import THINKING, Invalid, Json, Request, blocks_of
 
 NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
+MIN_THINKING_TOKENS = 1024
 SIGNED = "scripted"
 
 
@@ -27,7 +28,18 @@ def check(request: Request, served: Container[str]) -> None:
     for block in blocks_of(request.body.system or []):
         _check_block("system", "system", block)
     _check_turns(request)
-    _check_signatures(request, served)
+    if request.path == "/v1/messages":
+        _check_thinking(request)
+        _check_signatures(request, served)
+
+
+def _check_thinking(request: Request) -> None:
+    budget = request.body.thinking.get("budget_tokens")
+    if budget is not None and not MIN_THINKING_TOKENS <= budget < request.body.max_tokens:
+        raise Invalid("thinking.budget_tokens: must be at least 1024, and below the reply's limit")
+    for place in request.places:
+        if place.block.get("type") == "opaque" or "field" in place.block:
+            raise Invalid(f"messages: unknown {place.block['type']} block")
 
 
 def _check_turns(request: Request) -> None:

@@ -82,3 +82,11 @@ def events_of(message: Json) -> Iterator[Json]:
 
 def frame(event: Json) -> bytes:
     return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), encode(event))
+
+
+def error_frame(kind: str) -> bytes:
+    return frame(error_of(Reply(error={"type": kind, "message": kind})))
+
+
+def too_long(tokens: int, window: int) -> Reply:
+    return Reply(status=400, text=f"prompt is too long: {tokens} tokens > {window} maximum")

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import anthropic
+import httpx2
 import msgspec
 from anthropic.lib.credentials import InMemoryConfig
 
@@ -25,6 +26,7 @@ class AnthropicConnection(Connection):
 
     def __init__(self, server: Server, path: str, trust: ssl.SSLContext | bool) -> None:
         super().__init__(server, path)
+        self.endpoint = httpx2.URL(self.endpoint)  # parsed once
         headers: dict[str, Any] = {}
         login: dict[str, Any] = {"api_key": server.key or "none"}
         if server.profile:

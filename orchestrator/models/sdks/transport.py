@@ -102,7 +102,8 @@ class Direct(httpx2.AsyncClient):
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
         request = httpx2.Request(method, url, stream=httpx2.ByteStream(parts.get("content") or b""))
-        request.headers = parts["headers"]
+        headers = parts["headers"]
+        request.headers = headers if type(headers) is httpx2.Headers else httpx2.Headers(headers)
         request.headers.encoding = "utf-8"  # else it is guessed from every value
         return request
 
@@ -135,7 +136,7 @@ class Connection:
 
     def __init__(self, server: Server, path: str) -> None:
         self.server = server
-        self.endpoint = httpx2.URL(server.url + path)  # parsed once
+        self.endpoint: httpx2.URL | str = server.url + path
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
         response = await self.client.post(
