@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cli.terminal.questions import headline
 from cli.terminal.width import Span
 from projections.wire.api import QuestionView
 
@@ -27,6 +26,7 @@ class Choices:
     title: str
     choices: list[Choice]
     question: str = ""  # its id, if the daemon is asking
+    reminder: str = ""  # the title, once other rows have come between it and the question
     selected: int | None = None
     shown_at: float = field(default_factory=time.monotonic)
 
@@ -65,11 +65,11 @@ def for_question(question: QuestionView, more: int, answer: Callable[[str, str],
         return Choice(label, lambda _: answer(given, ""))
 
     if question.kind == "question":
-        title = f"{question.agent} asks: {question.text}"
+        title, reminder = "Your answer?", f"{question.agent} asks: {question.text}"
         choices = [plain(option, option) for option in question.options]
         choices.append(Choice("Answer in your own words", lambda text: answer(text, ""), True))
     else:
-        title = headline(question).removesuffix(":")
+        title, reminder = "Allow it?", question.text
         choices = [plain("Yes", "yes")]
         if question.rules:
             choices.append(plain(f"Always: {', '.join(question.rules)}", "always"))
@@ -78,4 +78,4 @@ def for_question(question: QuestionView, more: int, answer: Callable[[str, str],
             Choice("No, and say why", lambda why: answer("no", why), True),
         ]
     behind = f"(1 of {more + 1}) " if more else ""
-    return Choices(f"? {behind}{title}", choices, question.id)
+    return Choices(f"? {behind}{title}", choices, question.id, f"? {behind}{reminder}")

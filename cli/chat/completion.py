@@ -21,8 +21,15 @@ from projections.views.display import visible
 
 MAX_OFFERED = 50
 MAX_FILES = 200_000
+MAX_MENTION_CHARS = 300
 FRESH_SECONDS = 10
 _MENTION = re.compile(r"(?:^|\s)@(\S*)\Z")
+
+
+def may_complete(document: Document) -> bool:
+    """So that an ordinary key starts no thread."""
+    before = document.text_before_cursor
+    return before.startswith("/") or bool(_MENTION.search(before[-MAX_MENTION_CHARS:]))
 
 
 class Offers(Completer):
@@ -48,7 +55,7 @@ class Offers(Completer):
             for text, about in offers(self._chat):
                 if all(word in key(f"{text} {about}") for word in words):
                     yield Completion(text, -len(command[2]), visible(text), visible(about))
-        elif mention := _MENTION.search(before[-300:]):
+        elif mention := _MENTION.search(before[-MAX_MENTION_CHARS:]):
             for path in best_matches(self._project_files(), mention[1]):
                 text = f'"{path}" ' if " " in path else f"{path} "
                 yield Completion(text, -len(mention[1]), visible(path))

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ from cli.chat.link import Outbox, Watch
 from cli.chat.pastes import Pastes
 from cli.client.api import Client, address_of, new_key
 from cli.client.stream import Heard, Logged
+from cli.client.threads import abandonable
 from cli.errors import USAGE, Failure
 from cli.terminal import tree
 from cli.terminal.output import paint
@@ -36,7 +38,7 @@ from projections.wire.api import (
     Spend,
     Upload,
 )
-from projections.wire.settings import Setting
+from projections.wire.settings import ModelView, Setting
 
 # From the strictest to the freest.
 MODES: dict[Mode, Span] = {
@@ -48,6 +50,7 @@ MODES: dict[Mode, Span] = {
 MODE_REST_SECONDS = 1.0  # a freer mode that the key only passes through must allow nothing
 CARRY_OUT = "Carry out the plan."
 MAX_WAITING_ROWS = 4
+MAX_TEAM_ROWS = 7  # every key draws them again
 
 
 class Display(Protocol):
@@ -65,17 +68,19 @@ class Conversation:
         self, client: Client, settings: dict[str, Any], opening: dict[str, Any], mode: Mode | None
     ) -> None:
         self.client, self.settings, self.opening = client, settings, opening
-        self.mode = mode  # None until the settings are read
+        self.mode = mode or ("yes" if settings.get("yes") else None)  # until settings are read
         self.model: str = settings.get("model.name", "")
         self.address = self.session = ""
         self.work = Work("", conversation=True)
         self.team: list[AgentView] = []
         self.everyone: list[AgentView] = []  # of the project, as last listed
+        self.models: list[ModelView] = []  # those that the settings name
         self.choices: Choices | None = None
         self.pastes = Pastes()
         self.outbox = Outbox(self.complain, self.flush)
         self.command: asyncio.Task[None] | None = None
         self.problem = ""
+        self._listing: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
         self._outputs: list[Upload] = []  # of `!` commands, for the next message
         self._settled: set[str] = set()  # questions that an older listing may still hold
@@ -104,6 +109,16 @@ class Conversation:
 
         self.outbox.add(partial(self.client.agents, folder=self.client.folder, all=True), listed)
 
+    def list_models(self) -> None:
+        """Beside the outbox, since it may wait for a model's server."""
+
+        async def fetch() -> None:
+            caller = Caller(**self.client.caller(self.settings))
+            with suppress(Failure):  # then only those in use are offered
+                self.models = await abandonable(partial(self.client.ask, routes.MODELS, caller))
+
+        self._listing = self._listing or asyncio.create_task(fetch())
+
     def close(self) -> None:
         if self._watch:
             self._watch.close()
@@ -118,6 +133,8 @@ class Conversation:
         self.note(str(failure), "red")
 
     def flush(self) -> None:
+        if self.work.rows and self.choices and self.choices.reminder:
+            self.choices.title = self.choices.reminder
         self.display.print(self.work.take())
         self.display.refresh()
 
@@ -133,14 +150,13 @@ class Conversation:
         mode, settings = self.mode, dict(self.settings)
 
         def send() -> Accepted:
-            now = mode or self.mode
+            now = mode or self.mode or "ask"
             joins = steer and bool(self.session)
-            if joins and now and (self.running or len(self.outbox.errands) > 1):
+            if joins and (self.running or len(self.outbox.errands) > 1):
                 self._post_mode(now)
-            opening = {} if self.session else {"new": not self.address} | self.opening
-            return self.client.send(
-                text, self.address, settings, steer=joins, mode=now, **opening, **more
-            )
+            if not self.session:
+                more.update({"new": not self.address} | self.opening)
+            return self.client.send(text, self.address, settings, steer=joins, mode=now, **more)
 
         def failed(failure: Failure) -> None:
             self._outputs[:0] = outputs
@@ -203,7 +219,8 @@ class Conversation:
         self._follow(past.drawn(), past.events[-1].seq if past.events else 0)
         self.display.remember(past.said())
         if self.running:
-            self.mode = self._run_mode = past.agent.mode
+            self._run_mode = past.agent.mode
+            self.mode = self.mode or self._run_mode
         elif past.agent.mode == "plan" and past.agent.status == "done":
             self.mode = self.mode or "plan"
             self._offer_plan()
@@ -274,6 +291,7 @@ class Conversation:
 
         self.work.gap()
         self.work.show(describe(question, sys.stderr, choosing=True).splitlines())
+        self.flush()
         self.choices = choices.for_question(question, more, answer)
 
     def _settle(self, question: str) -> None:
@@ -365,7 +383,9 @@ class Conversation:
         """What is under way, for a terminal of that many lines."""
         asking = self.choices.rows() if self.choices else []
         most = max(1, (lines - len(asking) - 8) // 2)
-        rows = self.work.live(most, time.time()) + tree.team_rows(self.team, most)
+        rows = self.work.live(most, time.time()) + tree.team_rows(
+            self.team, min(most, MAX_TEAM_ROWS)
+        )
         waiting = [("queued", request.text) for request in self.work.waiting.values()]
         waiting += [("sending", errand.text) for errand in self.outbox.errands if errand.text]
         for state, text in waiting[-MAX_WAITING_ROWS:]:

@@ -10,6 +10,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.layout import Dimension, HSplit, Layout, Window
@@ -18,11 +19,11 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
-from cli.chat.completion import Offers
+from cli.chat.completion import Offers, may_complete
 from cli.chat.conversation import Conversation
 from cli.chat.keys import Keys
 from cli.terminal.output import has_colour, say
-from cli.terminal.width import Span, fit, width
+from cli.terminal.width import Span, fit, rewrapped, width
 
 FRAME_SECONDS = 0.1
 ESCAPE_SECONDS = 0.05  # a longer wait after Esc means that key alone
@@ -42,11 +43,12 @@ class Screen:
         chat.display = self
         self._unprinted: deque[str] = deque()
         self._printing = self._holding = False
+        self._drawn: list[int] = []  # the widths of the rows above the input line
         self._history = InMemoryHistory()
         self.line = Buffer(
             history=self._history,
             completer=ThreadedCompleter(Offers(chat)),
-            complete_while_typing=True,
+            complete_while_typing=Condition(lambda: may_complete(self.line.document)),
             on_text_changed=self._typed,
         )
         self.app: Application[None] = Application(
@@ -56,6 +58,7 @@ class Screen:
             key_bindings=Keys(chat, self.line).bindings(),
             erase_when_done=True,
             max_render_postpone_time=None,
+            before_render=self._mind_width,
             after_render=self._release,
             # Asking where the cursor is would make every print wait for the terminal's reply.
             output=Vt100_Output.from_pty(sys.stderr),
@@ -112,12 +115,23 @@ class Screen:
         output = self.app.output
         output.write_raw(HOLD)
         self._holding = True
+        self._mind_width(None)
         self.app.renderer.erase()
+        self._drawn = []
         output.enable_bracketed_paste()  # erasing turns it off, and a paste would then send lines
         output.write_raw(text)
         output.flush()
         self.app.invalidate()
         self.print([])
+
+    def _mind_width(self, _: object) -> None:
+        """prompt_toolkit erases as many rows as it drew, however they have wrapped since."""
+        output = self.app.output
+        if extra := rewrapped(self._drawn, output.get_size().columns):
+            self.app.renderer.erase()
+            output.cursor_up(extra)
+            output.erase_down()
+            self._drawn = []
 
     def _release(self, _: object) -> None:
         if self._holding:
@@ -128,8 +142,10 @@ class Screen:
     def _typed(self, line: Buffer) -> None:
         if self.chat.choices:
             self.chat.choices.typed()
-        if line.text in ("/res", "/loo"):  # in time for their lists
+        if line.text in ("/r", "/l"):  # in time for the lists of /resume and /look
             self.chat.list_agents()
+        elif line.text == "/m":
+            self.chat.list_models()
 
     async def _animate(self) -> None:
         while True:
@@ -146,37 +162,44 @@ class Screen:
             wrap_lines=True,
             get_line_prefix=lambda row, part: [("class:cyan", "  " if row or part else "› ")],
         )
-        parts = [self._rows(self._above), line, search, self._rows(self._below)]
-        return Layout(HSplit(parts), line)
+        return Layout(
+            HSplit([self._rows(self._above), line, search, self._rows(self._below)]), line
+        )
 
     def _rows(self, rows: Callable[[], Iterable[list[Span]]]) -> Window:
         def fragments() -> StyleAndTextTuples:
-            room = self.app.output.get_size().columns - 1
             made: StyleAndTextTuples = []
             for row in rows():
-                made += [
-                    (f"class:{style}" if style else "", text) for text, style in fit(row, room)
-                ]
+                made += [(f"class:{style}" if style else "", text) for text, style in row]
                 made.append(("", "\n"))
             return made[:-1]
 
         return Window(FormattedTextControl(fragments), dont_extend_height=True)
 
     def _above(self) -> list[list[Span]]:
-        return [[], *self.chat.live(self.app.output.get_size().rows), self._rule()]
+        size = self.app.output.get_size()
+        rows = [
+            fit(row, size.columns - 1) for row in ([], *self.chat.live(size.rows), self._rule())
+        ]
+        self._drawn = [sum(width(text) for text, _ in row) for row in rows]
+        return rows
 
     def _rule(self) -> list[Span]:
         """Short, since a terminal that is narrowed would wrap a full one and leave its pieces."""
         return [("─" * 24, "dim")]
 
     def _below(self) -> list[list[Span]]:
+        room = self.app.output.get_size().columns - 1
+        return [fit(row, room) for row in (self._rule(), *(self._offers() or [self.chat.status()]))]
+
+    def _offers(self) -> list[list[Span]]:
         state = self.line.complete_state
         if not state:
-            return [self._rule(), self.chat.status()]
+            return []
         first = max(0, (state.complete_index or 0) - MAX_OFFER_ROWS + 1)
         offers = state.completions[first : first + MAX_OFFER_ROWS]
         size = max((width(offer.display_text) for offer in offers), default=0)
-        rows = [self._rule()]
+        rows = []
         for offer in offers:
             name, chosen = offer.display_text, offer is state.current_completion
             lead = (f"❯ {name}", "cyan") if chosen else (f"  {name}", "")

@@ -143,7 +143,8 @@ def _colleagues(chat: Conversation) -> Iterable[tuple[str, str]]:
 
 
 def _models(chat: Conversation) -> Iterable[tuple[str, str]]:
-    return {agent.model: "used here" for agent in reversed(chat.everyone) if agent.model}.items()
+    used = {agent.model: "used here" for agent in reversed(chat.everyone) if agent.model}
+    return (used | {model.name: model.problem or model.id for model in chat.models}).items()
 
 
 COMMANDS = {

@@ -181,7 +181,7 @@ def diff(change: Change, body: Bodies) -> str:
     how += " during this command, perhaps by someone else" * change.observed
     lines = ["This change's text is not on the page. `orq diff` shows it."]
     if len(texts) == 2:
-        lines = unified_diff("", *texts).split("\n")[2:-1]
+        lines = unified_diff("", texts[0], texts[1]).split("\n")[2:-1]
     rows = "".join(f'<span class="{diff_style(x[:1])}">{text(x)}</span>' for x in lines)
     return (
         f'<div class="diff"><p>{text(change.path)} <span class="dim">{how}</span></p>{rows}</div>'

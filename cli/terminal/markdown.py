@@ -132,7 +132,8 @@ class Markdown:
         except ClassNotFound:
             self._highlighted += MAX_HIGHLIGHTED_CHARS // 10  # the search is slow too
             return lines
-        return highlight(code + "\n", lexer, TerminalFormatter()).split("\n")[: len(lines)]
+        painted: str = highlight(code + "\n", lexer, TerminalFormatter())
+        return painted.split("\n")[: len(lines)]
 
     def _cells(self, line: str) -> list[str]:
         line = line.strip().removeprefix("|").removesuffix("|")

@@ -38,6 +38,8 @@ def evidence(call: CallView) -> list[list[Span]]:
     lines = call.diff.rstrip("\n").split("\n") if call.diff else []
     if lines and lines[0].startswith("--- "):
         lines = lines[3:]  # the step names the file
+    while lines and not lines[0].strip():
+        del lines[0]
     rows = [[BELOW, (line, diff_style(line[:1]) or "dim")] for line in lines[:MAX_DIFF_ROWS]]
     if len(lines) > MAX_DIFF_ROWS:
         rows.append([BELOW, (f"… {count(len(lines) - MAX_DIFF_ROWS, 'more line')}", "dim")])

@@ -1,5 +1,6 @@
 """Text as a terminal measures it: a wide character takes two columns, and an accent none."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -8,7 +9,8 @@ from projections.views.display import visible
 
 Span = tuple[str, str]  # text, and its style
 STYLING = re.compile("\x1b\\[[0-9;]*m")
-_NARROW = "·→←›…─│├└•↔"  # orq's own, so that most commands never load the tables
+_ASCII = re.compile("[\x00-\x7f]+")
+_NARROW = "·→←›…─│├└•↔⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"  # orq's own, so that most commands never load the tables
 
 
 @cache
@@ -24,7 +26,10 @@ def width(text: str) -> int:
     """Of one line. Styling takes no room."""
     if "\x1b" in text:
         text = STYLING.sub("", text)
-    return len(text) if text.isascii() else sum(map(_columns, text))
+    if text.isascii():
+        return len(text)
+    others = _ASCII.sub("", text)
+    return len(text) - len(others) + sum(map(_columns, others))
 
 
 def clip(text: str, room: int) -> str:
@@ -51,16 +56,22 @@ def fit(spans: Iterable[Span], room: int) -> list[Span]:
     return row
 
 
+def rewrapped(widths: Iterable[int], columns: int) -> int:
+    """How many rows a narrowed terminal has added, by wrapping rows of these widths."""
+    if "XTERM_VERSION" in os.environ:  # it cuts them instead
+        return 0
+    return sum(max(0, size - 1) // columns for size in widths)
+
+
 def wrap(text: str, room: int, indent: int = 0) -> list[str]:
     """Breaks only at spaces, so that a path or an address can still be copied whole."""
-    if width(text) <= room:
+    if 2 * len(text) <= room or width(text) <= room:
         return [text]
-    measure = len if text.isascii() and "\x1b" not in text else width
     rows: list[str] = []
     words: list[str] = []
     used = 0
     for word in text.split(" "):
-        size = measure(word)
+        size = len(word) if word.isascii() and "\x1b" not in word else width(word)
         if used + size > room and used > indent and size <= room - indent:
             rows.append(" ".join(words))
             words, used = [" " * indent + word], indent + size + 1

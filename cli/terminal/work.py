@@ -28,7 +28,8 @@ MAX_THINKING_ROWS = 3
 MAX_MESSAGE_ROWS = 12
 MAX_LIVE_CHARS = 2000
 MAX_OUTPUT_ROWS = 5
-SAID_BY_THEIR_EFFECT = ("open", "tell")  # the colleague's task is the next row
+MAX_EVIDENCE_CHARS = 240  # a row of a diff wraps: what changed may be at its end
+SAID_BY_THEIR_EFFECT = ("open", "tell", "question")  # the task, or the answer, has a row
 UNSHOWN = (k.AgentTold, k.ParentWoken, k.WorkSaved, k.ThinkingDropped, k.AgentRecalled)
 Message = k.RequestReceived | k.NoteAdded
 
@@ -286,7 +287,7 @@ class Work:
             self._row([("  ", ""), *steps.step(call, _room() - 2)])
             if call.exit is not None or call.id not in self._asked:
                 for row in steps.evidence(call):
-                    self._row(row)
+                    self._row(row, MAX_EVIDENCE_CHARS)
         self._asked.discard(call.id)
 
     def _end(self, result: k.ResultReturned) -> None:
@@ -344,9 +345,9 @@ class Work:
             self.note(brief(text, MAX_THINKING_ROWS * (_room() - 12)))
             self.gap()
 
-    def _row(self, spans: list[Span]) -> None:
+    def _row(self, spans: list[Span], room: int = 0) -> None:
         self._say_words()
-        self.rows.append("".join(paint(*span, sys.stderr) for span in fit(spans, _room())))
+        self.rows.append("".join(paint(*span, sys.stderr) for span in fit(spans, room or _room())))
         self._gap = False
 
 

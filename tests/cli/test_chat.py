@@ -105,7 +105,7 @@ def test_only_a_selected_choice_answers_a_question(orq, model, terminal):
     terminal.shows("Typing never answers")
     terminal.choose("Yes")
     terminal.press("Enter")
-    terminal.shows("? Ana wants to write b")
+    terminal.shows("Ana wants to write b")
     terminal.choose("No, and say why")
     terminal.press("wrong file", "Enter")
     terminal.choose("Answer in your own words")
