@@ -16,11 +16,15 @@ handlers = Handlers()
 @handlers.serve(routes.COLLECT, flush=False)
 async def collect_garbage(engine: Engine, order: Collect) -> Collected:
     """It writes no event, so it also works while a full disk holds up the log."""
+
+    def is_active(id: str) -> bool:
+        session = engine.loaded.get(id)
+        return session is not None and (session.busy or bool(engine.log.problem))
+
     async with store_turn:
         if not engine.log.problem:
             await engine.log.flushed()
-        ahead = {id for id, session in engine.loaded.items() if session.busy or engine.log.problem}
-        return await off_loop(collect, engine.home, engine.reader, order, ahead)
+        return await off_loop(collect, engine.home, engine.reader, order, is_active)
 
 
 @handlers.serve(routes.RELOCATE)

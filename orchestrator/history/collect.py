@@ -1,7 +1,7 @@
 """`orq gc`, and the store's limit: freeing room, and never what only a yes may take."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,26 +20,32 @@ from tools.upkeep import leftovers
 MAX_ORPHANED_BYTES = 64 << 20
 # To get under the limit: how many requests of each project stay whole, and whether small files do.
 STAGES = ((KEPT_REQUESTS, True), (KEPT_REQUESTS, False), (1, False))
+Active = Callable[[str], bool]  # whether a session may be doing more than the log says yet
 
 
 @dataclass
 class Survey:
     ledger: Ledger = field(default_factory=Ledger)
     found: list[Freeable] = field(default_factory=list)
+    sessions: dict[str, str] = field(default_factory=dict)  # whose each path is
 
 
-def collect(home: Home, reader: Reader, order: Collect, ahead: set[str]) -> Collected:
-    """Blocking. The sessions `ahead` may have done more than the log says."""
+def collect(home: Home, reader: Reader, order: Collect, is_active: Active) -> Collected:
+    """Blocking."""
     store, before = Store(home.folder), bytes_under(home.folder)
     [(seq,)] = reader.query("SELECT coalesce(max(seq), 0) FROM events")
     if order.dry_run:
-        survey = _survey(home, reader, order.seen or seq, ahead)
+        survey = _survey(home, reader, order.seen or seq, is_active)
         return Collected([*survey.found, *_versions(store, survey, order)], before, before, seq)
     with link.paused(home.folder):
-        survey = _survey(home, reader, order.seen or seq, ahead)
+        survey = _survey(home, reader, order.seen or seq, is_active)
         versions = list(_versions(store, survey, order))
-        taken = [item for item in survey.found if order.all or not item.precious]
-        for item in taken:
+        taken = []
+        for item in survey.found:
+            # A request may have come since the survey.
+            if (item.precious and not order.all) or is_active(survey.sessions.get(item.name, "")):
+                continue
+            taken.append(item)
             if item.kind == "worktree":
                 worktree.remove(item.name)
             else:
@@ -75,21 +81,25 @@ def _pasts(home: Home, reader: Reader) -> Iterator[Past]:
     return (Past(reader, str(home.folder), id) for id in reader.sessions())
 
 
-def _survey(home: Home, reader: Reader, seen: int, ahead: set[str]) -> Survey:
+def _survey(home: Home, reader: Reader, seen: int, is_active: Active) -> Survey:
     """A session that went on after the event `seen` is left alone: the user was not told of it."""
-    survey, resting = Survey(), set()
+    survey = Survey()
     for past in _pasts(home, reader):
         session = past.session
-        busy = session.busy or bool(session.damaged) or session.id in ahead
+        busy = session.busy or bool(session.damaged) or is_active(session.id)
         busy = busy or past.events[-1].seq > seen
         survey.ledger.add(past, busy=busy)
         if not busy and not leftovers.running(home, session.id):
-            resting.add(session.id)
-            survey.found += _worktrees(past)
-    paths = [path for id in sorted(resting) for path in leftovers.temporary(home, id)]
-    for path in (*paths, *leftovers.unused_homes(home), *prune.litter(Store(home.folder))):
-        survey.found.append(Freeable("temporary", str(path), bytes_under(path)))
+            own = [*_worktrees(past), *map(_temporary, leftovers.temporary(home, session.id))]
+            survey.found += own
+            survey.sessions |= {item.name: session.id for item in own}
+    shared = (*leftovers.unused_homes(home), *prune.litter(Store(home.folder)))
+    survey.found += map(_temporary, shared)
     return survey
+
+
+def _temporary(path: Path) -> Freeable:
+    return Freeable("temporary", str(path), bytes_under(path))
 
 
 def _worktrees(past: Past) -> Iterator[Freeable]:

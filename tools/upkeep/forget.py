@@ -55,7 +55,9 @@ def _prune(store: Store, reader: Reader, named: set[str]) -> None:
         of_session=set(reader.sessions()).__contains__,
         at_time=lambda place, at: any(first <= at <= last for first, last in spans.get(place, [])),
     )
-    roots = dict.fromkeys(named | worktree.delivered_versions(store.home), "")
+    # By their bytes, damaged events name versions too. A branch's commit needs no keeping.
+    versions = store.sizes(named | worktree.delivered_versions(store.home))
+    roots = dict.fromkeys(versions, "")
     roots |= reach.in_changes(logged.changes(reader))
     for place in reach.places(store):
         roots |= reach.in_snapshots(place)

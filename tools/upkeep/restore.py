@@ -75,8 +75,8 @@ def _gather_versions(
 ) -> Iterable[str]:
     """A backup of the first release is only a log. The projects' repositories have more."""
     with closing(Reader(file)) as reader:
-        named = reach.in_changes(logged.changes(reader))
-        absent = {id for id in store.missing(named) if reader.body(id) is None}
+        changes = list(logged.changes(reader))
+        absent = {id for id in store.missing(reach.in_changes(changes)) if reader.body(id) is None}
     homes = {Path(agent.folder).parents[1] for agent in isolated}
     sources = [*(old / "history" for old in homes), *(layout.of(p).common for p in projects)]
     for source in sources:
@@ -84,10 +84,9 @@ def _gather_versions(
             if found := store.seeing(source / "objects").sizes(absent).keys():
                 copy_objects(Git(source, GIT_DIR=source), store.git, "\n".join(found))
                 absent -= found
-    if absent:
-        paths = sorted({named[id] for id in absent})
+    if paths := sorted({change.path for change in changes if change.before in absent}):
         yield (
-            "This backup is only a log, and no copy was found of some versions. Undo will leave, "
+            "This backup is only a log, and no copy was found of some versions. Undo may leave, "
             f"and name, these files: {', '.join(paths[:20])}{' and more' if paths[20:] else ''}."
         )
 

@@ -76,6 +76,10 @@ def test_a_backup_restored_elsewhere_undoes_forks_and_integrates(mortal, model, 
     assert "sessions of its own" in orq.run("restore", "../copy.db", status=1).stderr
 
     elsewhere()
+    whole = (orq.project.parent / "copy.db").read_bytes()
+    for name, content in (("cut", whole[: len(whole) // 2]), ("text", b"hello\n"), ("empty", b"")):
+        (orq.project.parent / name).write_bytes(content)
+        assert "cannot be read" in orq.run("restore", f"../{name}", status=1).stderr
     assert "2 sessions and 1 worktree" in orq.run("restore", "../copy.db").stdout
     stored = every_byte(orq.home.folder)
     assert not any(key.encode() in stored for key in (model.key, "hunter2", "temporal-9f8e"))
