@@ -81,7 +81,8 @@ class Backgrounds:
         if one and job not in self._watched:
             terms = agent.queue[0].terms
             grants = sorted(_grants(one, terms, sender))
-            owner = Owner(session.id, session.project, agent.name, seq, list(terms.deny), grants)
+            name = agent.parent.name if agent.subagent_of and agent.parent else agent.name
+            owner = Owner(session.id, session.project, name, seq, list(terms.deny), grants)
             data = msgspec.json.encode(owner)
             await asyncio.to_thread((one.job.folder / "owner").write_bytes, data)
             self._watch(one, owner)

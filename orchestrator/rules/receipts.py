@@ -69,8 +69,10 @@ def _file(task: Request, path: str) -> str:
 
 def _command(ran: Ran) -> str:
     status = "no exit status" if ran.exit is None else f"exit {ran.exit}"
-    if ran.facts.background is not None:
+    if ran.facts.running and ran.facts.background:
         status = "started in the background"
+    elif ran.facts.running:
+        status = "still running"
     elif ran.facts.piped_exit and not ran.exit:
         status = f"exit {ran.facts.piped_exit}, hidden by the pipe"
     if ran.facts.last_line:

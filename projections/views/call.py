@@ -122,6 +122,8 @@ class CallView(Struct, frozen=True, gc=False):
             if last and not self.exit:
                 return last
             return f"{last} (exit {self.exit})" if last else f"exit {self.exit}"
+        if facts.running:
+            return "running in the background"
         if facts.last_line:
             return "no exit status"
         if facts.added is not None:

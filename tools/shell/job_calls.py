@@ -48,12 +48,12 @@ async def first_output(command: Command, job: Job, stop: asyncio.Event) -> None:
 def started(command: Command, one: Background) -> Outcome:
     """Blocking."""
     outcome, number = _unread(command, one), one.about.number
-    if not one.told:
+    outcome.facts = msgspec.structs.replace(outcome.facts or Facts(), background=number)
+    if outcome.facts.running:
         outcome.text += (
             f"\n[you are told when it ends. Alone as `comando`: `job read {number}` gives new "
             f"output, `job wait {number}` waits for its end, `job stop {number}`]"
         )
-        outcome.facts = msgspec.structs.replace(outcome.facts or Facts(), background=number)
     return outcome
 
 

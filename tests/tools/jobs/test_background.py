@@ -112,6 +112,14 @@ def test_a_request_with_stricter_rules_does_not_inherit_it(orq, model, stricter)
     assert orq.get("/jobs") == []
 
 
+def test_a_stricter_request_cannot_read_what_an_ended_one_printed(orq, model):
+    orq.write("docs/plan", "private words")
+    assert "private words" in start(orq, model, "cat docs/plan")["text"]
+    model.on("look", run("job read 1"), last_result)
+    orq.send("look", "Ana", deny=["leer(docs/**)"])
+    assert orq.get("/jobs/output", agent="Ana")["text"] == ""
+
+
 def test_a_check_reaches_the_users_localhost_only_where_a_rule_allows_the_network(orq, model):
     needs("bwrap", "curl")
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 IDLE_SECONDS = 120  # a model may think this long between two commands
 MAX_SPARES = 16
-MAX_SPARE_FOLDERS = 200  # each is held open
+MAX_SPARE_FOLDERS = 150  # each is held open, below the descriptors that `shell` gives bash
 REQUEST_SECONDS = 10
 
 
