@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from canvas.orders import words
 from canvas.orders.kinds import Act, Verb
-from canvas.orders.names import match
+from canvas.orders.names import match, named_in
 from canvas.orders.team import Team
 from canvas.orders.words import Said
 
-MAX_CONTROL_WORDS = 14  # in a longer order, the verb must be among the first few words
-MAX_WORDS_BEFORE_VERB = 4
+MAX_CONTROL_WORDS = 14  # in a longer order, the verb must be near its start or its end
+MAX_WORDS_TO_EDGE = 5
+_ELIDED = "0"  # stands for the middle of a long order: a word that is no name and no verb
+_CLAUSE = re.compile(r"[^,;:.!?\n]+")
+_POSSESSIVE = re.compile(r"['’]s$")
 _WORD = re.compile(r"\w+(?:[-'’./]\w+)*")
 
 
@@ -34,27 +37,32 @@ class _Rest(NamedTuple):
 
 
 def control(said: Said, team: Team) -> Control | None:
+    if len(spans := list(_WORD.finditer(said.folded))) > MAX_CONTROL_WORDS:
+        start, end = spans[MAX_WORDS_TO_EDGE].end(), spans[-MAX_WORDS_TO_EDGE].start()
+        named = " ".join(named_in(said.text, team.here))
+        said = Said.of(f"{said.text[:start]} … {named} {_ELIDED} {said.text[end:]}")
     for verb, wording in words.CONTROLS.items():
         found = [each for each in wording.finditer(said.folded) if _is_verb(said, each, team)]
         if found:
-            return _control(verb, _rest(said, found, team), team)
+            read = _control(verb, _rest(said, found, team), team)
+            if read and verb == "dismiss" and all(each["whole"] for each in found):
+                return read._replace(sure=False)  # "Ana, delete it"
+            return read
     return None
 
 
 def _is_verb(said: Said, found: re.Match[str], team: Team) -> bool:
-    before = _WORD.findall(said.folded[max(0, found.start() - 200) : found.start()])
-    is_long = len(said.text.split(maxsplit=MAX_CONTROL_WORDS)) > MAX_CONTROL_WORDS
-    if is_long and len(before) > MAX_WORDS_BEFORE_VERB:
-        return False
+    before = _WORD.findall(said.folded[: found.start()])
     if found[0] == "para":  # mostly "for"
         lead = all(w in words.EMPTY | words.EVERYONE or team.knows(w) for w in before)
         opens_clause = lead or said.folded[: found.start()].rstrip().endswith((",", ".", "!"))
         return opens_clause and not words.FOR.match(said.folded, found.end())
-    if found.lastgroup == "whole":  # a word that tasks use too, which counts only by itself
-        rest = _rest(said, [found], team)
-        return not rest.other_words or bool(
-            rest.named and words.END.match(said.folded, found.end())
-        )
+    if found["whole"]:  # a word that tasks use too, which counts only by itself or before a name
+        clause = next(c for c in _CLAUSE.finditer(said.folded) if c.end() > found.start())
+        rest = said[clause.start() : found.start()].text + said[found.end() : clause.end()].text
+        following = _WORD.findall(said.folded[found.end() : clause.end()])[:1]
+        alone = not _rest(Said.of(rest), [], team).other_words
+        return alone or any(team.knows(_POSSESSIVE.sub("", word)) for word in following)
     return not (before and before[-1] in words.ARTICLES)  # "add a cancel button"
 
 
@@ -65,10 +73,10 @@ def _rest(said: Said, verbs: list[re.Match[str]], team: Team) -> _Rest:
     for word in _WORD.finditer(said.folded):
         if word.start() < position or any(v.start() <= word.start() < v.end() for v in verbs):
             continue
-        bare = re.sub(r"['’]s$", "", word[0])
-        name = team.name(said[word.start() : word.start() + 200], team.here)
+        bare = _POSSESSIVE.sub("", word[0])
+        name = team.name(said[word.start() :], team.here)
         if name and name.match.same:
-            position = min(word.start() + 200, len(said.text)) - len(name.rest.text)
+            position = len(said.text) - len(name.rest.text)
             (spared if sparing else named).extend(name.match.names)
             if not name.match.sure:
                 likely += name.match.names
@@ -81,7 +89,7 @@ def _rest(said: Said, verbs: list[re.Match[str]], team: Team) -> _Rest:
             everyone = True
         elif bare not in words.EMPTY:
             other_words = True
-            if len(bare) > 2 and len(likely) < MAX_CONTROL_WORDS:
+            if len(bare) > 2:
                 likely += match(bare, team.here, team.spoken).names
     other_words = other_words or (sparing and not (spared and everyone))
     return _Rest(list(dict.fromkeys(named)), spared, likely, everyone, other_words)

@@ -10,7 +10,7 @@ import unicodedata
 from canvas.orders import words
 from canvas.orders.controls import control
 from canvas.orders.kinds import Act, Order, Reading, Reason, Talk, Task, Unclear, Which, ask
-from canvas.orders.names import match, named_in
+from canvas.orders.names import match, misspelt_in, named_in
 from canvas.orders.team import MAX_NAME_WORDS, Name, Team, content, is_answer
 from canvas.orders.words import Said
 from projections.wire.api import AgentView
@@ -44,9 +44,15 @@ def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = F
 
 
 def _opens_with_control(task: str, team: Team) -> bool:
-    clauses = re.split(r"[,;.!]\s", task, maxsplit=MAX_FILLERS)
-    openings = (" ".join(clause.split()[: MAX_NAME_WORDS - 1]) for clause in clauses)
-    return any(control(Said.of(opening), team) for opening in openings)
+    """Whether its first or its last clause does, past words such as "please"."""
+    if words.EMPTY.issuperset(task.lower().split()):
+        return True  # "send Ana home"
+    first, *others = re.split(r"[,;.!]\s", task)
+    for clause in [first, *others[-1:]]:
+        said = Said.of(clause).skip(words.FILLER)
+        if any(wording.match(said.folded) for wording in words.CONTROLS.values()):
+            return True
+    return len(first.split()) < MIN_TASK_WORDS and control(Said.of(first), team) is not None
 
 
 def readings(text: str, agents: list[AgentView], project: str, spoken: bool = False) -> Reading:
@@ -64,8 +70,9 @@ def readings(text: str, agents: list[AgentView], project: str, spoken: bool = Fa
         *(Act("cancel", (name,)) for name in named if name in team.present),
         Act("cancel"),
         Act("progress"),
+        *(Act("progress", (name,)) for name in named),
         *(Act("dismiss" if name in team.present else "recall", (name,)) for name in named),
-        *(Act("undo", (name,)) for name in named),
+        *(Act("undo", (name,)) for name in named or team.latest),
     ]
     offered = order.options if isinstance(order, Which) else [order]
     return Reading(order, [other for other in others if other not in offered])
@@ -105,6 +112,8 @@ class _Reader(Team):
         rest = said.after(words.NEW)
         if not rest or not (name := self.name(rest.skip(words.PAUSE), self.here)):
             return None
+        if rest.skip(words.PAUSE).after(words.TASK_START) and not name.heard.istitle():
+            return None  # "new agent: review it"
         text = content(name.rest).text
         if name.match.same:
             return ask(name.heard, [self.command(agent, name.rest) for agent in name.match.names])
@@ -210,16 +219,23 @@ class _Reader(Team):
         handed = words.HAND_TO.search(said.folded)
         if handed and (name := self.name(said[handed.end() :], self.here)):
             return ask(name.heard, [*self.whole_for(name.match.names), self.for_anyone])
-        if (named := named_in(said.text, self.here)) or said.after(words.HAND):
-            return ask(", ".join(named), [*self.whole_for(named), self.for_anyone])
+        is_short = len(said.text.split()) < MIN_TASK_WORDS
+        is_task = said.after(words.TASK_START)
+        named = named_in(said.text, self.here)
+        named = named or misspelt_in(said.text.partition(" ")[2], self.here)
+        if named or said.after(words.HAND):
+            at_work = tuple(name for name in named if name in self.busy)
+            stop: list[Order] = (
+                [Act("cancel", at_work)] if at_work and is_short and not is_task else []
+            )
+            return ask(", ".join(named), [*stop, *self.whole_for(named), self.for_anyone])
         if words.ABOUT_ORQ.search(said.folded.partition("\n")[0]):
             new = Task("", self.whole.text, new=True)
             return ask("", [Act("cancel"), Act("progress"), new, self.for_anyone])
         opening = said.text.split()[: MAX_NAME_WORDS + 1]
-        is_short = len(said.text.split()) < MIN_TASK_WORDS
         if is_short and said.text.endswith("?"):
             return ask("", [Act("progress"), self.for_anyone])
-        if said.after(words.TASK_START):
+        if is_task:
             return self.for_anyone
         if (name := self.name(said, self.here)) and name.match.names and len(name.heard) > 2:
             return ask(name.heard, [self.address(name), self.for_anyone])  # "carl take the bug"

@@ -13,6 +13,7 @@ from rapidfuzz.distance import OSA
 
 NEAR_PERCENT = 70
 MAX_CANDIDATES = 5
+MIN_MISSPELT_CHARS = 5
 MAX_CACHED_WORDS = 4096
 
 _DIGITS = {
@@ -79,6 +80,12 @@ def named_in(text: str, names: Iterable[str]) -> list[str]:
     said = re.findall(r"[^\W_]+", text)
     sounds = set(map(_sound, {*said, *map(" ".join, pairwise(said))}))
     return [name for name in names if _sound(name) in sounds]
+
+
+def misspelt_in(text: str, names: Iterable[str]) -> list[str]:
+    """The names that are one slip away from a word of `text`. Short ones are too near to words."""
+    said = {word for word in re.findall(r"[^\W_]+", fold(text)) if len(word) >= MIN_MISSPELT_CHARS}
+    return [name for name in names if any(OSA.distance(w, _spelling(name)) <= 1 for w in said)]
 
 
 def match(heard: str, names: Iterable[str], spoken: bool) -> Match:

@@ -72,7 +72,7 @@ NOT_A_NAME = _words(
         "me us it its this that these those the a an my our your all some each every no not i we "
         "you there what why how which whether if when where to for about "
         "el la los las lo le les un una unos unas se te nos mi mis tu su este esta esto estos ese "
-        "esa eso todo todos todas cada es son hay hace pasa tal que de en"
+        "esa eso todo todos todas cada nadie nobody es son hay hace pasa tal que de en"
     )
 )
 # How tasks begin. It tells "Ana fix it" from "Ana broke it", and a task from a misheard name.
@@ -81,6 +81,7 @@ TASK_START = _words(
         "add build change check clean commit create debug delete deploy document explain find fix "
         "finish implement improve install investigate list look merge move open push read refactor "
         "remove rename review run search show stop summarize test translate update upgrade write "
+        "continue try retry keep take handle sigue continua encargate "
         "please pls porfa why what how where which talk speak "
         "abre actualiza agrega analiza anade arregla borra busca cambia comprueba corre corrige "
         "crea despliega documenta ejecuta elimina escribe explica habla haz implementa instala "
@@ -109,7 +110,7 @@ CORRECTION = _words("(?:no|sorry|i mean|perdon|digo|mejor)(?: i mean| mejor)?(?:
 THE_AGENT = _words("(?:(?:the|el|la) )?agente?|the|el|la")
 THAT = _words(
     f"(?:(?:y )?(?:{_TELL}) )?(?:para )?que|(?:and )?(?:tell|ask|have) (?:him|her|them|it)(?: to)?"
-    r"|to|that|a(?= \w{1,20}[aei]r\b)"
+    r"|to|that|(?:a|para)(?= \w{1,20}[aei]r\b)"
 )
 AND = _words("(?:and|y|e)(?: a)?")
 ANYONE = _words(
@@ -119,13 +120,14 @@ ANYONE = _words(
 )
 NEW = _words(
     "(?:(?:crea|crear|abre|lanza|create|open|start|spawn|launch|add|hire|make|spin up) )?"
-    "(?:(?:un|an?) )?(?:(?:nuevo|new) )?"
+    "(?:(?:una?|an?) )?(?:(?:nuevo|new) )?"
     "agente?(?: nuevo)? (?:llamad[oa]|que se llame|called|named)|new agent|nuevo agente"
 )
 NEW_UNNAMED = _words(
     "(?:(?:create|open|start|spawn|launch|add|hire|make|get|spin up|i need|i want|crea|crear|creame"
-    "|abre|lanza|anade|contrata|necesito|quiero) (?:me )?(?:(?:un|an?) )?(?:(?:nuevo|new|fresh|otro"
-    "|another) )?|(?:(?:un|an?) )?(?:nuevo|new|otro|another) )agente?(?: nuevo| mas)?"
+    "|abre|lanza|anade|contrata|necesito"
+    "|quiero) (?:me )?(?:(?:una?|an?) )?(?:(?:nuevo|new|fresh|otro"
+    "|another) )?|(?:(?:una?|an?) )?(?:nuev[oa]|new|otr[oa]|another) )agente?(?: nuevo| mas)?"
 )
 PURPOSE = _words("and (?:have|tell|ask) (?:it|him|her)(?: to)?|who|for|para(?! que)|and|y")
 RECALL = _words(
@@ -147,18 +149,21 @@ def _anywhere(pattern: str, whole: str) -> re.Pattern[str]:
 
 CONTROLS: dict[Verb, re.Pattern[str]] = {
     "cancel": _anywhere(
-        "sto+p+|halt|cancel|abort|interrupt|pause|freeze|cease|enough|stand down|hold (?:on|up|it)"
-        "|(?:knock|cut|call) (?:it|that) (?:off|out)|call off|pull the plug|hands off"
+        "sto+p+|stpo|sotp|halt|cancel|abort|interrupt|pause|freeze|cease|enough|stand down"
+        "|hold (?:on|up|it)"
+        "|(?:knock|cut|call) (?:it|that) (?:off|out)|call off|pull the plug|hands off|stand by"
         "|never mind|nevermind"
         "|par(?:a|en?|ad|ar|ate|ense|a(?:lo|la|los|las|le))|det(?:en|ene|ener|ened|enga|engan)"
         "(?:te|se|lo|la|los)?|(?:cancel|abort|fren|paus)(?:a|ar|e|en|ad)(?:lo|la)?"
         "|interrump(?:e|ir|an?)|basta|quiet[oa]s?|no siga[sn]?|dej(?:a|e|en|ad) de|ya no",
-        whole="kill|quit|wait|hold|drop|whoa|end|terminate|shut|break|forget|alto|esper(?:a|en?|ad)"
+        whole="kill|quit|wait|hold|drop|whoa|end|terminate|shut|break|forget|leave(?= it| that)"
+        "|alto|esper(?:a|en?|ad)"
         "|dej(?:a|e|en|ad)(?:lo)?|cort(?:a|en?)(?:lo|la)?|mata|suficiente|olvidalo",
     ),
     "dismiss": _anywhere(
         "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?",
-        whole="fired?|get rid of|remove|delete|close|retire|let go|(?:can )?(?:go|leave)(?: home)?"
+        whole="fired?|get rid of|remove|delete|close|retire|let go|send(?= [\\w-]++ home)"
+        "|(?:can )?(?:go|leave)(?: home)?"
         "|echa|quita|elimina|cierra|retira(?:te)?|vete|se vaya|irse|irte",
     ),
     "undo": _anywhere(
@@ -169,7 +174,7 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
     "progress": _anywhere(
         "how(?:['’]s| is| are) (?:it|things|we|everyone|everything)(?: going| doing)?"
         "|como va(?:mos|n|is)?|que tal va(?:mos|n)?|que estan? haciendo|where are we",
-        whole="(?:how|what|who)(?:['’]s| is| are)"
+        whole="(?:how far along|how|what|who)(?:['’]s| is| are)"
         "(?=(?: [\\w-]++){0,2}? (?:going|doing|up to|working))"
         "|(?:what(?:['’]s| is) the |any )?(?:status|progress|updates?\\?|news)"
         "(?: report| update)?"
@@ -186,7 +191,7 @@ EMPTY = frozenset(
         "that this it its a an of on for up down off there here thanks thank you your can could "
         "would will i we want need tell ask make have get is are what whatever you're youre she he "
         "they doing going working work running task tasks job request current currently "
-        "agent agents yet "
+        "agent agents yet home emergency "
         "should must at once sec second moment minute guys done finished me give "
         "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
         "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
@@ -204,8 +209,11 @@ ARTICLES = frozenset(_any("a an the un una el la de del").split("|"))
 FOR = re.compile(r"\s++(?:[\w-]++\s*+:|que\b|\w*[aei]r\b)")  # "para Ana: …", "para que…"
 # An order that has one of these may be about the team, and not about the code.
 ABOUT_ORQ = re.compile(
-    r"(?<![\w./-])(?:agente?s?|everyone|everybody|team|orq|equipo|nobody|nadie|colleague|colega"
-    r"|worker|helper|ayudante|todos(?! l[oa]s))(?![\w/-]|\.\w)"
+    r"(?<![\w./-])(?:(?<!user )agente?s?|everyone|everybody|team|orq|equipo|nobody|nadie"
+    r"|colleague|colega"
+    r"|so far|how far|how much longer|way they were|cuanto (?:falta|queda)|hasta ahora"
+    r"|como estaban?"
+    r"|(?:we|they)(?=[^?]{0,40}\?)|todos(?! l[oa]s))(?![\w/-]|\.\w)"
 )
 # "Bump the version": a word and then an article are a verb and its object.
 VERB_AND_OBJECT = re.compile(

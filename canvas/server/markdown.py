@@ -101,7 +101,7 @@ def _nodes(node: SyntaxTreeNode) -> Iterator[Element | str]:
         case _ if node.type == "inline" or node.hidden:
             yield from _each(node.children)
         case _:
-            kept = {
+            kept: dict[str, str] = {
                 name: str(node.attrs[name]) for name in ("start", "style") if name in node.attrs
             }
             yield Element(node.tag, _each(node.children), kept)

@@ -132,9 +132,8 @@ class Transcript:
         match event:
             case k.RequestReceived(request=request):
                 sender = event.line.asker.agent if event.line else event.sender
-                asked = Asked(
-                    clean(event.text), sender or None, True, **here | {"request": request}
-                )
+                text, id = clean(event.text), str(event.seq)
+                asked = Asked(text, sender or None, queued=True, id=id, request=request)
                 self.queued[request] = asked
                 yield asked
             case k.RequestStarted():

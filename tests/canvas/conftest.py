@@ -1,5 +1,4 @@
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 from browsing import Canvas, launch, serve
@@ -26,14 +25,14 @@ def chromium(microphone):
         )
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
-        yield SimpleNamespace(playwright=playwright, browser=browser, loop=loop)
+        yield browser, loop
         asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def visit(chromium, model):
     """Opens a user's canvas. A script error, or a request to another origin, fails the test."""
-    browser, loop = chromium.browser, chromium.loop
+    browser, loop = chromium
     pages = []
 
     def visit(orq, env=None, **options):

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import broken, call, held, until
+from harness import broken, call, held, reply_of, until
 from playwright.sync_api import expect
 
 CODE = "def f():\n\treturn '" + "long " * 60 + "'  \n\n# **x**"
@@ -70,6 +70,26 @@ def test_a_request_holds_its_own_rows_and_a_double_click_stops_only_one(orq, mod
     requests.last.get_by_role("button", name="Cancel").click()
     second.release()
     expect(requests).to_contain_text(["firstcancelled", "secondSecond done.done", "thirdcancelled"])
+
+
+def test_thinking_streams_and_then_folds_and_an_unknown_price_is_said(orq, model, visit):
+    thinking = "Let me see. " * 9
+    model.on("hi", "Hello.")
+    model.on("stall", broken("stall", reply_of("So the answer is this.", thinking=thinking)))
+    model.on("think", reply_of("Seen.", thinking=thinking))
+    orq.send("hi", "Ana")
+    canvas = visit(orq)
+    ana = canvas.conversation("Ana")
+    expect(ana).to_contain_text("Hello.")
+    orq.submit("stall", "Ana")
+    expect(ana.locator(".thinking")).to_contain_text("Let me see.")
+    expect(ana.locator(".draft .prose")).not_to_contain_text("Let me")
+    orq.act("cancel", "Ana")
+    orq.send("think", "Ana", model__name="unheard-of")
+    expect(ana.locator(".ending").last).to_have_text("done · price unknown")
+    expect(canvas.panel("Ana").locator(".cost")).to_contain_text("+ unknown")
+    ana.locator(".thought summary").click()
+    expect(ana.locator(".thought p")).to_be_visible()
 
 
 def test_a_wake_shows_the_receipts(orq, model, visit):

@@ -1,40 +1,40 @@
-"""The clipboard and the layout in Firefox, which Playwright drives over WebDriver BiDi."""
+"""The clipboard and the layout in Firefox."""
 
-import shutil
+import asyncio
 
-import pytest
-from browsing import Canvas, serve
-from harness import needs, until
-from playwright.sync_api import expect
+from browsing import serve
+from firefox import CONTROL, firefox
+from harness import needs
 
 CODE = "all:\n\tcc " + "-Wall " * 60 + " \n\n# end"
-# It has no way to emulate these.
-AS_IT_IS = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
 
 
-@pytest.fixture
-def firefox(chromium, visit):
+def test_code_is_copied_exactly_and_nothing_leaves_the_screen(orq, model, tmp_path_factory):
     needs("firefox-esr")
-    browser = chromium.playwright.firefox.launch(
-        channel="moz-firefox", executable_path=shutil.which("firefox-esr")
-    )
-    yield browser
-    browser.close()
-
-
-def test_code_is_copied_exactly_and_nothing_leaves_a_phones_screen(orq, model, firefox):
     model.on("say", f"| a | b |\n|---|---|\n| 1 | 2 |\n\n```make\n{CODE}\n```")
     orq.send("say", "Ana")
-    canvas = Canvas(firefox, serve(orq)[1], **AS_IT_IS).open()
-    keys = canvas.page.keyboard
-    expect(canvas.conversation("Ana").locator("td")).to_have_text(["1", "2"])
-    canvas.button("Copy").click()
-    canvas.bar.click()
-    keys.press("Control+v")
-    expect(canvas.bar).to_have_value(CODE)
-    assert canvas.bar.bounding_box()["height"] > 60
-    canvas.bar.fill("")
-    canvas.page.set_viewport_size({"width": 390, "height": 800})
-    for part in (canvas.button("Agents 1"), canvas.button("Settings"), canvas.panel("Ana")):
-        until(lambda part=part: (box := part.bounding_box()) and box["x"] + box["width"] <= 390)
-    assert not canvas.faults
+    _, url = serve(orq)
+
+    async def look(browser, width):
+        await browser.tell_tab(
+            "browsingContext.setViewport", viewport={"width": width, "height": 800}
+        )
+        await browser.tell_tab("browsingContext.navigate", url=url, wait="complete")
+        first, second = await browser.box("td"), await browser.box("td + td")
+        assert first["y"] == second["y"] and first["x"] < second["x"]
+        for part in (".panel", ".code", ".ending", "#top > .tool", "#bar .primary", "#zoom"):
+            box = await browser.box(part)
+            assert 0 <= box["left"] < box["right"] <= width and box["bottom"] <= 800, part
+
+    async def use():
+        async with firefox(tmp_path_factory.mktemp("firefox")) as browser:
+            for width in (390, 1440):
+                await look(browser, width)
+            await browser.click(".code button")
+            await browser.box(".code .check-icon")
+            await browser.click("#bar textarea")
+            await browser.press(CONTROL, "v")
+            assert await browser.until("document.querySelector('#bar textarea').value") == CODE
+            assert (await browser.box("#bar textarea"))["height"] > 60
+
+    asyncio.run(use())

@@ -131,7 +131,7 @@ def test_dismissing_a_team_says_so_first_and_is_undone_whole(orq, model, visit):
 
 
 def test_keys_go_where_the_user_was_typing_or_nowhere_and_no_order_is_dropped(orq, model, visit):
-    model.on("", lambda request: f"Did: {request.text}")
+    model.on("", lambda request: f"Did: {request.messages[-1].texts[-1]}")
     for name in ("Carla", "Carlos"):
         orq.send("hello", name, new=True)
     canvas = visit(orq)
@@ -144,11 +144,12 @@ def test_keys_go_where_the_user_was_typing_or_nowhere_and_no_order_is_dropped(or
     expect(cards).to_have_count(2)
     canvas.open()
     expect(cards).to_contain_text(["carl take the login bug", "mop and pin"])
-    cards.last.get_by_role("button", name="Something else").click()
+    cards.last.get_by_role("button", name="Not that").click()
     cards.last.get_by_role("button", name="Carlos mop and pin").click()
     until(
         lambda: (
-            (model.requests[-1].agent, model.requests[-1].text) == ("Carlos", "mop and pin\n  it")
+            (model.requests[-1].agent, model.requests[-1].messages[-1].texts[-1])
+            == ("Carlos", "mop and pin\n  it")
         )
     )
 

@@ -55,7 +55,7 @@ def test_typing_in_a_panel_sends_to_its_agent_and_ctrl_c_stops_it(orq, model, vi
     until(lambda: orq.agents()["Bruno"]["state"] == "idle")
     canvas.page.get_by_label("Message Bruno").fill("/clear")
     canvas.page.get_by_label("Message Bruno").press("Enter")
-    expect(canvas.conversation("Bruno")).to_contain_text("M cleared")
+    expect(canvas.conversation("Bruno")).to_contain_text("conversation cleared")
 
 
 def test_a_reply_shows_while_it_streams_and_once_when_it_is_logged(orq, model, visit):
@@ -140,6 +140,11 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     keys.press("Enter")
     expect(screen).to_contain_text("42")
     assert orq.read("where").strip() == folder != str(orq.project)
+    canvas.button("Zoom out").click()
+    word = screen.locator("> div").filter(has_text=re.compile(r"^42\s*$")).bounding_box()
+    canvas.page.mouse.dblclick(word["x"] + 5, word["y"] + word["height"] / 2)
+    selected = canvas.page.locator(".xterm-selection div").first
+    until(lambda: selected.count() and abs(selected.bounding_box()["y"] - word["y"]) < 2)
     keys.press("Control+c")
     keys.type("printf '\\033[c'; head -n 1 >/dev/null; echo asked-$kept\n")  # as vim asks
     expect(screen).to_contain_text("^[[?")
@@ -158,6 +163,17 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     expect(second.page.locator(".shell .xterm-rows")).to_contain_text("is-42")
     second.page.keyboard.type("sleep 25 & exit\n")
     expect(second.page.get_by_label("Message Bruno")).to_be_visible(timeout=15_000)
+
+
+def test_old_idle_agents_have_no_panel_until_they_are_picked(orq, model, visit):
+    model.on("", "Hi.")
+    for number in range(11):
+        orq.send("hello", f"Agent-{number}", new=True)
+    canvas = visit(orq)
+    expect(canvas.agents).to_have_count(10)
+    canvas.button("Agents 10").click()
+    canvas.page.locator('.menu h3:text("Older") + .item').click()
+    expect(canvas.conversation("Agent-0")).to_contain_text("Hi.")
 
 
 def test_text_from_models_and_files_stays_text(orq, model, visit):

@@ -5,13 +5,13 @@ import threading
 from http.server import ThreadingHTTPServer
 
 import pytest
-from harness import call, needs, until
+from harness import call, held, needs, until
 from playwright.sync_api import expect
 from speaking import MODEL, Hub, say
 
 
 def hire(orq, model, *names):
-    model.on("", lambda request: f"Did: {request.text}")
+    model.on("", lambda request: f"Did: {request.messages[-1].texts[-1]}")
     for name in names:
         orq.send("hello", name, new=True)
     return len(model.requests)
@@ -95,7 +95,7 @@ def test_an_order_is_shown_and_can_be_cancelled_and_a_close_name_is_asked_about(
     expect(canvas.order).to_contain_text("Send now")
     canvas.page.evaluate("elapse()")
     until(lambda: model.requests[before + 1 :])
-    sent = [(request.agent, request.text) for request in model.requests[before:]]
+    sent = [(request.agent, request.messages[-1].texts[-1]) for request in model.requests[before:]]
     assert sent == [("Carlos", "sweep"), ("Carla", "mop")]
 
 
@@ -131,6 +131,7 @@ def hub():
     pytest.importorskip("faster_whisper")
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.asked, hub.second_half = [], threading.Event()
+        hub.broken = False
         hub.env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         yield hub
@@ -166,6 +167,26 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
     assert len(model.requests) == before and not hub.asked
     choices.last.click()
     expect(canvas.conversation("Brunno")).to_contain_text("Did: revise el código")
+
+
+def test_a_download_that_breaks_off_says_so_and_the_next_one_works(
+    orq, model, visit, microphone, hub
+):
+    needs("espeak-ng", "sox", MODEL)
+    model.on("wait", never := held("Never."))
+    orq.submit("wait", "Bruno")
+    never.reached()
+    say("Stop, Bruno.", "en", microphone)
+    canvas = visit(orq, env=hub.env | {"HF_HOME": str(orq.project / "hub")})
+    canvas.button("Speak an order").click()
+    expect(canvas.order).to_contain_text("Downloading the speech model")
+    hub.broken = True
+    hub.second_half.set()
+    expect(canvas.page.get_by_role("alert")).to_contain_text("The speech model is missing")
+    expect(canvas.order).to_be_empty()
+    hub.broken = False
+    canvas.button("Speak an order").click()
+    expect(canvas.conversation("Bruno")).to_contain_text("cancelled", timeout=120_000)
 
 
 def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit, hub):

@@ -27,7 +27,7 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         self.server.asked.append(self.path)
-        if "Systran/faster-whisper-small/" not in f"{self.path}/":
+        if self.server.broken or "Systran/faster-whisper-small/" not in f"{self.path}/":
             self.send_error(404)
             return b""
         if "/resolve/" in self.path:
@@ -49,6 +49,8 @@ class Hub(BaseHTTPRequestHandler):
         self.wfile.write(body[: len(body) // 2])
         if self.path.endswith("model.bin"):
             self.server.second_half.wait()
+            if self.server.broken:
+                return
         self.wfile.write(body[len(body) // 2 :])
 
     def log_message(self, *_):

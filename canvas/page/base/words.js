@@ -156,7 +156,7 @@ const WORDS = {
   newAgent: ["New agent", "Agente nuevo"],
   newNamed: ["{0} (new)", "{0} (nuevo)"],
   everyone: ["everyone", "todos"],
-  otherReading: ["Something else", "Otra cosa"],
+  otherReading: ["Not that", "Eso no"],
   orderWaits: ["An unsent order waits in {0}.", "Hay una orden sin enviar en {0}."],
   "act.recall": ["Recall {0}", "Recuperar a {0}"],
   "act.cancel": ["Stop {0}", "Detener a {0}"],

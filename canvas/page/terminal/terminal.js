@@ -3,7 +3,7 @@
 
 import { h } from "../base/dom.js";
 import { t } from "../base/words.js";
-import { view } from "../layout/camera.js";
+import { camera, isFar, view } from "../layout/camera.js";
 
 const COLOURS = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 const restylers = new Set();
@@ -42,7 +42,7 @@ async function loadLibraries() {
   const { Vue, trame_xterm: plugin } = /** @type {any} */ (window);
   const component = Vue.createApp({}).use(plugin).component("XTerm");
   // Its template would need `eval`, which the page forbids.
-  const render = () => Vue.h("div", { ref: "elem", style: "height: 100%" });
+  const render = () => Vue.h("div", { ref: "elem" });
   return { Vue, XTerm: { ...component, render } };
 }
 
@@ -57,6 +57,11 @@ export async function openTerminal(element, label, { onInput, onResize, onRestyl
     onInput,
     onResize: (changed) => onResize(Object.assign(size, changed)),
   });
+  // xterm.js measures letters and finds the pointer's cell as if nothing were scaled, so the
+  // style sheet undoes the canvas's zoom for it.
+  const unzoom = () => element.style.setProperty("--zoom", isFar() ? 1 : view.zoom);
+  camera.addEventListener("move", unzoom);
+  unzoom();
   const terminal = app.mount(element);
   terminal.fit();
   terminal.attachCustomKeyEventHandler((event) => event.key !== "F6");
@@ -64,22 +69,8 @@ export async function openTerminal(element, label, { onInput, onResize, onRestyl
   restylers.add(onRestyle);
   const close = () => {
     restylers.delete(onRestyle);
+    camera.removeEventListener("move", unzoom);
     app.unmount();
   };
   return { size, write: terminal.write, focus: terminal.focus, close };
 }
-
-// xterm.js finds a cell from the pointer's distance to its corner, and knows nothing of CSS scaling.
-let pressedIn;
-function unscale(event) {
-  const under = event.target.closest?.(".xterm")?.querySelector(".xterm-screen");
-  if (event.type === "mousedown") pressedIn = under;
-  const screen = event.buttons ? pressedIn : under;
-  if (!screen || view.zoom === 1) return;
-  const { left, top } = screen.getBoundingClientRect();
-  Object.defineProperties(event, {
-    clientX: { value: left + (event.clientX - left) / view.zoom },
-    clientY: { value: top + (event.clientY - top) / view.zoom },
-  });
-}
-for (const type of ["mousedown", "mousemove", "mouseup"]) addEventListener(type, unscale, true);
