@@ -14,6 +14,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import chat
 import clients
 import crowds
 import large_log
@@ -28,6 +29,7 @@ ROWS = {
         *(clients.commands, clients.cold, clients.calls),
         *(large_log.large_log, large_log.long_session),
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
+        *(chat.keys, chat.drawing),
         *scripts.ROWS,
     )
 }

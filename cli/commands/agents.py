@@ -73,7 +73,7 @@ def dismiss(names: tuple[str, ...], older_than: str | None) -> None:
     else:
         for name in names:  # so that a mistyped name dismisses nobody
             client.agent(name)
-    said = []
+    said: list[str] = []
     for name in names:
         if said and client.agent(name).state == "dismissed":  # it may have left with its parent
             continue

@@ -48,8 +48,10 @@ def evidence(call: CallView) -> list[list[Span]]:
 
 def _after_command(command: CallView) -> list[list[Span]]:
     facts, spans = command.facts, list[Span]()
-    if command.exit:
-        spans += [(row, "dim") for row in command.tail(MAX_FAILURE_ROWS)[0]]
+    if command.exit and facts.last_line:  # the step has that line, and these lead up to it
+        rows = command.tail(2 * MAX_FAILURE_ROWS)[0]
+        end = max((n for n, row in enumerate(rows) if facts.last_line in row), default=len(rows))
+        spans += [(row, "dim") for row in rows[:end][-MAX_FAILURE_ROWS:]]
     if facts.piped_exit:
         spans.append((f"a command before the pipe exited {facts.piped_exit}", "yellow"))
     if facts.refused_hosts:

@@ -82,3 +82,9 @@ def test_a_long_write_can_be_read_whole_in_its_question(orq, model):
     shown = [row.removeprefix("  │ +") for row in orq.run("questions").stdout.splitlines()]
     assert [row for row in shown if row.startswith("line")] == lines
     assert "more lines: `orq questions`" in orq.run("sessions", "last").stdout
+
+
+def test_a_failed_command_shows_what_led_to_its_last_line(orq, model):
+    model.on("go", call("ejecutar", comando="printf 'cause\\nbroke\\n'; exit 2"), "ok")
+    rows = orq.run("send", "go", "--yes").stderr.splitlines()[1:-1]
+    assert rows[0].endswith("→ broke (exit 2)") and rows[1:] == ["    cause"]
