@@ -20,7 +20,7 @@ from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope, names
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Left, Undo, Undone, UndoPlan
-from tools.history import merge, repositories
+from tools.history import merge, repositories, worktree
 from tools.history.store import Store
 
 
@@ -198,6 +198,8 @@ def _check_consent(steps: Steps, order: Undo) -> None:
 
 
 def _check_folder(folder: str) -> None:
+    if worktree.was_removed(folder):
+        raise Refused("That worktree was removed. Undo the request that integrated its work.")
     if not os.path.isdir(folder):
         raise Refused(
             f"{folder} no longer exists, so nothing was changed. If the project was moved, run "

@@ -12,11 +12,11 @@ It lasts, in orq's state, and the project's agents share it:
 import hashlib
 import os
 import re
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from events.home.files import remove_tree
 from tools.files import paths, secret_text
 from tools.git import layout
 from tools.sandbox import known
@@ -165,15 +165,6 @@ def _use(folder: Path, unused_seconds: int) -> None:
         for other in folder.parent.glob("*"):
             with suppress(OSError):
                 if other.stat().st_mtime < time.time() - unused_seconds:
-                    _remove(other)
+                    remove_tree(other)
         folder.mkdir(0o700, parents=True, exist_ok=True)
     os.utime(folder)
-
-
-def _remove(folder: Path) -> None:
-    """Go's modules and an overlay's work folder are not writable."""
-    for parent, names, _ in os.walk(folder):
-        for path in (f"{parent}/{name}" for name in names):
-            if not os.path.islink(path):
-                os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -137,6 +137,9 @@ def test_gc_takes_old_versions_and_finished_worktrees_and_the_rest_only_with_a_y
     assert store.missing([*made, blob_id(photo)]) == {made[0]} and not litter.exists()
     assert pending.exists() and not finished.exists() and "Bruno" not in orq.git("branch")
     assert orq.post("/agents/undo", agent="Ana", yes=True)["left"] == []
+    last = orq.events(orq.agents()["Zoe"])[-1]["seq"]
+    orq.post("/forks", session="Zoe", at=last)
+    assert Path(orq.agents()["Bruno-2"]["folder"], "first").read_text() == "1\n"
     run(orq, model, "cp first again", "Bruno")
     orq.act("integrate", "Bruno")
     assert orq.read("again") == "1\n"
