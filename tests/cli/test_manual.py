@@ -48,7 +48,7 @@ def commands_in(page):
                 yield words[start:end], True
     for span in re.findall(r"`([^`]+)`", prose(page)):
         if span.startswith("orq "):
-            example = re.sub(r"\b(N|SEQ)\b", "1", re.sub(r"[][]|\\?\|\w+", "", span))
+            example = re.sub(r"\b(N|SEQ|NUMBER|PORT)\b", "1", re.sub(r"[][]|\\?\|\w+", "", span))
             yield shlex.split(example.replace("ACTION", "start"))[1:], False
 
 

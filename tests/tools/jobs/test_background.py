@@ -135,3 +135,24 @@ def test_a_check_reaches_the_users_localhost_only_where_a_rule_allows_the_networ
         check = f"curl -s localhost:{server.getsockname()[1]}"
         assert orq.send("go", "Ana", check=check, max_turns=2)["status"] != "done"
         assert orq.send("go", "Bruno", check=check, allow=["red"])["status"] == "done"
+
+
+def test_a_queued_command_shows_as_waiting_and_a_background_one_takes_no_slot(orq, model):
+    start(orq, model, agent="Sol", max_commands=1)
+    model.on("hold", run("touch held; until [ -e go ]; do sleep 0.02; done"), "done")
+    model.on("next", run("touch next"), "done")
+    orq.submit("hold", "Ana", yes=True, max_commands=1)
+    until((orq.project / "held").exists)
+    queued = orq.submit("next", "Bruno", yes=True, max_commands=1)
+    until(lambda: orq.agents()["Bruno"]["state"] == "waiting")
+    assert "max_commands" in orq.run("agents").stdout and not (orq.project / "next").exists()
+    orq.write("go", "")
+    assert orq.wait(queued)["status"] == "done" and (orq.project / "next").exists()
+
+
+@pytest.fixture(autouse=True)
+def no_server_stays(orq):
+    yield
+    if orq.daemon.pid:
+        for job in orq.get("/jobs"):
+            orq.api("POST", "/jobs/stop", {"folder": str(orq.project), "agent": job["agent"]})

@@ -152,3 +152,18 @@ def test_the_launcher_ends_with_its_daemon(shop):
     until(
         lambda: not any(named in children._read(f"/proc/{p}/cmdline") for p in os.listdir("/proc"))
     )
+
+
+def test_a_command_has_its_grace_where_no_process_can_be_listed(tmp_path):
+    """As on macOS, which has no /proc."""
+    script = (
+        "import os, sys; from tools.jobs.launcher import children, shell\n"
+        "children.descendants = lambda: []\n"
+        "one = shell.Shell(['/bin/bash'], {}, [], sys.argv[1])\n"
+        "while not one.ready: one.wait(1)\n"
+        "one.run(sys.argv[2], watch_pipes=False)\n"
+        "while b'up' not in one.wait(1)[0]: pass\n"
+        "os.write(1, one.end())"
+    )
+    line = "trap 'sleep 0.05; echo tidied; exit' TERM; echo up; while :; do :; done"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path, line]) == b"tidied\n"
