@@ -48,9 +48,13 @@ def files():
 
 def history():
     output = output_of("history.py")
-    yield Figure("First snapshot of 50,000 files", *found("files: # s", output)[0], "s")
-    for case, ours, theirs in found("^@: # ms, git status # ms", output):
-        measure = f"What history adds there to {case}, against `git status`"
+    [[ours, theirs]] = found("clean files: # ms, git status # ms", output)
+    measure = "First snapshot of 50,000 clean files, against `git status`"
+    yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
+    [[untracked]] = found("ignored files: # ms", output)
+    yield Figure("First snapshot of 50,000 untracked or ignored files", untracked / 1000, "s")
+    for case, ours, theirs in found("^a command @: # ms, git status # ms", output):
+        measure = f"What history adds there to a command {case}, against `git status`"
         yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
     [[large, small]] = found("an edit: # ms, and # ms", output)
     measure = "An edit there, against a tree of 20 files (10% for noise)"

@@ -63,6 +63,12 @@ def restore(store: Store, folder: str, changes: Sequence[Change]) -> None:
         elif change.kind == "git":
             git_folder, name = _split(change.path)
             _restore_ref(store, _git(folder, git_folder), name, change)
+    of_git = any(change.kind == "git" for change in changes)
+    if of_git and refs.identity(f"{folder}/.git") == refs.LINKED:  # its index is not kept
+        git = _git(folder, ".git")
+        head = git.line("symbolic-ref", "-q", "HEAD", ok=(0, 1))
+        if any(change.path in (".git/HEAD", f".git/{head}") for change in changes):
+            git("read-tree", "HEAD")
 
 
 def described(changes: Sequence[Change]) -> Iterator[str]:
@@ -239,7 +245,8 @@ def _bring(store: Store, git: Git, ids: list[str]) -> None:
         return
     readable = git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(store.objects))
     needed = readable("rev-list", "--objects", "--stdin", "--not", "--all", stdin=asked)
-    readable("pack-objects", "-q", git.folder / "objects/pack/pack", stdin=needed)
+    pack = git.folder / git.line("rev-parse", "--git-path", "objects/pack/pack")
+    readable("pack-objects", "-q", pack, stdin=needed)
 
 
 def _gained(git: Git, wanted: Change) -> bool:
@@ -265,8 +272,8 @@ def _stays(name: str, *, new: bool) -> str:
 
 
 def _git(folder: str, git_folder: str) -> Git:
-    path = Path(folder, as_path(git_folder))
-    if not status_inside(folder, f"{as_path(git_folder)}/HEAD"):
+    path = Path(refs.own_folder(f"{folder}/{as_path(git_folder)}"))
+    if not status_inside(folder, as_path(git_folder)) or path.is_symlink():
         raise ToolError(f"{git_folder} is no longer a repository of this folder.")
     return Git(path, GIT_DIR=path)
 

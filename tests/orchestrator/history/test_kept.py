@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tools.history.keeper.files import MAX_FILE_BYTES
 from tools.history.store import Store
 
 HUGE = MAX_FILE_BYTES + 1
+UNRULY = Path(__file__).parents[2] / "support/unruly_server.py"
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +75,30 @@ def test_undo_goes_back_to_the_branch_and_says_that_commits_stay(orq, model):
     assert orq.git("status", "--short", "--branch") == start and orq.git("show", "new:a") == "2\n"
     orq.run("undo", "Ana", "--yes")
     assert orq.git("status", "--short", "--branch") == "## new\n"
+
+
+def test_a_project_that_is_a_linked_worktree_goes_back_to_its_branch(orq, model):
+    orq.write("a", "1")
+    orq.commit()
+    linked = orq.other("linked")
+    sh(orq.project, "git checkout -qb side; echo 2 > a; git commit -qam 2; git checkout -q -")
+    sh(orq.project, f"rm -r {linked.project}; git worktree add -q -b work {linked.project}")
+    model.on("go", call("ejecutar", comando="git switch -q side"), "done")
+    linked.send("go", "Ana", yes=True, sandbox="off")
+    linked.run("undo", "Ana", "--yes")
+    assert linked.git("status", "--short", "--branch") == "## work\n" and linked.read("a") == "1"
+
+
+def test_what_an_mcp_server_destroys_comes_back(orq, model):
+    orq.write("calls", "mine\n")  # the server notes each call there
+    settings = Path(orq.env["HOME"], ".config/orq/config.toml")
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(f'[mcp.db]\ncommand = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]')
+    model.on("go", call("mcp__db__a_b"), "done")
+    orq.send("go", "Ana", allow=["mcp__db__*"])
+    assert orq.read("calls") != "mine\n"
+    orq.run("undo", "Ana", "--yes")
+    assert orq.read("calls") == "mine\n"
 
 
 def test_what_is_not_kept_is_named_at_once_and_by_undo_and_a_last_copy_stays(orq, model):

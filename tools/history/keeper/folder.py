@@ -138,16 +138,20 @@ class Folder:
                 span.skip(before, self._repositories)
 
     def _read_repositories(self, paths: list[str]) -> None:
-        if not paths:
+        linked = (
+            {".git"} if ".git" in self.files.known else set()
+        )  # no event tells of what lies outside
+        if not (paths or linked):
             return
         root, found = self.files.root, dict(self._repositories)
         replaced = {f for f in found if refs.identity(f"{root}/{as_path(f)}") != found[f].identity}
-        for folder in refs.affected(found, paths) | replaced:
+        for folder in refs.affected(found, paths) | replaced | linked:
             if repository := refs.read(f"{root}/{as_path(folder)}"):
                 found[folder] = repository
             else:
                 found.pop(folder, None)
-        self._repositories = found
+        if found != self._repositories:
+            self._repositories = found
 
     def _write(self, job: str, changes: list[Change] | None) -> bool:
         repositories = None if self._repositories == self._journaled else self._repositories

@@ -8,6 +8,7 @@ from tools.history.keeper.birth import born_ns
 from tools.history.keeper.journal import Repository
 from tools.history.names import as_path
 
+LINKED = "linked"  # the identity of a repository that lies outside the folder
 STASH = "refs/stash"  # each entry is `refs/stash/ID`, and its value is the id and its message
 
 _HEAD = re.compile(r"((?:.*/)?\.git(?:/modules/(?:(?!/(?:logs|refs|worktrees)/).)+)?)/HEAD")
@@ -29,25 +30,42 @@ def affected(known: Iterable[str], paths: list[str]) -> set[str]:
     return found
 
 
-def identity(folder: str) -> str | None:
-    """None if the folder is no repository."""
-    objects = f"{folder}/objects"
-    if not (os.path.isdir(objects) and os.path.isfile(f"{folder}/HEAD")):
+def identity(path: str) -> str | None:
+    """None if there is no repository."""
+    own, common = _folders(path)
+    if not (os.path.isdir(f"{common}/objects") and os.path.isfile(f"{own}/HEAD")):
         return None
-    return f"{os.stat(objects).st_ino} {born_ns(objects)}"
+    if own != path:
+        return LINKED
+    return f"{os.stat(f'{common}/objects').st_ino} {born_ns(f'{common}/objects')}"
 
 
-def read(folder: str) -> Repository | None:
-    if not (known_as := identity(folder)):
+def own_folder(path: str) -> str:
+    """Where HEAD and the index of the repository at `path` are."""
+    return _folders(path)[0]
+
+
+def _folders(path: str) -> tuple[str, str]:
+    """In a linked worktree `.git` is a file, which names a record that names it in turn."""
+    pointer = _text(path).removeprefix("gitdir: ").replace("\0", "")
+    own = os.path.realpath(os.path.join(os.path.dirname(path), pointer))
+    if pointer and os.path.realpath(os.path.join(own, _text(f"{own}/gitdir"))) == path:
+        return own, os.path.dirname(os.path.dirname(own))
+    return path, path
+
+
+def read(path: str) -> Repository | None:
+    if not (known_as := identity(path)):
         return None
-    refs = {"HEAD": _text(f"{folder}/HEAD")}
+    own, folder = _folders(path)
+    refs = {"HEAD": _text(f"{own}/HEAD")}
     for line in _text(f"{folder}/packed-refs").splitlines():
         id, _, name = line.partition(" ")
         if name.startswith("refs/"):
             refs[name] = id
     for parent, _, names in os.walk(f"{folder}/refs"):
-        for path in (f"{parent}/{name}" for name in names if not name.endswith(".lock")):
-            refs[path[len(folder) + 1 :].encode(errors="replace").decode()] = _text(path)
+        for file in (f"{parent}/{name}" for name in names if not name.endswith(".lock")):
+            refs[file[len(folder) + 1 :].encode(errors="replace").decode()] = _text(file)
     refs.pop(STASH, None)
     for line in _text(f"{folder}/logs/{STASH}").splitlines():
         if len(words := line.split(" ", 2)) == 3:

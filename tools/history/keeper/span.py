@@ -11,7 +11,7 @@ from events.codec import blob_id
 from events.values import Change
 from tools.history.keeper.files import Difference, Files
 from tools.history.keeper.journal import Entry, Repository
-from tools.history.keeper.refs import in_git
+from tools.history.keeper.refs import LINKED, in_git
 from tools.history.keeper.wire import Begin
 from tools.history.names import as_path, git_mode
 
@@ -57,23 +57,22 @@ class Span:
 
     def changes(self, files: Files, repositories: dict[str, Repository]) -> list[Change]:
         found = [c for path in sorted(self._stretches) for c in self._stretches[path]]
-        if self._git_files:
+        if self._git_files or repositories is not self._repositories:
             for folder in sorted(self._repositories.keys() | repositories.keys()):
                 found += self._of_repository(folder, files, repositories.get(folder))
         return [c for c in found if (c.before, c.mode_before) != (c.after, c.mode_after)]
 
     def _of_repository(self, folder: str, files: Files, now: Repository | None) -> list[Change]:
         then = self._repositories.get(folder)
+        if any(one and one.identity == LINKED for one in (then, now)):
+            return _of_refs(folder, then, now) if then and now else []
         if not then:
             return [Change(folder, after=summary(now), kind="repository")]
         if not now or now.identity != then.identity:
             tree, whole = self._tree(folder, files)
             change = Change(folder, tree, summary(now), kind="repository")
             return [change if whole else replace(change, lost="no_room")]
-        changes = [
-            Change(f"{folder}/{name}", then.refs.get(name, ""), now.refs.get(name, ""), kind="git")
-            for name in sorted({name for name, _ in then.refs.items() ^ now.refs.items()})
-        ]
+        changes = _of_refs(folder, then, now)
         if (index := f"{folder}/index") in self._git_files:
             old, new = self._git_files[index], files.known.get(index)
             changes.append(Change(index, old.id if old else "", new.id if new else "", kind="git"))
@@ -95,6 +94,18 @@ class Span:
             return files.objects.put_tree(entries), whole
         except OSError:
             return blob_id(os.urandom(16)), False
+
+
+def _of_refs(folder: str, then: Repository, now: Repository) -> list[Change]:
+    """Other checkouts move their own branches meanwhile, and so does orq."""
+    here = {"HEAD", *(one.refs.get("HEAD", "").removeprefix("ref: ") for one in (then, now))}
+    changes = []
+    for name in sorted({name for name, _ in then.refs.items() ^ now.refs.items()}):
+        others = now.identity == LINKED or name.startswith(("refs/heads/orq/", "refs/orq/"))
+        if name in here or name not in now.refs or not others:
+            values = then.refs.get(name, ""), now.refs.get(name, "")
+            changes.append(Change(f"{folder}/{name}", *values, kind="git"))
+    return changes
 
 
 def summary(repository: Repository | None) -> str:
