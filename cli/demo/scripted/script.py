@@ -96,7 +96,8 @@ class Script:
         tasks = [task for task in self.tasks.values() if task.agent in ("", agent)]
         tasks.sort(key=lambda task: (-len(task.text), not task.agent))
         named = [task for task in tasks if task.text]
-        places = [self._place(request, named, match) for match in (str.__eq__, str.__contains__)]
+        matches = (str.__eq__, str.endswith, str.__contains__)  # a protocol may join a user's texts
+        places = [self._place(request, named, match) for match in matches]
         found = [place for place in places if place]
         turns = sum(message.role == "assistant" for message in request.messages)
         return found + [(task, turns) for task in tasks if not task.text]

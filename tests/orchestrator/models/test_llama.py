@@ -40,7 +40,9 @@ def llama(tmp_path):
             server.kill()
 
 
-def test_a_real_call_overflows_a_real_window_is_compacted_and_replays(orq, llama):
+@pytest.mark.parametrize("api", ["anthropic", "chat", "responses"])
+def test_a_real_call_overflows_a_real_window_is_compacted_and_replays(orq, llama, api):
+    orq.env |= {"ORQ_MODEL_API": api, "OPENAI_BASE_URL": f"{llama}/v1"}
     orq.env |= {"ANTHROPIC_BASE_URL": llama, "ANTHROPIC_API_KEY": "", "ORQ_MODEL": "smol"}
     # orq is told of more room than there is, so only the server's refusal can start a compaction.
     orq.env |= {"ORQ_MODEL_WINDOW": "100000", "ORQ_MODEL_MAX_OUTPUT": "40"}
