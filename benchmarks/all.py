@@ -18,6 +18,7 @@ import chat
 import clients
 import crowds
 import large_log
+import protocols
 import scripts
 import turns
 from rig import HERE, Figure
@@ -30,6 +31,7 @@ ROWS = {
         *(large_log.large_log, large_log.long_session),
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
         *(chat.keys, chat.drawing),
+        protocols.protocols,
         *scripts.ROWS,
     )
 }

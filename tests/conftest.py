@@ -8,7 +8,7 @@ from harness import Daemon, ModelServer, Orq, needs
 from hypothesis import HealthCheck, settings
 from terminals import Terminal
 
-FOREIGN = ("ANTHROPIC_", "ORQ_", "OTEL_", "XDG_", "GIT_")
+FOREIGN = ("ANTHROPIC_", "OPENAI_", "ORQ_", "OTEL_", "XDG_", "GIT_")
 
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -97,7 +97,8 @@ def _digest(client: Client, name: str, flags: dict[str, Any], kind: str) -> str:
     read = _settings(client, flags)
     values = {key: read[key]["value"] for key in read if not key.startswith(UNRELATED)}
     types = [entry | {"source": ""} for entry in _types(client)["types"]]  # any may be a colleague
-    facts = [build(), name, values, client.env.get("ANTHROPIC_BASE_URL"), kind, types]
+    servers = [client.env.get(f"{maker}_BASE_URL") for maker in ("ANTHROPIC", "OPENAI")]
+    facts = [build(), name, values, servers, kind, types]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 

@@ -254,7 +254,9 @@ def _gather(items: list[Any], pieces: list[Any]) -> None:
             continue
         for name, value in piece.items():
             if name in GROWING_FIELDS and isinstance(value, str):
-                last[name] = str(last.get(name) or "") + value
+                so_far = str(last.get(name) or "")
+                repeated = piece.get("signature") and value == so_far  # as LiteLLM does
+                last[name] = so_far if repeated else so_far + value
             elif value:
                 last[name] = value
 
