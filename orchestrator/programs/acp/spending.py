@@ -28,10 +28,12 @@ class Bill:
                     self._totals, conversation = [0.0], event.text
 
     def charge(self, reply: Any, total: float | None) -> Usage:
-        dollars = 0.0
-        if total is not None:
-            before = max(one for one in self._totals if one <= total + ROUNDING_DOLLARS)
-            dollars, self._totals = max(total - before, 0.0), [0.0, total]
+        if total is None:
+            fresh, output, read, written = _tokens(reply)
+            unpriced = max(1, fresh + output + written)
+            return Usage(fresh, output, read, written, unpriced_tokens=unpriced)
+        before = max(one for one in self._totals if one <= total + ROUNDING_DOLLARS)
+        dollars, self._totals = max(total - before, 0.0), [0.0, total]
         return Usage(*_tokens(reply), dollars)
 
 

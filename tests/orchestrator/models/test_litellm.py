@@ -58,7 +58,9 @@ def test_calls_thinking_overflow_and_the_budget_pass_through_it_in_each_protocol
         first = reply_of(["Reading.", call("leer", ruta="a.txt")], thinking="Hm.", usage=counts)
         too_long = error(400, "prompt is too long: 300000 tokens > 200000 maximum")
         behind.on(f"go {api}", first, too_long, "done")
-        result = orq.send(f"go {api}", new=True, model=NAME, model__api=api, model__url=url, budget=1)
+        result = orq.send(
+            f"go {api}", new=True, model=NAME, model__api=api, model__url=url, budget=1
+        )
         failures = orq.events(result, "model_failed")
         assert (result["text"], [one["kind"] for one in failures]) == ("done", ["overflow"]), api
         second = behind.asked(f"go {api}")[1]
