@@ -49,11 +49,12 @@ def test_the_next_command_gets_a_sandbox_that_was_already_up(shop):
 
 
 def test_a_spare_is_not_used_once_a_guarded_file_was_replaced(shop):
-    shop.ok("touch first", **ANA)
-    shop.ok("touch second", job="second", **ANA)
+    (shop.project / "plant").write_text("echo '[alias]' >> .git/config")
+    shop.run("sh plant", **ANA)
+    shop.run("sh plant", job="second", **ANA)
     until(lambda: set(waiting_wrappers(shop)) - {wrapper_of(shop, "second")})
     shop.host("cp .git/config c && mv c .git/config")
-    assert shop.run("touch third; echo '[alias]' | tee -a .git/config", **ANA).error
+    assert shop.run("sh plant", **ANA).error
     assert "alias" not in (shop.project / ".git/config").read_text()
 
 
