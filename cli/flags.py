@@ -11,6 +11,7 @@ from cli.errors import USAGE, Failure
 
 Command = TypeVar("Command", bound=Callable[..., None])
 EFFORTS = click.Choice(["low", "medium", "high", "xhigh", "max"])
+MODELS = "orq.models"  # in the context's `meta`: every --model, which --tries takes turns through
 MODES = click.Choice(["plan", "ask", "edits", "yes"])
 
 
@@ -30,7 +31,7 @@ SETTINGS = {
     "allow": Flag("--allow", "Allow, as in 'ejecutar(pytest *)'.", "RULE", multiple=True),
     "deny": Flag("--deny", "Deny, whatever else allows it.", "RULE", multiple=True),
     "check": Flag("--check", "The command that decides success.", "COMMAND"),
-    "model.name": Flag("--model -m", "The model to use.", "NAME"),
+    "model.name": Flag("--model -m", "The model to use.", "NAME", multiple=True),
     "model.effort": Flag("--effort", "How hard the model thinks.", type=EFFORTS),
     "max_turns": Flag("--max-turns", "Stop after this many turns.", "N", type=int),
     "budget": Flag("--budget", "Stop at this cost.", "DOLLARS", type=float),
@@ -41,6 +42,7 @@ SETTINGS = {
 OPENING = {
     "new": Flag("--new", "Create AGENT even if its name is close to another's."),
     "type": Flag("--type", "The agent type of a new agent.", "TYPE"),
+    "worktree": Flag("--worktree -w", "A new agent, in its own worktree of the current commit."),
 }
 
 continue_flag = Flag("--continue -c latest", "Go on with the latest agent.").option()
@@ -76,5 +78,8 @@ def _collect(
     given = context.params.setdefault(parameter, {})
     if isinstance(value, float) and not math.isfinite(value):  # JSON would drop it
         raise Failure(f"{flag.opts[0]} should be a finite number.", USAGE)
-    if value is not None and value is not False and value != ():
+    if key == "model.name" and value:
+        context.meta[MODELS] = list(value)
+        given[key] = value[-1]
+    elif value is not None and value is not False and value != ():
         given[key] = list(value) if isinstance(value, tuple) else value

@@ -188,7 +188,7 @@ async def _agent_for(
         elif order.agent and names.key(order.agent) in project:
             await asyncio.sleep(0.01)  # promised to an agent that is being opened
         else:
-            isolated_for = sender if kind.isolated else None
+            isolated_for = sender if kind.isolated or order.worktree else None
             session = await open_session(engine, project, order.agent, profile, isolated_for)
             return session, session.first, True
 
@@ -196,10 +196,13 @@ async def _agent_for(
 def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | None:
     """The existing agent that gets the task. Nothing means a new one."""
     if not order.agent:
-        return None if order.new else free.newest_free(project.agents.values(), kind.name)
+        is_new = order.new or order.worktree
+        return None if is_new else free.newest_free(project.agents.values(), kind.name)
     if view := project.agents.get(names.key(order.agent)):
         if order.type and view.type != kind.name:
             raise BadInput(f"{view.name} is of type {view.type or 'orq'}. Choose another name.")
+        if order.worktree and not view.branch:
+            raise BadInput(f"{view.name} has no worktree of its own. Give --worktree a new agent.")
         return view
     if not order.new and (near := project.near(order.agent, chosen_only=True)):
         hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."

@@ -150,6 +150,7 @@ class Send(Caller, kw_only=True):
     steer: bool = False
     key: str = ""
     type: str = ""
+    worktree: bool = False  # a new agent works in its own worktree, from the current commit
     attachments: list[Upload] = []
     mode: Mode | None = None  # without it, the setting `yes` decides between `ask` and `yes`
     compact: bool = False  # summarise the conversation; `text` may say what to keep
