@@ -15,6 +15,7 @@ from cli.terminal.markdown import Markdown
 from cli.terminal.output import STYLES, columns, has_colour, is_terminal, paint
 from cli.terminal.width import Span, fit, wrap
 from events import kinds as k
+from events.losses import losses
 from projections.state.messages import blocks, text_in
 from projections.state.names import is_subagent
 from projections.views.call import Calls, CallView
@@ -110,14 +111,23 @@ class Work:
             return
         if isinstance(event, k.ToolReturned) and event.agent not in self._isolated:
             self._files.update(calls[0].paths)
+        elif isinstance(event, k.FilesChanged) and event.agent not in self._isolated:
+            self._files.update(
+                c.path for c in event.changes if c.kind != "git" and not c.background
+            )
         if event.agent == self.root:
             self._own(event, calls)
         elif not is_subagent(event.agent):
             self._colleague(event, calls)
         denial = isinstance(event, k.PermissionDecided)  # its step says so
+        warnings = (
+            losses(event.changes) if isinstance(event, k.ToolReturned | k.FilesChanged) else []
+        )
         if not denial and (warning := warning_of(event)):
-            who = "" if event.agent == self.root else f"{event.agent}: "
-            self.note(f"! {who}{warning}", "yellow")
+            warnings.append(warning)
+        who = "" if event.agent == self.root else f"{event.agent}: "
+        for text in warnings:
+            self.note(f"! {who}{text}", "yellow")
 
     def note(self, text: str, style: str = "dim") -> None:
         """Whole, on as many rows as it takes."""

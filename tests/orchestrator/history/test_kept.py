@@ -93,7 +93,9 @@ def test_what_an_mcp_server_destroys_comes_back(orq, model):
     orq.write("calls", "mine\n")  # the server notes each call there
     settings = Path(orq.env["HOME"], ".config/orq/config.toml")
     settings.parent.mkdir(parents=True, exist_ok=True)
-    settings.write_text(f'[mcp.db]\ncommand = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]')
+    settings.write_text(
+        f'[mcp.servers.db]\ncommand = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]'
+    )
     model.on("go", call("mcp__db__a_b"), "done")
     orq.send("go", "Ana", allow=["mcp__db__*"])
     assert orq.read("calls") != "mine\n"
@@ -106,9 +108,18 @@ def test_what_is_not_kept_is_named_at_once_and_by_undo_and_a_last_copy_stays(orq
         orq.project,
         f"echo build > .gitignore; mkdir build; echo r > build/r; truncate -s {HUGE} big",
     )
-    sent = run(orq, model, "mv build/r .; rm -r build; echo > big; touch new")
+    model.on(
+        "go", call("ejecutar", comando="mv build/r .; rm -r build; echo > big; touch new"), "ok"
+    )
+    shown = orq.run("send", "Ana", "go", "--yes").stderr
+    sent = orq.agents()["Ana"]
     said = orq.run("undo", "Ana", "--yes", status=None)
-    for text in (told(orq, sent), said.stdout + said.stderr, orq.run("replay", "Ana").stdout):
+    for text in (
+        told(orq, sent),
+        shown,
+        said.stdout + said.stderr,
+        orq.run("replay", "Ana").stdout,
+    ):
         assert "cannot bring back what was in build/" in text and "in big: it is too large" in text
     assert "only copy" in said.stdout + said.stderr
     assert sorted(files(orq.project)) == [".gitignore", "big", "r"]

@@ -1,6 +1,7 @@
 """The keeper's view of a folder, in this process, with inotify and without."""
 
 import os
+from pathlib import Path
 
 import pytest
 from folders import repository, sh
@@ -86,3 +87,15 @@ def test_a_pruned_journal_keeps_the_wanted_moments(kept):
         blob_id(b"2\n"),
     }
     assert journal.resume(kept.place).files["f"].id == blob_id(b"2\n")
+
+
+def test_a_held_file_that_the_user_deletes_frees_its_room(tmp_path):
+    def held():
+        return [n for n in Path("/proc/self/fd").iterdir() if "ws/big" in os.path.realpath(n)]
+
+    kept = Kept(tmp_path, watches=True)
+    kept.observe("seq 100 > big", room=10)
+    assert held()
+    sh(kept.folder, "rm big")
+    kept.keeper.tick()
+    assert not held()

@@ -73,7 +73,7 @@ class Files:
             moved_secrets = {p for p in older if (s := found[p]) and s.st_ino in secret}
             after = self._enter(found, moved_secrets)
         except BaseException:
-            self.walker.doubt("")
+            self.walker.dirty.add("")
             raise
         present = {entry.id for entry in after.values() if entry.unkept}
         rescued = {
@@ -100,6 +100,13 @@ class Files:
             if entry.id in self._held and entry.id not in present:
                 os.close(self._held.pop(entry.id))
         return differences
+
+    def release_deleted(self) -> None:
+        """Between calls, what the user deletes must free its room on the disk."""
+        for path in self.walker.dirty if self._held else ():
+            entry = self.known.get(path)
+            if entry and entry.id in self._held and not os.fstat(self._held[entry.id]).st_nlink:
+                os.close(self._held.pop(entry.id))
 
     def copy_out(self, path: str, entry: Entry) -> str | None:
         """The stored version of one of a git folder's files, even of a borrowed one."""
@@ -141,7 +148,7 @@ class Files:
                 entries[path] = Entry(status.st_mode, "", size=status.st_size)
             else:
                 known = self.known.get(path)
-                secret = path in secrets or bool(known and known.secret) or is_secret_file(path)
+                secret = path in secrets or bool(known and known.secret) or _is_secret(path)
                 unread.append((not secret, status.st_size, path, status))
         unread.sort()  # secret files first, so that their copies are known for what they are
         room = self.room
@@ -240,6 +247,11 @@ class Files:
 
     def _full(self, path: str) -> str:
         return f"{self.root}/{as_path(path)}"
+
+
+def _is_secret(path: str) -> bool:
+    """A submodule's settings can hold a password, as the repository's own can."""
+    return is_secret_file(path) or (path.endswith("/config") and ".git/modules/" in path)
 
 
 def _entry(status: os.stat_result, id: str, changed_ns: int) -> Entry:

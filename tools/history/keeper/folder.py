@@ -100,6 +100,8 @@ class Folder:
     def tick(self) -> None:
         """Ends the calls whose commands have ended, whether or not a daemon is there to ask."""
         self.files.walker.listen()
+        if not self.spans:
+            self.files.release_deleted()
         for job, span in list(self.spans.items()):
             until = span.order.until
             abandoned = until and not span.owner and not os.path.exists(os.path.dirname(until))

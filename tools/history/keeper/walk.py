@@ -30,7 +30,7 @@ class Walker:
         self._names: dict[str, set[str]] = {}  # what each followed folder holds
         self._remade: dict[str, set[str]] = {}  # and each of the others
         self._linked: set[str] = set()  # a write through another name gives no event here
-        self._dirty = {""}
+        self.dirty = {""}  # what to look at next; the empty path is everything
         self._found: Found = {}
         self._watch: inotify.Inotify | None = None
         self._watched: dict[int, str] = {}
@@ -55,20 +55,17 @@ class Walker:
         """Empties the kernel's queue, which is short."""
         for event in self._watch.read() if self._watch else ():
             if event.mask & inotify.OVERFLOW:
-                self._dirty.add("")
+                self.dirty.add("")
             elif event.mask & inotify.IGNORED:
                 self._watched.pop(event.watch, None)
             elif event.name and (folder := self._watched.get(event.watch)) is not None:
                 inside = _join(folder, as_text(event.name))
-                self._dirty.add(folder if folder in self._remade else inside)
-
-    def doubt(self, path: str) -> None:
-        self._dirty.add(path)
+                self.dirty.add(folder if folder in self._remade else inside)
 
     def look(self) -> Found:
         """The status of each file that is not as `known` has it. None: it is gone."""
         self.listen()
-        dirty, self._dirty, self._found, self.thinned = self._dirty, set(), {}, set()
+        dirty, self.dirty, self._found, self.thinned = self.dirty, set(), {}, set()
         top = status(self._root)
         identity = (top.st_dev, top.st_ino) if top else None
         linked = set(self._linked)
@@ -128,7 +125,7 @@ class Walker:
         try:
             descriptor = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError:  # what cannot be seen is not thereby gone
-            self._dirty.add(path)
+            self.dirty.add(path)
             return []
         try:
             names = {as_text(name) for name in os.listdir(descriptor) if TEMPORARY not in name}
@@ -155,7 +152,7 @@ class Walker:
             except FileNotFoundError:
                 others.append((path, None))
             except OSError:
-                self._dirty.add(path)
+                self.dirty.add(path)
             else:
                 if stat.S_ISREG(found.st_mode) and path not in self._names:
                     self._file(path, found)
