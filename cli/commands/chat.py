@@ -64,11 +64,13 @@ def converse(
     mode: Mode | None,
 ) -> None:
     import asyncio
+    import gc
 
     from cli.chat.conversation import Conversation
     from cli.chat.screen import Screen
 
     say(WELCOME, "dim")
+    gc.freeze()  # a collection that looked at all the modules would hold up a key
     sys.setswitchinterval(0.001)  # a key must not wait for the thread that reads events
     conversation = Conversation(client, settings, opening, mode)
     start = partial(conversation.start, agent, partial(latest_agent, client) if latest else None)

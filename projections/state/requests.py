@@ -64,10 +64,8 @@ def open_under(session: Session, origin: Request) -> list[Request]:
 
 
 def mode_changed(session: Session, event: ModeChanged) -> None:
-    origin = session.requests[event.request]
-    terms = in_mode(origin.terms, event.mode)
-    for request in open_under(session, origin):
-        request.terms = terms
+    for request in open_under(session, session.requests[event.request]):
+        request.terms = in_mode(request.terms, event.mode)
 
 
 def started(agent: Agent, event: RequestStarted) -> None:

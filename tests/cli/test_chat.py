@@ -147,3 +147,17 @@ def test_keys_at_random_moments_are_never_lost_and_answer_nothing(own_orq, model
     assert re.sub(r"\s", "", "".join(said(orq))) == "".join(typed) + "<end>"
     assert len(orq.events(orq.agents()["Ana"], "question_answered")) == refusals
     assert not list(orq.project.glob("f*"))
+
+
+def test_a_mode_that_the_key_only_passes_through_never_applies(orq, model, terminal):
+    model.on("go", slow := held(call("escribir", ruta="a", contenido="x")), "gave up")
+    terminal.run("chat", "Ana")
+    terminal.shows("claude")
+    terminal.press("go", "Enter")
+    terminal.shows("thinking")
+    terminal.press("BTab", "BTab", "BTab")
+    terminal.shows("mode: plan")
+    slow.release()
+    terminal.shows("gave up")
+    assert [event["mode"] for event in orq.events(orq.agents()["Ana"], "mode_changed")] == ["plan"]
+    assert not (orq.project / "a").exists()
