@@ -1,4 +1,4 @@
-"""Whether an edit broke a file, for the formats that can be parsed without running a program."""
+"""Whether an edit broke a file, found without running a program."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import sys
 import tomllib
 import warnings
 from collections.abc import Callable
+from functools import partial
 from xml.parsers import expat
 
 MAX_PARSED_CHARS = 300_000  # a parser holds up every other agent while it runs
@@ -35,6 +36,46 @@ def _xml(text: str) -> None:
     expat.ParserCreate().Parse(text, True)
 
 
+def _grammar(language: str) -> object:
+    if language == "JavaScript":
+        import tree_sitter_javascript
+
+        return tree_sitter_javascript.language()
+    if language == "Go":
+        import tree_sitter_go
+
+        return tree_sitter_go.language()
+    if language == "Rust":
+        import tree_sitter_rust
+
+        return tree_sitter_rust.language()
+    import tree_sitter_typescript
+
+    if language == "TSX":
+        return tree_sitter_typescript.language_tsx()
+    return tree_sitter_typescript.language_typescript()
+
+
+def _by_grammar(language: str, text: str) -> None:
+    from tree_sitter import Language, Parser
+
+    data = text.encode()
+    node = Parser(Language(_grammar(language))).parse(data).root_node
+    if not node.has_error:
+        return
+    while inner := next((child for child in node.children if child.has_error), None):
+        node = inner
+    line = data.count(b"\n", 0, node.start_byte) + 1
+    raise ValueError(f"a syntax error near line {line}")
+
+
+_GRAMMARS = {
+    **dict.fromkeys(("js", "mjs", "cjs", "jsx"), "JavaScript"),
+    **dict.fromkeys(("ts", "mts", "cts"), "TypeScript"),
+    "tsx": "TSX",
+    "go": "Go",
+    "rs": "Rust",
+}
 _PYTHON = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 _PARSERS: dict[str, tuple[str, Callable[[str], object]]] = {
     "py": (_PYTHON, _python),
@@ -45,6 +86,7 @@ _PARSERS: dict[str, tuple[str, Callable[[str], object]]] = {
     "yml": ("YAML", _yaml),
     "xml": ("XML", _xml),
     "svg": ("XML", _xml),
+    **{end: (name, partial(_by_grammar, name)) for end, name in _GRAMMARS.items()},
 }
 
 

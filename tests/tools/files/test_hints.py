@@ -40,6 +40,11 @@ def test_todas_replaces_every_match_and_keeps_the_line_ends(agent, end):
         ("a.py", CODE, "cart):", "cart:"),
         ("a.json", '{"a": 1}', "1", "1,"),
         ("a.toml", "a = 1\n", "1", "one"),
+        ("a.js", "f(1);\n", "1", "(1"),
+        ("a.ts", "let a: number = 1;\n", "1", "[1"),
+        ("a.tsx", "let a = <b>{1}</b>;\n", "1", "{1"),
+        ("a.go", "package a\nvar b = 1\n", "1", "(1"),
+        ("a.rs", "fn a() { b(1); }\n", "1", "(1"),
         ("a.yml", "a: 1\n", "1", "[1"),
     ],
 )
