@@ -127,6 +127,7 @@ def _steps(scope: Scope, order: Undo) -> Steps:
     """What is still to take back or, when nothing is, what was taken back."""
     scope.past.refuse_if_damaged()
     _check_folder(scope.folder)
+    _check_one_branch(scope)
     if not order.redo:
         steps = _taking_back(scope)
         if steps.result or steps.left or not scope.undos():
@@ -195,6 +196,23 @@ def _check_consent(steps: Steps, order: Undo) -> None:
             "These changes were seen during a command, and may be someone else's: "
             f"{names(sorted(unsure))}. Nothing was changed. To undo them too, pass --yes."
         )
+
+
+def _check_one_branch(scope: Scope) -> None:
+    """Taking back part of a switch would leave one branch with another's files."""
+    if not scope.paths:
+        return
+    whole = Scope(scope.past, scope.agent, scope.requests, paths=[])
+    changed = [change.path for change in scope.changes()]
+    for head in net_others(whole.work().get(scope.folder, [])):
+        checkout, _, name = head.path.rpartition(".git/")
+        switched = head.kind == "git" and name == "HEAD" and head.before and head.after
+        is_touched = any(path.startswith(checkout) for path in changed)
+        if switched and is_touched and not scope.covers(head.path):
+            raise Refused(
+                "That request switched branches, so undoing only some of its files would mix the "
+                "two. Nothing was changed. Undo it whole, with no PATH."
+            )
 
 
 def _check_folder(folder: str) -> None:

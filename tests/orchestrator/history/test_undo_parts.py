@@ -100,6 +100,20 @@ def test_a_file_that_cannot_go_back_blocks_no_other_once_the_user_agrees(orq, mo
     assert undo(orq)["left"] == [] and texts(orq) == {}
 
 
+def test_a_switch_of_branches_is_undone_whole_or_not_at_all(orq, model):
+    orq.write("a", "main\n")
+    orq.commit()
+    orq.git("switch", "-qc", "other")
+    orq.write("a", "other\n")
+    orq.commit()
+    model.on("go", call("ejecutar", comando="git switch main"), "done")
+    orq.send("go", "Ana", yes=True)
+    with pytest.raises(ApiError, match="switched branches"):
+        undo(orq, paths=["a"], yes=True)
+    undo(orq, yes=True)
+    assert (orq.read("a"), orq.git("branch", "--show-current")) == ("other\n", "other\n")
+
+
 def test_the_next_daemon_finishes_and_logs_an_undo_that_was_cut_short(mortal, model, monkeypatch):
     orq, remove = mortal, atomic.remove
     sent = writes(orq, model, "go", a="1", b="2")
