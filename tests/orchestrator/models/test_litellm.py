@@ -62,9 +62,12 @@ def test_calls_thinking_overflow_and_the_budget_pass_through_it_in_each_protocol
             f"go {api}", new=True, model=NAME, model__api=api, model__url=url, budget=1
         )
         failures = orq.events(result, "model_failed")
-        assert (result["text"], [one["kind"] for one in failures]) == ("done", ["overflow"]), api
+        # Over Responses it refuses the cache key, and keeps the signature of thinking to itself.
+        lossy = api == "responses"
+        expected = ["cache", "overflow"] if lossy else ["overflow"]
+        assert [one.get("part", one["kind"]) for one in failures] == expected, api
         second = behind.asked(f"go {api}")[1]
-        assert "alpha" in second.results[0]
-        assert "Hm." in [place.block.get("thinking") for place in second.places], api
+        assert (result["text"], "alpha" in second.results[0]) == ("done", True)
+        assert lossy or "Hm." in [place.block.get("thinking") for place in second.places], api
         spent = orq.events(result, "model_turn")[0]["usage"]
         assert spent["dollars"] == pytest.approx((1000 * 3 + 4000 * 0.3 + 100 * 15) / 1e6), api
