@@ -89,16 +89,15 @@ def test_a_project_that_is_a_linked_worktree_goes_back_to_its_branch(orq, model)
     assert linked.git("status", "--short", "--branch") == "## work\n" and linked.read("a") == "1"
 
 
-def test_what_an_mcp_server_destroys_comes_back(orq, model):
+def test_what_an_mcp_server_destroys_comes_back(own_orq, model):
+    orq = own_orq
     orq.write("calls", "mine\n")  # the server notes each call there
-    settings = Path(orq.env["HOME"], ".config/orq/config.toml")
-    settings.parent.mkdir(parents=True, exist_ok=True)
-    settings.write_text(
-        f'[mcp.servers.db]\ncommand = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]'
-    )
+    server = f'command = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]'
+    orq.home.settings.parent.mkdir(exist_ok=True)
+    orq.home.settings.write_text(f"[mcp.servers.db]\n{server}")
     model.on("go", call("mcp__db__a_b"), "done")
-    orq.send("go", "Ana", allow=["mcp__db__*"])
-    assert orq.read("calls") != "mine\n"
+    sent = orq.send("go", "Ana", allow=["mcp__db__*"])
+    assert orq.read("calls") != "mine\n", told(orq, sent)
     orq.run("undo", "Ana", "--yes")
     assert orq.read("calls") == "mine\n"
 

@@ -129,6 +129,17 @@ def test_many_agents_at_once_each_see_their_own_change(context):
     assert all(asyncio.run(team()))
 
 
+def test_a_tools_edit_is_taken_out_of_a_running_commands_changes(context):
+    asyncio.run(snapshots.begin(context))
+    sh(context.folder, "echo 1 > f")
+    with snapshots.writing(context.home, context.folder, ["f", "g"]):
+        sh(context.folder, "echo 2 | tee f g")
+    sh(context.folder, "echo 3 > f")
+    one, two, three = (blob_id(b"%d\n" % number) for number in (1, 2, 3))
+    changes = asyncio.run(snapshots.changes_of(context))
+    assert [(c.path, c.before, c.after) for c in changes] == [("f", "", one), ("f", two, three)]
+
+
 def test_recording_survives_what_a_crash_leaves_and_never_raises(context):
     observe(context, "touch a")
     place = Store(context.home).about(context.folder, "scan")
