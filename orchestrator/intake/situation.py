@@ -104,8 +104,8 @@ def _on_disk(folder: str, sender: Sender, denied: DeniedPaths) -> dict[str, str]
             if os.path.isfile(f"{folder}/{path}/pyvenv.cfg") and _may_name(f"{path}/", denied):
                 topics.setdefault("venv", _environment(folder, path, sender))
     with suppress(OSError, ToolError):
-        if name := changes.branch(folder):
-            topics["branch"] = f"Branch: {brief(name)}"
+        if branch := changes.branch(folder):
+            topics["branch"] = f"Branch: {brief(branch)}"
     return topics
 
 
