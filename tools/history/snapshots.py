@@ -114,6 +114,7 @@ async def _ask(context: Context, order: wire.Order) -> tuple[Change, ...] | None
         replace(change, observed=not context.isolated)
         for change in changes
         if not any(secret in change.path for secret in context.secrets)
+        and not (context.remote and change.kind == "git")  # a worker's refs stay at the worker
     )
 
 
