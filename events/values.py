@@ -120,6 +120,7 @@ class Terms(Value, frozen=True):
     subagent_turns: int = 6
     max_turns: int = 200
     budget: float = 20.0  # dollars
+    budget_set: bool = False  # not the default, so no model of unknown price may be asked
     max_tokens: int = 0  # 0: no limit
     max_unpriced_tokens: int = 0  # stands in for the budget where no price is known; 0: no limit
     timeout: float = 0.0  # seconds; 0: no limit

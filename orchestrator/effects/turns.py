@@ -16,7 +16,7 @@ from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.models.choice import check_budget
+from orchestrator.models.choice import require_price
 from orchestrator.models.outcome import Failure, Reply
 from orchestrator.models.protocols.table import PROTOCOLS
 from orchestrator.models.server import origin_of
@@ -63,15 +63,17 @@ async def ask(work: Work) -> None:
 async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
     engine, session, agent = work.engine, work.session, work.agent
     turn = turn_of(session, agent, await engine.prompt(agent.profile.prompt.body))
-    await engine.models.loaded()
-    try:  # the agent may be older than these settings
+    request = agent.queue[0]
+    try:  # the agent may be older than these settings, or a line's peer
         server = sender.server_for(turn.model)
-        check_budget(sender.setup, turn.model, server)
+        if request.terms.budget_set and not request.turns:
+            await engine.models.loaded()
+            require_price(sender.setup, turn.model, server)
     except BadInput as error:
         return Failure("final", str(error))
     if "bearer" in turn.refused:
         server = replace(server, bearer=False)
-    summary = agent.queue[0].compaction is not None
+    summary = request.compaction is not None
     return await engine.models.ask(
         server,
         turn.model,

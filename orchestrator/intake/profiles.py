@@ -63,6 +63,7 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         subagent_turns=settings.subagent.max_turns,
         max_turns=settings.max_turns,
         budget=settings.budget,
+        budget_set="budget" in sender.setup.sources,
         max_tokens=settings.max_tokens,
         max_unpriced_tokens=0 if settings.max_tokens else UNPRICED_MAX_TOKENS,
         timeout=settings.timeout,

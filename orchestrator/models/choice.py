@@ -142,9 +142,13 @@ def price_advice(setup: Setup, model: Model) -> str:
 
 def check_budget(setup: Setup, model: Model, server: Server) -> None:
     """A budget that was set holds in dollars, or nothing is sent."""
-    if "budget" in setup.sources and not priced(model, server.url):
+    if "budget" in setup.sources:
+        require_price(setup, model, server)
+
+
+def require_price(setup: Setup, model: Model, server: Server) -> None:
+    if not priced(model, server.url):
         raise BadInput(
-            f"The budget of ${setup.settings.budget:g} cannot be held, since the price of "
-            f"{model.name} is not known. {price_advice(setup, model)} "
-            "Or limit it with --max-tokens in place of a budget."
+            f"The budget cannot be held, since the price of {model.name} is not known. "
+            f"{price_advice(setup, model)} Or use --max-tokens in place of a budget."
         )

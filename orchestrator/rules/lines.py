@@ -127,6 +127,7 @@ def _on_account_of(payer: Request, peer_terms: Terms) -> Terms:
     return replace(
         peer_terms,
         budget=payer.terms.budget - payer.spent.dollars,
+        budget_set=payer.terms.budget_set,
         max_tokens=tokens_left,
         max_unpriced_tokens=unpriced_left,
         deny=(*peer_terms.deny, *payer.terms.deny),

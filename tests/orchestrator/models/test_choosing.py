@@ -169,6 +169,17 @@ def test_a_colleague_of_unknown_price_is_not_opened_under_a_budget(orq, model):
     assert "cannot be held" in model.requests[-1].results[0]
 
 
+def test_a_lines_peer_of_unknown_price_is_not_asked_on_a_budget(orq, model):
+    shop = orq.other()
+    model.on("hello", "hi")
+    shop.send("hello", "Luis", model="mystery")
+    ask = call("conversar", agente="Luis", proyecto=shop.name, tema="API", mensaje="which port?")
+    model.on("go", ask, lambda request: request.results[0])
+    sent = orq.submit("go", budget=1)
+    orq.answer("yes")
+    assert "cannot be held" in orq.wait(sent)["text"]
+
+
 def test_the_default_budget_falls_back_to_tokens_that_leave_out_cache_reads(orq, model):
     def turn(**usage):
         return reply_of(call("leer", ruta=str(usage)), usage=usage)

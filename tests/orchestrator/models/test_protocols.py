@@ -98,6 +98,13 @@ def test_a_gateways_reasoning_is_gathered_and_goes_back_in_its_own_fields():
     }
 
 
+def test_thinking_that_litellm_repeats_with_its_signature_is_kept_once():
+    block = {"type": "thinking", "thinking": "Hm."}
+    signed = block | {"signature": "S"}
+    stream = streamed({"thinking_blocks": [block]}, {"thinking_blocks": [signed]}, {"content": "a"})
+    assert sent_back(stream)["thinking_blocks"] == [signed]
+
+
 def test_another_models_calls_get_the_stand_ins_that_a_server_asked_for():
     stream = streamed({"tool_calls": [whole_call("a")]})
     message = sent_back(stream, refused=["no_reasoning", "unsigned_call"])

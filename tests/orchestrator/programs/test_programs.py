@@ -404,7 +404,8 @@ def test_its_cost_counts_once_and_toward_the_budget(orq):
 )
 def test_each_token_counts_once(counts, usage):
     reply = {"usage": {f"{name}Tokens": count for name, count in counts.items()}}
-    assert Bill().charge(reply, None) == usage
+    assert Bill().charge(reply, 0.0) == usage
+    assert Bill().charge(reply, None).unpriced_tokens == usage.tokens - usage.cache_read_tokens
 
 
 def test_an_isolated_program_works_in_its_own_worktree(orq, model):
