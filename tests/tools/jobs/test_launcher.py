@@ -41,21 +41,24 @@ def waiting_wrappers(shop):
 
 
 def test_the_next_command_gets_a_sandbox_that_was_already_up(shop):
-    shop.ok("touch first", **ANA)
+    shop.ok("touch first", job="first", **ANA)
     shop.ok("touch second", job="second", **ANA)
-    spares = until(lambda: set(waiting_wrappers(shop)) - {wrapper_of(shop, "second")})
+    used = {wrapper_of(shop, "first"), wrapper_of(shop, "second")}
+    spares = until(lambda: set(waiting_wrappers(shop)) - used)
     shop.ok("touch third", job="third", **ANA)
     assert wrapper_of(shop, "third") in spares
 
 
 def test_a_spare_is_not_used_once_a_guarded_file_was_replaced(shop):
-    (shop.project / "plant").write_text("echo '[alias]' >> .git/config")
-    shop.run("sh plant", **ANA)
-    shop.run("sh plant", job="second", **ANA)
-    until(lambda: set(waiting_wrappers(shop)) - {wrapper_of(shop, "second")})
-    shop.host("cp .git/config c && mv c .git/config")
-    assert shop.run("sh plant", **ANA).error
-    assert "alias" not in (shop.project / ".git/config").read_text()
+    (shop.project / "plant").write_text("echo planted >> a.txt")
+    guarded = ANA | {"deny": ("editar(a.txt)",)}
+    shop.run("sh plant", job="first", **guarded)
+    shop.run("sh plant", job="second", **guarded)
+    used = {wrapper_of(shop, "first"), wrapper_of(shop, "second")}
+    until(lambda: set(waiting_wrappers(shop)) - used)
+    shop.host("echo new > c && mv c a.txt")
+    assert shop.run("sh plant", **guarded).error
+    assert (shop.project / "a.txt").read_text() == "new\n"
 
 
 @pytest.mark.parametrize(
