@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -171,3 +172,14 @@ def test_a_command_has_its_grace_where_no_process_can_be_listed(tmp_path):
     )
     line = "trap 'sleep 0.05; echo tidied; exit' TERM; echo up; while :; do :; done"
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path, line]) == b"tidied\n"
+
+
+def test_a_spare_is_not_used_once_a_listed_socket_was_made_anew(shop, tmp_path):
+    path = tmp_path / "db.sock"
+    line, listed = f"stat -c %i {path}", ANA | {"ports": (str(path),)}
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        shop.ok(line, job="first", **listed)
+        until(lambda: set(waiting_wrappers(shop)) - {wrapper_of(shop, "first")})
+        path.unlink()
+        with socket.create_server(str(path), family=socket.AF_UNIX):
+            assert shop.ok(line, **listed) == str(path.stat().st_ino)
