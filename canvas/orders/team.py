@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from canvas.orders import words
 from canvas.orders.kinds import Act, Order, Talk, Task, Unclear, Which, ask
-from canvas.orders.names import Match, match, named_in
+from canvas.orders.names import Match, fold, match, named_in
 from canvas.orders.words import Said
 from projections.wire.api import AgentView
 
@@ -138,6 +138,11 @@ class Team:
             return ask(agent, [Act("cancel", (agent,)), Task(agent, said.text)])
         return Task(agent, said.text)
 
+    def address_of(self, peer: AgentView) -> str:
+        """NAME@PROJECT, with the project's path if another has its name."""
+        paths = {a.path for a in self.agents if fold(a.project) == fold(peer.project)}
+        return f"{peer.name}@{peer.path if len(paths) > 1 else peer.project}"
+
     def talk(self, agent: str, said: Said) -> Order | None:
         """Luis of project tienda about…"""
         about = words.ABOUT.search(said.folded) or words.OF_TOPIC.search(said.folded)
@@ -160,7 +165,7 @@ class Team:
         if near.same and not found.same:
             return Unclear("same_project")
         talks: list[Order] = [
-            Talk(agent, f"{peer.name}@{peer.project}", said.text[about.end() :])
+            Talk(agent, self.address_of(peer), said.text[about.end() :])
             for peer in peers
             if peer.name in found.names
         ]

@@ -141,6 +141,12 @@ def test_a_name_in_two_projects_asks_which_one_to_talk_to():
     assert order.options[:2] == [Talk("Bruno", f"Luis@{at}", "stock") for at in ("tienda", "app")]
 
 
+def test_projects_with_one_name_are_told_apart_by_their_paths():
+    team = [*TEAM, agent("Luis", "tienda", path="/old/tienda")]
+    options = read("connect Bruno with Luis about stock", team=team).options
+    assert [each.other for each in options] == ["Luis@/code/tienda", "Luis@/old/tienda"]
+
+
 def test_no_line_is_offered_within_one_project():
     assert read("Bruno, talk to Carla about it") == Task("Bruno", "talk to Carla about it")
     assert read("connect Bruno with Carla about stock") == Unclear("same_project")
