@@ -57,6 +57,7 @@ class Display(Protocol):
     def print(self, rows: list[str]) -> None: ...
     def refresh(self) -> None: ...
     def give_back(self, line: str) -> None: ...
+    def offer_again(self) -> None: ...
     def remember(self, lines: list[str]) -> None: ...
     def leave(self) -> None: ...
 
@@ -106,6 +107,7 @@ class Conversation:
     def list_agents(self) -> None:
         def listed(agents: list[AgentView]) -> None:
             self.everyone = agents
+            self.display.offer_again()
 
         self.outbox.add(partial(self.client.agents, folder=self.client.folder, all=True), listed)
 
@@ -116,6 +118,7 @@ class Conversation:
             caller = Caller(**self.client.caller(self.settings))
             with suppress(Failure):  # then only those in use are offered
                 self.models = await abandonable(partial(self.client.ask, routes.MODELS, caller))
+                self.display.offer_again()
 
         self._listing = self._listing or asyncio.create_task(fetch())
 

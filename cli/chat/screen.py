@@ -94,7 +94,14 @@ class Screen:
         """Before whatever has been typed since."""
         text = "\n".join(filter(None, (line, self.line.text)))
         self.line.document = Document(text)
-        if text.startswith("/") and self.app.is_running:
+        self.offer_again()
+
+    def offer_again(self) -> None:
+        """For a command's list that came late. One that is being chosen from stays."""
+        state = self.line.complete_state
+        choosing = state and state.current_completion
+        if self.line.text.startswith("/") and self.app.is_running and not choosing:
+            self.line.complete_state = None
             self.line.start_completion()
 
     def remember(self, lines: list[str]) -> None:

@@ -7,6 +7,7 @@ from projections.views.display import brief, count, visible
 
 MAX_DIFF_ROWS = 14
 MAX_FAILURE_ROWS = 5
+MAX_UNCUT_CHARS = 30  # a longer outcome may not fit its step
 BELOW = ("    ", "")
 
 
@@ -51,6 +52,8 @@ def _after_command(command: CallView) -> list[list[Span]]:
     if command.exit and facts.last_line:  # the step has that line, and these lead up to it
         rows = command.tail(2 * MAX_FAILURE_ROWS)[0]
         end = max((n for n, row in enumerate(rows) if facts.last_line in row), default=len(rows))
+        if len(facts.last_line) > MAX_UNCUT_CHARS:
+            end += 1
         spans += [(row, "dim") for row in rows[:end][-MAX_FAILURE_ROWS:]]
     if facts.piped_exit:
         spans.append((f"a command before the pipe exited {facts.piped_exit}", "yellow"))

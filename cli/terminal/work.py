@@ -325,7 +325,7 @@ class Work:
             self.gap()
             self.note(figures, style)
         else:
-            self.last_row = paint(figures, style, sys.stderr)
+            self.last_row = paint("\n".join(wrap(figures, _room())), style, sys.stderr)
 
     def _end_stream(self) -> None:
         if self._page and self.conversation and self._streamed:

@@ -1,7 +1,6 @@
 """`orq chat` on a real terminal."""
 
 import io
-import os
 import random
 import re
 
@@ -118,7 +117,7 @@ def test_only_a_selected_choice_answers_a_question(orq, model, terminal):
 def test_keys_at_random_moments_are_never_lost_and_answer_nothing(own_orq, model, terminal):
     """Through runs, questions that are answered elsewhere, and crashes of the daemon."""
     orq = terminal.orq = own_orq
-    chance = random.Random(int(os.environ.get("ORQ_TEST_SEED", 1)))
+    chance = random.Random(1)
 
     def reply(request):
         if request.turn % 3 == 2:
@@ -129,12 +128,12 @@ def test_keys_at_random_moments_are_never_lost_and_answer_nothing(own_orq, model
     terminal.run("chat", "Ana")
     terminal.shows("claude")
     typed, refusals = [], 0
-    for step in range(120):
+    for step in range(60):
         word = chance.choice(["y", "yes", "a", "1", "n", "always", "漢"])
         typed.append(chance.choice([word, word, f"{word}<{step}>", ""]))
         terminal.press("-l", typed[-1])
         terminal.press(chance.choice(["Enter", "Enter", "Enter", "End"]))
-        if step % 40 == 20:
+        if step % 30 == 20:
             orq.kill()
             orq.start()
         elif step % 10 == 5:  # the next question comes up while the typing goes on

@@ -94,7 +94,7 @@ def test_a_changed_rule_fails_verify_at_the_first_event_or_model_request(orq, lo
         monkeypatch.setattr(requests, "told", lambda *given, **more: told(*given, "More.", **more))
         assert f"model request that event {answer} answers" in verify(reader, session)
         monkeypatch.undo()
-        monkeypatch.setattr(loop.words, "wake", lambda *_: "Other words.")
+        monkeypatch.setattr(loop.receipts, "wake", lambda *_: "Other words.")
         assert f"Event {woken} differs" in verify(reader, session)
 
 
