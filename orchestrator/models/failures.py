@@ -124,7 +124,7 @@ def _advice(status: int, said: str, server: Server) -> str:
     if "/v1/responses" in said and server.api == "chat":
         return " Set model.api to responses."
     if status == 404:
-        return " Check the model's name, and its protocol: `orq doctor` says which are served."
+        return " Check the model's name, its address and its protocol."
     return ""
 
 

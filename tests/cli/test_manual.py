@@ -137,7 +137,7 @@ def test_the_reference_pages_commands_run(reader, page, shown):
 
 
 def test_the_scripted_models_example_runs(reader):
-    reader.write("script.toml", blocks("models", "toml")[0])
+    reader.write("script.toml", blocks("models", "toml")[-1])
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     assert "A short introduction." in run_page(reader, "models", [("8099", port)])

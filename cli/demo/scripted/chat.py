@@ -90,7 +90,9 @@ def whole(message: Json) -> Json:
 
 def frames(message: Json, sent: Json) -> list[bytes]:
     head = _head(message, "chat.completion.chunk")
-    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(message)]
+    choices: list[Json] = [
+        {"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(message)
+    ]
     choices.append({"index": 0, "delta": {}, "finish_reason": _finish(message)})
     chunks = [head | {"choices": [choice]} for choice in choices]
     if sent.get("stream_options", {}).get("include_usage"):

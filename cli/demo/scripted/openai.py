@@ -65,10 +65,9 @@ def call_of(id: str, name: str, arguments: str) -> Json:
 
 def add(messages: list[Json], role: str, blocks: list[Json]) -> None:
     """Results of one turn, and the items of one reply, are one message."""
-    last = messages[-1] if messages else {"role": ""}
     continues = role == "assistant" or blocks[0]["type"] == "tool_result"
-    if last["role"] == role and continues:
-        last["content"] += blocks
+    if continues and messages and messages[-1]["role"] == role:
+        messages[-1]["content"] += blocks
     else:
         messages.append({"role": role, "content": blocks})
 

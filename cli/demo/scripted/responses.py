@@ -149,8 +149,13 @@ def whole(message: Json) -> Json:
 
 def frames(message: Json, _: Json) -> list[bytes]:
     response = whole(message)
-    opening = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
-    events = [{"type": "response.created", "response": response | opening}]
+    opening: Json = {
+        "status": "in_progress",
+        "output": [],
+        "usage": None,
+        "incomplete_details": None,
+    }
+    events: list[Json] = [{"type": "response.created", "response": response | opening}]
     for index, item in enumerate(response["output"]):
         events += [event | {"output_index": index} for event in _events(item)]
     events.append({"type": f"response.{response['status']}", "response": response})

@@ -172,7 +172,8 @@ def test_a_colleague_of_unknown_price_is_not_opened_under_a_budget(orq, model):
 def test_a_lines_peer_of_unknown_price_is_not_asked_on_a_budget(orq, model):
     shop = orq.other()
     model.on("hello", "hi")
-    shop.send("hello", "Luis", model="mystery")
+    shop.write(".orq/agents/odd.md", "---\nmodel: mystery\n---\n")
+    shop.send("hello", "Luis", type="odd")
     ask = call("conversar", agente="Luis", proyecto=shop.name, tema="API", mensaje="which port?")
     model.on("go", ask, lambda request: request.results[0])
     sent = orq.submit("go", budget=1)
