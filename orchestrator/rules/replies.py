@@ -26,6 +26,8 @@ def replied(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     last_word = request is request.origin and request.phase == "ended" and not request.round
     if not last_word and (why := limits.shared_limit(request.origin)):
         yield from _stop_spending(session, agent, why)
+    elif request.reply == "overflow" and not turn.summary and (why := limits.own_limit(agent)):
+        yield from stop(session, request, "limit", why)  # a summary would only lead to one more
     elif request.reply == "overflow":
         yield from _overflowed(session, agent, "the reply ran past it")
     elif turn.summary:
