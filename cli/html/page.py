@@ -16,7 +16,8 @@ from projections.views.display import cost, count, dollars, duration, first_line
 from projections.views.timeline import Lane, Step, lanes_of
 from projections.views.trace import TraceLine
 from tools.files.preview import unified_diff
-from tools.files.secrets import is_secret_file, mask, secret_values
+from tools.files.secrets import is_secret_file, mask, ordered, secret_values
+from tools.history.masks import kept_secrets
 from tools.history.store import Store
 
 MAX_DIFFED_BYTES = 500_000
@@ -64,6 +65,9 @@ def versions_of(events: list[Event], reader: Reader) -> Bodies:
             kind.update(id for change in shown for id in (change.before, change.after))
     ids = wanted - edited  # the log lacks an edit's version only if it holds a secret
     stored = Store(home.folder).read(ids, MAX_DIFFED_BYTES) if ids else {}
+    if stored:
+        folders = (e.profile.folder for e in events if hasattr(e, "profile"))
+        secrets = ordered({*secrets, *kept_secrets(Store(home.folder), folders)})
     masked = {id: mask(os.fsdecode(version), secrets) for id, version in stored.items()}
     return lambda id: os.fsencode(masked[id]) if id in masked else reader.body(id)
 

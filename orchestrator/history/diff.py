@@ -8,7 +8,9 @@ from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Diff, FileView
+from tools.files.secrets import mask
 from tools.history import merge
+from tools.history.masks import kept_secrets
 from tools.history.repositories import described
 
 MAX_PATCH_CHARS = 8_000_000
@@ -37,6 +39,9 @@ def diff(scope: Scope, *, stat: bool) -> Diff:
     files += file_views(change for change in others if not change.path.endswith("/index"))
     if not stat:
         patch += "".join(f"# {line}\n" for line in (*described(others), *losses(own + others)))
+    if patch:
+        folders = (agent.profile.folder for agent in past.session.agents.values())
+        patch = mask(patch, kept_secrets(past.store, folders))
     if len(patch) > MAX_PATCH_CHARS:
         patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
     undone = {path for _, path in scope.undos()} - {e.change.path for e in scope.standing()}

@@ -135,7 +135,11 @@ def test_a_huge_file_that_is_moved_and_then_deleted_comes_back(orq, model):
 def test_a_secret_is_shown_nowhere_under_its_new_name(orq, model, tmp_path):
     orq.write("conf/.env", "TOKEN=sesame-0451-sesame\n")
     start = files(orq.project)
-    model.on("go", call("ejecutar", comando="mv conf/.env* plain; echo more >> plain"), "done")
+    model.on(
+        "go",
+        call("ejecutar", comando="sed s/T/t/ conf/.e* > b; mv conf/.e* plain; echo 1 >> plain"),
+        "done",
+    )
     orq.send("go", "Ana", yes=True, sandbox="off")
     orq.run("export", "Ana", str(tmp_path / "out.orq"))
     orq.run("replay", "Ana", "--html", str(tmp_path / "out.html"))
