@@ -16,6 +16,8 @@ Part = Literal[
     "size",  # its bytes, or its number of images
     "image",  # one of them
     "images",  # any
+    "long_cache",
+    "top_cache",  # the mark on the request as a whole
     "cache",
     "thinking",  # the field that turns it on
     "reasoning",  # what earlier replies thought

@@ -14,6 +14,8 @@ WORDINGS: dict[Part, str] = {
     "unsigned_call": r"missing a .?thought_signature",
     "no_reasoning": r"(reasoning_content|thinking).{0,80}(is missing|must be passed back)"
     r"|missing .?reasoning_content",
+    "long_cache": r"\bttl\b",
+    "top_cache": r"(?<![.\w])cache_control: extra",
     "cache": r"cache_control|prompt_cache|prompt caching",
     "deferred_tools": r"defer_loading|tool_reference",
     "stream_options": r"stream_options|include_usage",

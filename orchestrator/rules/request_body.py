@@ -92,7 +92,8 @@ def turn_of(session: Session, agent: Agent, prompt: bytes) -> Turn:
         memory=None if request.compaction else agent.memory,
         origins=agent.memory.origins,
         refused=refused,
-        long_cache=pauses or bool(request.round),  # waiting on colleagues outlasts five minutes
+        # Waiting on colleagues outlasts five minutes.
+        long_cache=(pauses or bool(request.round)) and "long_cache" not in refused,
         # It costs the cache, so only after a miss.
         text_only=bool(request.compaction and request.bad_replies) and "tool_choice" not in refused,
         session=session.id,
@@ -110,7 +111,7 @@ def request_body(turn: Turn) -> bytes:
         model=model.name,
         max_tokens=turn.max_output,
         stream=True,
-        cache_control=mark,
+        cache_control=None if "top_cache" in refused else mark,
         tools=tools,
         system=system,
     )
@@ -123,6 +124,8 @@ def request_body(turn: Turn) -> bytes:
     messages = turn.messages.copy()
     if mark:
         _mark_before_wide_turn(messages, mark)
+    if mark and not head.cache_control and not messages[-1].startswith(ASSISTANT):
+        messages[-1] = _marked(messages[-1], mark)
     return joined(head, b"messages", messages)
 
 
@@ -173,10 +176,14 @@ def _mark_before_wide_turn(messages: list[bytes], mark: CacheMark) -> None:
             continue
         before = messages[index - 1]
         if blocks > MAX_LOOKBACK_BLOCKS and not before.startswith(ASSISTANT):
-            message = msgspec.json.decode(before, type=Message)
-            message.content = _with_last_marked(message.content, mark)
-            messages[index - 1] = encode(message)
+            messages[index - 1] = _marked(before, mark)
         return
+
+
+def _marked(data: bytes, mark: CacheMark) -> bytes:
+    message = msgspec.json.decode(data, type=Message)
+    message.content = _with_last_marked(message.content, mark)
+    return encode(message)
 
 
 def _with_last_marked(blocks: list[Raw], mark: CacheMark) -> list[Raw]:

@@ -43,8 +43,8 @@ def body(turn: Turn, server: Server, origin: str) -> bytes:
         head["reasoning_effort"] = model.effort
     if "cache" not in refused and server.official:
         head["prompt_cache_key"] = turn.cache_key
-    elif "cache" not in refused and claude.is_claude(model.name):  # it caches only when asked
-        head["cache_control"] = turn.mark
+    elif claude.is_claude(model.name) and not refused.keys() & {"cache", "top_cache"}:
+        head["cache_control"] = turn.mark  # it caches only when asked
     if tools := prompt.offered(conversation.loaded):
         head["tools"] = tools
         if turn.text_only:

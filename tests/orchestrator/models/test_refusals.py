@@ -51,7 +51,7 @@ def test_each_servers_wording_is_understood(status, said, expected):
 @pytest.mark.parametrize(
     ("said", "sent"),
     [
-        ("cache_control: Extra inputs are not permitted", b"cache_control"),
+        ("system.0.cache_control: Extra inputs are not permitted", b"cache_control"),
         ("thinking.type: Input should be 'enabled'", b'"thinking"'),
         ("This model does not support the effort parameter.", b'"effort"'),
     ],
@@ -61,6 +61,16 @@ def test_a_refused_field_is_left_out_from_then_on(orq, model, said, sent):
     model.on("again", error(400, said))
     assert [orq.send(task, "Ana")["status"] for task in ("go", "again")] == ["done", "failed"]
     assert [sent in request.data for request in model.requests][:3] == [True, False, False]
+
+
+def test_a_server_that_refuses_only_the_top_mark_still_caches_the_conversation(orq, model):
+    orq.write("long.txt", "word " * 3000)
+    refusal = error(400, "cache_control: Extra inputs are not permitted")
+    model.on("go", refusal, call("leer", ruta="long.txt"), call("leer", ruta="absent"), "done")
+    assert orq.send("go")["text"] == "done"
+    *_, before, last = model.requests
+    assert "cache_control" not in last.json
+    assert last.usage["cache_read_input_tokens"] == before.tokens
 
 
 def test_a_gateway_that_reads_only_x_api_key_gets_the_key_there(orq, model):
