@@ -58,7 +58,7 @@ def test_compaction_keeps_the_request_and_only_the_newest_summary(orq, model):
     for asked, after in zip(model.requests, model.requests[1:], strict=False):
         if asked.wants_summary:
             assert (asked.system, asked.tools) == (after.system, after.tools)
-            assert b'"thinking"' not in after.data
+            assert b'"signature"' not in after.data
     assert len(orq.events(sent, "tool_returned")) == 24
 
 
