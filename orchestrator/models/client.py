@@ -35,6 +35,7 @@ class Models:
     def __init__(self) -> None:
         self._importer = ThreadPoolExecutor(1)
         self._imports: dict[str, Future[Any]] = {}  # the prices, and each maker's SDK
+        self._loaded: dict[str, Any] = {}  # their results, which every turn reads with no lock
         self._connections: dict[Server, Connection] = {}
         self._slots: dict[tuple[str, int], Slots] = {}
         self._pauses: dict[Server, tuple[float, str]] = {}  # until when, and why
@@ -51,10 +52,9 @@ class Models:
         return self._imports[what]
 
     async def loaded(self, what: str = PRICES) -> Any:
-        future = self.warm(what)
-        if not future.done():
-            await asyncio.shield(asyncio.wrap_future(future))
-        return future.result()
+        if what not in self._loaded:
+            self._loaded[what] = await asyncio.shield(asyncio.wrap_future(self.warm(what)))
+        return self._loaded[what]
 
     async def close(self) -> None:
         self._importer.shutdown(wait=False)
