@@ -88,7 +88,7 @@ def test_a_commands_changes_are_shown_undone_and_brought_back(shop):
     assert shop.read("draft.txt") == "draft\n"
 
 
-def test_a_worktree_goes_on_and_a_second_integration_brings_only_what_is_new(shop, model):
+def test_a_worktree_goes_on_and_a_second_integration_brings_all_that_the_project_lacks(shop, model):
     command = "cat eva.txt > third.txt && git log --format=%s && git status --short"
     model.on("third part", call("ejecutar", comando=command), echo)
     said = shop.send("third part", "Eva", yes=True)["text"]
@@ -98,7 +98,7 @@ def test_a_worktree_goes_on_and_a_second_integration_brings_only_what_is_new(sho
     before = files(shop.project)
     shop.run("integrate", "Eva")
     assert files(shop.project).keys() - before.keys() == {"eva.txt", "third.txt", "by-hand.txt"}
-    assert shop.read("cart.txt") == NINE_LINES.replace("9", "nine")
+    assert shop.read("cart.txt") == NINE_LINES.replace("1", "one").replace("9", "nine")
     assert shop.read("third.txt") == "eva\n" and shop.read("by-hand.txt") == "by hand\n"
     assert shop.git("log", "--format=%s", "main") == "Start\n"
     sh(shop.project, "git fsck --strict")

@@ -34,6 +34,7 @@ class Context(Struct):
     writable: tuple[str, ...] = ()  # further folders that the user lets commands write
     readable: tuple[str, ...] = ()  # and those that they may only read
     isolated: bool = False  # the folder is this agent's own worktree
+    project: str | None = None  # what that worktree is a copy of
     resumed: bool = False  # the call was logged by an earlier daemon
     max_output_bytes: int = 30_000  # less for a model with a small window
     agent: str = ""  # `SESSION-NAME`, whose /tmp a command has. Empty: one that ends with it

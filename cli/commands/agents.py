@@ -13,7 +13,7 @@ from cli.terminal import tree
 from cli.terminal.output import report, say, show, show_json, table
 from projections.views.display import count
 from projections.views.recent import fold_away
-from projections.wire.api import Done
+from projections.wire.api import Done, Integrate
 
 
 @click.option("--all", "-a", is_flag=True, help="Also the old and the dismissed.")
@@ -95,6 +95,13 @@ def clear(agent: str) -> None:
 
 
 @agent_argument()
-def integrate(agent: str) -> None:
-    """Apply an isolated colleague's work to its parent's files. A conflict changes nothing."""
-    act("integrate", agent)
+@click.option("--markers", is_flag=True, help="Merge also what conflicts, with conflict markers.")
+def integrate(agent: str, markers: bool) -> None:
+    """Apply a worktree's work to the project, or to its agent's parent's files.
+
+    A conflict changes nothing: it is shown, with the ways on.
+    """
+    client = Client(options.folder)
+    order = Integrate(agent=agent, markers=markers, **client.caller())
+    done = client.post("/agents/integrate", order, Done)
+    report(done, done.text)

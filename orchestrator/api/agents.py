@@ -1,6 +1,7 @@
 """Sending to agents, listing them, and what the user does to one."""
 
 import asyncio
+from shlex import quote
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from events.values import Line
 from orchestrator.api.http import Handlers, projects_of
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
+from orchestrator.errors import Refused
 from orchestrator.history import integration
 from orchestrator.history.spending import spent_since
 from orchestrator.intake import lookup, profiles, prompts
@@ -18,8 +20,9 @@ from orchestrator.team import despedir, integrar
 from projections.views.agents import agent_view
 from projections.views.display import count
 from projections.wire import routes
-from projections.wire.api import Accepted, Act, AgentView, Done, Send, SetMode, Talk
+from projections.wire.api import Accepted, Act, AgentView, Done, Integrate, Send, SetMode, Talk
 from projections.wire.queries import AgentQuery, AgentsQuery
+from tools.history import worktree
 
 handlers = Handlers()
 
@@ -111,10 +114,15 @@ async def clear(engine: Engine, act: Act) -> Done:
 
 
 @handlers.serve(routes.INTEGRATE)
-async def integrate(engine: Engine, act: Act) -> Done:
-    session, agent = await lookup.agent_at(engine, act.folder, act.agent)
-    changes = await integration.integrate(engine, session, agent, integrar.folder_of(agent))
-    return Done(integrar.summary(agent.name, changes))
+async def integrate(engine: Engine, order: Integrate) -> Done:
+    session, agent = await lookup.agent_at(engine, order.folder, order.agent)
+    source = integrar.folder_of(agent)
+    try:
+        done = await integration.integrate(engine, session, agent, source, markers=order.markers)
+    except worktree.Conflicting as conflict:
+        marking = f"`orq integrate {quote(agent.name)} --markers`"
+        raise Refused(integrar.explained(conflict, agent, marking)) from None
+    return Done(integrar.summary(agent, done))
 
 
 @handlers.serve(routes.TALK)

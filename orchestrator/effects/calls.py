@@ -98,6 +98,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         max_commands=settings.max_commands,
         remote=agent.profile.remote,
         isolated=agent.profile.folder != session.project,
+        project=session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
         agent=f"{session.id}-{owner.name}",

@@ -11,6 +11,7 @@ from orchestrator.errors import Refused
 from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import worktree
+from tools.tool import ToolError
 
 RENEWED = (
     "[orq] Your worktree was made anew from the present files. Read a file before you edit it."
@@ -26,7 +27,10 @@ def workspace(work: Work) -> Local:
 
 
 async def renew(work: Work, env: Mapping[str, str]) -> None:
-    """A worktree that `orq gc` removed is made again, from its parent's files as they are now."""
+    """A worktree that `orq gc` removed is made again, from its parent's files as they are now.
+
+    Any other learns where the user's branches are.
+    """
     source = work.session.project
     for agent in work.agent.chain:
         folder = agent.profile.folder
@@ -36,6 +40,9 @@ async def renew(work: Work, env: Mapping[str, str]) -> None:
             work.engine.submit(work.session, FolderMoved(folder, folder, agent=agent.name))
             with suppress(Refused):  # it has all the notes that it can hold
                 work.engine.submit(work.session, NoteAdded(RENEWED, agent=agent.name))
+        elif agent is work.agent and agent.profile.branch and agent.turns:
+            with suppress(ToolError):  # its tools will say what is wrong with its folder
+                await off_loop(worktree.refresh, folder, source, env)
         source = folder
 
 

@@ -137,5 +137,6 @@ def _note(agent: Agent, renamed: dict[str, str], profile: Profile, inexact: list
     differ = f" These are missing, or not as they were then: {listed(inexact)}." if inexact else ""
     return (
         f"[orq] The user forked this session here. You are now {renamed[agent.name]}.{others} "
-        f"You work in a copy of the files, in {profile.folder}, without the ignored ones.{differ}"
+        f"You work in a copy of the files, in {profile.folder}, with the dependencies but no "
+        f"other ignored file.{differ}"
     )

@@ -32,11 +32,12 @@ class Intent(msgspec.Struct, kw_only=True):
     source: str
     into: str
     since: int  # the log's last event when it began
+    markers: bool = False
 
 
 async def integrate(
-    engine: Engine, session: Session, agent: Agent, source: str
-) -> tuple[Change, ...]:
+    engine: Engine, session: Session, agent: Agent, source: str, *, markers: bool = False
+) -> worktree.Integration:
     """`source` is the agent's worktree. It goes on if the caller is cancelled."""
     parent = agent.parent
     intent = Intent(
@@ -47,9 +48,10 @@ async def integrate(
         source=source,
         into=parent.profile.folder if parent else session.project,
         since=engine.log.seq,
+        markers=markers,
     )
 
-    async def work() -> tuple[Change, ...]:
+    async def work() -> worktree.Integration:
         await engine.log.flushed()
         await off_loop(_write_down, _folder(engine) / intent.job, intent)
         return await _carry_out(engine, session, intent, resumed=False)
@@ -83,20 +85,23 @@ async def _resume(engine: Engine, intent: Intent) -> None:
 
 async def _carry_out(
     engine: Engine, session: Session, intent: Intent, *, resumed: bool
-) -> tuple[Change, ...]:
+) -> worktree.Integration:
     file = _folder(engine) / intent.job
     try:
-        changes = await worktree.integrate(intent.source, intent.into, intent.job)
+        done = await worktree.integrate(
+            intent.source, intent.into, intent.job, markers=intent.markers, undone=session.undone_at
+        )
     except Expected:
         await off_loop(file.unlink)  # the caller is told
         raise
+    changes = done.changes
     logged = resumed and await off_loop(_is_logged, engine, intent, changes)
     if changes and not logged:
         event = FilesChanged("integrate", changes, intent.request, agent=intent.owner)
         engine.submit(session, event)
         await engine.log.flushed()
     await off_loop(file.unlink)
-    return changes
+    return done
 
 
 def _is_logged(engine: Engine, intent: Intent, changes: tuple[Change, ...]) -> bool:

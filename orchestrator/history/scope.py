@@ -11,6 +11,7 @@ from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
 from projections.views.call import facts_of
 from projections.views.changes import Entry, brought_by, net, net_others
+from projections.views.display import some
 from projections.wire.history import Select
 
 MAX_NAMES_TOLD = 50
@@ -116,8 +117,7 @@ def scope_of(past: Past, name: str, select: Select) -> Scope:
 
 
 def names(paths: list[str]) -> str:
-    more = len(paths) - MAX_NAMES_TOLD
-    return ", ".join(paths[:MAX_NAMES_TOLD]) + (f" and {more} more" if more > 0 else "")
+    return some(paths, MAX_NAMES_TOLD)
 
 
 def _numbered(name: str, own: list[Request], number: int) -> Request:

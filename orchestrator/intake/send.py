@@ -25,9 +25,11 @@ from orchestrator.settings.types import AgentType
 from projections.state import names
 from projections.state.requests import checksum, in_mode, mode_of
 from projections.state.session import Agent, Request, Session
-from projections.views.display import brief
+from projections.views.display import brief, some
 from projections.wire.api import Accepted, AgentView, Send
+from tools.git.run import off_loop
 from tools.history import worktree
+from tools.tool import ToolError
 
 MAX_KEY_CHARS = 200
 LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check", "unattended")
@@ -72,6 +74,8 @@ async def send(engine: Engine, order: Send) -> Accepted:
             accepted = await _request(engine, project, sender, order, attached)
         await engine.log.flushed()
     warnings = list(sender.setup.warnings)
+    if accepted.created and order.worktree:
+        warnings += await off_loop(_left_out, project.path, order.env)
     if accepted.created and len(project.agents) == 1:
         warnings += await asyncio.to_thread(find.moved_to, engine.reader, project.path)
     return replace(accepted, warnings=warnings)
@@ -83,6 +87,7 @@ async def open_session(
     name: str,
     profile: Profile,
     isolated_for: Sender | None = None,
+    commit: str | None = None,
 ) -> Session:
     """Opens an agent for the user. It commits together with whatever the caller submits next."""
     generated = not name
@@ -90,12 +95,22 @@ async def open_session(
         id = await engine.unused_id()
         profile = replace(profile, intro=prompts.intro(name, project.name))
         if isolated_for:
-            home = str(engine.home.folder)
-            own = await worktree.create(home, project.path, f"{name}-{id}", isolated_for.env)
+            home, env = str(engine.home.folder), isolated_for.env
+            own = await worktree.create(home, project.path, f"{name}-{id}", env, commit=commit)
             profile = replace(profile, folder=own.folder, branch=own.branch)
         session = Session(id)
         engine.submit(session, AgentOpened(project.path, profile, generated, agent=name))
     return session
+
+
+def _left_out(project: str, env: Mapping[str, str]) -> list[str]:
+    try:
+        paths = worktree.not_committed(project, env)
+    except ToolError as error:
+        return [f"The worktree lacks any uncommitted work, which could not be listed: {error}"]
+    if not paths:
+        return []
+    return [f"The worktree starts from the current commit, without your work in: {some(paths)}."]
 
 
 def _repeat(session: Session, number: int, order: Send, attached: Attached) -> Accepted:
@@ -189,7 +204,10 @@ async def _agent_for(
             await asyncio.sleep(0.01)  # promised to an agent that is being opened
         else:
             isolated_for = sender if kind.isolated or order.worktree else None
-            session = await open_session(engine, project, order.agent, profile, isolated_for)
+            commit = "HEAD" if order.worktree else None
+            session = await open_session(
+                engine, project, order.agent, profile, isolated_for, commit
+            )
             return session, session.first, True
 
 

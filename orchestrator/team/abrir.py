@@ -136,9 +136,8 @@ async def _profile(
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)
     label = f"{name}-{caller.context.job}"
-    own = await worktree.create(
-        caller.context.home, parent.profile.folder, label, caller.sender.env
-    )
+    home, source, env = caller.context.home, parent.profile.folder, caller.sender.env
+    own = await worktree.create(home, source, label, env, with_dependencies=not remote)
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 

@@ -1,21 +1,25 @@
 """`integrar`: an isolated colleague's work, merged into the caller's files."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
+from pydantic import Field
 
 from events.values import Change, Need, Plan
 from orchestrator.errors import Refused
 from orchestrator.team.context import TeamContext, team_tool
 from projections.state.session import Agent
+from projections.views.display import some
 from tools.files import paths
+from tools.git.run import off_loop
 from tools.history import worktree
-from tools.tool import Arguments, Context, Outcome
+from tools.tool import Arguments, Context, Outcome, ToolError
 
 
 class Integrar(Arguments):
     agente: str
+    marcar: bool = Field(False, description="merge conflicts too, with markers")
 
 
 def folder_of(agent: Agent) -> str:
@@ -26,17 +30,59 @@ def folder_of(agent: Agent) -> str:
     return agent.profile.folder
 
 
-def summary(name: str, changes: Sequence[Change]) -> str:
-    if not changes:
-        return f"{name} has nothing new to integrate."
-    return f"Integrated {name}'s changes to: {', '.join(change.path for change in changes)}"
+def summary(agent: Agent, done: worktree.Integration) -> str:
+    lines = [f"{agent.name} has nothing new to integrate."]
+    if done.changes:
+        paths = ", ".join(change.path for change in done.changes)
+        lines = [f"Integrated {agent.name}'s changes to: {paths}"]
+    own = agent.profile.folder
+    for lead, named in (
+        ("Its conflicting lines were merged by hand already, in", done.by_hand),
+        ("These now hold conflict markers, to resolve", done.marked),
+        (f"These conflict, and stay as they were; its versions are in {own}", done.skipped),
+        (f"Ignored or secret, these stay behind in {own}", done.behind),
+    ):
+        if named:
+            lines.append(f"{lead}: {some(named)}")
+    return "\n".join(lines)
+
+
+def explained(
+    conflict: worktree.Conflicting,
+    agent: Agent,
+    marking: str,
+    is_hidden: Callable[[str], bool] = lambda path: False,
+) -> str:
+    """`marking` is how the reader asks for markers."""
+    return (
+        f"{conflict}\n{conflict.hunks(is_hidden)}\n"
+        f"`theirs` is {agent.name}'s. The ways on: {marking} merges it all, with markers to "
+        f"resolve; or put those lines in by hand, or have {agent.name} take in yours, and then "
+        "integrate again."
+    )
+
+
+async def _plan(call: Integrar, caller: TeamContext) -> worktree.Integration:
+    colleague, context = caller.colleague(call.agente), caller.context
+    folder, undone = folder_of(colleague), caller.session.undone_at
+    try:
+        return await worktree.plan_integration(
+            folder, context.folder, markers=call.marcar, undone=undone
+        )
+    except worktree.Conflicting as conflict:
+        is_hidden = context.denied("read").covers
+        raise ToolError(explained(conflict, colleague, "`marcar: true`", is_hidden)) from None
 
 
 async def inspect(call: Integrar, caller: TeamContext) -> Plan:
-    folder = folder_of(caller.colleague(call.agente))
-    changes, diff = astuple(await worktree.plan_integration(folder, caller.context.folder))
-    needs = await asyncio.to_thread(lambda: tuple(_need(c.path, caller.context) for c in changes))
-    return Plan(needs=needs, preview=diff)
+    planned = await _plan(call, caller)
+    needs = await asyncio.to_thread(needs_of, planned.changes, caller.context)
+    return Plan(needs=needs, preview=planned.diff)
+
+
+def needs_of(changes: Sequence[Change], context: Context) -> tuple[Need, ...]:
+    """Blocking."""
+    return tuple(_need(change.path, context) for change in changes)
 
 
 def _need(path: str, context: Context) -> Need:
@@ -47,15 +93,19 @@ def _need(path: str, context: Context) -> Need:
 
 
 async def run(call: Integrar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
-    colleague, into = caller.colleague(call.agente), caller.context.folder
-    folder = folder_of(colleague)
-    allowed = {need.subject for need in plan.needs}
-    if not allowed.issuperset(
-        c.path for c in (await worktree.plan_integration(folder, into)).changes
-    ):
-        raise Refused(f"{colleague.name} changed more files since this was allowed. Call it again.")
-    changes = await worktree.integrate(folder, into, caller.context.job)
-    return Outcome(summary(colleague.name, changes), changes=changes)
+    colleague, context = caller.colleague(call.agente), caller.context
+    folder, allowed = folder_of(colleague), {need.subject for need in plan.needs}
+    # After a crash, the markers that it wrote would conflict with the work once more.
+    if not await off_loop(worktree.has_begun, folder, context.folder, context.job):
+        planned = await _plan(call, caller)
+        if not allowed.issuperset(change.path for change in planned.changes):
+            raise Refused(
+                f"{colleague.name} changed more files since this was allowed. Call it again."
+            )
+    done = await worktree.integrate(
+        folder, context.folder, context.job, markers=call.marcar, undone=caller.session.undone_at
+    )
+    return Outcome(summary(colleague, done), changes=done.changes)
 
 
 TOOL = team_tool(

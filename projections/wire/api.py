@@ -172,6 +172,10 @@ class Act(Caller, kw_only=True):
     request: int = 0  # 0: the running or latest one
 
 
+class Integrate(Act, kw_only=True):
+    markers: bool = False  # merge also what conflicts, with markers
+
+
 class SetMode(Act, kw_only=True):
     mode: Mode
 

@@ -37,7 +37,7 @@ MODE = Route("POST", "/agents/mode", api.SetMode, api.Done, repeatable=True)
 DISMISS = Route("POST", "/agents/dismiss", api.Act, api.Done)
 RECALL = Route("POST", "/agents/recall", api.Act, api.Done)
 CLEAR = Route("POST", "/agents/clear", api.Act, api.Done)
-INTEGRATE = Route("POST", "/agents/integrate", api.Act, api.Done)
+INTEGRATE = Route("POST", "/agents/integrate", api.Integrate, api.Done)
 TALK = Route("POST", "/lines", api.Talk, api.Accepted)
 
 SESSIONS = Route("GET", "/sessions", queries.SessionsQuery, list[api.SessionView])

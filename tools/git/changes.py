@@ -27,19 +27,24 @@ def uncommitted(folder: str, env: Mapping[str, str]) -> list[tuple[str, str]]:
     git = Git(folder, GIT_DIR=found.own, GIT_WORK_TREE=folder)
     ignore = layout.rule_files(folder, env, trust_repository=False).ignore
     fields = git.fields(
-        *_without_filters(git, found),
+        *_if_filtered(git, found),
         *("-c", f"core.excludesFile={ignore}", "status", "--porcelain", "-z", "--no-renames"),
         *("--untracked-files=normal", "--ignore-submodules=all"),
     )
     return [(field[:2].strip(), field[3:]) for field in fields]
 
 
-def _without_filters(git: Git, found: layout.Layout) -> list[str]:
+def _if_filtered(git: Git, found: layout.Layout) -> list[str]:
     settings = (
         layout.text_of(found.config) + layout.text_of(found.own / "config.worktree")
     ).lower()
     if "filter" not in settings and "include" not in settings:
         return []
+    return without_filters(git)
+
+
+def without_filters(git: Git) -> list[str]:
+    """The options that turn off each filter in its settings."""
     keys = git.fields("config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1))
     options = []
     for name in {key.rpartition(".")[0] for key in keys}:

@@ -21,6 +21,8 @@ USER_VARIABLES = (
 )
 # In a git folder, what decides which programs git runs.
 CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir")
+SNAPSHOTS = ".snapshots"  # added to a worktree's folder, names orq's repository for it
+WORKTREE_BRANCHES = ("refs/heads/orq/", "refs/heads/orq-")
 
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
 _MAY_NAME_A_FILE = re.compile(r"excludesfile|attributesfile|\[include", re.IGNORECASE)
@@ -80,10 +82,18 @@ def data_folder(folder: str) -> str | None:
 
 def main_checkout(folder: str) -> str | None:
     """The checkout that holds the repository. It is `folder`, unless that is a worktree."""
-    data = data_folder(folder)
+    borrowed = lenders(folder)
+    data = os.path.dirname(borrowed[0]) if borrowed else data_folder(folder)
     if data and os.path.basename(data) == ".git":
         return os.path.dirname(data)
     return None
+
+
+def lenders(folder: str) -> list[str]:
+    """The user's object folders that one of orq's worktrees reads. No command can change them."""
+    if os.path.basename(os.path.dirname(folder)) != "worktrees":
+        return []
+    return text_of(f"{folder}{SNAPSHOTS}/objects/info/alternates").splitlines()
 
 
 def hooks_folder(folder: str) -> str | None:
@@ -135,6 +145,11 @@ def user_variables(env: Mapping[str, str]) -> dict[str, str]:
     return {name: env[name] for name in USER_VARIABLES if name in env}
 
 
+def as_user(env: Mapping[str, str]) -> dict[str, str | None]:
+    """The variables with which `Git` reads the user's settings."""
+    return dict.fromkeys(USER_VARIABLES) | user_variables(env)
+
+
 def user_configs(env: Mapping[str, str]) -> list[Path]:
     """The user's settings files, the one that wins first. They need not exist."""
     if "GIT_CONFIG_GLOBAL" in env:
@@ -179,11 +194,10 @@ def _named_files(folder: str, env: Mapping[str, str]) -> list[tuple[str, str, st
     """The (scope, key, path) of each setting that names a rule file, the one that wins last."""
     if not any(_MAY_NAME_A_FILE.search(text_of(file)) for file in configs(folder, env)):
         return []  # so most calls start no process
-    variables = dict.fromkeys(USER_VARIABLES) | user_variables(env)
     ask = ("config", "--show-scope", "--path", "-z", "--get-regexp")
     for git_folder in (of(folder).own, os.devnull):  # a broken repository hides no user's setting
         with suppress(GitError):
-            git = Git(folder, GIT_DIR=git_folder, **variables)
+            git = Git(folder, GIT_DIR=git_folder, **as_user(env))
             fields = git.fields(*ask, r"^core\.(excludes|attributes)file$", ok=(0, 1))
             scopes, settings = fields[::2], (field.partition("\n") for field in fields[1::2])
             return [(s, key, path) for s, (key, _, path) in zip(scopes, settings, strict=True)]

@@ -61,9 +61,18 @@ class Git:
     def __init__(self, folder: str | Path, **env: str | Path | None) -> None:
         self.folder = Path(folder)
         self.env: Mapping[str, str | Path | None] = env  # None unsets one
+        self.options: tuple[str, ...] = ()
 
     def having(self, **env: str | Path) -> "Git":
-        return Git(self.folder, **{**self.env, **env})
+        git = Git(self.folder, **{**self.env, **env})
+        git.options = self.options
+        return git
+
+    def given(self, *options: str) -> "Git":
+        """The same, with options that come before each command."""
+        git = self.having()
+        git.options += options
+        return git
 
     def __call__(
         self, *arguments: str | Path, stdin: bytes | IO[bytes] = b"", ok: tuple[int, ...] = (0,)
@@ -71,7 +80,7 @@ class Git:
         env = {"PATH": _search_path(), **_ENV, **self.env}
         try:
             done = subprocess.run(
-                (program(_search_path()), *_OPTIONS, *arguments),
+                (program(_search_path()), *_OPTIONS, *self.options, *arguments),
                 cwd=self.folder,
                 env={name: value for name, value in env.items() if value is not None},
                 input=stdin if isinstance(stdin, bytes) else None,

@@ -28,6 +28,7 @@ from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
 from tools.history.store import Store
 from tools.tool import ToolError
 
+CONFLICTING = "Other changes conflict in"
 MAX_NAMES_SHOWN = 30
 MAX_DIFF_FILE_BYTES = 4 << 20  # a larger file is shown like a binary one
 
@@ -38,7 +39,7 @@ class Version(NamedTuple):
 
 
 class Conflict(ToolError):
-    def __init__(self, paths: Iterable[str], cause: str = "Other changes conflict in") -> None:
+    def __init__(self, paths: Iterable[str], cause: str = CONFLICTING) -> None:
         self.paths, self.cause = sorted(set(paths)), cause
         more = len(self.paths) - MAX_NAMES_SHOWN
         names = ", ".join(self.paths[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
@@ -92,6 +93,11 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     if conflicts:
         raise Conflict(conflicts)
     return (*result, *of_git)
+
+
+def version_of(store: Store, folder: str, path: str) -> Version:
+    """A file as it is now. The store keeps it."""
+    return _read(store, folder, {path: _status(folder, path)}, set())[path]
 
 
 def checked_plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:

@@ -70,7 +70,7 @@ class Store:
     def seeing(self, objects: Path) -> "Store":
         """The same store, which can also read a repository's objects."""
         wider = copy(self)
-        wider.git = _reading(self.git, objects)
+        wider.git = reading(self.git, objects)
         return wider
 
     def follow(self, old: str, new: str) -> None:
@@ -168,12 +168,12 @@ class Store:
 
 def copy_objects(source: Git, target: Git, names: str, *options: str) -> None:
     """The target does the packing: git writes a pack among its own objects, whatever the disk."""
-    packer = _reading(target, source.folder / "objects")
+    packer = reading(target, source.folder / "objects")
     pack = target.folder / "objects/pack/pack"
     packer("pack-objects", "-q", "--window=0", *options, pack, stdin=os.fsencode(f"{names}\n"))
 
 
-def _reading(git: Git, objects: Path) -> Git:
+def reading(git: Git, objects: Path) -> Git:
     return git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(_quoted(objects)))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tools.files.ripgrep import find_ripgrep
 from tools.files.secrets import is_secret_name
+from tools.jobs.own_code import redirected
 from tools.tool import Context
 
 UNATTENDED = {
@@ -25,7 +26,10 @@ def environment(context: Context) -> dict[str, str]:
         return name in context.pass_env or not (private or value in context.secrets)
 
     kept = {n: v for n, v in context.env.items() if n not in DROPPED and passes(n, v)}
-    return {"PATH": os.defpath} | kept | UNATTENDED | {"PWD": context.folder}
+    env = {"PATH": os.defpath} | kept | UNATTENDED | {"PWD": context.folder}
+    if context.isolated and context.project:
+        return redirected(env, context.project, context.folder)
+    return env
 
 
 def unconfined(context: Context) -> dict[str, str]:

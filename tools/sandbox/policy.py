@@ -71,7 +71,7 @@ def policy_for(
     return Policy(
         network=network,
         writes=writes,
-        writes_git=writes and reach.git and not context.isolated,
+        writes_git=writes and reach.git and not _shares_users_git(context),
         sight=seen,
         home=home,
         git_data=layout.data_folder(context.folder),
@@ -82,6 +82,11 @@ def policy_for(
         found=found,
         guards=_guards(context, found, reach, home) if writes else git.Guards(),
     )
+
+
+def _shares_users_git(context: Context) -> bool:
+    """As a worktree of version 0.1.0 does, where a command could move any branch."""
+    return context.isolated and not os.path.isdir(f"{context.folder}/.git")
 
 
 def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Guards:
@@ -95,7 +100,8 @@ def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Gua
     frozen = [*found.frozen, *guards.frozen]
     if context.deny:
         frozen.append(f"{context.folder}/orq.toml")
-    if context.isolated and (main := layout.main_checkout(context.folder)):
+    main = layout.main_checkout(context.folder)
+    if context.isolated and main and main != context.folder:
         frozen.append(main)
     guards.frozen = [os.path.realpath(path) for path in frozen]
     return guards
@@ -128,7 +134,7 @@ def _credentials(seen: Sight) -> list[str]:
 
 
 def _beside(context: Context) -> Found:
-    """A worktree's commands can see the main checkout, which has secret files of its own."""
+    """A worktree's commands may see the main checkout, which has secret files of its own."""
     main = layout.main_checkout(context.folder)
     return scan(main, context) if main and main != context.folder else Found()
 

@@ -105,7 +105,9 @@ def of(context: Context) -> Sight:
         for place in {real, _seen_at(path, env, home, hidden)}:
             if any(within(place, folder) for folder in hidden):
                 shown[place] = real
-    shown |= {path: path for path in (*readable, layout.main_checkout(folder) or folder)}
+    # Of the project, orq's worktrees see only git's objects: its code cannot pass for their own.
+    beside = layout.lenders(folder) or [layout.main_checkout(folder) or folder]
+    shown |= {path: path for path in (*readable, *beside) if os.path.exists(path)}
     shown.pop("/", None)
     outermost = (p for p in sorted(shown) if not any(within(p, f) for f in writable))
     shown = {p: shown[p] for p in outermost if not any(p.startswith(f"{q}/") for q in shown)}

@@ -183,9 +183,7 @@ def _what_is_writable(context: Context, writes: bool) -> str:
     if not writes:
         return "the project is read-only for this command."
     if context.isolated:
-        return (
-            "only your folder and /tmp are writable, and git is read-only: orq commits your work."
-        )
+        return "only your own copy, /tmp and a private ~ are writable, less git's config and hooks."
     return (
         "only the project, /tmp and a private ~ are writable, except toolchains, git's config and "
         "hooks, and denied paths; leave .git to git. Secret files and nested repositories yield to "

@@ -17,7 +17,9 @@ UNUSED_HOME_SECONDS = 7 * 86_400
 
 
 def temporary(home: Home, session: str) -> list[Path]:
-    return sorted(path for place in PLACES for path in home.folder.glob(f"{place}{session}-*"))
+    patterns = [f"{place}{session}-*" for place in PLACES]
+    patterns += (f"worktrees/{session}-*-{worktree.TRIAL}{end}" for end in ("", ".*"))
+    return sorted(path for pattern in patterns for path in home.folder.glob(pattern))
 
 
 def unused_homes(home: Home) -> list[Path]:

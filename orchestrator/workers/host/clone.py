@@ -13,6 +13,7 @@ from events.home.paths import Home
 from orchestrator.workers import files
 from orchestrator.workers.transport import GitTransport
 from orchestrator.workers.wire import Lease, Reply, Version
+from tools.git import layout
 from tools.history.names import as_path
 from tools.history.store import Store, differences
 
@@ -87,5 +88,6 @@ def sweep(store: Store, in_use: set[str]) -> None:
         if unused and folder.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
             record.unlink()
             source = source_of(store, folder.name)
-            for part in (folder, source, Home(store.home).of_project(str(source))):
+            private = Home(store.home).of_project(str(source))
+            for part in (folder, f"{folder}{layout.SNAPSHOTS}", source, private):
                 shutil.rmtree(part, ignore_errors=True)

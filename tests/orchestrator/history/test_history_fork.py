@@ -1,5 +1,6 @@
 """Forks: the same memory and files as at the event, and a life of their own."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -120,7 +121,7 @@ def test_a_fork_rebuilds_a_worktree_that_the_user_has_removed(orq, model):
     model.on("help", write("b", "1"), "helped")
     sent = orq.send("go", "Ana", yes=True)
     profile = orq.events(sent, "delegation_spawned")[0]["profile"]
-    orq.git("worktree", "remove", "--force", profile["folder"])
+    shutil.rmtree(profile["folder"])
     orq.git("branch", "-D", profile["branch"])
     fork = orq.post("/forks", session="Ana", at=orq.events(sent)[-1]["seq"])
     orq.act("integrate", "Bruno-2")

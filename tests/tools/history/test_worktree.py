@@ -39,14 +39,14 @@ def test_a_worktree_starts_from_the_files_as_they_are_without_secrets(home, proj
     made = run(worktree.create(home, project, "Bruno-1", {}))
     assert made.branch == "orq/Bruno-1"
     assert files(made.folder) == {
-        path: file for path, file in before.items() if path not in (".env", "old.pem", "x.log")
+        path: file for path, file in before.items() if path not in (".env", "x.log")
     }
     assert sh(project, "git status -s; git rev-parse HEAD") == state
     assert sh(project, "git ls-tree --name-only orq/Bruno-1 .env old.pem") == "old.pem\n"
     sh(made.folder, "rm new")
     run(worktree.save(made.folder, "Work"))
     assert sh(made.folder, "git status -s; git log -1 --format=%an:%s") == "orq:Work\n"
-    assert [c.path for c in run(worktree.integrate(made.folder, project))] == ["new"]
+    assert [c.path for c in run(worktree.integrate(made.folder, project)).changes] == ["new"]
     sh(project, "git fsck")
 
 
@@ -62,7 +62,7 @@ def test_no_hook_filter_or_monitor_of_the_repository_runs(home, project, tmp_pat
     folder = run(worktree.create(home, project, "B", {})).folder
     sh(folder, "echo 1 > g")
     assert "+1" in run(worktree.plan_integration(folder, project)).diff
-    assert run(worktree.integrate(folder, project))
+    assert run(worktree.integrate(folder, project)).changes
     assert not (tmp_path / "ran").exists()
 
 
@@ -87,7 +87,7 @@ def test_a_branch_of_the_user_is_never_taken(home, project, taken):
 
 def test_creating_again_keeps_the_work_and_mends_a_crash(home, project, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(worktree, "_reset_index", lambda *_: 1 / 0)
+        patch.setattr(worktree.make, "_carry", lambda *_: 1 / 0)
         run(worktree.create(home, project, "B", {}))
     made = run(worktree.create(home, project, "B", {}))
     assert files(made.folder) == files(project)
@@ -110,12 +110,12 @@ def test_integration_merges_with_uncommitted_edits_and_brings_only_what_is_new(p
     sh(project, "sed -i s/9/nine/ f; chmod 600 f")
     planned = run(worktree.plan_integration(bruno, project))
     assert "-1\n+one\n" in planned.diff and "g/h" not in files(project)
-    assert run(worktree.integrate(bruno, project)) == planned.changes
+    assert run(worktree.integrate(bruno, project)).changes == planned.changes
     assert sh(project, "cat f; stat -c %a f").split() == ["one", *"2345678", "nine", "700"]
     sh(project, "sed -i s/one/uno/ f")
     sh(bruno, "touch later")
-    assert [c.path for c in run(worktree.integrate(bruno, project))] == ["later"]
-    assert run(worktree.integrate(bruno, project)) == ()
+    assert [c.path for c in run(worktree.integrate(bruno, project)).changes] == ["later"]
+    assert run(worktree.integrate(bruno, project)).changes == ()
 
 
 def test_a_conflict_changes_nothing_and_names_the_files(project, bruno):
@@ -136,8 +136,8 @@ def test_an_integration_cut_short_is_finished_and_reported_whole(project, bruno,
         patch.setattr(merge, "_write", lambda *words, **how: (write(*words, **how), 1 / 0))
         run(worktree.integrate(bruno, project, "job"))
     assert sh(project, "head -1 f; cat g") == "one\ng\n"
-    assert run(worktree.integrate(bruno, project, "job")) == planned
-    assert run(worktree.integrate(bruno, project, "job")) == planned
+    assert run(worktree.integrate(bruno, project, "job")).changes == planned
+    assert run(worktree.integrate(bruno, project, "job")).changes == planned
     assert sh(project, "cat f g").split() == ["one", *"2345678", "nine", "b"]
 
 
@@ -146,12 +146,12 @@ def test_a_repository_with_a_filter_never_gets_a_file_unfiltered(home, project, 
     sh(project, "git config filter.crypt.clean 'tr a-z n-za-m'; mkdir -p d .git/info")
     sh(project, f"echo 'plans filter=crypt' > {rules}; echo words > d/plans")
     sh(project, "git add -A; git commit -qm more")
-    repository_before = files(f"{project}/.git", git=True)
     folder = run(worktree.create(home, project, "B", {})).folder
     sh(folder, "echo more >> d/plans")
     run(worktree.integrate(folder, project))
     assert sh(project, "cat d/plans") == "words\nmore\n"
-    assert files(f"{project}/.git", git=True) == repository_before
+    assert "words" not in sh(project, "git cat-file --batch-all-objects --batch | tr -cd a-z")
+    assert run(worktree.plan_integration(folder, project)).off_branch == ("d/plans",)
 
 
 def test_a_folder_that_becomes_a_repository_still_gets_worktrees(home, tmp_path, monkeypatch):
@@ -171,7 +171,7 @@ def test_a_branch_follows_its_latest_senders_ignore_file(home, project, tmp_path
     assert "mine.a" not in files(folder)
     sh(folder, "touch new.a new.b new.c")
     run(worktree.save(folder, "Work", second))
-    assert [change.path for change in run(worktree.integrate(folder, project))] == ["new.c"]
+    assert [change.path for change in run(worktree.integrate(folder, project)).changes] == ["new.c"]
 
 
 def test_an_integration_keeps_hard_links(project, bruno, tmp_path):

@@ -1,0 +1,57 @@
+"""An isolated agent's worktree and branch, and how its work reaches another folder.
+
+A worktree is a repository of its own, which borrows the objects of the user's. Its work leaves it
+in two ways: as commits, on one branch of the user's repository (`branch`), and byte for byte, into
+a folder's files (`deliver`). The user's index, files and other branches are never touched.
+"""
+
+from tools.history.worktree.backup import File, pack, pack_branch, unpack
+from tools.history.worktree.conflicts import Conflicting
+from tools.history.worktree.deliver import (
+    Integration,
+    has_begun,
+    integrate,
+    left_behind,
+    plan_integration,
+)
+from tools.history.worktree.make import Worktree, create, fork, not_committed, refresh
+from tools.history.worktree.record import TRIAL, exists, folders, sender_env, was_removed
+from tools.history.worktree.snapshot import first_files, save, uncommitted
+from tools.history.worktree.upkeep import (
+    delivered_versions,
+    follow_project,
+    has_news,
+    remove,
+    tidy_repositories,
+)
+
+__all__ = [
+    "TRIAL",
+    "Conflicting",
+    "File",
+    "Integration",
+    "Worktree",
+    "create",
+    "delivered_versions",
+    "exists",
+    "first_files",
+    "folders",
+    "follow_project",
+    "fork",
+    "has_begun",
+    "has_news",
+    "integrate",
+    "left_behind",
+    "not_committed",
+    "pack",
+    "pack_branch",
+    "plan_integration",
+    "refresh",
+    "remove",
+    "save",
+    "sender_env",
+    "tidy_repositories",
+    "uncommitted",
+    "unpack",
+    "was_removed",
+]
