@@ -282,9 +282,9 @@ def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(morta
     own = asyncio.run(worktree.create(str(mortal.home.folder), str(mortal.project), "Eva", {}))
     Path(own.folder, "new.txt").write_text("new")
     dies = (
-        "import os, shutil, sys; from tools.history.worktree import _integrate\n"
+        "import os, shutil, sys; from tools.history.worktree.deliver import _integrate\n"
         "shutil.copyfileobj = lambda *files: os._exit(9)\n"
-        "_integrate(*sys.argv[1:])"
+        "_integrate(*sys.argv[1:], False, {})"
     )
     words = own.folder, str(mortal.project), "job"
     assert subprocess.run([sys.executable, "-c", dies, *words]).returncode == 9

@@ -122,7 +122,8 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
         asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([]), 0))
     sh(tmp_path, "cd worktrees; touch -d -8days old used")
     clones.sweep(store, {"used"})
-    assert sh(tmp_path, "ls worktrees").split() == ["recent", "recent.json", "used", "used.json"]
+    kept = [name + end for name in ("recent", "used") for end in ("", ".json", ".snapshots")]
+    assert sh(tmp_path, "ls worktrees").split() == kept
     assert sh(tmp_path, "ls projects | cut -d- -f1").split() == ["recent", "used"]
 
 

@@ -17,6 +17,7 @@ from tools.history.store import Store, differences, reading
 from tools.history.worktree import index, lfs, lines, repository
 from tools.history.worktree.record import Record, git_in, resolve, write
 
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _KEPT_HEADERS = re.compile(rb"^(?:author|committer|encoding) .*\n", re.MULTILINE)
 
@@ -51,7 +52,8 @@ def publish(store: Store, folder: str, record: Record, refused: list[str]) -> st
     if not record.published:  # there is no such branch
         return head
     users, git = git_in(record.origin), reading(record.git, Path(folder, ".git/objects"))
-    known = "".join(f"^{id}\n" for id in {record.base, *repository.users_refs(record).values()})
+    theirs = {record.base, *repository.users_refs(record).values()}
+    known = "".join(f"^{id}\n" for id in theirs if id)
     tip, held_back = _without_users_work(store, git, record, head, known)
     record.off_branch = sorted({*refused, *held_back})
     present = resolve(users, record.ref)
@@ -91,14 +93,15 @@ def _without_users_work(
 
     A commit that holds none of that keeps its id, and a repeat gives the same ids.
     """
-    carried = differences(git, record.base, record.carried) if record.carried else []
+    base = record.base or EMPTY_TREE
+    carried = differences(git, base, record.carried) if record.carried else []
     order = ("rev-list", "--reverse", "--topo-order", "--parents", "--stdin")
     rewritten: dict[str, str] = {}
     upstream: dict[str, str] = {}  # of each commit, the user's latest one in its history
     held_back: list[str] = []
     for line in git.line(*order, stdin=f"{head}\n{known}".encode()).splitlines():
         id, *parents = line.split()
-        upstream[id] = _latest(git, [upstream.get(p, p) for p in parents] or [record.base])
+        upstream[id] = _latest(git, [upstream.get(p, p) for p in parents] or [base])
         entries, held_back = _taken_out(store, git, record, carried, upstream[id], id)
         moved = [*dict.fromkeys(rewritten.get(parent, parent) for parent in parents)]
         is_untouched = moved == parents and not entries
@@ -107,6 +110,7 @@ def _without_users_work(
 
 
 def _latest(git: Git, commits: list[str]) -> str:
+    commits = [commit for commit in commits if commit != EMPTY_TREE] or commits
     if len(set(commits)) == 1:
         return commits[0]
     return git.line("merge-base", "--independent", *commits).split()[0]

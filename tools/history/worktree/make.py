@@ -133,10 +133,13 @@ def _create(store: Store, name: str, order: _Order) -> Worktree:
             for part in (folder, record.repository):
                 remove_tree(Path(part))
             raise
-        if base and order.with_branch:
+        if origin and order.with_branch:
             record.published = [base]
             write(folder, record)  # so that a repeat takes the same branch
-            git_in(origin)("update-ref", record.ref, base)
+            if base:
+                git_in(origin)("update-ref", record.ref, base)
+            elif not resolve(git_in(origin), record.ref):
+                branch.publish(store, folder, record, [])
         if snapshot.tip(record) != record.start:  # a fork, with work that it inherits
             snapshot.commit(store, folder, record, record.start, f"Start {label}")
         record.own = f"{folder}/.git"
@@ -145,7 +148,7 @@ def _create(store: Store, name: str, order: _Order) -> Worktree:
 
 
 def _starting_point(store: Store, order: _Order) -> tuple[str, str]:
-    """The user's repository and its commit. Both are empty where there is no commit."""
+    """The user's repository and its commit. Each is empty where there is none."""
     found, wanted = layout.of(order.source), order.commit or "HEAD"
     origin, git = str(found.common), git_in(found.own)
     if is_worktree(store.home, order.source):
@@ -160,7 +163,7 @@ def _starting_point(store: Store, order: _Order) -> tuple[str, str]:
     base = resolve(git, wanted)
     if not base and wanted != "HEAD":
         raise ToolError(f"The repository of {order.source} has no commit {wanted}.")
-    return (origin, base) if base else ("", "")
+    return origin, base
 
 
 def _furnish(store: Store, folder: str, record: Record, order: _Order) -> None:
@@ -224,9 +227,9 @@ def _carry(folder: str, record: Record, laid: dict[str, bool]) -> None:
         return
     record.withheld = branch.commit(folder, record, laid, CARRIED if record.base else "Start")
     own = git_in(f"{folder}/.git")
-    if record.base and (head := resolve(own, "HEAD")) != record.base:
+    if record.origin and (head := resolve(own, "HEAD")) != record.base:
         record.carried = head
-        copy_objects(own, record.git, f"{head}\n^{record.base}", "--revs")
+        copy_objects(own, record.git, f"{head}\n^{record.base}" if record.base else head, "--revs")
 
 
 def _inherited(store: Store, record: Record, order: _Order) -> str | None:

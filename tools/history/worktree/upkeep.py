@@ -66,7 +66,7 @@ def remove(folder: str, *, for_good: bool = False) -> None:
         if not for_good and record.repository == folder + layout.SNAPSHOTS:
             with suppress(GitError):
                 _keep_first_files(store, folder, record)
-        if for_good or not record.base:
+        if for_good or not record.origin:
             remove_tree(Path(folder + layout.SNAPSHOTS))
     remove_tree(store.about(folder, "commit"))
     if for_good:
@@ -74,8 +74,8 @@ def remove(folder: str, *, for_good: bool = False) -> None:
 
 
 def _keep_first_files(store: Store, folder: str, record: Record) -> None:
-    """For a fork. With no commit to borrow from they are a whole copy, which stays for an hour."""
-    if record.base:
+    """For a fork. With nothing to borrow from they are a whole copy, which stays for an hour."""
+    if record.origin:
         record.git("update-ref", record.ref, record.start)
         record.git("gc", "--quiet", "--prune=now")
         return
