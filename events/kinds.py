@@ -14,6 +14,7 @@ from events.values import (
     Change,
     Facts,
     FailureKind,
+    HookSaid,
     Image,
     Line,
     Mode,
@@ -225,12 +226,14 @@ class CallRelayed(Base, frozen=True, tag="call_relayed"):
 
     `check` and `setup` are the user's own commands. `program` is an outside program calling one of
     orq's tools; `own` is that program using a tool of its own, which orq decides on but cannot run.
+    `hook` is one run of a hook, before or after the call that it is `about`.
     """
 
     call: str
     name: str
     input: Raw
-    by: Literal["check", "setup", "program", "own"]
+    by: Literal["check", "setup", "program", "own", "hook"]
+    about: str = ""
 
 
 class QuestionAsked(Base, frozen=True, tag="question_asked"):
@@ -274,6 +277,8 @@ class ToolReturned(Base, frozen=True, tag="tool_returned"):
     changes: tuple[Change, ...] = ()
     usage: Usage | None = None  # what a line's peer spent on the reply
     facts: Facts | None = None
+    hook: HookSaid | None = None
+    instructions: dict[str, str] = {}  # for where the call worked, by source; they become notes
 
 
 # Lines, files and outside programs

@@ -32,6 +32,7 @@ Part = Literal[
     "deferred_tools",
     "bearer",  # the header that holds the key
 ]
+HookEvent = Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
 Loss = Literal["remade", "overwritten", "no_room", "unreadable"]
 # What `--yes` does not cover.
 Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside", "unkept"]
@@ -112,6 +113,21 @@ class Profile(Value, frozen=True):
     check: str = ""  # a colleague's: the command that its parent's tasks must pass
 
 
+class Hook(Value, frozen=True):
+    """A command of the user's that runs before or after each call that `matcher` names."""
+
+    event: HookEvent
+    matcher: str
+    command: str  # masked: the one that runs is in the sender's file
+
+
+class HookSaid(Value, frozen=True):
+    decision: Literal["allow", "ask", "deny", "stop"] | None = None  # each outranks those before
+    reason: str = ""
+    context: str = ""  # for the model
+    input: str = ""  # JSON that takes the place of the call's arguments
+
+
 class Terms(Value, frozen=True):
     """What the user set for one request. It binds everything that the request brings."""
 
@@ -142,6 +158,10 @@ class Terms(Value, frozen=True):
     edits: bool = False  # files may be changed unasked
     plan: bool = False  # only reading is allowed, whatever else says so
     unattended: bool = False  # nothing waits for a person
+    ask: tuple[str, ...] = ()  # rules that ask, whatever allows
+    imported: tuple[str, ...] = ()  # allow rules from other programs' files, which lift few guards
+    hooks: tuple[Hook, ...] = ()
+    protected: tuple[str, ...] = ()  # paths that hold rules or hooks: a change there always asks
 
 
 class Need(Value, frozen=True):
@@ -233,3 +253,4 @@ class Attachment(Value, frozen=True):
     name: str
     text: str = ""
     image: Image | None = None
+    command: bool = False  # no file: the text that the message's `/NAME` stands for

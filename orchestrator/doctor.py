@@ -26,7 +26,7 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.models import probe
 from orchestrator.models.choice import check_budget, choice_of, server_for
 from orchestrator.models.client import Models
-from orchestrator.settings.instructions import project_file
+from orchestrator.settings.inventory import inventory
 from orchestrator.settings.load import Setup, limit_bytes, load
 from orchestrator.settings.saved import saved_rules
 from orchestrator.telemetry import switch as otel
@@ -95,8 +95,15 @@ def _project(installation: Installation) -> Said:
             f"{installation.project} holds your home folder. Run orq in a project's folder.",
         )
     else:
-        size = len(project_file(installation.project))
-        yield "ok", f"{installation.project}; {size:,} characters of instructions"
+        yield "ok", installation.project
+
+
+def _files(installation: Installation) -> Said:
+    if not installation.setup.types:  # the settings did not load
+        return
+    home, project, env = installation.home, installation.project, installation.env
+    for line in inventory(home, project, env, installation.setup):
+        yield "ok", line
 
 
 def _model(installation: Installation) -> Said:
@@ -263,6 +270,7 @@ def _extras(installation: Installation) -> Said:
 CHECKS: dict[str, Callable[[Installation], Said]] = {
     "settings": _settings,
     "project": _project,
+    "files": _files,
     "model": _model,
     "sandbox": _sandbox,
     "git": _git,

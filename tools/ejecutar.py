@@ -87,6 +87,8 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     if read_only and may_show_secrets(call.comando, context):
         needs = tuple(replace(need, free=False) for need in needs)
     needs += denied_reads(call.comando, context)
+    if context.ask:
+        needs += denied_reads(call.comando, replace(context, deny=context.ask))
     return Plan(needs, call.comando, read_only=read_only)
 
 

@@ -45,6 +45,9 @@ class Context(Struct):
     max_commands: int = 0  # at once, on this machine. 0: it depends on the processors
     remote: bool = False  # the call runs at a worker
     made: dict[str, list[str]] = {}  # path: the versions through which this agent alone took it
+    skills: tuple[str, ...] = ()  # those of `readable` that hold the user's skills
+    ask: tuple[str, ...] = ()  # the request's ask rules
+    protected: tuple[str, ...] = ()  # paths that hold rules or hooks, which no command changes
 
     def denied(self, access: Access) -> DeniedPaths:
         return denied_paths(self.deny, access, self.path_tools)

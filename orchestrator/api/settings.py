@@ -23,7 +23,16 @@ from orchestrator.telemetry import switch as otel
 from projections.wire import routes
 from projections.wire.api import Caller, Done
 from projections.wire.routes import Route
-from projections.wire.settings import Finding, ModelView, Setting, Trust, Trusting, Types, TypeView
+from projections.wire.settings import (
+    CommandView,
+    Finding,
+    ModelView,
+    Setting,
+    Trust,
+    Trusting,
+    Types,
+    TypeView,
+)
 
 handlers = Handlers()
 Body = TypeVar("Body", Caller, Trusting)
@@ -80,6 +89,16 @@ def list_types(home: Home, project: str, caller: Caller) -> Types:
         return msgspec.convert(kind.model_dump() | {"installed": found}, TypeView)
 
     return Types([view(kind) for _, kind in sorted(setup.types.items())], list(setup.warnings))
+
+
+@in_thread(routes.COMMANDS)
+def list_commands(home: Home, project: str, caller: Caller) -> list[CommandView]:
+    skills = load(home, project, caller.env, caller.settings).imported.skills
+    return [
+        CommandView(name, skill.description, skill.hint, skill.path)
+        for name, skill in sorted(skills.items())
+        if skill.for_user
+    ]
 
 
 @handlers.serve(routes.MODELS, flush=False)

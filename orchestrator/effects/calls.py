@@ -3,12 +3,12 @@
 from typing import Any
 
 from events.kinds import ToolReturned
-from orchestrator.effects import commands
+from orchestrator.effects import commands, hooks
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
-from orchestrator.intake import profiles
+from orchestrator.intake import guidance, profiles
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
 from orchestrator.settings.saved import with_saved_rules
@@ -45,6 +45,10 @@ async def inspect(work: Work, call: Call) -> None:
 
 async def run(work: Work, call: Call) -> None:
     sender, context = await _surroundings(work, call)
+    if call.by == "hook":
+        await hooks.run(work, call, sender, context)
+        return
+    instructions = await guidance.news(work.agent, call, sender) if call.by == "model" else {}
     if call.name in catalog.TOOLS:
         audience.set(commands.audience_of(work, call))
         outcome = await workspace(work).run(call.name, call.input, call.plan, context, work.stop)
@@ -65,7 +69,7 @@ async def run(work: Work, call: Call) -> None:
             workspace(work).changed()
     else:
         outcome = GONE
-    _observe(work, call, outcome, sync=call.kind != "read")
+    _observe(work, call, outcome, sync=call.kind != "read", instructions=instructions)
     has_job = call.kind == "run" and call.name in catalog.TOOLS
     if has_job or (call.kind == "change" and work.agent.profile.remote):
         await work.engine.log.batch.committed.wait()
@@ -92,7 +96,10 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         deny=request.terms.deny if not agent.is_users_command(call) else (),
         sandbox=settings.sandbox == "on",
         writable=settings.writable,
-        readable=settings.readable,
+        readable=(*settings.readable, *sender.skill_folders),
+        skills=sender.skill_folders,
+        ask=request.terms.ask,
+        protected=request.terms.protected,
         hosts=settings.hosts,
         ports=settings.ports,
         max_commands=settings.max_commands,
@@ -119,7 +126,9 @@ async def _elsewhere(
     return next(((tool, context) for tool in served if tool.name == call.name), None)
 
 
-def _observe(work: Work, call: Call, outcome: Outcome, sync: bool) -> None:
+def _observe(
+    work: Work, call: Call, outcome: Outcome, sync: bool, instructions: dict[str, str] | None = None
+) -> None:
     for body in outcome.bodies:
         work.engine.store(body)
     returned = ToolReturned(
@@ -132,6 +141,7 @@ def _observe(work: Work, call: Call, outcome: Outcome, sync: bool) -> None:
         outcome.changes,
         outcome.usage,
         outcome.facts,
+        instructions=instructions or {},
         agent=work.agent.name,
     )
     work.engine.submit(work.session, returned, sync)

@@ -92,7 +92,7 @@ async def _begin(work: Work, effect: Begin) -> None:
     await backgrounds(engine).end_looser(work.session, agent, sender)
     started = e.RequestStarted(effect.request, agent=agent.name)
     if agent.native:  # an outside program reads its own
-        text = await profiles.instructions(sender, agent.profile.folder)
+        text = await profiles.instructions(engine, sender, agent.profile.folder)
         if (hash := blob_id(text.encode())) != agent.instructions:
             update = prompts.project_file_changed(text)
             started = e.RequestStarted(effect.request, hash, update, agent=agent.name)

@@ -56,6 +56,7 @@ def relayed(
             "pass_env": (),
             "writable": (),
             "readable": (),
+            "skills": (),
         }
         if catalog.TOOLS[name].kind != "change":  # they grow with the session
             unsent |= {"seen": context.seen if catalog.TOOLS[name].paths else {}, "writers": {}}

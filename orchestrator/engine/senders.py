@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from functools import cached_property
 from secrets import token_hex
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -15,6 +16,7 @@ from orchestrator.models.choice import server_for
 from orchestrator.models.server import Server
 from orchestrator.settings.load import Setup
 from orchestrator.settings.schema import Settings
+from tools.files.paths import within
 from tools.files.secrets import mask, secret_values
 from tools.shell.folder import in_folder
 
@@ -46,6 +48,17 @@ class Sender(BaseModel):
     @cached_property
     def servers(self) -> dict[tuple[str, str], Server]:
         return {}
+
+    @cached_property
+    def guides(self) -> dict[str, Any]:
+        """By folder: see `intake.guidance`."""
+        return {}
+
+    @cached_property
+    def skill_folders(self) -> tuple[str, ...]:
+        """Those of the user's own skills, which tools and commands may read."""
+        skills = (skill for skill in self.setup.imported.skills.values() if skill.has_folder)
+        return tuple(s.folder for s in skills if not within(s.folder, self.project))
 
     def server_at(self, alias: str, url: str) -> Server:
         """Of a named model, at an agent type's own address, or else the default one."""

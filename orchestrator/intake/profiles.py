@@ -11,12 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from events.codec import blob_id, encode
-from events.values import Model, Profile, Prompt, Terms
+from events.values import Hook, Model, Profile, Prompt, Terms
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import models, prompts
-from orchestrator.settings.instructions import project_file
+from orchestrator.intake import guidance, models, prompts
+from orchestrator.settings.instructions import of_project, of_user
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
 from orchestrator.settings.types import AgentType
 from projections.views.display import brief
@@ -43,7 +43,7 @@ def type_named(sender: Sender, name: str) -> AgentType:
 async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Terms:
     """Also puts the sender's file on disk: the caller drops it if no request comes to use it."""
     _check_no_secret(sender)
-    settings = sender.settings
+    settings, imported = sender.settings, sender.setup.imported
     try:
         model = await models.model(engine, sender, settings.model.name, tell=needs_model)
     except BadInput:
@@ -75,6 +75,10 @@ async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Ter
         unattended=settings.unattended,
         allow=settings.allow,
         deny=settings.deny,
+        ask=settings.ask,
+        imported=tuple(rule for rule in imported.allow if sender.masked(rule) == rule),
+        hooks=tuple(Hook(h.event, h.matcher, sender.masked(h.command)) for h in imported.hooks),
+        protected=imported.protected,
         check=sender.check,
         setup=settings.team.setup,
         max_depth=settings.team.depth,
@@ -119,8 +123,8 @@ async def prompt(
         rules.append(prompts.DELEGATING)
     if "abrir" in offered:
         rules += [prompts.TEAM, _types(sender)]
-    text = "" if kind.program else await instructions(sender, folder)  # a program reads its own
-    system = ["\n".join(filter(None, rules)), kind.prompt, text and prompts.project_file(text)]
+    text = "" if kind.program else await instructions(engine, sender, folder)  # it reads its own
+    system = ["\n".join(filter(None, rules)), kind.prompt, text]
     return replace(_stored(engine, tools, system), instructions=blob_id(text.encode()))
 
 
@@ -134,10 +138,17 @@ def team_definitions(engine: Engine) -> list[dict[str, Any]]:
     return [_definition(tool) for tool in _for_programs(engine.team_tools(False))]
 
 
-async def instructions(sender: Sender, folder: str) -> str:
-    def read() -> str:  # a worktree lacks a project file that git ignores
-        folders = dict.fromkeys((folder, sender.project))
-        return next(filter(None, (project_file(f, sender.settings.deny) for f in folders)), "")
+async def instructions(engine: Engine, sender: Sender, folder: str) -> str:
+    """The user's, the project's, and the list of skills."""
+
+    def read() -> str:
+        guidance.survey(sender, folder)
+        users = ""
+        if sender.settings.user_files:
+            users = of_user(str(engine.home.folder), sender.project, sender.env).text
+        projects = of_project(folder, sender.settings.deny, sender.project).text
+        skills = guidance.skills(sender, folder)
+        return prompts.instructions(users, projects, skills)
 
     return sender.masked(await asyncio.to_thread(read))
 
@@ -161,7 +172,7 @@ def _check_no_secret(sender: Sender) -> None:
     for name, texts, advice in (
         ("The check", [settings.check], SECRET_IN_COMMAND),
         ("team.setup", [settings.team.setup], SECRET_IN_COMMAND),
-        ("A rule", [*settings.allow, *settings.deny], "Write * in its place."),
+        ("A rule", [*settings.allow, *settings.ask, *settings.deny], "Write * in its place."),
     ):
         if any(sender.masked(text) != text for text in texts):
             raise BadInput(

@@ -42,8 +42,18 @@ LINE_RULE = (
 )
 
 
-def project_file(text: str) -> str:
-    return f"The project's instructions:\n\n{text}"
+SKILLS = """\
+Skills. When a task fits one, first leer its file, and follow it. The files and scripts that it \
+names, and ${CLAUDE_SKILL_DIR}, start at its folder."""
+
+
+def instructions(users: str, projects: str, skills: str) -> str:
+    parts = (
+        users and f"The user's instructions for every project:\n\n{users}",
+        projects and f"The project's instructions:\n\n{projects}",
+        skills and f"{SKILLS}\n{skills}",
+    )
+    return "\n\n".join(filter(None, parts))
 
 
 def project_file_changed(text: str) -> str:

@@ -16,7 +16,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import attachments, lookup, profiles, prompts
+from orchestrator.intake import attachments, lookup, profiles, prompts, slash
 from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
@@ -69,6 +69,9 @@ async def send(engine: Engine, order: Send) -> Accepted:
         order = replace(order, agent=name, text=sender.masked(order.text))
         if first:
             return _repeat(await engine.session(first[0]), first[1], order, attached)
+        command = None if order.compact else slash.invoked(order.text, sender)
+        if command:
+            attached = (*attached, await slash.apply(command, sender, str(engine.home.folder)))
         accepted = await _steer(engine, project, sender, order, attached)
         if not accepted:
             accepted = await _request(engine, project, sender, order, attached)
@@ -150,7 +153,8 @@ async def _steer(
 def _unheeded(order: Send, sender: Sender, terms: Terms) -> str:
     """A flag that the user counts on to restrict the request, and that it does not run under."""
     settings = sender.settings.model_copy(update={"check": sender.check})
-    if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
+    denies = order.settings.get("deny") or sender.setup.sources.get("deny") == slash.SOURCE
+    if denies and not set(settings.deny) <= set(terms.deny):
         return "deny"
     if order.mode and order.mode != mode_of(terms):
         return "mode"

@@ -32,7 +32,8 @@ def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
     elif verdict.decision == "allow" and plan.line:
         yield from _over_line(session, agent, call, plan, plan.line)
     else:
-        yield from _decided(session, agent, call, verdict.decision == "allow", verdict.by, plan)
+        allowed = verdict.decision == "allow"
+        yield from _decided(session, agent, call, allowed, verdict.by, plan, verdict.why)
 
 
 def open_question(session: Session, answer: e.QuestionAnswered) -> e.QuestionAsked:
@@ -107,7 +108,7 @@ def _verdict_if_attended(agent: Agent, call: Call, plan: Plan) -> Verdict:
         if any(need.guard == "unsandboxed" for need in plan.needs):
             return Verdict("ask", "", why="there is no OS sandbox here")
         return Verdict("allow", "--check" if call.by == "check" else "team.setup")
-    verdict = judge(plan, request.terms)
+    verdict = judge(plan, request.terms, call.hooks_said)
     if verdict.decision == "ask" and agent.subagent_of:
         return Verdict("deny", "the rule that nobody answers a subagent's questions")
     if verdict.decision == "ask" and request.origin.line:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.values import Plan
 from orchestrator.errors import Refused, busy, damaged
-from orchestrator.rules import access, loop, replies, team, words
+from orchestrator.rules import access, hooks, loop, replies, team, words
 from orchestrator.rules.loop import Events
 from projections.state.fold import evolve
 from projections.state.session import Agent, Session
@@ -60,6 +60,7 @@ def decide(session: Session, command: Command) -> Events:
             return chain(
                 replies.replied(session, agent, command),
                 loop.after_summary(session, agent.queue[0]),
+                hooks.before(agent),
             )
         case Inspected() if (call := agent.calls.get(command.call)) and call.stage == "new":
             return access.inspected(session, agent, call, command.plan)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.codec import encode
 from events.values import Status
-from orchestrator.rules import compaction, limits, receipts, words
+from orchestrator.rules import compaction, hooks, limits, receipts, words
 from projections.state.session import Agent, Call, Request, Session
 
 Events = Iterator[e.Event]
@@ -60,11 +60,17 @@ def after_summary(session: Session, request: Request) -> Events:
 
 def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturned) -> Events:
     request = agent.queue[0]
+    if request.terms.hooks and not request.stop:
+        yield from hooks.after(agent, call, result)
+        yield from hooks.before(agent)
     if request.stop:
         yield from settle(session, request)
+    elif result.hook and result.hook.decision == "stop":
+        why = f"A hook stopped the request. {result.hook.reason}".strip()
+        yield from stop(session, request, "failed", why)
     elif result.usage and (why := limits.shared_limit(request.origin)):  # a line's peer spent it
         yield from stop(session, request.origin, "limit", why)
-    elif call.by == "model":
+    elif call.by in ("model", "hook"):
         if request.phase == "ended":  # with a question for its parent
             yield from settle(session, request)
         elif not agent.open_calls:

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from events.rule import allows, denies
-from events.values import Need, Plan, Terms, Value
+from events.rule import MCP_PREFIX, allows, denies
+from events.values import HookSaid, Need, Plan, Terms, Value
 
 WHY = {
     "secret": "it touches a file that holds secrets",
@@ -14,6 +14,8 @@ WHY = {
     "unsandboxed": "there is no OS sandbox here",
     "outside": "it runs outside the sandbox",
 }
+
+SETTINGS_FILES = ("/.claude/settings.json", "/.claude/settings.local.json")
 
 
 class Verdict(Value, frozen=True):
@@ -32,7 +34,7 @@ _FREE = {
 _NOTHING_NEEDED = Verdict("allow", "no permission needed")
 
 
-def judge(plan: Plan, terms: Terms) -> Verdict:
+def judge(plan: Plan, terms: Terms, hooks: HookSaid | None = None) -> Verdict:
     """Whether a call may run, must not, or is for the user to decide."""
     needs = plan.needs
     for rule in terms.deny:
@@ -40,6 +42,11 @@ def judge(plan: Plan, terms: Terms) -> Verdict:
             return Verdict("deny", f"rule {rule}")
     if terms.plan and any(map(_acts, needs)):
         return Verdict("deny", "plan mode, in which you may only read")
+    if hooks and hooks.decision in ("deny", "stop"):
+        return Verdict("deny", "a hook", why=hooks.reason)
+    if reason := _always_asks(needs, terms, hooks):
+        guards = dict.fromkeys(WHY[need.guard] for need in needs if need.guard)
+        return Verdict("ask", "no rule", why=" and ".join((reason, *guards)))
     for need in needs:
         if need.guard or not need.free:
             break
@@ -47,13 +54,28 @@ def judge(plan: Plan, terms: Terms) -> Verdict:
         return _FREE[needs[0].kind] if needs else _NOTHING_NEEDED
 
     rules = terms.allow + plan.saved
-    grounds = [(n, _ground(n, rules, terms)) for n in needs if n.guard or not n.free]
+    grounds = [(n, _ground(n, rules, terms, hooks)) for n in needs if n.guard or not n.free]
     unmet = [need for need, ground in grounds if not ground]
     if not unmet:
         return Verdict("allow", ", ".join(dict.fromkeys(ground for _, ground in grounds)))
     offered = dict.fromkeys(n.rule for n in unmet if n.rule and n.guard != "unsandboxed")
     why = dict.fromkeys(WHY[need.guard] for need in unmet if need.guard)
     return Verdict("ask", "no rule", tuple(offered), " and ".join(why))
+
+
+def _always_asks(needs: tuple[Need, ...], terms: Terms, hooks: HookSaid | None) -> str | None:
+    """Why no rule or mode can allow the call, if that is so."""
+    if hooks and hooks.decision == "ask":
+        return f"a hook asks: {hooks.reason}" if hooks.reason else "a hook asks"
+    for rule in terms.ask:
+        if any(denies(rule, need, terms.path_tools) for need in needs):
+            return f"the rule {rule} asks"
+    changed = (p for n in needs if n.kind == "change" for p in (n.subject, *n.aliases))
+    for path in (f"/{path}".lower() for path in changed):
+        protected = (f"{path}/".startswith(f"/{top}/".lower()) for top in terms.protected)
+        if path.endswith(SETTINGS_FILES) or any(protected):
+            return "it changes permission rules or a hook"
+    return None
 
 
 def _acts(need: Need) -> bool:
@@ -63,10 +85,17 @@ def _acts(need: Need) -> bool:
     return need.kind == "change" or need.guard == "program"
 
 
-def _ground(need: Need, rules: tuple[str, ...], terms: Terms) -> str:
+def _ground(need: Need, rules: tuple[str, ...], terms: Terms, hooks: HookSaid | None) -> str:
     """What allows a need, if anything does."""
     if terms.yes and not need.guard:
         return "--yes"
     if terms.edits and need.kind == "change" and not need.guard:
         return "accept edits"
+    # Nothing imported grants the network, a way out of the sandbox or a secret.
+    if not need.guard or need.tool.startswith(MCP_PREFIX):
+        if hooks and hooks.decision == "allow":
+            return "a hook"
+        rules += terms.imported
+    elif need.guard == "discard":
+        rules += terms.imported
     return next((f"rule {rule}" for rule in rules if allows(rule, need, terms.path_tools)), "")

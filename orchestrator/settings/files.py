@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,7 @@ from tools.files import atomic
 
 MAX_FILE_BYTES = 1_000_000
 MAX_CACHED_FILES = 4096
+MAX_FOLDER_DEPTH = 4
 CLOCK_TICK_NS = 20_000_000
 
 T = TypeVar("T")
@@ -61,6 +62,27 @@ def _remembered(path: str, parse: Callable[[str], T], _stamp: object) -> tuple[b
         return False, parse(path)
     except BadInput as error:
         return True, str(error)
+
+
+def markdown_files(folder: str, warnings: list[str], depth: int = 0) -> Iterator[str]:
+    """Those in a folder and its subfolders, by path. A file may be a link."""
+    try:
+        os.stat(folder)  # most projects have none, and this is the quickest way to learn it
+        entries = sorted(os.scandir(os.path.realpath(folder)), key=lambda entry: entry.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        warnings.append(f"{folder} cannot be read: {error.strerror}.")
+        return
+    for entry in entries:
+        name = entry.name.lower()
+        if name.startswith(".") or name == "readme.md" or not name.isprintable():
+            continue
+        if name.endswith(".md"):
+            yield entry.path
+        # Links to folders are followed only at the top, so that they cannot multiply.
+        elif depth < MAX_FOLDER_DEPTH and not (depth and entry.is_symlink()):
+            yield from markdown_files(entry.path, warnings, depth + 1)
 
 
 def write_text(path: Path, text: str) -> None:

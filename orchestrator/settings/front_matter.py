@@ -4,7 +4,7 @@ It is read field by field, so that a mistake has a line and never hides a list o
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from textwrap import dedent
 from typing import Any
 
@@ -17,8 +17,13 @@ FIELD = re.compile(r"[\"']?([A-Za-z][\w-]*)[\"']?[ \t]*:(.*)")
 INDENTED_TOOLS = re.compile(r"\s+(\w*tools)\s*:", re.IGNORECASE)
 
 
-def split(text: str, path: str, is_field: Callable[[str], bool]) -> tuple[dict[str, Any], str]:
-    """The fields and the body. Scalars are text; `maxTurns` and `max_turns` are `maxturns`."""
+def split(
+    text: str, path: str, is_field: Callable[[str], bool], texts: Container[str] = ("description",)
+) -> tuple[dict[str, Any], str]:
+    """The fields and the body. Scalars are text; `maxTurns` and `max_turns` are `maxturns`.
+
+    A field in `texts` that is no scalar is given as it was written.
+    """
     if not (opening := OPENING.match(text)):
         raise BadInput(
             f"{path}, line 1: an agent file starts with front matter, between --- lines."
@@ -31,7 +36,7 @@ def split(text: str, path: str, is_field: Callable[[str], bool]) -> tuple[dict[s
         raise BadInput(f"{path}: the front matter is over {MAX_FRONT_MATTER_CHARS:,} characters.")
     fields = {}
     for key, number, lines in _chunks(head, path, first + 1, is_field):
-        where, value = f"{path}, line {number}", _value(key, lines)
+        where, value = f"{path}, line {number}", _value(key, lines, key in texts)
         if key in fields:
             raise BadInput(f"{where}: {key} is given twice.")
         if value is None and is_field(key):
@@ -65,12 +70,13 @@ def _chunks(
     return chunks
 
 
-def _value(key: str, lines: list[str]) -> Any:
+def _value(key: str, lines: list[str], is_text: bool) -> Any:
     text = "\n".join(lines)
     read = _yaml(f"value: {text}")
     value = read["value"] if isinstance(read, dict) and list(read) == ["value"] else None
     quoted = text.lstrip().startswith(("'", '"', "|", ">"))
-    if key == "description" and (not isinstance(value, str) or ("#" in text and not quoted)):
+    loses_words = key == "description" and "#" in text and not quoted
+    if is_text and (loses_words or not isinstance(value, str)):
         return "\n".join(line.strip() for line in lines)
     return "*" if text.strip() == "*" else value
 

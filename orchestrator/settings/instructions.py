@@ -1,31 +1,168 @@
-"""The project file, with its `@path` imports. Nothing outside the project or secret gets in."""
+"""Instruction files, with their `@path` imports. Nothing secret gets in, and a project's files
+bring in nothing from outside it.
+"""
 
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
-from events.rule import denied_paths
+from events.rule import DeniedPaths, denied_paths
 from orchestrator.errors import BadInput
-from orchestrator.settings.files import parsed, read_text
+from orchestrator.settings import front_matter
+from orchestrator.settings.files import markdown_files, parsed, read_text
+from orchestrator.settings.imported.places import users
 from tools.catalog import PATH_TOOLS
+from tools.files.paths import expand_home, within
 from tools.files.secrets import is_secret_file
 from tools.git.layout import has_dot_git
 
-NAMES = ("AGENTS.md", "Agents.md", "agents.md", "CLAUDE.md", "Claude.md", "claude.md")
+# Of each group, the first that has text.
+NAMES = (
+    ("AGENTS.override.md", "AGENTS.md", "Agents.md", "agents.md"),
+    ("CLAUDE.md", "Claude.md", "claude.md"),
+    (".claude/CLAUDE.md",),
+    ("CLAUDE.local.md",),
+)
+# At a project's root, when it has none of those.
+OTHER_NAMES = ("GEMINI.md", ".github/copilot-instructions.md", ".cursorrules")
+RULES_FOLDER = ".claude/rules"
 MAX_CHARS = 100_000
 MAX_IMPORT_DEPTH = 4
 MAX_IMPORTS = 200
+MAX_PATTERNS = 1000
 FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 IMPORT = re.compile(r"`[^`]*`|(?<![^\s(*])@((?:\\ |[^\s`\0])+)")
 
 
-def project_file(folder: str, deny: tuple[str, ...] = ()) -> str:
-    """AGENTS.md, else CLAUDE.md, followed once by each file that it imports and no rule denies."""
-    for name in NAMES:
-        if os.access(path := f"{folder}/{name}", os.F_OK):
-            root = os.path.realpath(folder)
-            if (real := _reachable(path, root)) and (text := _with_imports(real, root, deny)):
-                return text
-    return ""
+@dataclass
+class Reading:
+    """Instructions as they are gathered. Each file, and each text, comes once."""
+
+    root: str  # from where files are named
+    reachable: Callable[[str], str | None]  # the real path, if the model may be shown the file
+    home: str = "~"
+    denied: DeniedPaths = field(default_factory=lambda: DeniedPaths(()))  # for imports
+    texts: dict[str, str] = field(default_factory=dict)  # by real path
+    size: int = 0
+
+    @classmethod
+    def in_project(cls, folder: str, deny: tuple[str, ...]) -> "Reading":
+        root, denied = os.path.realpath(folder), denied_paths(deny, "read", PATH_TOOLS)
+        return cls(root, partial(_in_project, root=root), denied=denied)
+
+    def add_folder(self, folder: str, names: Iterable[Iterable[str]] = NAMES) -> None:
+        for group in names:
+            for name in group:
+                if os.access(f"{folder}/{name}", os.F_OK) and self.add(f"{folder}/{name}"):
+                    break
+
+    def add(self, path: str) -> bool:
+        """Whether it has text. What it imports follows it."""
+        if not (first := self.reachable(path)):
+            return False
+        waiting = [(first, 0)]
+        while waiting and self.size <= MAX_CHARS and len(self.texts) <= MAX_IMPORTS:
+            path, depth = waiting.pop()
+            if path in self.texts:
+                continue
+            try:
+                text, imports = parsed(path, _read) or ("", ())
+            except BadInput:
+                if path == first:
+                    raise
+                text, imports = "[Not included: it is too large, or not UTF-8 text.]", ()
+            self.texts[path] = text
+            self.size += len(text)
+            for name in reversed(imports) if depth < MAX_IMPORT_DEPTH else ():
+                named = os.path.join(os.path.dirname(path), expand_home(name, {"HOME": self.home}))
+                if (real := self.reachable(named)) and not self.denied.covers(self.name(real)):
+                    waiting.append((real, depth + 1))
+        return bool(self.texts.get(first))
+
+    def name(self, path: str) -> str:
+        return path.removeprefix(f"{self.root}/")
+
+    @property
+    def text(self) -> str:
+        paths: dict[str, str] = {}  # by text
+        for path, text in self.texts.items():
+            if text:
+                paths.setdefault(text, path)
+        whole = "\n\n".join(
+            f"Contents of {self.name(path)}:\n\n{text}" if number else text
+            for number, (text, path) in enumerate(paths.items())
+        )
+        if len(whole) <= MAX_CHARS:
+            return whole
+        cut = f"Cut at {MAX_CHARS:,} characters. Read {self.name(next(iter(paths.values())))}"
+        return f"{whole[:MAX_CHARS]}\n\n[{cut} for the rest.]"
+
+
+def of_project(folder: str, deny: tuple[str, ...] = (), project: str | None = None) -> Reading:
+    """`folder` may be a worktree of `project`, and lack the files that git ignores."""
+    reading = Reading.in_project(folder, deny)
+    reading.add_folder(folder)
+    if not reading.size:
+        reading.add_folder(folder, [OTHER_NAMES])
+    for path, patterns in rule_files(f"{folder}/{RULES_FOLDER}", reading):
+        if not patterns:
+            reading.add(path)
+    if project and project != folder:
+        for path, text in (main := of_project(project, deny)).texts.items():
+            if not os.path.lexists(own := f"{reading.root}/{main.name(path)}"):
+                reading.texts[own] = text
+    return reading
+
+
+def of_user(state_folder: str, project: str, env: Mapping[str, str]) -> Reading:
+    """Those for every project, then those of the folders between the home folder and this one."""
+    home = os.path.realpath(env.get("HOME") or "/nowhere")
+    reading = Reading(home, _users_text, home)
+    reading.add_folder(state_folder, NAMES[:1])
+    if codex := users(".codex/", env):
+        reading.add_folder(codex, NAMES[:1])
+    if claude := users(".claude/", env):
+        reading.add_folder(claude, NAMES[1:2])
+        for path, patterns in rule_files(f"{claude}rules", reading):
+            if not patterns:
+                reading.add(path)
+    parts = project.removeprefix(home).split("/") if within(project, home) else []
+    for depth in range(1, len(parts)):
+        # Such a folder may be somebody else's repository, so its files reach only into it.
+        above = Reading.in_project(home + "/".join(parts[:depth]), ())
+        above.add_folder(above.root, (*NAMES[:2], NAMES[3]))
+        reading.texts |= above.texts
+    return reading
+
+
+def of_subfolder(folder: str, subfolder: str, deny: tuple[str, ...]) -> str:
+    reading = Reading.in_project(folder, deny)
+    if reading.denied.covers_all_in(subfolder):
+        return ""
+    reading.add_folder(f"{folder}/{subfolder}")
+    return reading.text
+
+
+def for_some_paths(
+    folder: str, deny: tuple[str, ...], env: Mapping[str, str] | None
+) -> Iterator[tuple[str, tuple[str, ...], str]]:
+    """Each rule file with `paths`: its name, patterns and text. With `env`, the user's too."""
+    places = [(f"{folder}/{RULES_FOLDER}", partial(Reading.in_project, folder, deny))]
+    if env and (own := users(RULES_FOLDER, env)):
+        places.append((own, partial(Reading, folder, _users_text)))
+    for place, new_reading in places:
+        for path, patterns in rule_files(place, new_reading()):
+            if patterns and (reading := new_reading()).add(path):
+                yield reading.name(path), patterns, reading.text
+
+
+def rule_files(folder: str, reading: Reading) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each with the patterns of the files that it is about. With none, it is about all."""
+    for path in markdown_files(folder, []):
+        if real := reading.reachable(path):
+            yield path, parsed(real, _patterns) or ()
 
 
 def unreachable(folder: str) -> list[str]:
@@ -33,48 +170,39 @@ def unreachable(folder: str) -> list[str]:
     return [
         f"{path} is left out: it leads outside the project, or to no file that agents may read."
         for path in (f"{folder}/AGENTS.md", f"{folder}/CLAUDE.md")
-        if os.path.islink(path) and not _reachable(path, os.path.realpath(folder))
+        if os.path.islink(path) and not _in_project(path, os.path.realpath(folder))
     ]
 
 
-def _reachable(path: str, root: str) -> str:
-    """The real path of a file that may be shown to the model, else ""."""
+def _in_project(path: str, root: str) -> str | None:
     if not os.path.isfile(path):
-        return ""
+        return None
     real = os.path.realpath(path)
     inside = real.startswith(root + os.sep) and not has_dot_git(real[len(root) :])
-    return real if inside and not (is_secret_file(real) or is_secret_file(path)) else ""
+    return real if inside and not (is_secret_file(real) or is_secret_file(path)) else None
 
 
-def _with_imports(first: str, root: str, deny: tuple[str, ...]) -> str:
-    parts: list[str] = []
-    denied = denied_paths(deny, "read", PATH_TOOLS)
-    seen, waiting, size = {first}, [(first, 0)], 0
-    while waiting and size <= MAX_CHARS:
-        path, depth = waiting.pop()
-        try:
-            text, imports = parsed(path, _read) or ("", ())
-        except BadInput:
-            if path == first:
-                raise
-            text, imports = "[Not included: it is too large, or not UTF-8 text.]", ()
-        parts.append(f"Contents of {path[len(root) + 1 :]}:\n\n{text}" if depth else text)
-        size += len(parts[-1])
-        for name in reversed(imports) if depth < MAX_IMPORT_DEPTH else ():
-            real = _reachable(os.path.join(os.path.dirname(path), name), root)
-            if (
-                real
-                and real not in seen
-                and len(seen) <= MAX_IMPORTS
-                and not denied.covers(real[len(root) + 1 :])
-            ):
-                seen.add(real)
-                waiting.append((real, depth + 1))
-    whole = "\n\n".join(parts)
-    if len(whole) <= MAX_CHARS and not waiting:
-        return whole
-    name = first[len(root) + 1 :]
-    return f"{whole[:MAX_CHARS]}\n\n[Cut at {MAX_CHARS:,} characters. Read {name} for the rest.]"
+def _users_text(path: str) -> str | None:
+    """Beside the user's instructions lie other programs' logins, so only Markdown is taken."""
+    real = os.path.realpath(path)
+    is_text = real.lower().endswith(".md") and os.path.isfile(real)
+    return real if is_text and not is_secret_file(real) else None
+
+
+def _patterns(path: str) -> tuple[str, ...]:
+    """A file whose front matter cannot be read is about every file."""
+    text = read_text(path)
+    try:
+        fields, _ = front_matter.split(text, path, "paths".__eq__, texts=("paths",))
+    except BadInput:
+        return ()
+    listed = re.sub(r"(?m)^\s*- |(^|\s)#.*|\A\s*\[|\]\s*\Z|[\"']", "", fields.get("paths", ""))
+    patterns = [pattern.strip() for pattern in re.findall(r"(?:\{[^{}]*\}|[^,\n])+", listed)]
+    for pattern in patterns:
+        if (choice := re.search(r"\{([^{}]*)\}", pattern)) and len(patterns) < MAX_PATTERNS:
+            head, tail = pattern[: choice.start()], pattern[choice.end() :]
+            patterns.extend(head + one.strip() + tail for one in choice[1].split(","))
+    return tuple(pattern for pattern in patterns if pattern and "{" not in pattern)
 
 
 def _read(path: str) -> tuple[str, tuple[str, ...]]:

@@ -81,7 +81,7 @@ def checked(values: Mapping[str, Any], source: str) -> Layer:
         settings = settings_of(layer)
     except ValidationError as error:
         raise BadInput(f"{source}: {explain(error)}.") from error
-    for key in ("allow", "deny"):
+    for key in ("allow", "ask", "deny"):
         check_rules(getattr(settings, key), f"{source}: {key}")
     return {key: attrgetter(key)(settings) for key in layer}
 

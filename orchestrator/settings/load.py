@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed
+from orchestrator.settings.imported.found import Found, Imported, in_use, restrictions
+from orchestrator.settings.imported.places import users
 from orchestrator.settings.instructions import unreachable
 from orchestrator.settings.layers import (
     TABLES,
@@ -37,6 +39,7 @@ class Setup(BaseModel):
     warnings: list[str] = []
     types: dict[str, AgentType] = {}
     servers: dict[str, McpServer] = {}  # ready to start: variables filled in
+    imported: Imported = Imported()
 
 
 def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, Any]) -> Setup:
@@ -44,15 +47,21 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     repository = Repository.read(project, home)
     warnings = repository.warnings
     warnings += unreachable(project)
-    if not repository.trusted(home):
+    projects, trusted = repository.imported, repository.trusted(home)
+    if not trusted:
         repository = _without_grants(repository, user)
-    layers = (
+    layers: tuple[tuple[str, Layer], ...] = (
         (str(home.settings), user),
         (f"{project}/.mcp.json", {"mcp.servers": repository.servers} if repository.servers else {}),
         (f"{project}/orq.toml", repository.settings),
         *variable_layers(env, warnings),
         ("flag", checked(flags, "A flag is wrong")),
     )
+    reads_users = _merged(*layers)[0].get("user_files", True)
+    own, users_home = Found.of_user(env if reads_users else {}), env.get("HOME", "/")
+    for file in (*own.settings, *projects.settings):
+        layers = ((file.path, restrictions(file, project, users_home, warnings)), *layers)
+    warnings += (*own.broken, *projects.broken)
     values, sources = _merged(*layers)
     for name in values.keys() & {"writable", "readable"}:
         values[name] = [_absolute(folder, project, env) for folder in values[name]]
@@ -61,7 +70,9 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
             warnings.append(f"{key} is for all projects, and is read only from {home.settings}.")
     settings = settings_of(values)
     users_types = types_in(f"{home.folder}/agents", warnings)
-    types = (*repository.claude_types, *users_types, *repository.own_types)
+    folder = users(".claude/agents", env) if reads_users else None
+    users_claude_types = types_in(folder, warnings) if folder else []
+    types = (*users_claude_types, *repository.claude_types, *users_types, *repository.own_types)
     servers = _usable(settings.mcp.servers, env, warnings)
     return Setup(
         settings=settings,
@@ -70,6 +81,7 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
         warnings=warnings,
         types=BUILT_IN | {kind.name: kind for kind in types},
         servers=servers,
+        imported=in_use(own, projects, project, users_home, trusted=trusted),
     )
 
 
@@ -91,6 +103,7 @@ def _without_grants(repository: Repository, user: Layer) -> Repository:
     ignored += [f"MCP server {name!r}" for name in repository.servers]
     ignored += [f"agent type {kind.name}" for kind in held]
     ignored += [f"the model of agent type {kind.name}" for kind in repository.choosing_types]
+    ignored += repository.imported.held_back(repository.folder)
     if not ignored:
         return repository
     repository.warnings.append(f"Ignored until you run `orq trust`: {', '.join(ignored)}.")
@@ -110,7 +123,7 @@ def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
     sources: dict[str, str] = {}
     for source, layer in layers:
         for key, value in layer.items():
-            if key in values and key in ("allow", "deny"):
+            if key in values and key in ("allow", "ask", "deny"):
                 values[key] = tuple(dict.fromkeys(values[key] + value))
                 sources[key] += f", {source}"
             elif key in values and key in TABLES:

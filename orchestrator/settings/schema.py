@@ -239,6 +239,7 @@ class Settings(Section):
     yes: bool = setting(False, "Allow changes and sandboxed commands without asking.")
     unattended: bool = setting(False, "Never wait for a person: what would ask is denied.")
     allow: Texts = setting((), "Rules that allow without asking.")
+    ask: Texts = setting((), "Rules that always ask, whatever allows.")
     deny: Texts = setting((), "Rules that deny, whatever else allows.")
     check: str = setting("", "A command that decides whether a request succeeded.")
     sandbox: Literal["on", "off"] = setting("on", "off runs commands outside the OS sandbox.")
@@ -249,4 +250,5 @@ class Settings(Section):
     hosts: Hosts = setting((), "Hosts that commands may reach unasked, such as *.example.com.")
     ports: Ports = setting((), "Ports and sockets of this machine that commands may reach.")
     max_commands: Count = setting(0, "Commands at once. 0: twice the processors, and at least 8.")
+    user_files: bool = setting(True, "Read your own instructions, skills, rules and hooks.")
     notify: str = setting("", "A command that runs when a request ends or a question waits.")

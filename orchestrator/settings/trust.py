@@ -8,7 +8,7 @@ import glob
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed, read_text, write_text
+from orchestrator.settings.imported.found import HOOKS_FOLDER, SCRIPT_ENDINGS, Found
 from orchestrator.settings.layers import KEYS, Layer, file_layer
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS, McpServer
 from orchestrator.settings.servers import read_servers
@@ -23,7 +24,7 @@ from orchestrator.settings.types import AgentType, types_in
 
 # A key that is in none of these three needs trust, so a new key is safe by default.
 HARMLESS = {
-    *("deny", "model.name", "model.window", "model.max_output", "model.effort"),
+    *("deny", "ask", "model.name", "model.window", "model.max_output", "model.effort"),
     *("model.compact_at", "model.first_byte_seconds", "model.idle_seconds"),
     *("model.patience_seconds", "subagent.model", "subagent.max_turns"),
     *("lines.balance", "canvas.subagents"),
@@ -39,7 +40,6 @@ STRICTEST = {
 }
 # What a limit of 0 stands for.
 UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": UNPRICED_MAX_TOKENS}
-SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 
 
 def restricts(key: str, value: Any, user: Layer) -> bool:
@@ -63,6 +63,7 @@ class Repository:
     claude_types: list[AgentType]
     warnings: list[str]
     chooses_provider: bool = False  # the user has named models, so a model's name picks a server
+    imported: Found = field(default_factory=Found)
 
     @classmethod
     def read(cls, folder: str, home: Home | None = None) -> "Repository":
@@ -80,6 +81,7 @@ class Repository:
             types_in(f"{folder}/.claude/agents", warnings),
             warnings,
             chooses_provider=bool(user and user.get("models")),
+            imported=Found.in_project(folder),
         )
 
     @cached_property
@@ -113,7 +115,7 @@ class Repository:
             does = kind.model_dump(include={"program", "url"}, exclude_defaults=True)
             source = kind.source.removeprefix(self.folder + os.sep)
             lines.append(f"{source}: type {kind.name} = {_json(does or 'a link to this file')}")
-        return lines
+        return lines + self.imported.grants(self.folder)
 
     def digest(self) -> str:
         servers = (*self.servers.values(), *self.settings.get("mcp.servers", {}).values())
@@ -121,6 +123,10 @@ class Repository:
         words += [word for kind in self.granting_types for word in kind.program]
         words += self.settings.get("notify", "").split()
         words += [f for flag, name in pairwise(words) if flag == "-m" for f in self._module(name)]
+        if self.imported.hooks:
+            words += self.imported.scripts(self.folder)
+            beside = glob.glob(f"{HOOKS_FOLDER}/*", root_dir=self.folder)
+            words += sorted(beside)  # what those may import
         scripts = [self._script(word) for word in words]
         said = [sorted(self.grants()), self.settings.get("deny"), scripts]
         return hashlib.sha256(_json(said).encode()).hexdigest()

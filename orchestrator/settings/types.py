@@ -6,7 +6,6 @@ A tool name that orq does not know is dropped: it never widens what a type is of
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -14,12 +13,11 @@ from pydantic import ValidationError
 
 from orchestrator.errors import BadInput
 from orchestrator.settings import front_matter
-from orchestrator.settings.files import parsed, read_text
+from orchestrator.settings.files import markdown_files, parsed, read_text
 from orchestrator.settings.layers import explain, nearest
 from orchestrator.settings.schema import Address, Count, Effort, ModelId, Section
 from tools import catalog
 
-MAX_FOLDER_DEPTH = 4
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
 # What a type in plan mode keeps: the tools that only read, and a look at other agents.
@@ -92,7 +90,8 @@ BUILT_IN = {
 def types_in(folder: str, warnings: list[str]) -> list[AgentType]:
     """The types in a folder and its subfolders. Of two with one name, the first by path."""
     types: dict[str, AgentType] = {}
-    for path in _agent_files(folder, warnings):
+    for found in markdown_files(folder, warnings):
+        path = os.path.realpath(found) if os.path.islink(found) else found
         try:
             read = parsed(path, read_type)
         except BadInput as error:
@@ -104,26 +103,6 @@ def types_in(folder: str, warnings: list[str]) -> list[AgentType]:
             if (first := types.setdefault(kind.name, kind)) is not kind:
                 warnings.append(f"{path} is left out: {first.source} is also named {kind.name}.")
     return list(types.values())
-
-
-def _agent_files(folder: str, warnings: list[str], depth: int = 0) -> Iterator[str]:
-    try:
-        os.stat(folder)  # most projects have none, and this is the quickest way to learn it
-        entries = sorted(os.scandir(os.path.realpath(folder)), key=lambda entry: entry.name)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError as error:
-        warnings.append(f"{folder} cannot be read: {error.strerror}.")
-        return
-    for entry in entries:
-        name = entry.name.lower()
-        if name.startswith(".") or name == "readme.md" or not name.isprintable():
-            continue
-        if name.endswith(".md"):
-            yield os.path.realpath(entry) if entry.is_symlink() else entry.path
-        # Links to folders are followed only at the top, so that they cannot multiply.
-        elif depth < MAX_FOLDER_DEPTH and not (depth and entry.is_symlink()):
-            yield from _agent_files(entry.path, warnings, depth + 1)
 
 
 def read_type(path: str) -> tuple[AgentType, list[str]]:

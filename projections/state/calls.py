@@ -7,7 +7,7 @@ import msgspec
 
 from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
 from events.values import Change, Facts, Plan
-from projections.state import lines
+from projections.state import hooks, lines
 from projections.state.requests import charge
 from projections.state.session import Agent, Call, Ran, Request, Session
 
@@ -48,6 +48,8 @@ def question_text(plan: Plan) -> str:
 
 def ready(agent: Agent) -> list[Call]:
     """The open calls that may go on: neighbouring reads at once, anything else alone."""
+    if agent.open_hooks:
+        return hooks.ready(agent)
     batch: list[Call] = []
     for call in agent.calls.values():
         if call.stage == "done":
@@ -66,6 +68,8 @@ def relayed(agent: Agent, event: CallRelayed) -> None:
     agent.open_calls += 1
     if event.by in ("check", "setup"):
         agent.queue[0].phase = "calling"
+    elif event.by == "hook":
+        hooks.started(agent, call, event.about)
 
 
 def asked(session: Session, agent: Agent, event: QuestionAsked) -> None:
@@ -91,6 +95,8 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
     session.questions.pop(call.question, None)
     call.stage, call.result = "done", event
     agent.open_calls -= 1
+    if request.terms.hooks or event.instructions:
+        hooks.returned(agent, call, event)
     if call.by != "model":
         del agent.calls[call.id]
         if call.by == "check":
@@ -100,14 +106,15 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
             _count_repeats(request, _checksum(call, str(event.exit)))  # output may hold timings
         elif call.by == "setup":
             request.phase, agent.prepared = "thinking", not request.stop
-    elif not agent.open_calls:
+    if call.by in ("model", "hook") and not agent.open_calls:
         results, checksum = [], 0
         for done in agent.calls.values():
             if done.result:
                 results.append(done.result)
                 checksum = _checksum(done, done.result.text, checksum)
-        agent.memory.add_results(results)
-        _count_repeats(request, checksum)
+        if results:
+            agent.memory.add_results(results)
+            _count_repeats(request, checksum)
         agent.calls, request.phase = {}, "thinking"
         if request.questions:
             request.phase, request.answer = "ended", "\n\n".join(request.questions)

@@ -60,6 +60,9 @@ def _attachment_blocks(attachment: Attachment) -> list[dict[str, Any]]:
     if attachment.image:
         label = f"The user attached the image {attachment.name}:"
         return [{"type": "text", "text": label}, _image_block(attachment.image)]
+    if attachment.command:
+        text = f"The user's {attachment.name} below asks for this:\n\n{attachment.text}"
+        return [{"type": "text", "text": text}]
     name = encode(attachment.name).decode()
     return [{"type": "text", "text": f"<attachment name={name}>\n{attachment.text}\n</attachment>"}]
 

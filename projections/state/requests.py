@@ -43,7 +43,8 @@ def noted(session: Session, agent: Agent, event: NoteAdded) -> None:
 
 
 def checksum(text: str, attachments: tuple[Attachment, ...]) -> int:
-    return crc32(encode((text, attachments)))
+    # What a `/NAME` stands for may hold a command's output, and differ when it is sent again.
+    return crc32(encode((text, [one for one in attachments if not one.command])))
 
 
 def mode_of(terms: Terms) -> Mode:

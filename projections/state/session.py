@@ -18,6 +18,7 @@ from events.kinds import (
 from events.values import (
     Attachment,
     Facts,
+    HookSaid,
     Line,
     Model,
     Part,
@@ -50,7 +51,7 @@ class Call(Struct, eq=False):
     name: str
     input: bytes
     kind: ToolClass
-    by: Literal["model", "check", "setup", "program", "own"] = "model"
+    by: Literal["model", "check", "setup", "program", "own", "hook"] = "model"
     stage: Literal["new", "asking", "running", "done"] = "new"
     plan: Plan = Plan()
     question: int = 0
@@ -60,6 +61,9 @@ class Call(Struct, eq=False):
     subject_argument: str | None = None  # as its agent's prompt declares
     denied: bool = False
     user_said: str = ""  # with the answer to its question
+    about: "Call | None" = None  # a hook's: the call that it runs before or after
+    hooked: bool = False  # hooks have been started for it
+    hooks_said: HookSaid | None = None  # the strongest decision of those that ran before it
 
 
 class Request(Struct, eq=False):
@@ -131,6 +135,8 @@ class Agent(Struct, eq=False):
     latest: Request | None = None
     calls: dict[str, Call] = {}  # of the turn in hand
     open_calls: int = 0
+    open_hooks: int = 0  # among those
+    last_call: Call | None = None  # the latest to return, while hooks may be about it
     turns: int = 0
     usage: Usage = Usage()
     asked_at: float = 0.0  # when its last model turn began
@@ -141,6 +147,7 @@ class Agent(Struct, eq=False):
     instructions: str = ""  # hash of the project file as it last read it
     update: str = ""  # that file, when it is not the one in its prompt
     situation: dict[str, str] = {}  # what it was last told of where it is, by topic
+    guided: dict[str, str] = {}  # the instructions for parts of the project that M holds
     summary: str = ""
     seen: dict[str, str] = {}
     made: dict[str, list[str]] = {}  # path: its versions since someone else last wrote it

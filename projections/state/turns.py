@@ -138,6 +138,7 @@ def compacted(agent: Agent, event: MemoryCompacted) -> None:
     opening = user_message([event.text, task], request.attachments)
     kept = memory.messages[len(memory.messages) - event.keep :]
     agent.memory = memory.rewritten([opening, *kept], without_signed)
+    agent.guided = {}
     agent.summary, request.compaction, request.bad_replies = request.answer, None, 0
 
 
@@ -152,7 +153,7 @@ def cleared(agent: Agent, event: MemoryCleared) -> None:
     agent.memory, agent.seen, agent.notes = Memory(), {}, []
     agent.instructions = event.prompt.instructions
     agent.update = agent.summary = agent.conversation = ""
-    agent.prompted, agent.situation = 0, {}
+    agent.prompted, agent.situation, agent.guided = 0, {}, {}
 
 
 def reported(agent: Agent, event: ProgramReported) -> None:

@@ -46,7 +46,7 @@ class CallView(Struct, frozen=True, gc=False):
     id: str
     tool: str = ""  # empty if it began before the first event that was read
     input: bytes = b"{}"
-    by: Literal["model", "check", "setup", "program", "own"] = "model"
+    by: Literal["model", "check", "setup", "program", "own", "hook"] = "model"
     subject_argument: str | None = None
     result: k.ToolReturned | None = None
 

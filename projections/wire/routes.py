@@ -79,6 +79,7 @@ READ_SETTINGS = Route(
 )
 WRITE_SETTINGS = Route("POST", "/settings/write", api.Caller, api.Done, repeatable=True)
 TYPES = Route("POST", "/types", api.Caller, settings.Types, repeatable=True)
+COMMANDS = Route("POST", "/commands", api.Caller, list[settings.CommandView], repeatable=True)
 MODELS = Route("POST", "/models", api.Caller, list[settings.ModelView], repeatable=True)
 READ_TRUST = Route("POST", "/trust/read", settings.Trusting, settings.Trust, repeatable=True)
 WRITE_TRUST = Route("POST", "/trust/write", settings.Trusting, settings.Trust, repeatable=True)

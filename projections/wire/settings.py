@@ -50,6 +50,15 @@ class Types(Struct):
     warnings: list[str]
 
 
+class CommandView(Struct):
+    """A custom command or a skill, which a request's text calls as `/NAME ARGUMENTS`."""
+
+    name: str
+    description: str
+    hint: str  # of its arguments
+    source: str
+
+
 class ModelView(Struct, kw_only=True):
     name: str
     id: str  # as its server knows it

@@ -103,6 +103,8 @@ def check_writable(place: Place, context: Context) -> None:
 
 
 def is_login(place: Place, context: Context) -> bool:
+    if place.folder in context.skills:  # it may lie among another program's logins
+        return False
     return bool(place.mount) and not place.scratch and is_credential(place.real, context.env)
 
 

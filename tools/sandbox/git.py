@@ -47,17 +47,17 @@ def guards(folder: str, repositories: list[str], *, hooks_may_change: bool) -> G
         if os.path.isdir(entry) and not os.path.islink(entry):
             roots.append(entry)
         else:
-            _guard(entry, result)
+            guard(entry, result)
     hooks = layout.hooks_folder(folder)
     if hooks and not hooks_may_change:
-        _guard(hooks, result)
+        guard(hooks, result)
     if not os.path.lexists(f"{folder}/.git"):
         roots.append(f"{folder}/.git")
     for git in {git for root in roots for git in (root, *layout.submodule_folders(root))}:
         if os.path.isdir(git):
             result.pinned.append(git)
         for name in layout.CONTROL_FILES:
-            _guard(f"{git}/{name}", result)
+            guard(f"{git}/{name}", result)
         # Other worktrees look gone from inside the sandbox, and git would prune their records.
         if os.path.dirname(own) == (records := f"{git}/worktrees"):
             result.frozen += {f"{records}/{name}" for name in os.listdir(records)} - {own}
@@ -112,7 +112,7 @@ def _from_repository(path: str, folder: str) -> str:
     return path[len(root) :]
 
 
-def _guard(path: str, result: Guards) -> None:
+def guard(path: str, result: Guards) -> None:
     if os.path.islink(path) or not os.path.exists(path):
         result.watched[path] = os.readlink(path) if os.path.islink(path) else ""
     if os.path.exists(path) and not (path.endswith("/.git") and os.path.isdir(path)):

@@ -97,6 +97,8 @@ def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Gua
     staying = [repository for repository in found.repositories if repository not in leaving]
     users = [repository for repository in staying if not home.owns(identity(repository))]
     guards = git.guards(context.folder, users, hooks_may_change=reach.only_git)
+    for path in context.protected:
+        git.guard(f"{context.folder}/{path}", guards)
     frozen = [*found.frozen, *guards.frozen]
     if context.deny:
         frozen.append(f"{context.folder}/orq.toml")

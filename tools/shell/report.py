@@ -29,7 +29,7 @@ def ending(result: Result, seconds: float) -> list[str]:
 
 def set_aside(result: Result) -> list[str]:
     return [
-        f"sandbox: commands may not set up git's hooks or config; renamed to {path}"
+        f"sandbox: commands may not set up hooks, rules or git's config; renamed to {path}"
         for path in result.set_aside
     ]
 

@@ -1,8 +1,12 @@
-"""M starts with the project file: AGENTS.md, else CLAUDE.md."""
+"""An agent starts with the project's instruction files."""
 
 import pytest
 
-from orchestrator.settings.instructions import MAX_CHARS, project_file
+from orchestrator.settings.instructions import MAX_CHARS, of_project
+
+
+def project_file(folder, deny=()):
+    return of_project(folder, deny).text
 
 
 def test_agents_md_comes_before_claude_md(files):
@@ -10,7 +14,7 @@ def test_agents_md_comes_before_claude_md(files):
     files.write("CLAUDE.md", "claude")
     assert project_file(files.project) == "claude"
     files.write("AGENTS.md", b"\xef\xbb\xbfone\r\ntwo\r\n")
-    assert project_file(files.project) == "one\ntwo"
+    assert project_file(files.project) == "one\ntwo\n\nContents of CLAUDE.md:\n\nclaude"
 
 
 def test_imports_are_relative_to_their_file_and_come_once(files):

@@ -1,0 +1,131 @@
+"""Runs one hook, at most once. A guard that gave no verdict leaves its call to the user."""
+
+import asyncio
+import os
+
+from msgspec.structs import replace
+
+from events.codec import encode
+from events.kinds import ToolReturned
+from events.rule import denies
+from events.values import Facts, HookSaid, Need
+from orchestrator.effects import hook_format
+from orchestrator.effects.workspaces import workspace
+from orchestrator.engine.engine import Work
+from orchestrator.engine.senders import Sender
+from orchestrator.rules.hooks import names_of
+from orchestrator.settings.imported.found import rules_of
+from orchestrator.settings.imported.settings_file import HookCommand
+from projections.state.calls import arguments, subject
+from projections.state.requests import mode_of
+from projections.state.session import Call
+from tools.files.secrets import mask
+from tools.history import snapshots
+from tools.pipeline import MAX_LAST_LINE_CHARS, fit
+from tools.shell import users
+from tools.shell.needs import needs_of
+from tools.tool import Context, Outcome, ToolError
+
+MAX_TEXT_BYTES = 10_000
+MODES = {"plan": "plan", "ask": "default", "edits": "acceptEdits", "yes": "bypassPermissions"}
+
+
+async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
+    hook = sender.setup.imported.hooks[arguments(call)["number"]]
+    assert call.about
+    if work.stop.is_set():
+        outcome, said = Outcome("not run: the request was stopped", error=True), HookSaid()
+    elif work.resumed:
+        outcome, said = _unfinished("was cut short by a restart, and was not run again")
+        outcome = replace(outcome, changes=await snapshots.changes_of(context) or ())
+    elif hook.condition and not await asyncio.to_thread(_applies, hook, call.about, context):
+        outcome, said = Outcome("not run: its `if` does not match"), HookSaid()
+    else:
+        await snapshots.begin(context)
+        outcome, said = await _run(work, hook, call.about, context)
+        outcome = await snapshots.end(context, outcome)
+    if changed := [c.path for c in outcome.changes if c.kind == "file" and not c.background]:
+        workspace(work).changed()
+        if call.about.kind == "change":
+            told = f"{said.context}\nIt changed {', '.join(changed[:10])}.".strip()
+            said = replace(said, context=told)
+    returned = ToolReturned(
+        call.id,
+        outcome.text,
+        outcome.error,
+        exit=outcome.exit,
+        changes=outcome.changes,
+        facts=outcome.facts,
+        hook=said,
+        agent=work.agent.name,
+    )
+    work.engine.submit(work.session, returned)
+
+
+async def _run(
+    work: Work, hook: HookCommand, about: Call, context: Context
+) -> tuple[Outcome, HookSaid]:
+    given = {
+        "session_id": work.session.id,
+        "transcript_path": os.devnull,
+        "cwd": context.folder,
+        "permission_mode": MODES[mode_of(work.agent.queue[0].terms)],
+        "hook_event_name": hook.event,
+        "tool_name": names_of(about)[0],
+        "tool_input": hook_format.tool_input(about, context.folder),
+        "tool_use_id": about.id,
+        **hook_format.outcome_fields(about, context.folder),
+    }
+    root = await asyncio.to_thread(_root, hook, work.session.project, context.folder)
+    line = users.UsersLine(
+        line=hook.command,
+        seconds=hook.seconds,
+        sandboxed=hook.sandboxed,
+        input=encode(given),
+        variables={"CLAUDE_PROJECT_DIR": root},
+    )
+    try:
+        ended = await users.run(line, context, work.stop)
+    except (ToolError, OSError) as error:
+        return _unfinished(f"could not start: {error}")
+    if ended.exit is None:
+        late = f"did not end within {hook.seconds:g} s"
+        return _unfinished("was stopped" if work.stop.is_set() else late)
+
+    def shown(text: str) -> str:
+        return fit(text, ended.secrets, MAX_TEXT_BYTES)
+
+    said = hook_format.verdict(about, hook.event, ended.exit, ended.out, ended.err)
+    said = replace(said, reason=shown(said.reason), context=shown(said.context))
+    if mask(said.input, context.secrets) != said.input:  # it would reach the log
+        said = HookSaid(decision="deny", reason="It put a key or token in the call.")
+    text = shown(f"{ended.out}\n{ended.err}".strip())
+    last = (said.reason or text).rpartition("\n")[2] if ended.exit or said.decision else ""
+    facts = Facts(last_line=last[:MAX_LAST_LINE_CHARS])
+    return Outcome(text or "(no output)", ended.exit != 0, exit=ended.exit, facts=facts), said
+
+
+def _unfinished(why: str) -> tuple[Outcome, HookSaid]:
+    return Outcome(f"The hook {why}.", error=True), HookSaid(decision="ask", reason=f"it {why}")
+
+
+def _root(hook: HookCommand, project: str, folder: str) -> str:
+    """A worktree lacks a script that git ignores."""
+    if folder == project or set(hook.files_named(project)) <= set(hook.files_named(folder)):
+        return folder
+    return project
+
+
+def _applies(hook: HookCommand, call: Call, context: Context) -> bool:
+    """A condition that orq cannot read holds, so that a guard is not passed over."""
+    rules = rules_of([hook.condition], context.folder, context.env.get("HOME", "/"), grants=False)
+    about = subject(call)
+    if call.name == "ejecutar":
+        try:
+            needs = needs_of(about, context.folder, False, True)
+        except ToolError:
+            return True
+    else:
+        path = os.path.relpath(os.path.join(context.folder, about), context.folder)
+        needs = (Need(call.name, call.kind, path, (about,)),)
+    return not rules or any(denies(r, need, context.path_tools) for r in rules for need in needs)

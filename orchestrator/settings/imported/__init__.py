@@ -1,0 +1,1 @@
+"""The files that people keep for Claude Code and Codex. Only the files named here are read."""
