@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
+from orchestrator.errors import BadInput
 from orchestrator.history import fork, undoing
 from orchestrator.history.diff import diff
 from orchestrator.history.scope import scope_of
@@ -20,7 +21,10 @@ handlers = Handlers()
 @handlers.serve(routes.DIFF)
 async def diff_request(engine: Engine, review: Review) -> Diff:
     session, agent = await lookup.agent_at(engine, review.folder, review.agent)
-    scope = await off_loop(scope_of, await past_of(engine, session), agent.name, review)
+    past = await past_of(engine, session, review.at)
+    if agent.name not in past.session.agents:
+        raise BadInput(f"{agent.name} was opened after event {review.at}.")
+    scope = await off_loop(scope_of, past, agent.name, review)
     found = await off_loop(diff, scope, stat=review.stat)
     return replace(found, patch=await off_loop(mask, found.patch, secret_values(review.env)))
 

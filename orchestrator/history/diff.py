@@ -6,7 +6,9 @@ from events.losses import losses
 from events.values import Change
 from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope
+from projections.state.session import Request
 from projections.views.changes import file_views, net, net_others
+from projections.wire.api import Command
 from projections.wire.history import Diff, FileView
 from tools.files.secrets import mask
 from tools.history import merge
@@ -56,7 +58,14 @@ def diff(scope: Scope, *, stat: bool) -> Diff:
         undone=bool(present) and present <= undone,
         unrecorded=scope.unrecorded(),
         earlier=scope.earlier,
+        check=_check(scope.request),
     )
+
+
+def _check(request: Request) -> Command | None:
+    if not request.check:
+        return None
+    return Command(request.check, request.last_check.exit if request.last_check else None)
 
 
 def _counted(past: Past, changes: list[Change], worktree: str) -> list[FileView]:

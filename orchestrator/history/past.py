@@ -13,9 +13,11 @@ from tools.history.store import Store
 class Past:
     """Making one blocks, as do its methods."""
 
-    def __init__(self, reader: Reader, home: str, id: str) -> None:
+    def __init__(self, reader: Reader, home: str, id: str, until: int | None = None) -> None:
         self.reader, self.store, self.session = reader, Store(home), Session(id)
         self.events = list(reader.events(id, self.session.damaged))
+        if until is not None:
+            self.events = [event for event in self.events if event.seq <= until]
         self.entries = entries(self.session, self.events)
 
     def refuse_if_damaged(self) -> None:

@@ -20,9 +20,9 @@ logger = structlog.get_logger()
 store_turn = asyncio.Lock()  # an undo stores versions that no event names yet, so `gc` waits
 
 
-async def past_of(engine: Engine, session: Session) -> Past:
+async def past_of(engine: Engine, session: Session, until: int | None = None) -> Past:
     await engine.log.flushed()
-    return await off_loop(Past, engine.reader, str(engine.home.folder), session.id)
+    return await off_loop(Past, engine.reader, str(engine.home.folder), session.id, until)
 
 
 async def preview(engine: Engine, session: Session, agent: Agent, order: Undo) -> UndoPlan:

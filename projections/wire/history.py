@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from projections.wire.api import Act, Caller
+from projections.wire.api import Act, Caller, Command
 
 KEPT_REQUESTS = 20
 
@@ -28,6 +28,7 @@ class Select(Act, kw_only=True):
 
 class Review(Select, kw_only=True):
     stat: bool = False  # leave the patch out
+    at: int | None = None  # a `seq`: as things stood just after that event
 
 
 class Diff(Struct):
@@ -39,6 +40,7 @@ class Diff(Struct):
     undone: bool  # all of it
     unrecorded: int = 0  # commands whose changes are missing, as after a full disk
     earlier: bool = False  # the latest request changed nothing, so this is an earlier one
+    check: Command | None = None  # of `request`, with the status of its last run, if it had one
 
 
 class Undo(Select, kw_only=True):
