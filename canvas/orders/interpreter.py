@@ -29,6 +29,8 @@ def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = F
     said = Said.of(unicodedata.normalize("NFC", text).strip())
     if not re.search(r"\w", said.folded):
         return Unclear("empty")
+    if re.match(r"/\w", said.text) and not spoken:  # a custom command, a skill or a path
+        return Task("", text.strip())
     reader = _Reader(agents, project, spoken, said)
     about_orq = control(said, reader)
     if about_orq and about_orq.sure:

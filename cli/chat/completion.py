@@ -14,7 +14,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from cli.chat.conversation import Conversation
-from cli.chat.slash import COMMAND, COMMANDS
+from cli.chat.slash import COMMAND, COMMANDS, described
 from events.home.paths import project_of
 from events.names import key
 from projections.views.display import visible
@@ -47,9 +47,9 @@ class Offers(Completer):
         before = document.text_before_cursor
         command = COMMAND.fullmatch(before)
         if command and command[2] is None:
-            for name, entry in COMMANDS.items():
+            for name, about in described(self._chat).items():
                 if name.startswith(before):
-                    yield Completion(name, -len(before), display_meta=entry.help)
+                    yield Completion(name, -len(before), display_meta=visible(about))
         elif command and command[1] in COMMANDS and (offers := COMMANDS[command[1]].offers):
             words = key(command[2]).split()
             for text, about in offers(self._chat):

@@ -38,7 +38,7 @@ from projections.wire.api import (
     Spend,
     Upload,
 )
-from projections.wire.settings import ModelView, Setting
+from projections.wire.settings import CommandView, ModelView, Setting
 
 # From the strictest to the freest.
 MODES: dict[Mode, Span] = {
@@ -76,6 +76,7 @@ class Conversation:
         self.team: list[AgentView] = []
         self.everyone: list[AgentView] = []  # of the project, as last listed
         self.models: list[ModelView] = []  # those that the settings name
+        self.commands: list[CommandView] = []  # the user's and the project's own
         self.choices: Choices | None = None
         self.pastes = Pastes()
         self.outbox = Outbox(self.complain, self.flush)
@@ -110,6 +111,15 @@ class Conversation:
             self.display.offer_again()
 
         self.outbox.add(partial(self.client.agents, folder=self.client.folder, all=True), listed)
+
+    def list_commands(self, then: Callable[[], None] = lambda: None) -> None:
+        def listed(commands: list[CommandView]) -> None:
+            self.commands = commands
+            self.display.offer_again()
+            then()
+
+        caller = Caller(**self.client.caller(self.settings))
+        self.outbox.add(partial(self.client.ask, routes.COMMANDS, caller), listed)
 
     def list_models(self) -> None:
         """Beside the outbox, since it may wait for a model's server."""

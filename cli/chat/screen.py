@@ -151,6 +151,8 @@ class Screen:
             self.chat.choices.typed()
         if line.text in ("/r", "/l"):  # in time for the lists of /resume and /look
             self.chat.list_agents()
+        elif line.text == "/":
+            self.chat.list_commands()
         elif line.text == "/m":
             self.chat.list_models()
 

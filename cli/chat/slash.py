@@ -13,6 +13,7 @@ from cli.errors import Failure
 from cli.terminal.output import diff_style
 from cli.terminal.tree import when
 from events.home.python import ORQ
+from projections.views.display import brief
 from projections.views.recent import conversations
 
 Action = Callable[[Conversation, str], None]  # given the text after the command's name
@@ -41,12 +42,29 @@ class Command:
 
 
 def obey(chat: Conversation, name: str, rest: str) -> None:
-    if name not in COMMANDS:
+    if name in COMMANDS:
+        COMMANDS[name].act(chat, rest.strip())
+    else:
+        chat.list_commands(then=partial(_send_custom, chat, name, rest))
+
+
+def described(chat: Conversation) -> dict[str, str]:
+    """Every command with what it does: the chat's own, then custom commands and skills."""
+    entries = {name: command.help for name, command in COMMANDS.items()}
+    for custom in chat.commands:
+        entries.setdefault(f"/{custom.name}", brief(f"{custom.hint} {custom.description}"))
+    return entries
+
+
+def _send_custom(chat: Conversation, name: str, rest: str) -> None:
+    """The daemon expands it. It waits its turn, since it may bring rules of its own."""
+    wanted = f":{name[1:].lower()}"
+    if not any(f":{custom.name}".endswith(wanted) for custom in chat.commands):
         raise Failure(
             f"There is no command {name}, and nothing was sent. /help lists them. "
             "To send it as a message, put a space before it."
         )
-    COMMANDS[name].act(chat, rest.strip())
+    chat.say(f"{name} {rest}".strip(), steer=False)
 
 
 def orq(name: str, about: str = "", style: Callable[[str], str] = lambda _: "") -> Action:
@@ -129,8 +147,11 @@ def _clear(chat: Conversation, _: str) -> None:
 
 
 def _help(chat: Conversation, _: str) -> None:
-    entries = {name: command.help for name, command in COMMANDS.items()} | KEYS
-    chat.note("\n".join(f"{name:10} {text}" for name, text in entries.items()), "")
+    def show() -> None:
+        entries = described(chat) | KEYS
+        chat.note("\n".join(f"{name:10} {text}" for name, text in entries.items()), "")
+
+    chat.list_commands(then=show)
 
 
 def _conversations(chat: Conversation) -> Iterable[tuple[str, str]]:

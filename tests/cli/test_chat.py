@@ -160,3 +160,17 @@ def test_a_mode_that_the_key_only_passes_through_never_applies(orq, model, termi
     terminal.shows("gave up")
     assert [event["mode"] for event in orq.events(orq.agents()["Ana"], "mode_changed")] == ["plan"]
     assert not (orq.project / "a").exists()
+
+
+def test_a_custom_command_is_completed_and_sent(orq, model, terminal):
+    orq.write(
+        ".claude/commands/review.md", "---\ndescription: Look it over\n---\nCheck $ARGUMENTS."
+    )
+    model.on("/review", "All is well.")
+    terminal.run("chat", "Ana")
+    terminal.shows("claude")
+    terminal.press("/", "rev")
+    terminal.shows("Look it over")
+    terminal.press("iew a.py", "Enter")
+    terminal.shows("All is well.")
+    assert b"Check a.py." in model.requests[0].data
