@@ -60,6 +60,8 @@ SECTIONS = {
         "doctor": ("cli.commands.setup", "Say what is wrong with this set-up and how to mend it."),
         "config": ("cli.commands.setup", "Show or change settings."),
         "trust": ("cli.commands.setup", "Let this project's own files grant permissions."),
+        "login": ("cli.commands.logins", "Log in to an MCP server."),
+        "logout": ("cli.commands.logins", "Revoke and delete an MCP server's tokens."),
         "types": ("cli.commands.setup", "List the agent types."),
         "models": ("cli.commands.models", "List the models, with their windows and prices."),
         "daemon": ("cli.commands.daemon", "Start, stop, inspect or install the daemon."),
@@ -67,6 +69,7 @@ SECTIONS = {
     "More": {
         "eval": ("cli.eval.command", "Measure how often agents solve a set of tasks."),
         "scripted": ("cli.demo.command", "Serve a scripted model."),
+        "acp": ("cli.acp.command", "Be the agent of Zed, JetBrains or Neovim."),
         "mcp": ("cli.commands.mcp", "Serve orq to another agent program over MCP."),
         "worker": (
             "cli.commands.workers",

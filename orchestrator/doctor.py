@@ -232,7 +232,7 @@ def _servers(installation: Installation) -> Said:
     async def connect() -> tuple[int, list[str]]:
         from orchestrator.mcp.tools import McpTools
 
-        servers = McpTools()
+        servers = McpTools(installation.home.logins)
         try:
             tools, warnings = await servers.tools(
                 installation.setup.servers, installation.project, installation.env

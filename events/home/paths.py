@@ -25,6 +25,7 @@ class Home:
         self.restored = self.folder / "restored"  # there until a daemon has logged the restore
         self.daemon_log = self.folder / "daemon.log"
         self.settings = self.folder / "orq.toml"
+        self.logins = self.folder / "logins"  # MCP servers' tokens
 
     def create(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

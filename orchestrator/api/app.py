@@ -13,7 +13,17 @@ from events.errors import Expected
 from events.log.find import Unresolved
 from events.log.schema import LogError
 from events.version import build, is_newer
-from orchestrator.api import agents, history, jobs, programs, questions, sessions, state, stream
+from orchestrator.api import (
+    agents,
+    history,
+    jobs,
+    logins,
+    programs,
+    questions,
+    sessions,
+    state,
+    stream,
+)
 from orchestrator.api import settings as setup
 from orchestrator.api.http import ENGINE, Handlers, json
 from orchestrator.crashes import report_crash
@@ -47,7 +57,18 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
     app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
     app[ENGINE] = engine
     app.add_routes(own)
-    for module in (agents, jobs, questions, sessions, stream, history, state, setup, programs):
+    for module in (
+        agents,
+        jobs,
+        questions,
+        sessions,
+        stream,
+        history,
+        state,
+        setup,
+        logins,
+        programs,
+    ):
         app.add_routes(module.handlers)
     return app
 

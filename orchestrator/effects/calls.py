@@ -3,12 +3,14 @@
 from typing import Any
 
 from events.kinds import ToolReturned
+from events.rule import MCP_PREFIX
 from orchestrator.effects import commands, hooks
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.intake import guidance, profiles
+from orchestrator.mcp import on_demand
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Inspected
 from orchestrator.settings.saved import with_saved_rules
@@ -57,7 +59,7 @@ async def run(work: Work, call: Call) -> None:
             await jobs.adopt(work.session, work.agent, sender, context.job, call.seq)
     elif other := await _elsewhere(work, sender, call, context):
         (tool, caller), limit = other, context.max_output_bytes
-        served = call.name not in team.TOOLS  # by an MCP server, which may write anywhere
+        served = call.name.startswith(MCP_PREFIX)  # by an MCP server, which may write anywhere
         if served and not work.resumed:
             await snapshots.begin(context)
         outcome = await pipeline.run(
@@ -122,7 +124,11 @@ async def _elsewhere(
         return team.TOOLS[call.name], TeamContext(
             work.engine, work.session, work.agent, sender, context, call
         )
-    served = await profiles.mcp_tools(work.engine, sender)
+    served = on_demand.callable_by(
+        await profiles.mcp_tools(work.engine, sender),
+        work.agent.profile.prompt.tools,
+        work.agent.queue[0].terms,
+    )
     return next(((tool, context) for tool in served if tool.name == call.name), None)
 
 

@@ -16,6 +16,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.intake import guidance, models, prompts
+from orchestrator.mcp import on_demand
+from orchestrator.mcp.served import ServedTool
+from orchestrator.mcp.tools import McpTools
 from orchestrator.settings.instructions import of_project, of_user
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
 from orchestrator.settings.types import AgentType
@@ -115,6 +118,10 @@ async def prompt(
         if await _is_lean(engine, sender, kind):
             tools = [tool for tool in tools if tool.name not in NOT_LEAN]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
+    served = on_demand.arrange(
+        [tool for tool in tools if isinstance(tool, ServedTool)], sender.settings.deny
+    )
+    tools = [tool for tool in tools if not isinstance(tool, ServedTool)] + served.defined
     offered = {tool.name for tool in tools}
     rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
     if "preguntar" in offered:
@@ -125,7 +132,10 @@ async def prompt(
         rules += [prompts.TEAM, _types(sender)]
     text = "" if kind.program else await instructions(engine, sender, folder)  # it reads its own
     system = ["\n".join(filter(None, rules)), kind.prompt, text]
-    return replace(_stored(engine, tools, system), instructions=blob_id(text.encode()))
+    system.append(sender.masked(served.instructions))
+    return replace(
+        _stored(engine, tools, system, served.on_demand), instructions=blob_id(text.encode())
+    )
 
 
 def attached(engine: Engine, sender: Sender) -> Profile:
@@ -153,12 +163,15 @@ async def instructions(engine: Engine, sender: Sender, folder: str) -> str:
     return sender.masked(await asyncio.to_thread(read))
 
 
-async def mcp_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
+def mcp_servers(engine: Engine) -> McpTools:
+    servers: McpTools = engine.services.setdefault(McpTools, McpTools(engine.home.logins))
+    return servers
+
+
+async def mcp_tools(engine: Engine, sender: Sender) -> list[ServedTool]:
     if not sender.setup.servers:
         return []
-    from orchestrator.mcp.tools import McpTools
-
-    servers: McpTools = engine.services.setdefault(McpTools, McpTools())
+    servers = mcp_servers(engine)
     tools, warnings = await servers.tools(sender.setup.servers, sender.project, sender.env)
     sender.setup.warnings += [
         w for w in map(sender.masked, warnings) if w not in sender.setup.warnings
@@ -210,14 +223,24 @@ def _types(sender: Sender) -> str:
     return listed and f"- A colleague's tipo may be:{listed}"
 
 
-def _stored(engine: Engine, tools: Iterable[Tool[Any, Any]], system: list[str]) -> Prompt:
+def _stored(
+    engine: Engine,
+    tools: Iterable[Tool[Any, Any]],
+    system: list[str],
+    undefined: Iterable[ServedTool] = (),
+) -> Prompt:
     offered = {tool.name: tool for tool in tools}
     blocks = [{"type": "text", "text": text} for text in system if text.strip()]
-    definitions = [pipeline.definition(t) if t.schema else _definition(t) for t in offered.values()]
+    definitions = [_definition(tool) for tool in offered.values()]
     body = encode({"tools": definitions, "system": blocks})
+    offered |= {tool.name: tool for tool in undefined}
     kinds = {name: tool.kind for name, tool in offered.items()}
     subjects = {name: tool.subject for name, tool in offered.items() if tool.subject}
     return Prompt(engine.store(body), kinds, len(body), subjects=subjects)
 
 
-_definition = cache(pipeline.definition)
+def _definition(tool: Tool[Any, Any]) -> dict[str, Any]:
+    return _own_definition(tool) if tool.name in catalog.DECLARED else pipeline.definition(tool)
+
+
+_own_definition = cache(pipeline.definition)

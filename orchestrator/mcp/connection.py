@@ -1,25 +1,32 @@
 """One connection to an MCP server, owned by one task. All that the server sends is bounded."""
 
 import asyncio
+import os
+import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
 from typing import Any
 
 import anyio
 import httpx2
 from mcp import Client, MCPError, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, UserAuth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
 from events.version import VERSION
+from orchestrator.mcp import oauth
+from orchestrator.mcp.leniency import lenient
+from orchestrator.mcp.web import http_client
 from orchestrator.settings.schema import McpServer
 from tools.jobs.process import end_group, start_group
 from tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 16_000_000
-MAX_TOOLS = 500
+MAX_TOOLS = 5_000
 MAX_STDERR_BYTES = 1_000
 IDLE_SECONDS = 1_800
 EXIT_SECONDS = 1
@@ -38,9 +45,21 @@ class Connection:
     """
 
     def __init__(
-        self, server: McpServer, folder: str, env: Mapping[str, str], discover: bool
+        self,
+        name: str,
+        server: McpServer,
+        folder: str,
+        env: Mapping[str, str],
+        logins: Path,
+        discover: bool,
     ) -> None:
         self.server, self.folder, self.env, self.discover = server, folder, env, discover
+        self._logins = logins
+        self._log_in = f"it needs a login. The user can run: orq login {shlex.quote(name)}"
+        self._auth: UserAuth | None = None
+        self.tokens: set[str] = set()  # all that the login has had
+        self.instructions = ""
+        self._tools_changed = False
         self.refused = False  # it answered the handshake with an error
         self.tools: list[types.Tool] = []
         self.ready = asyncio.Event()
@@ -84,6 +103,9 @@ class Connection:
         except SessionNotFoundError as error:
             self.end("it lost the session")
             raise SessionLost(f"The call did not run: {self.ended}.") from error
+        except OAuthError as error:
+            why = self._log_in if isinstance(error, AuthorizationRequiredError) else _cause(error)
+            raise ToolError(f"The server refused the call: {why}") from error
         except Exception as error:
             if getattr(error, "code", 0) == types.INVALID_PARAMS:
                 raise ToolError(_cause(error)) from error
@@ -95,6 +117,19 @@ class Connection:
             if self._suspect and not self._calls:  # other agents' calls finish first
                 self.end("it stopped answering")
 
+    async def current_tools(self) -> list[types.Tool]:
+        """The same list, until the server says that it has changed."""
+        if self._tools_changed and self._client:
+            self._tools_changed = False
+            with suppress(Exception):  # then the old list stands, and calls say what is wrong
+                async with asyncio.timeout(self.server.start_seconds):
+                    self.tools = await _list(self._client)
+        return self.tools
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._tools_changed = True
+
     def _explained(self, why: str) -> str:
         said = self._stderr.decode(errors="replace").strip()
         return f"{why}. It said: {said}" if said else why
@@ -103,12 +138,17 @@ class Connection:
         try:
             async with AsyncExitStack() as stack:
                 self._client = await stack.enter_async_context(await self._client_in(stack))
-                await self._list(self._client)
+                self.instructions = self._client.instructions or ""
+                self.tools = await _list(self._client)
                 self.touch()
                 self.ready.set()
                 await self._closing.wait()
         except Exception as error:
             self.refused = not self._client and _is_refusal(_first(error))
+            needs_login = isinstance(_first(error), AuthorizationRequiredError)
+            if needs_login or (self.server.may_log_in and self._stderr.startswith(b"HTTP 401")):
+                self.refused, self._stderr = False, b""
+                self.end(self._log_in)
             self.end(_cause(error))
         finally:
             self.end("it was closed")
@@ -117,60 +157,59 @@ class Connection:
         server = self.server
         if server.command:
             transport = self._stdio()
-        elif server.type == "sse":
-            transport = sse_client(
-                server.url,
-                server.headers,
-                timeout=server.start_seconds,
-                sse_read_timeout=IDLE_SECONDS,
-                max_sse_event_size=MAX_MESSAGE_BYTES,
-            )
         else:
-            http = await asyncio.to_thread(  # it reads the system's certificates
-                httpx2.AsyncClient,
+            self._auth = await oauth.saved_login(self._logins, server, self.env)
+            read_seconds = IDLE_SECONDS if server.type == "sse" else None
+            http = await asyncio.to_thread(
+                http_client,
+                self.env,
                 headers=server.headers,
-                timeout=httpx2.Timeout(server.start_seconds, read=None),
+                auth=self._auth,
+                timeout=httpx2.Timeout(server.start_seconds, read=read_seconds),
                 event_hooks={"response": [self._watch]},
             )
-            await stack.enter_async_context(http)
-            transport = streamable_http_client(
-                server.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
-            )
-        about = types.Implementation(name="orq", version=VERSION)
-        mode = "auto" if self.discover else "legacy"
+            if server.type == "sse":
+                transport = sse_client(
+                    server.url,
+                    httpx_client_factory=lambda headers=None, timeout=None, auth=None: http,
+                    max_sse_event_size=MAX_MESSAGE_BYTES,
+                )
+            else:
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(
+                    server.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
+                )
         return Client(
-            transport, mode=mode, client_info=about, validate_tool_results=False, cache=None
+            transport,
+            mode="auto" if self.discover else "legacy",
+            client_info=types.Implementation(name="orq", version=VERSION),
+            validate_tool_results=False,
+            cache=None,
+            middleware=[lenient],
+            message_handler=self._notice,
         )
 
     async def _watch(self, response: httpx2.Response) -> None:
         """The SDK neither bounds a reply nor tells its status."""
-        if response.request.method == "POST":
+        self.tokens |= await oauth.token_values(self._auth)
+        is_post = response.request.method == "POST"
+        if is_post or self.server.type == "sse":
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             self._stderr = status.encode() if response.is_error else b""
+        if is_post:
             response.stream = _BoundedBody(response.stream)
-
-    async def _list(self, client: Client) -> None:
-        cursor = None
-        if client.server_capabilities.tools is None:
-            return
-        for _ in range(MAX_TOOLS):
-            page = await client.list_tools(cursor=cursor)
-            self.tools += page.tools
-            if len(self.tools) > MAX_TOOLS:
-                break
-            if page.next_cursor in (None, cursor):  # an empty one is a cursor too
-                return
-            cursor = page.next_cursor
-        self.end(f"it lists more than {MAX_TOOLS} tools or pages")
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
         """The SDK's own transport buffers a line of any length, and logs each that is not JSON."""
         pipe = asyncio.subprocess.PIPE
+        folder = os.path.join(self.folder, self.server.cwd)
+        if not os.path.isdir(folder):
+            raise ToolError(f"there is no folder {folder}")
         try:
             process = await start_group(
                 [self.server.command, *self.server.args],
-                self.folder,
+                folder,
                 {**self.env, **self.server.env},
                 stdin=pipe,
                 stdout=pipe,
@@ -215,6 +254,22 @@ class Connection:
                 # Whole lines only: half of a secret could not be masked.
                 self._stderr = self._stderr[-MAX_STDERR_BYTES:].partition(b"\n")[2]
             await asyncio.sleep(CHATTER_PAUSE_SECONDS)
+
+
+async def _list(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    if client.server_capabilities.tools is None:
+        return tools
+    for _ in range(MAX_TOOLS):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if len(tools) > MAX_TOOLS:
+            break
+        if page.next_cursor in (None, cursor):  # an empty one is a cursor too
+            return tools
+        cursor = page.next_cursor
+    raise ToolError(f"it lists more than {MAX_TOOLS:,} tools or pages")
 
 
 async def _send(from_client: Any, stdin: Any) -> None:

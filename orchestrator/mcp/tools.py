@@ -1,81 +1,88 @@
-"""MCP servers' tools as orq's own. They run outside the sandbox, so each call asks by default.
+"""The servers that are in use, and calls to them.
 
 A server that hangs, floods or dies fails only its own call, and the next call starts it again.
 No call that may have run is ever sent again.
 """
 
 import asyncio
-import base64
-import hashlib
-import json
+import os
 import re
 import time
-from collections.abc import Container, Mapping
-from functools import partial
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ConfigDict
-
-from events.values import Need, Plan
+from events.values import Plan
+from orchestrator.mcp import worktrees
+from orchestrator.mcp.served import AnyArguments, Offer, Origin, adapt, plain, unique
 from orchestrator.settings.schema import McpServer
-from tools.files.images import show_image
-from tools.files.secrets import mask, secret_values
-from tools.pipeline import BadArguments, fit
-from tools.tool import Arguments, Context, Outcome, Tool, ToolError
+from tools.files.secrets import mask, ordered, secret_values
+from tools.pipeline import fit
+from tools.tool import Context, Outcome, ToolError
 
 if TYPE_CHECKING:
-    from mcp import types
-
     from orchestrator.mcp.connection import Connection
 
-MAX_NAME_CHARS = 64
 MAX_SERVER_NAME_CHARS = 28
-MAX_DESCRIPTION_BYTES = 4_000
-MAX_SCHEMA_BYTES = 50_000
+MAX_INSTRUCTIONS_BYTES = 4_000
 SLOW_FAILURE_SECONDS = 5
 RETRY_SECONDS = 120
-INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER")
-ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-COMBINATORS = ("allOf", "anyOf", "oneOf")
+MISSING_EXTRA = "MCP servers are left out: install orq with its `mcp` extra."
+PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+INHERITED = (
+    *("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),  # for one that opens a browser
+    *PROXIES,
+    *map(str.lower, PROXIES),
+    *("CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("SSL_CERT_DIR", "SSL_CERT_FILE"),
+)
 
-Offer = tuple[list[Tool[Any, Any]], list[str]]
 
+async def load_sdk() -> bool:
+    """False if it is not installed. A slow import, kept off the event loop."""
 
-def _import_sdk() -> None:
-    import orchestrator.mcp.connection  # noqa: F401
+    def load() -> None:
+        import orchestrator.mcp.connection  # noqa: F401
 
-
-class AnyArguments(Arguments):
-    model_config = ConfigDict(extra="allow")
+    try:
+        await asyncio.to_thread(load)
+    except ImportError:
+        return False
+    return True
 
 
 class McpTools:
-    """Agents that name the same server, folder and environment share one connection."""
+    """Agents that name the same server, project and environment share one `Server`."""
 
-    def __init__(self) -> None:
+    def __init__(self, logins: Path) -> None:
+        self._logins = logins
         self._servers: dict[str, Server] = {}
 
     async def tools(
-        self, servers: dict[str, McpServer], folder: str, env: Mapping[str, str]
+        self, servers: dict[str, McpServer], project: str, env: Mapping[str, str]
     ) -> Offer:
         """Every server's tools, and a warning for each server or tool that is left out."""
-        try:
-            if not self._servers:  # a slow import, kept off the event loop
-                await asyncio.to_thread(_import_sdk)
-        except ImportError:
-            return [], ["MCP servers are left out: install orq with its `mcp` extra."]
+        if not self._servers and not await load_sdk():
+            return [], [MISSING_EXTRA]
         inherited = {name: env[name] for name in INHERITED if name in env}
         chosen: dict[str, Server] = {}
         for name, config in sorted(servers.items()):
             # With no `__` in it, one server's prefix is never the start of another's.
-            label = re.sub(r"_+", "_", _plain(name)).strip("_")
-            prefix = _unique(f"mcp__{label}", name, len("mcp__") + MAX_SERVER_NAME_CHARS, chosen)
-            key = repr((name, prefix, config, folder, inherited))
+            label = re.sub(r"_+", "_", plain(name)).strip("_")
+            prefix = unique(f"mcp__{label}", name, len("mcp__") + MAX_SERVER_NAME_CHARS, chosen)
+            key = repr((name, prefix, config, project, inherited))
             if key not in self._servers:
-                self._servers[key] = Server(name, prefix, config, folder, inherited)
+                self._servers[key] = Server(name, prefix, config, project, inherited, self._logins)
             chosen[prefix] = self._servers[key]
         offers = await asyncio.gather(*(server.offer() for server in chosen.values()))
         return [t for tools, _ in offers for t in tools], [w for _, said in offers for w in said]
+
+    def reconnect(self, url: str) -> None:
+        for server in self._servers.values():
+            if server.config.url == url:
+                server.disconnect("the login changed")
 
     async def close(self) -> None:
         servers, self._servers = self._servers.values(), {}
@@ -83,29 +90,48 @@ class McpTools:
 
 
 class Server:
+    """Its tools are listed in the project. A worktree gets a process at its first allowed call."""
+
     def __init__(
-        self, name: str, prefix: str, config: McpServer, folder: str, env: dict[str, str]
+        self,
+        name: str,
+        prefix: str,
+        config: McpServer,
+        project: str,
+        env: dict[str, str],
+        logins: Path,
     ) -> None:
-        self.name, self.prefix = name, prefix
-        self.config, self.folder, self.env = config, folder, env
+        self.name, self.prefix, self.config = name, prefix, config
+        self.project, self.env, self.logins = project, env, logins
         # A header's last word is the token of `Bearer TOKEN`.
         tokens = {k.replace("-", "_"): v.rpartition(" ")[2] for k, v in config.headers.items()}
-        self._secrets = secret_values({**config.env, **tokens, "url": config.url})
-        self._connections: list[Connection] = []  # the last is current; others are still ending
+        own = {"url": config.url, "client_secret": config.oauth.client_secret}
+        self._secrets = secret_values({**config.env, **tokens, **own})
+        self._current: dict[tuple[str, int], Connection] = {}  # by folder
+        self._connections: list[Connection] = []  # with those that are still ending
         self._offer: Offer = [], []
         self._retry_at = 0.0
-        self._listed: Connection | None = None
+        self._listed: object = None
 
-    async def connection(self, discover: bool = False) -> "Connection":
+    async def connection(self, folder: str, discover: bool = False) -> "Connection":
         from orchestrator.mcp.connection import Connection
 
-        if not self._connections or self._connections[-1].ended:
+        # A worktree that was made anew has its old name, but no process can go on in it.
+        place = (folder, 0 if folder == self.project else os.stat(folder).st_ino)
+        connection = self._current.get(place)
+        if not connection or connection.ended:
+            config = self.config
+            if folder != self.project:
+                config = worktrees.server_in(folder, self.project, config)
+            connection = Connection(self.name, config, folder, self.env, self.logins, discover)
             self._connections = [old for old in self._connections if not old.task.done()]
-            self._connections.append(Connection(self.config, self.folder, self.env, discover))
-        connection = self._connections[-1]
+            self._connections.append(connection)
+            self._current = {at: old for at, old in self._current.items() if not old.ended}
+            self._current[place] = connection
         await connection.ready.wait()
         if connection.refused and not connection.discover:  # it may know only the newer handshake
-            return await self.connection(discover=True)
+            return await self.connection(folder, discover=True)
+        self._secrets = ordered({*self._secrets, *connection.tokens})
         if connection.ended:
             why = mask(connection.ended, self._secrets)
             raise ToolError(f"MCP server {self.name!r} is not available: {why}")
@@ -116,7 +142,7 @@ class Server:
         if (began := time.monotonic()) < self._retry_at:
             return self._offer
         try:
-            connection = await self.connection()
+            connection = await self.connection(self.project)
         except ToolError as error:
             # One that is slow to fail must not hold up every request.
             if (took := time.monotonic() - began) > SLOW_FAILURE_SECONDS:
@@ -124,35 +150,36 @@ class Server:
             # Agents that were offered its tools keep them, and a call says what is wrong.
             self._offer = self._offer[0], [str(error)]
             return self._offer
-        if self._listed is not connection:
-            self._offer = await asyncio.to_thread(self._adapt, connection.tools)
-            self._listed = connection
+        listed = await connection.current_tools()
+        if self._listed is not listed:
+            self._offer = await asyncio.to_thread(self._adapt, listed, connection.instructions)
+            self._listed = listed
         return self._offer
 
-    async def close(self) -> None:
+    def disconnect(self, why: str) -> None:
+        self._retry_at = 0.0
         for connection in self._connections:
-            connection.close("the daemon is leaving")
+            connection.close(why)
+
+    async def close(self) -> None:
+        self.disconnect("the daemon is leaving")
         if self._connections:
             await asyncio.wait([connection.task for connection in self._connections])
 
-    def _adapt(self, listed: "list[types.Tool]") -> Offer:
-        tools: dict[str, Tool[Any, Any]] = {}
-        warnings = []
-        # A name that is valid as it is keeps it, whatever the order of the listing.
-        by_name = {tool.name: tool for tool in listed}
-        for own in sorted(by_name, key=lambda name: (_plain(name) != name, name)):
-            try:
-                schema = _api_schema(by_name[own].input_schema)
-            except ValueError as error:
-                warnings.append(f"MCP server {self.name!r}: {own[:80]!r} is left out: {error}.")
-                continue
-            name = _unique(f"{self.prefix}__{_plain(own)}", own, MAX_NAME_CHARS, tools)
-            about = fit(by_name[own].description or own, self._secrets, MAX_DESCRIPTION_BYTES)
-            inspect, run = partial(_inspect, name, schema), partial(self._run, own)
-            tools[name] = Tool(
-                name, "run", about, AnyArguments, inspect, run, schema, subject=_subject(schema)
-            )
-        return list(tools.values()), warnings
+    def _adapt(self, listed: list[Any], instructions: str) -> Offer:
+        wanted, unwanted = self.config.tools, self.config.disabled_tools
+        chosen = [
+            tool
+            for tool in listed
+            if (wanted is None or _matches(tool.name, wanted)) and not _matches(tool.name, unwanted)
+        ]
+        said = fit(instructions.strip(), self._secrets, MAX_INSTRUCTIONS_BYTES)
+        origin = Origin(self.name, self.prefix, said, self.config.always_load)
+        tools, warnings = adapt(chosen, origin, self._run, self._secrets)
+        for pattern in (*(wanted or ()), *unwanted):
+            if not any(fnmatchcase(tool.name, pattern) for tool in listed):
+                warnings.append(f"MCP server {self.name!r} has no tool {pattern!r}.")
+        return tools, warnings
 
     async def _run(
         self, name: str, arguments: AnyArguments, _: Plan, context: Context, stop: asyncio.Event
@@ -163,7 +190,7 @@ class Server:
             raise ToolError(f"orq restarted during this call. {UNKNOWN}")
         if stop.is_set():
             raise ToolError("The call was stopped before it was sent.")
-        call = asyncio.create_task(self._call(name, arguments.model_extra or {}))
+        call = asyncio.create_task(self._call(name, arguments.model_extra or {}, context.folder))
         stopped = asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([call, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -174,95 +201,27 @@ class Server:
             call.cancel()
             stopped.cancel()
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def _call(self, name: str, arguments: dict[str, Any], folder: str) -> Outcome:
         from orchestrator.mcp.connection import SessionLost
+        from orchestrator.mcp.results import outcome_of
 
+        if not self.config.command:
+            folder = self.project
+        if folder != self.project:
+            arguments = worktrees.arguments_in(folder, self.project, arguments)
         try:
             try:
-                result = await (await self.connection()).call(name, arguments)
+                result = await (await self.connection(folder)).call(name, arguments)
             except SessionLost:
-                result = await (await self.connection()).call(name, arguments)
-            outcome = await asyncio.to_thread(_outcome, result)
+                result = await (await self.connection(folder)).call(name, arguments)
+            outcome = await asyncio.to_thread(outcome_of, result)
         except ToolError as error:
             outcome = Outcome(f"Error ({error.step}): {error}", error=True)
+        renewed = (token for connection in self._connections for token in connection.tokens)
+        self._secrets = ordered({*self._secrets, *renewed})
         outcome.text = mask(outcome.text, self._secrets)
         return outcome
 
 
-def _subject(schema: dict[str, Any]) -> str | None:
-    """Its first text argument as the server lists them, a required one if there is one."""
-    properties = schema.get("properties", {}).items()
-    texts = [name for name, p in properties if isinstance(p, dict) and p.get("type") == "string"]
-    required = [name for name in texts if name in schema.get("required", ())]
-    return next(iter(required or texts), None)
-
-
-async def _inspect(name: str, schema: dict[str, Any], arguments: AnyArguments, _: Context) -> Plan:
-    """Checks names and types. The rest is the server's to check: its patterns never run here."""
-    from jsonschema import Draft202012Validator
-
-    given = arguments.model_extra or {}
-    properties = schema.get("properties", {}).items()
-    kinds = {k: {"type": p["type"]} for k, p in properties if isinstance(p, dict) and "type" in p}
-    shallow = {"required": schema.get("required", []), "properties": kinds}
-    for fault in Draft202012Validator(shallow).iter_errors(given):
-        raise BadArguments(f"{'.'.join(fault.path) or 'arguments'}: {fault.message}.")
-    need = Need(name, "run", guard="outside", rule=name)
-    return Plan((need,), preview=json.dumps(given, ensure_ascii=False, indent=2))
-
-
-def _api_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """A schema that the model's API accepts. One that it refused would fail every turn."""
-    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
-
-    if len(json.dumps(schema, ensure_ascii=False).encode()) > MAX_SCHEMA_BYTES:
-        raise ValueError(f"its schema is over {MAX_SCHEMA_BYTES:,} bytes")
-    try:  # with no formats, since Python refuses some patterns that JSON Schema allows
-        Draft202012Validator.check_schema(schema, FormatChecker(()))
-    except (SchemaError, RecursionError) as error:
-        raise ValueError("its schema is not valid JSON Schema") from error
-    properties: dict[str, Any] = {}
-    for part in (*(part for key in COMBINATORS for part in schema.get(key, ())), schema):
-        properties |= part.get("properties", {}) if isinstance(part, dict) else {}
-    if not all(map(ARGUMENT_NAME.fullmatch, properties)):
-        raise ValueError("the model's API refuses the name of one of its arguments")
-    kept = {key: value for key, value in schema.items() if key not in (*COMBINATORS, "$schema")}
-    return kept | {"type": "object", "properties": properties}
-
-
-def _outcome(result: "types.CallToolResult") -> Outcome:
-    outcome, texts = Outcome("", error=result.is_error), []
-    for block in result.content:
-        if block.type == "text":
-            texts.append(block.text)
-        elif block.type == "resource_link":
-            texts.append(f"{block.name}: {block.uri}")
-        elif block.type == "resource":
-            texts.append(getattr(block.resource, "text", f"[binary: {block.resource.uri}]"))
-        elif block.type == "image" and not outcome.image and (shown := _image(block.data)):
-            texts.append(shown.text)
-            outcome.image = shown.image
-        else:
-            texts.append(f"[{block.mime_type}, not shown]")
-    if not texts and result.structured_content is not None:
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    outcome.text = "\n".join(texts)
-    return outcome
-
-
-def _image(data: str) -> Outcome | None:
-    try:
-        return show_image(base64.b64decode(data), "result")
-    except (ToolError, ValueError):
-        return None
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
-
-
-def _unique(name: str, original: str, max_chars: int, taken: Container[str]) -> str:
-    if len(name) <= max_chars and name not in taken and not name.endswith("__"):
-        return name
-    digest = hashlib.sha256(original.encode()).hexdigest()[:8]
-    return f"{name[: max_chars - len(digest) - 1]}-{digest}"
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -106,7 +106,7 @@ def server_of(env: Mapping[str, str], url: str = "", api: Api = "anthropic") -> 
         profile=msgspec.json.encode(profile) if profile else b"",
         identity_token=env.get("ANTHROPIC_IDENTITY_TOKEN", "") if anthropic else "",
         headers=headers,
-        proxy=_proxy(env, address),
+        proxy=proxy_for(env, address),
         ca_file=env.get("SSL_CERT_FILE", ""),
         ca_folder=env.get("SSL_CERT_DIR", ""),
     )
@@ -176,7 +176,7 @@ def _headers(env: Mapping[str, str], prefix: str) -> tuple[tuple[str, str], ...]
     return headers
 
 
-def _proxy(env: Mapping[str, str], address: SplitResult) -> str:
+def proxy_for(env: Mapping[str, str], address: SplitResult) -> str:
     def variable(name: str) -> str:
         return env.get(f"{name}_proxy") or env.get(f"{name.upper()}_PROXY", "")
 

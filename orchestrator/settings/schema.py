@@ -4,7 +4,15 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 MAX_COUNT = 10**12
 MAX_PORT = 65_535
@@ -194,17 +202,44 @@ class VoiceSettings(Section):
     model: str = setting("small", "The Whisper model: a size or a folder.")
 
 
+class McpLogin(Section):
+    """For a server that does not register clients by itself."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    client_id: str = Field(default="", validation_alias=AliasChoices("client_id", "clientId"))
+    client_secret: str = Field(
+        default="", validation_alias=AliasChoices("client_secret", "clientSecret")
+    )
+    issuer: str = ""  # the only login service that gets the secret
+    callback_port: int = Field(
+        default=0, ge=0, le=MAX_PORT, validation_alias=AliasChoices("callback_port", "callbackPort")
+    )
+    scopes: Annotated[tuple[str, ...], BeforeValidator(split_list)] = ()
+
+
 class McpServer(Section):
     """One entry of `.mcp.json`: a program to start, or an address."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
-    type: Literal["", "stdio", "http", "streamable-http", "sse"] = ""
+    type: Literal["", "stdio", "local", "http", "streamable-http", "streamableHttp", "sse"] = ""
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
-    url: str = ""
+    cwd: str = ""  # from the agent's folder
+    url: str = Field(default="", validation_alias=AliasChoices("url", "httpUrl", "serverUrl"))
     headers: dict[str, str] = {}
+    oauth: McpLogin = McpLogin()
+    tools: tuple[str, ...] | None = Field(
+        default=None, validation_alias=AliasChoices("tools", "includeTools", "enabled_tools")
+    )
+    disabled_tools: tuple[str, ...] = Field(
+        default=(), validation_alias=AliasChoices("disabled_tools", "disabledTools", "excludeTools")
+    )
+    always_load: bool = Field(
+        default=False, validation_alias=AliasChoices("always_load", "alwaysLoad")
+    )
     disabled: bool = False
     start_seconds: Wait = 30  # to connect and list its tools
     call_seconds: Wait = 300
@@ -213,7 +248,13 @@ class McpServer(Section):
     def _has_one_target(self) -> "McpServer":
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either a command or a url")
+        if self.oauth.client_secret and not self.oauth.issuer:
+            raise ValueError("needs oauth.issuer: the login service that may have the secret")
         return self
+
+    @property
+    def may_log_in(self) -> bool:
+        return bool(self.url) and "authorization" not in map(str.lower, self.headers)
 
 
 class McpSettings(Section):

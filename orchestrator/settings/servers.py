@@ -8,18 +8,21 @@ from pydantic import ValidationError
 
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import read_text
+from orchestrator.settings.json_comments import without_comments
 from orchestrator.settings.layers import explain
 from orchestrator.settings.schema import McpServer
 
-VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
+VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
 
 
 def read_servers(path: str) -> tuple[dict[str, McpServer], list[str]]:
     try:
-        document = json.loads(read_text(path).strip() or '{"mcpServers": {}}')
+        document = json.loads(without_comments(read_text(path)).rstrip() or "{}")
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid JSON: {error}.") from error
-    entries = document.get("mcpServers") if isinstance(document, dict) else None
+    entries = None
+    if isinstance(document, dict):  # VS Code's name is `servers`
+        entries = document.get("mcpServers", document.get("servers")) if document else {}
     if not isinstance(entries, dict):
         raise BadInput(f'{path} should hold {{"mcpServers": {{NAME: SERVER}}}}.')
     servers, warnings = {}, []
@@ -45,11 +48,14 @@ def expanded(name: str, server: McpServer, env: Mapping[str, str]) -> McpServer:
     def fill(text: str) -> str:
         return VARIABLE.sub(value, text)
 
+    client = {name: fill(getattr(server.oauth, name)) for name in ("client_id", "client_secret")}
     return server.model_copy(
         update={
             "command": fill(server.command),
             "args": tuple(map(fill, server.args)),
             "url": fill(server.url),
+            "cwd": fill(server.cwd),
+            "oauth": server.oauth.model_copy(update=client),
             "env": {key: fill(text) for key, text in server.env.items()},
             "headers": {key: fill(text) for key, text in server.headers.items()},
         }

@@ -120,6 +120,7 @@ class Repository:
     def digest(self) -> str:
         servers = (*self.servers.values(), *self.settings.get("mcp.servers", {}).values())
         words = [word for server in servers for word in (server.command, *server.args)]
+        words += [os.path.join(s.cwd, w) for s in servers if s.cwd for w in (s.command, *s.args)]
         words += [word for kind in self.granting_types for word in kind.program]
         words += self.settings.get("notify", "").split()
         words += [f for flag, name in pairwise(words) if flag == "-m" for f in self._module(name)]
@@ -140,14 +141,16 @@ class Repository:
     def _script(self, word: str) -> str | None:
         """The digest of a project's file that a command outside the sandbox names."""
         path = os.path.normpath(os.path.join(self.folder, word.strip("\"'")))
-        if not (path.startswith(self.folder + os.sep) and os.path.isfile(path)):
-            return None
-        runs = path.endswith(SCRIPT_ENDINGS) or os.access(path, os.X_OK)
+        runs = path.startswith(self.folder + os.sep) and is_script(path)
         return parsed(path, _file_digest) if runs else None
 
     def trusted(self, home: Home) -> bool:
         saved = parsed(str(home.of_project(self.folder) / "trusted"), read_text)
         return saved is not None and saved.strip() == self.digest()
+
+
+def is_script(path: str) -> bool:
+    return os.path.isfile(path) and (path.endswith(SCRIPT_ENDINGS) or os.access(path, os.X_OK))
 
 
 def trust(home: Home, project: str, shown: str) -> None:

@@ -20,6 +20,7 @@ from projections.state.messages import (
     without_signed,
     without_thinking,
 )
+from projections.state.on_demand import true_call
 from projections.state.requests import charge
 from projections.state.session import Agent, Call, ReplyKind, Request, Session
 
@@ -80,8 +81,9 @@ def replied(agent: Agent, event: ModelTurn) -> None:
         request.failed_checks = 0
         prompt = agent.profile.prompt
         for use in uses:
-            call = Call(use.id, use.name, bytes(use.input), prompt.tools.get(use.name, "read"))
-            call.subject_argument = prompt.subjects.get(use.name)
+            name, given = true_call(use.name, use.input)
+            call = Call(use.id, name, given, prompt.tools.get(name, "read"))
+            call.subject_argument = prompt.subjects.get(name)
             agent.calls[use.id] = call
             agent.memory.call_ids.add(use.id)
 

@@ -16,6 +16,7 @@ from events.losses import losses
 from events.values import Facts
 from projections.state.calls import subject_of
 from projections.state.messages import Block, blocks
+from projections.state.on_demand import true_call
 from projections.views.display import brief, count
 
 State = Literal["open", "done", "failed"]
@@ -172,7 +173,7 @@ class Calls:
 
     def asked(self, agent: str, use: Block) -> CallView:
         """In place of `feed`, for one that reads a turn's blocks itself."""
-        return self._begin(agent, CallView(str(use.id), str(use.name), bytes(use.input)))
+        return self._begin(agent, CallView(str(use.id), *true_call(str(use.name), use.input)))
 
     def returned(self, result: k.ToolReturned) -> CallView:
         begun = self._open.pop((result.agent, result.call), None) or CallView(result.call)

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from events import kinds as e
 from events.values import Profile, Terms, Usage
+from projections.state.on_demand import true_call
 
 MAX_NAME_CHARS = 64
 MAX_CONTENT_CHARS = 8_000
@@ -133,7 +134,8 @@ class Spans:
         if event.stop == "tool_use" and not event.summary:
             for block in msgspec.json.decode(event.content, type=list[_Block]):
                 if block.type == "tool_use":
-                    self._asked(event, block)
+                    name, given = true_call(block.name, block.input)
+                    self._asked(event, _Block("tool_use", block.id, name, msgspec.Raw(given)))
         return span
 
     def _asked(self, event: e.Event, call: _Block) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from events.kinds import Event
-from projections.wire import api, history, jobs, programs, queries, settings
+from projections.wire import api, history, jobs, logins, programs, queries, settings
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -85,6 +85,10 @@ READ_TRUST = Route("POST", "/trust/read", settings.Trusting, settings.Trust, rep
 WRITE_TRUST = Route("POST", "/trust/write", settings.Trusting, settings.Trust, repeatable=True)
 REVOKE_TRUST = Route("POST", "/trust/revoke", settings.Trusting, settings.Trust, repeatable=True)
 DOCTOR = Route("POST", "/doctor", api.Caller, list[settings.Finding], repeatable=True)
+
+LOGIN = Route("POST", "/logins/start", logins.ServerAct, logins.LoginStarted, repeatable=True)
+AWAIT_LOGIN = Route("POST", "/logins/wait", logins.ServerAct, api.Done, repeatable=True)
+LOGOUT = Route("POST", "/logins/end", logins.ServerAct, api.Done, repeatable=True)
 
 PROGRAM_TOOLS = Route("GET", "/programs/tools", queries.TokenQuery, programs.Offer)
 ATTACH = Route("POST", "/programs/attach", programs.Attach, programs.Attached)

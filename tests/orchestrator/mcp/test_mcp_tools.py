@@ -17,7 +17,8 @@ from harness import until
 from mcp import types
 from PIL import Image
 
-from orchestrator.mcp.tools import McpTools, _outcome
+from orchestrator.mcp.results import outcome_of
+from orchestrator.mcp.tools import McpTools
 from orchestrator.settings.schema import McpServer
 from tools import pipeline
 from tools.tool import Context, Outcome
@@ -32,10 +33,12 @@ UNRULY = McpServer(
 
 class Agent:
     def __init__(self, runner, folder):
-        self.run, self.folder, self.servers = runner.run, folder, McpTools()
+        self.run, self.folder, self.servers = runner.run, folder, McpTools(folder / "logins")
+        self.env = {}
 
     def connect(self, **servers):
         env = {"PATH": os.defpath, "HOME": "/sender", "ANTHROPIC_API_KEY": "sk-of-the-sender"}
+        env |= self.env
         tools, self.warnings = self.run(self.servers.tools(servers, str(self.folder), env))
         self.tools = {tool.name: tool for tool in tools}
 
@@ -117,7 +120,7 @@ def test_an_image_reaches_the_model_only_if_it_is_one():
         types.ImageContent(data=base64.b64encode(data).decode(), mime_type="image/png")
         for data in (b"nonsense", png.getvalue())
     ]
-    outcome = _outcome(types.CallToolResult(content=blocks))
+    outcome = outcome_of(types.CallToolResult(content=blocks))
     assert outcome.image.data == blocks[1].data
     assert outcome.text.startswith("[image/png, not shown]")
 
@@ -191,6 +194,14 @@ def test_a_server_over_http_gets_its_headers_and_may_send_a_long_event(agent, si
     assert agent.call("who").error
 
 
+def test_the_senders_proxy_and_certificates_reach_both_kinds_of_server(agent, site):
+    agent.env = {"http_proxy": site.entry.url, "NODE_EXTRA_CA_CERTS": "/ca.pem"}
+    agent.connect(db=UNRULY)
+    assert agent.env.items() <= json.loads(agent.call("env").text).items()
+    agent.connect(db=site.entry.model_copy(update={"url": "http://mcp.invalid/"}))
+    assert not agent.call("who").error and site.calls == 1
+
+
 def test_a_call_that_meets_a_lost_session_runs_once_in_a_new_one(agent, site):
     agent.connect(db=site.entry)
     site.session = "second"
@@ -201,4 +212,6 @@ def test_a_refusal_names_its_http_status_and_a_server_with_no_tools_is_no_fault(
     site.offers = {}
     agent.connect(anonymous=McpServer(url=site.entry.url), empty=site.entry)
     [warning] = agent.warnings
-    assert "'anonymous'" in warning and warning.endswith("HTTP 401 Unauthorized")
+    assert "'anonymous'" in warning and warning.endswith("orq login anonymous")
+    agent.connect(wrong=McpServer(url=site.entry.url, headers={"Authorization": ""}))
+    assert agent.warnings[0].endswith("HTTP 401 Unauthorized")

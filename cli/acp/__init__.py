@@ -1,0 +1,1 @@
+"""`orq acp`: orq as the agent of an editor, over the Agent Client Protocol."""

@@ -1,0 +1,38 @@
+"""HTTP to a server and to its login service, by the sender's proxy and certificates."""
+
+import ssl
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from orchestrator.models.server import proxy_for
+
+
+class _SendersRoute(httpx2.AsyncBaseTransport):
+    """Chooses the proxy for each address: a login service is often on another host."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = env
+        self.by_proxy: dict[str, httpx2.AsyncHTTPTransport] = {}
+        file, folder = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
+        if file or folder:
+            self.trust = ssl.create_default_context(cafile=file, capath=folder)
+        else:
+            self.trust = httpx2.create_ssl_context(trust_env=False)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = proxy_for(self.env, urlsplit(str(request.url)))
+        if proxy not in self.by_proxy:
+            self.by_proxy[proxy] = httpx2.AsyncHTTPTransport(self.trust, proxy=proxy or None)
+        return await self.by_proxy[proxy].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self.by_proxy.values():
+            await transport.aclose()
+
+
+def http_client(env: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:
+    """Slow: it reads the certificates."""
+    return httpx2.AsyncClient(transport=_SendersRoute(env), trust_env=False, **options)
