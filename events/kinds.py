@@ -18,6 +18,7 @@ from events.values import (
     Image,
     Line,
     Mode,
+    Model,
     Part,
     Plan,
     Profile,
@@ -26,6 +27,7 @@ from events.values import (
     Status,
     Terms,
     Usage,
+    Verdict,
 )
 
 
@@ -91,6 +93,7 @@ class RequestReceived(Base, frozen=True, tag="request_received"):
     attaches: bool = False  # no task: a program that the user runs took this agent's place
     attachments: tuple[Attachment, ...] = ()
     compacts: bool = False  # no task: the user asks for a summary, and `text` says what to keep
+    tries: tuple[Model, ...] = ()  # `--tries`: each makes an attempt, and the agent takes no turn
 
 
 class RequestStarted(Base, frozen=True, tag="request_started"):
@@ -295,6 +298,40 @@ class WorkSaved(Base, frozen=True, tag="work_saved"):
 
     commit: str
     error: str = ""
+    conflicts: tuple[str, ...] | None = None  # with the files that it is for; None if not known
+    behind: tuple[str, ...] = ()  # ignored and secret files, which no integration brings
+    off_branch: tuple[str, ...] = ()  # changed files that the branch cannot hold
+
+
+class AttemptChecked(Base, frozen=True, tag="attempt_checked"):
+    """`--tries`: the check ran on the project's files, with an attempt's `changes` merged in."""
+
+    request: int
+    attempt: int  # its request; 0 for the run before any work
+    exit: int | None = None
+    output: str = ""
+    problem: str = ""  # why it did not run, such as a conflict
+    changes: tuple[Change, ...] = ()
+    guarded: tuple[str, ...] = ()  # those that `--yes` would not let an edit make
+    files_were: str = ""  # names the merged files
+
+
+class AttemptJudged(Base, frozen=True, tag="attempt_judged"):
+    request: int
+    attempt: int
+    verdict: Verdict
+    why: str = ""
+
+
+class AttemptIntegrated(Base, frozen=True, tag="attempt_integrated"):
+    """The end of the chosen attempt's integration."""
+
+    request: int
+    attempt: int
+    paths: tuple[str, ...] = ()
+    summary: str = ""
+    stale: bool = False  # nothing was written: the files are no longer those that were checked
+    problem: str = ""
 
 
 class WorkerAwaited(Base, frozen=True, tag="worker_awaited"):
@@ -358,6 +395,9 @@ Event = (
     | ToolReturned
     | LineChanged
     | WorkSaved
+    | AttemptChecked
+    | AttemptJudged
+    | AttemptIntegrated
     | WorkerAwaited
     | FilesChanged
     | ProgramReported

@@ -33,6 +33,8 @@ Part = Literal[
     "bearer",  # the header that holds the key
 ]
 HookEvent = Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+# Of an attempt that passed in its own worktree. `held`: it passes, and the user must decide.
+Verdict = Literal["chosen", "integrated", "held", "failed"]
 Loss = Literal["remade", "overwritten", "no_room", "unreadable"]
 # What `--yes` does not cover.
 Guard = Literal["", "secret", "network", "program", "discard", "unsandboxed", "outside", "unkept"]

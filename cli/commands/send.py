@@ -10,6 +10,7 @@ from cli.client.api import Client, address_of, new_key
 from cli.client.uploads import upload, within_limit
 from cli.errors import CANCELLING, FAILED, LIMIT, USAGE, WAITING, Failure
 from cli.flags import (
+    MODELS,
     continue_flag,
     detach_flag,
     mode_flag,
@@ -23,7 +24,7 @@ from cli.terminal import stdin
 from cli.terminal.output import columns, has_colour, is_terminal, say, show, show_json
 from events.names import LAST
 from projections.state import names
-from projections.wire.api import Accepted, RequestView, Spend, Talk, Upload
+from projections.wire.api import Accepted, RequestView, Spend, Talk, Upload, WorktreeView
 
 if TYPE_CHECKING:
     from cli.terminal.follow import Follower
@@ -42,6 +43,12 @@ EXIT = {"done": 0, "accepted": 0, "waiting": WAITING, "limit": LIMIT}
 @detach_flag
 @click.option("--steer", is_flag=True, help="Add the text to the running request.")
 @click.option("--key", metavar="KEY", default="", help="A repeat with this key joins the first.")
+@click.option(
+    "--tries",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Make N attempts at once, and take the first to pass --check.",
+)
 @opening_flags
 @mode_flag
 @setting_flags()
@@ -53,6 +60,7 @@ def send(
     attach: tuple[str, ...],
     no_stdin: bool,
     detach: bool,
+    tries: int | None,
     opening: dict[str, Any],
     settings: dict[str, Any],
     quiet: bool,
@@ -86,6 +94,11 @@ def send(
         agent = latest_agent(client)
         say(f"Continuing with {agent}.", "dim")
     more |= opening | {"attachments": within_limit(uploads)}
+    models = click.get_current_context().meta.get(MODELS, [])
+    if tries:
+        more |= {"tries": tries, "models": models}
+    elif len(set(models)) > 1:
+        say(f"Only --tries takes turns through models, so this runs on {models[-1]}.", "yellow")
     accepted = submit(client, task, agent, settings, **more)
     conclude(client, accepted, address_of(accepted.agent, agent), task, detach, verbose - quiet)
 
@@ -260,13 +273,24 @@ def conclude(
 
 
 def exit_status(view: RequestView) -> int:
-    return EXIT.get(view.status, FAILED)
+    return USAGE if view.refused else EXIT.get(view.status, FAILED)
+
+
+def say_where(agent: str, own: WorktreeView) -> None:
+    from shlex import quote
+
+    from projections.views.worktrees import outlook
+
+    where = f"The work is on the branch {own.branch}. `orq integrate {quote(agent)}` brings it."
+    say("\n".join([where, *outlook(own)]), "yellow" if own.conflicts else "dim")
 
 
 def print_result(view: RequestView) -> None:
     """Only an answer goes to stdout, and only a pipe or a file gets it byte for byte."""
     if options.json:
         show_json(view)
+    elif view.worktree and view.status != "waiting":
+        say_where(view.agent, view.worktree)
     if view.status == "waiting":
         from cli.terminal.questions import describe
 

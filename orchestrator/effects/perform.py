@@ -11,13 +11,24 @@ from events import kinds as e
 from events.codec import blob_id
 from events.errors import Expected
 from orchestrator.crashes import report_crash
-from orchestrator.effects import calls, turns
-from orchestrator.effects.workspaces import renew, workspace
+from orchestrator.effects import calls, tries, turns
+from orchestrator.effects.workspaces import renew, with_outlook, workspace
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.intake import profiles, prompts, situation
-from orchestrator.rules.due import Ask, Begin, Effect, Expire, Inspect, Run, Save
+from orchestrator.rules.due import (
+    Ask,
+    Begin,
+    CheckAttempt,
+    Effect,
+    Expire,
+    Inspect,
+    IntegrateAttempt,
+    OpenAttempts,
+    Run,
+    Save,
+)
 from projections.state.session import Request
 from projections.views.display import brief
 from tools.pipeline import fit
@@ -41,6 +52,12 @@ async def perform(work: Work, effect: Effect) -> None:
                 await _begin(work, effect)
             case Save():
                 await _save(work)
+            case CheckAttempt():
+                await tries.check(work, effect)
+            case OpenAttempts():
+                await tries.open_attempts(work)
+            case IntegrateAttempt():
+                await tries.integrate(work, effect)
             case Expire():
                 await _expire(work, effect)
             case _:
@@ -53,6 +70,10 @@ def _fail(work: Work, effect: Effect, request: Request | None, why: str) -> None
     engine, session, agent = work.engine, work.session, work.agent
     if isinstance(effect, Save):
         engine.submit(session, e.WorkSaved("", why, agent=agent.name))
+        return
+    if isinstance(effect, IntegrateAttempt):
+        ended = e.AttemptIntegrated(effect.request, effect.attempt, problem=why, agent=agent.name)
+        engine.submit(session, ended)
         return
     if request:
         engine.submit(session, e.RequestStopped(request.id, "failed", why, agent=agent.name))
@@ -105,7 +126,8 @@ async def _save(work: Work) -> None:
     agent = work.agent
     task = agent.request if agent.request and agent.request.started_at else agent.latest
     commit = await workspace(work).save(f"{agent.name}: {brief(task.text if task else '', 60)}")
-    work.engine.submit(work.session, e.WorkSaved(commit, agent=agent.name))
+    saved = await with_outlook(work, e.WorkSaved(commit, agent=agent.name))
+    work.engine.submit(work.session, saved)
 
 
 async def _expire(work: Work, effect: Expire) -> None:

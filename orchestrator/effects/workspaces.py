@@ -4,15 +4,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import PurePath
 
-from events.kinds import FolderMoved, NoteAdded
+from msgspec.structs import replace
+
+from events.kinds import FolderMoved, NoteAdded, WorkSaved
 from orchestrator.effects.local import Local
 from orchestrator.engine.engine import Engine, Work
 from orchestrator.errors import Refused
 from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import worktree
+from tools.history.names import as_text
 from tools.tool import ToolError
 
+MAX_NAMED = 100
 RENEWED = (
     "[orq] Your worktree was made anew from the present files. Read a file before you edit it."
 )
@@ -44,6 +48,18 @@ async def renew(work: Work, env: Mapping[str, str]) -> None:
             with suppress(ToolError):  # its tools will say what is wrong with its folder
                 await off_loop(worktree.refresh, folder, source, env)
         source = folder
+
+
+async def with_outlook(work: Work, saved: WorkSaved) -> WorkSaved:
+    """Says what integrating the work would come to now."""
+    folder, parent = work.agent.profile.folder, work.agent.parent
+    into = parent.profile.folder if parent else work.session.project
+    try:
+        found = await off_loop(worktree.outlook, folder, into, work.session.undone_at)
+    except ToolError:
+        return saved
+    conflicts, behind, off_branch = (tuple(map(as_text, paths[:MAX_NAMED])) for paths in found)
+    return replace(saved, conflicts=conflicts, behind=behind, off_branch=off_branch)
 
 
 def resume(engine: Engine, sessions: list[Session]) -> None:

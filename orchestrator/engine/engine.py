@@ -122,7 +122,11 @@ class Engine:
             raise
         batch.sync = batch.sync or sync or any(_commits_us(session, event) for event in events)
         for name in dict.fromkeys([event.agent for event in events]):
-            self._touch(batch, session, session.agents[name])
+            agent = session.agents[name]
+            self._touch(batch, session, agent)
+            # An attempt's result makes its check due, with no event of its parent's.
+            if agent.parent and agent.parent.request and agent.parent.request.tries:
+                self._touch(batch, session, agent.parent)
         return events
 
     def append(self, session: Session, events: list[Event], publish: bool = True) -> Batch:

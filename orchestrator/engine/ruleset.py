@@ -13,6 +13,7 @@ SOURCES = (
     "orchestrator/errors.py",
     "projections/state/**/*.py",
     "projections/views/display.py",
+    "projections/views/worktrees.py",
     "events/*.py",
 )
 VERSION_CHARS = 8

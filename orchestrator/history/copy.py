@@ -12,6 +12,7 @@ from events import kinds as e
 from orchestrator.rules.loop import Events, settle
 from projections.state.fold import evolve
 from projections.state.session import Session
+from projections.state.tries import with_verdict
 
 ENDED = "Cancelled: the session was forked here."
 CUT_SHORT = "Error: the session was forked before this call returned."
@@ -68,4 +69,6 @@ def _endings(fork: Session) -> Events:
         for call in list(agent.calls.values()) if request is agent.request else []:
             if call.stage != "done":
                 yield e.ToolReturned(call.id, CUT_SHORT, True, agent=agent.name)
+        if request.tries and (chosen := with_verdict(request.tries, "chosen")):
+            yield e.AttemptIntegrated(request.id, chosen.task.id, stale=True, agent=agent.name)
         yield from settle(fork, request)

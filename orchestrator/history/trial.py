@@ -58,14 +58,20 @@ async def run_check(
             await worktree.fork(home, source, name, sender.env, tree, 0, with_branch=False)
         if changes:
             await off_loop(merge.apply, Store(home), folder, changes)
-        return await _run(command, sender, _context(home, sender, folder, name), stop)
+        context = _context(home, sender, folder, name)
+        if setup := sender.settings.team.setup:
+            prepared = await _run(setup, context, stop, red=True)
+            if prepared.exit != 0:
+                raise ToolError(f"The set-up command, `{setup}`, failed: {prepared.output}")
+            await off_loop(forget, home, name)
+        need = Need(NETWORK, "run", command, guard="network")
+        red = any(allows(rule, need, catalog.PATH_TOOLS) for rule in sender.settings.allow)
+        return await _run(command, context, stop, red=red)
     finally:
         await off_loop(_clear, home, name, folder)
 
 
-async def _run(line: str, sender: Sender, context: Context, stop: asyncio.Event) -> Checked:
-    need = Need(NETWORK, "run", line, guard="network")
-    red = any(allows(rule, need, catalog.PATH_TOOLS) for rule in sender.settings.allow)
+async def _run(line: str, context: Context, stop: asyncio.Event, *, red: bool) -> Checked:
     command = Command(line, OWN_COMMAND_SECONDS, Plan(), context, red)
     job = Job(context.home, context.job)
     async with slot(context.max_commands, stop, running=False):
@@ -77,7 +83,7 @@ async def _run(line: str, sender: Sender, context: Context, stop: asyncio.Event)
     if not result:
         raise ToolError(f"The check was not run: orq cannot write in {job.folder}.")
     outcome = await asyncio.to_thread(observe.outcome, command, job, result)
-    output = pipeline.fit(outcome.text, sender.secrets, MAX_OUTPUT_BYTES)
+    output = pipeline.fit(outcome.text, context.secrets, MAX_OUTPUT_BYTES)
     if result.ending == "unready":
         raise ToolError(f"The check was not run: {output}")
     return Checked(1 if outcome.error and outcome.exit == 0 else outcome.exit, output)

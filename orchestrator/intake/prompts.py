@@ -70,6 +70,13 @@ def intro(name: str, project: str, parent: str = "", isolated: bool = False) -> 
     return text + own if isolated else text
 
 
+def attempt(name: str, project: str, check: str) -> str:
+    return (
+        f"{intro(name, project)} You work in your own copy, and nobody answers questions. Your "
+        f"work is taken if `{check}` passes, and you leave existing tests and that check alone."
+    )
+
+
 def line_message(asker: str, project: str, topic: str, message: str) -> str:
     return (
         f"{asker}, an agent of the project {project}, writes over a line that the user opened "

@@ -16,7 +16,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import attachments, lookup, profiles, prompts, slash
+from orchestrator.intake import attachments, lookup, profiles, prompts, slash, tries
 from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
@@ -72,6 +72,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
         command = None if order.compact else slash.invoked(order.text, sender)
         if command:
             attached = (*attached, await slash.apply(command, sender, str(engine.home.folder)))
+        tries.check_order(order, sender)
         accepted = await _steer(engine, project, sender, order, attached)
         if not accepted:
             accepted = await _request(engine, project, sender, order, attached)
@@ -176,6 +177,7 @@ async def _request(
     async with dropping_if_refused(engine, terms):
         if order.compact and not (known and order.agent):
             raise BadInput("Name an agent whose conversation is to be summarised.")
+        named = await tries.named_models(engine, sender, order)
         session, agent, created = await _agent_for(engine, project, sender, order, kind)
         if own := agent.profile.model:
             check_budget(sender.setup, own, sender.server_for(own))
@@ -186,6 +188,7 @@ async def _request(
             key=order.key,
             attachments=attached,
             compacts=order.compact,
+            tries=tries.in_turns(named or [agent.profile.model or terms.model], order.tries),
             agent=agent.name,
         )
         engine.submit(session, received)

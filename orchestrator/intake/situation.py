@@ -59,7 +59,7 @@ async def news(session: Session, agent: Agent, sender: Sender) -> dict[str, str]
         )
     elif "unattended" in agent.situation:
         topics["unattended"] = "A person can answer again."
-    if request.parent and (others := _teammates(session, agent)):
+    if request.parent and not request.origin.tries and (others := _teammates(session, agent)):
         topics["team"] = others
     topics = {topic: GONE[topic] for topic in GONE if topic in agent.situation} | topics
     lines = {topic: _fit(line, sender) for topic, line in topics.items()}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.values import Plan
 from orchestrator.errors import Refused, busy, damaged
-from orchestrator.rules import access, hooks, loop, replies, team, words
+from orchestrator.rules import access, due, hooks, loop, replies, team, words
 from orchestrator.rules.loop import Events
 from projections.state.fold import evolve
 from projections.state.session import Agent, Session
@@ -90,6 +90,10 @@ def decide(session: Session, command: Command) -> Events:
             return iter([command] if agent.dismissed else [])
         case e.MemoryCleared() | e.AgentMoved() if agent.queue:
             raise busy(agent.name)
+        case e.AttemptChecked() if _awaits(agent, due.CheckAttempt, command):
+            return _then(command, loop.attempt_checked(session, agent.queue[0], command))
+        case e.AttemptIntegrated() if _awaits(agent, due.IntegrateAttempt, command):
+            return _then(command, loop.attempt_integrated(session, agent.queue[0], command))
         case e.WorkSaved() if agent.request:
             return _then(command, loop.settle(session, agent.request))
         case e.CallRelayed() if _in_turn(agent) and command.call not in agent.calls:
@@ -113,6 +117,15 @@ def _then(event: e.Event, consequences: Events) -> Events:
 def _in_turn(agent: Agent) -> bool:
     request = agent.request
     return request is not None and request.phase == "thinking" and not request.stop
+
+
+def _awaits(
+    agent: Agent,
+    kind: type[due.CheckAttempt | due.IntegrateAttempt],
+    event: e.AttemptChecked | e.AttemptIntegrated,
+) -> bool:
+    effects = (effect for effect in due.due(agent) if isinstance(effect, kind))
+    return any((one.request, one.attempt) == (event.request, event.attempt) for one in effects)
 
 
 def _may_start(agent: Agent, number: int) -> bool:

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from projections.state.calls import ready
-from projections.state.session import Agent
+from projections.state.session import Agent, Request, Tries
+from projections.state.tries import next_to_check, with_verdict
 
 MAX_CALLS_AT_ONCE = 32  # each event reconciles them all; a running subagent is not one of them
 
@@ -40,14 +41,32 @@ class Expire(Struct, frozen=True):
     at: float
 
 
-Effect = Begin | Ask | Inspect | Run | Save | Expire
+class CheckAttempt(Struct, frozen=True):
+    """Run the check on the project with an attempt's work merged in, or, for 0, with none."""
+
+    request: int
+    attempt: int
+    stale: int = 0
+
+
+class OpenAttempts(Struct, frozen=True):
+    request: int
+
+
+class IntegrateAttempt(Struct, frozen=True):
+    request: int
+    attempt: int
+
+
+OfTries = CheckAttempt | OpenAttempts | IntegrateAttempt
+Effect = Begin | Ask | Inspect | Run | Save | Expire | OfTries
 
 
 def due(agent: Agent) -> list[Effect]:
     request = agent.request
     if not request or request.phase == "queued":
         return [Save()] if agent.unsaved else [Begin(request.id)] if request else []
-    effects: list[Effect] = []
+    effects: list[Effect] = _of_tries(request, request.tries) if request.tries else []
     for call in ready(agent):
         if call.stage == "new" and call.by != "own":
             if call.by != "model" or len(effects) < MAX_CALLS_AT_ONCE:
@@ -63,3 +82,16 @@ def due(agent: Agent) -> list[Effect]:
     if request.terms.timeout and not request.parent:
         effects.append(Expire(request.id, request.started_at + request.terms.timeout))
     return effects
+
+
+def _of_tries(request: Request, tries: Tries) -> list[Effect]:
+    if chosen := with_verdict(tries, "chosen"):  # it may have begun, so it reports for itself
+        return [IntegrateAttempt(request.id, chosen.task.id)]
+    if request.stop:
+        return []
+    if not tries.first_check:
+        return [CheckAttempt(request.id, 0)]
+    if not tries.attempts:
+        return [OpenAttempts(request.id)]
+    attempt = next_to_check(tries)
+    return [CheckAttempt(request.id, attempt.task.id, attempt.stale)] if attempt else []

@@ -23,6 +23,6 @@ def is_free(session: Session, agent: Agent) -> bool:
 def steerable(agent: Agent) -> Request | None:
     """Words for a request that is ending, or that answers another project, must wait their turn."""
     request = agent.request
-    if not request or request.stop or request.origin.line or request.compacts:
+    if not request or request.stop or request.origin.line or request.compacts or request.tries:
         return None
     return request

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.codec import encode
 from events.values import Status
-from orchestrator.rules import compaction, hooks, limits, receipts, words
-from projections.state.session import Agent, Call, Request, Session
+from orchestrator.rules import compaction, hooks, limits, receipts, tries, words
+from projections.state.session import Agent, Call, Request, Session, Tries
+from projections.state.tries import with_verdict
 
 Events = Iterator[e.Event]
 MAX_WAKE_CHARS = 100_000
@@ -20,6 +21,8 @@ OWN_COMMAND_SECONDS = 3600
 
 
 def begin(session: Session, agent: Agent) -> Events:
+    if agent.queue[0].tries:
+        return
     setup = agent.queue[0].terms.setup
     if setup and agent.profile.branch and not agent.prepared:
         input = encode({"comando": setup, "segundos": OWN_COMMAND_SECONDS, "red": True})
@@ -103,7 +106,9 @@ def settle(session: Session, request: Request) -> Events:
     agent = session.agents[request.agent]
     if request.result or (request is agent.request and agent.open_calls):
         return
-    if request.stop:
+    if request.tries:
+        yield from _settle_tries(session, request, request.tries)
+    elif request.stop:
         if not request.outstanding:
             yield from _finish(session, request, request.stop.status, request.stop.why)
     elif request.phase != "ended" or (agent.unsaved and not request.round):
@@ -122,6 +127,40 @@ def settle(session: Session, request: Request) -> Events:
         yield e.CallRelayed(call, "ejecutar", Raw(input), "check", agent=agent.name)
     else:
         yield from _finish(session, request, "done", request.answer)
+
+
+def _settle_tries(session: Session, request: Request, state: Tries) -> Events:
+    """Once an attempt is in the project's files the request is done, even if it was stopped."""
+    winner = with_verdict(state, "integrated")
+    if request.outstanding or with_verdict(state, "chosen"):
+        return
+    if winner:
+        text = tries.victory(request, winner)
+        yield e.NoteAdded(f"[orq] Others made attempts at that task. {text}", agent=request.agent)
+        yield from _finish(session, request, "done", text)
+    elif request.stop:
+        yield from _finish(session, request, request.stop.status, request.stop.why)
+    elif tries.all_lost(state):
+        yield from stop(session, request, "failed", tries.defeat(state))
+
+
+def attempt_checked(session: Session, request: Request, event: e.AttemptChecked) -> Events:
+    assert request.tries is not None
+    if event.attempt:
+        verdict, why = tries.verdict(request.check, request.tries.attempts[event.attempt], event)
+        yield e.AttemptJudged(request.id, event.attempt, verdict, why, agent=request.agent)
+        yield from settle(session, request)
+    elif refusal := tries.refusal(request.check, event):
+        yield from stop(session, request, "failed", refusal)
+
+
+def attempt_integrated(session: Session, request: Request, event: e.AttemptIntegrated) -> Events:
+    if event.problem:  # some of its files may have landed, so no other may follow
+        yield from stop(session, request, "failed", tries.broken_off(session, event))
+    elif not event.stale:
+        for task in request.round:
+            yield from stop(session, task, "cancelled", tries.LOST)
+    yield from settle(session, request)
 
 
 def stop(session: Session, request: Request, status: Status, why: str) -> Events:

@@ -2,8 +2,11 @@
 
 import re
 
-from projections.state.session import Ran, Request, Session
+from msgspec.structs import replace
+
+from projections.state.session import Agent, Ran, Request, Session
 from projections.views.display import brief
+from projections.views.worktrees import outlook, worktree_view
 
 MAX_RECEIPT_ITEMS = 20
 MIN_RESULT_CHARS = 200
@@ -53,13 +56,32 @@ def _receipt(session: Session, task: Request, items: int) -> str:
         lines.append(f"Check: {_verdict(task)}")
     if task.commands:
         lines += _changed_since(session, task)
-    if agent.profile.branch:
+    if own := worktree_view(agent):
         lines.append("Its changes are in its own copy until you call integrar.")
-    if agent.save_error:
-        lines.append(f"They could not be committed: {brief(agent.save_error)}")
+        lines += outlook(replace(own, off_branch=[]))
+        lines += _overlaps(session, task, agent)
+    if agent.saved and agent.saved.error:
+        lines.append(f"They could not be committed: {brief(agent.saved.error)}")
     if task.result and task.result.question:
         lines.append("It has stopped to ask you. Answer with decir, and it goes on.")
     return "\n".join(lines)
+
+
+def _overlaps(session: Session, task: Request, agent: Agent) -> list[str]:
+    """What its last save could not foresee: the others of its round, and later edits."""
+    if not (task.parent and agent.parent and agent.saved):
+        return []
+    into, since = agent.parent.profile.folder, agent.saved.seq
+    isolated = (one for one in task.parent.round if session.agents[one.agent].profile.branch)
+    theirs = {path for other in isolated if other is not task for path in other.files}
+    paths = [
+        brief(path)
+        for path in task.files
+        if path in theirs or session.changed_at.get((into, path), 0) > since
+    ]
+    if not paths:
+        return []
+    return [f"Others changed these too, so they may yet conflict: {_some(paths, MAX_LATE_FILES)}"]
 
 
 def _file(task: Request, path: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from events import kinds as e
-from projections.state import calls, lines, ownership, requests, turns
+from projections.state import calls, lines, ownership, requests, tries, turns
 from projections.state.session import Session
 
 
@@ -75,7 +75,9 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.LineChanged():
             lines.record(session, event.line)
         case e.WorkSaved():
-            agent.unsaved, agent.save_error = False, event.error
+            agent.unsaved, agent.saved = False, event
+        case e.AttemptChecked() | e.AttemptJudged() | e.AttemptIntegrated():
+            tries.evolve(session.requests[event.request], event)
         case e.WorkerAwaited():
             agent.held_up = event.why
         case e.FilesChanged():

@@ -9,13 +9,14 @@ from events.kinds import ModeChanged, NoteAdded, RequestReceived, RequestStarted
 from events.values import Attachment, Mode, Terms, Usage
 from projections.state import lines
 from projections.state.messages import Memory
-from projections.state.session import Agent, Request, Session
+from projections.state.session import Agent, Attempt, Request, Session, Tries
 
 
 def received(session: Session, agent: Agent, event: RequestReceived) -> None:
     if event.terms:
         request = Request(event.request, agent.name, event.text, event.terms, event.seq)
         request.check = event.terms.check
+        request.tries = Tries(event.tries) if event.tries else None
     else:
         parent = session.agents[event.sender].queue[0]
         request = Request(event.request, agent.name, event.text, parent.terms, event.seq, parent)
@@ -23,6 +24,8 @@ def received(session: Session, agent: Agent, event: RequestReceived) -> None:
         if not agent.subagent_of:
             parent.round.append(request)
             parent.outstanding += 1
+        if parent.tries:
+            parent.tries.attempts[request.id] = Attempt(request)
     request.attachments, request.compacts = event.attachments, event.compacts
     agent.first = agent.first or request
     if event.key:
@@ -80,6 +83,8 @@ def started(agent: Agent, event: RequestStarted) -> None:
         request.phase = "thinking"
     else:
         told(agent, event.update, news, request.text, attachments=request.attachments)
+    if request.tries:
+        request.phase = "ended"  # it takes no turn
 
 
 def situation_text(topics: dict[str, str], *, changed: bool = False) -> str:

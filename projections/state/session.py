@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from events.kinds import (
+    AttemptChecked,
     CompactionStarted,
     ModelFailed,
     NoteAdded,
@@ -14,6 +15,7 @@ from events.kinds import (
     RequestStopped,
     ResultReturned,
     ToolReturned,
+    WorkSaved,
 )
 from events.values import (
     Attachment,
@@ -27,6 +29,7 @@ from events.values import (
     Terms,
     ToolClass,
     Usage,
+    Verdict,
 )
 from projections.state.messages import Memory
 
@@ -66,6 +69,20 @@ class Call(Struct, eq=False):
     hooks_said: HookSaid | None = None  # the strongest decision of those that ran before it
 
 
+class Attempt(Struct, eq=False):
+    task: "Request"
+    verdict: Verdict | None = None
+    why: str = ""
+    files_were: str = ""  # when its check ran
+    stale: int = 0  # times that they had changed by its integration
+
+
+class Tries(Struct, eq=False):
+    models: tuple[Model, ...]
+    first_check: AttemptChecked | None = None  # before any work
+    attempts: dict[int, Attempt] = {}  # by request
+
+
 class Request(Struct, eq=False):
     id: int
     agent: str
@@ -76,6 +93,7 @@ class Request(Struct, eq=False):
     line: Line | None = None
     attachments: tuple[Attachment, ...] = ()  # until it is over
     compacts: bool = False
+    tries: Tries | None = None
     phase: Phase = "queued"
     started_at: float = 0.0
     stop: RequestStopped | None = None
@@ -155,7 +173,7 @@ class Agent(Struct, eq=False):
     prepared: bool = False  # its worktree's set-up command has run
     unsaved: bool = False  # its worktree may hold work that its branch does not
     held_up: str = ""  # why its call cannot reach a worker
-    save_error: str = ""
+    saved: WorkSaved | None = None  # the latest
     conversation: str = ""  # an outside program's id for it
     prompted: int = 0  # messages that the program has been sent
     in_flight: bool = False  # and has not answered
@@ -179,7 +197,10 @@ class Agent(Struct, eq=False):
 
     def is_users_command(self, call: Call) -> bool:
         """The user typed it, so no rule binds it. A colleague's check is its parent's words."""
-        return call.by == "setup" or (call.by == "check" and not self.queue[0].parent)
+        if call.by != "check":
+            return call.by == "setup"
+        parent = self.queue[0].parent
+        return not parent or parent.tries is not None
 
     @property
     def chain(self) -> "list[Agent]":

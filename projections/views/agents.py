@@ -11,6 +11,7 @@ from projections.state.lines import lines_of
 from projections.state.requests import mode_of
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
+from projections.views.worktrees import attempt_views, worktree_view
 from projections.wire.api import (
     AgentView,
     Command,
@@ -47,6 +48,8 @@ def _state(session: Session, agent: Agent) -> tuple[State, str]:
         return "retrying", brief(request.failure.message)
     if (request.phase == "ended" or agent.profile.attached) and request.outstanding:
         return "waiting", brief(", ".join(t.agent for t in request.round if not t.result))
+    if request.tries:
+        return "working", "checking"
     if agent.profile.attached:
         return "working", "in the user's program"
     return "working", "compacting" if request.compaction else "thinking"
@@ -154,6 +157,7 @@ def holding_up(session: Session, request: Request) -> list[QuestionAsked]:
 def request_view(session: Session, request: Request) -> RequestView:
     questions = [question_view(session, q) for q in holding_up(session, request)]
     result = request.result
+    first_check = request.tries.first_check if request.tries else None
     return RequestView(
         session=session.id,
         agent=request.agent,
@@ -167,6 +171,9 @@ def request_view(session: Session, request: Request) -> RequestView:
         files=list(request.files),
         commands=[Command(ran.command, ran.exit) for ran in request.commands],
         questions=questions,
+        worktree=worktree_view(session.agents[request.agent]),
+        attempts=attempt_views(session, request),
+        refused=bool(first_check and first_check.exit == 0),
     )
 
 

@@ -264,6 +264,14 @@ def note_of(event: k.Event) -> str:
             return f"on worker {worker}"
         case k.WorkSaved(commit=commit) if commit:
             return f"work committed as {commit[:8]}"
+        case k.AttemptChecked(attempt=0, problem=""):
+            return f"before any work, the check {'passes' if event.exit == 0 else 'fails'}"
+        case k.AttemptJudged(verdict="chosen"):
+            return "an attempt passes the check once merged"
+        case k.AttemptJudged():
+            return f"an attempt is not taken: {event.why}"
+        case k.AttemptIntegrated(stale=True):
+            return "the files changed during that check, so it does not count"
         case k.FilesChanged():
             return f"{event.why} changed {', '.join(change.path for change in event.changes)}"
         case k.LineChanged(line=line):

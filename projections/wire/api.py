@@ -104,6 +104,31 @@ class Command(Struct):
     exit: int | None
 
 
+class WorktreeView(Struct):
+    """As of the agent's last save."""
+
+    folder: str
+    branch: str
+    conflicts: list[str] | None = None  # what an integration would stop at; None if not known
+    behind: list[str] = []  # ignored and secret files, which no integration brings
+    off_branch: list[str] = []  # changed files that the branch cannot hold
+
+
+# `passed`: in its own worktree. `checking`: merged with the project. `held`: the user must decide.
+AttemptState = Literal["working", "passed", "checking", "integrated", "held", "failed", "cancelled"]
+
+
+class AttemptView(Struct):
+    agent: str
+    request: int
+    model: str
+    branch: str
+    state: AttemptState
+    why: str
+    usage: Spend
+    files: list[str]
+
+
 class RequestView(Struct):
     session: str
     agent: str
@@ -117,6 +142,9 @@ class RequestView(Struct):
     files: list[str]
     commands: list[Command]
     questions: list[QuestionView]
+    worktree: WorktreeView | None = None  # its agent's
+    attempts: list[AttemptView] = []  # of `--tries`
+    refused: bool = False  # no attempt was made: the check passed before any work
 
 
 class Report(Struct):
@@ -151,6 +179,8 @@ class Send(Caller, kw_only=True):
     key: str = ""
     type: str = ""
     worktree: bool = False  # a new agent works in its own worktree, from the current commit
+    tries: int = 0  # attempts at once, of which the first to pass the setting `check` is taken
+    models: list[str] = []  # those that the attempts take turns through
     attachments: list[Upload] = []
     mode: Mode | None = None  # without it, the setting `yes` decides between `ask` and `yes`
     compact: bool = False  # summarise the conversation; `text` may say what to keep

@@ -36,7 +36,7 @@ class Naive:
             closed = tasks and all(task["result"] for task in tasks)
             if request["turn_ended"] and not request["stopped"] and not request["result"]:
                 assert not closed, "a round closed and nobody was woken"
-            if request["stopped"]:
+            if request["stopped"] or request["won"]:
                 assert all(t["stopped"] or t["result"] for t in tasks), "a task outlives its round"
         for agent in self.dismissed:
             mine = [r for r in self.requests.values() if r["who"] == agent]
@@ -78,6 +78,7 @@ class Naive:
             assert self.parent[who] == (session, event["sender"]), "a task from a stranger"
             brought_by = self.serving[self.parent[who]]
             assert not brought_by["stopped"]
+            assert not brought_by["tries"] or brought_by["failed_first"], "the check already passes"
             request["origin"] = brought_by["origin"]
             if who not in self.subagents:
                 brought_by["round"].append(request)
@@ -130,6 +131,7 @@ class Naive:
     def model_turn(self, session, who, event):
         request = self.serving[who]
         origin = request["origin"]
+        assert not request["tries"], "a turn beside the attempts"
         assert not request["turn_ended"], "a turn was spent on waiting"
         assert origin["tokens"] < origin["terms"].get("max_tokens", 1e9), "a turn past the limit"
         assert origin["dollars"] < budget(origin), "a turn past the budget"
@@ -182,7 +184,10 @@ class Naive:
         request = self.requests[session, event["request"]]
         assert not request["result"], "two results"
         assert all(task["result"] for task in request["round"]), "over with tasks outstanding"
-        if event["status"] == "done":
+        if request["tries"]:
+            assert not request["chosen"], "over while an attempt is being integrated"
+            assert (event["status"] == "done") == bool(request["won"]), "the status hides the files"
+        elif event["status"] == "done":
             assert not request["round"] and event["text"].strip() and not request["stopped"]
             assert bool(event["question"]) == bool(request["asked_parent"])
             check = self.checks[who] if request["sender"] else request["terms"].get("check")
@@ -195,8 +200,30 @@ class Naive:
             del self.serving[who]
             assert all(c.get("returned") for (a, _), c in self.calls.items() if a == who)
 
+    def attempt_checked(self, session, who, event):
+        if event["attempt"]:
+            self.requests[session, event["attempt"]]["merged"] = event
+        else:
+            self.serving[who]["failed_first"] = event["exit"] != 0
+
+    def attempt_judged(self, session, who, event):
+        request, attempt = self.serving[who], self.requests[session, event["attempt"]]
+        if event["verdict"] == "chosen":
+            assert not (request["chosen"] or request["won"] or request["stopped"]), "two winners"
+            assert attempt["result"]["status"] == "done" and attempt["merged"]["exit"] == 0
+            assert not attempt["merged"]["problem"]
+            assert "tests/" not in attempt["merged"]["changes"][0]["path"], "it changed the tests"
+            request["chosen"] = event["attempt"]
+
+    def attempt_integrated(self, session, who, event):
+        request = self.serving[who]
+        assert request.pop("chosen") == event["attempt"] and not request["won"]
+        del self.requests[session, event["attempt"]]["merged"]  # a check serves once
+        request["won"] = not (event["stale"] or event["problem"])
+
     def call_relayed(self, session, who, event):
         from_parent = event["by"] == "check" and self.serving[who]["sender"]
+        from_parent = from_parent and not self.serving[self.parent[who]]["tries"]
         call = {"name": event["name"], "by": event["by"], "users_own": not from_parent}
         self.calls[who, event["call"]] = call
 

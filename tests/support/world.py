@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from events import kinds as e
 from events.codec import decode, encode
-from events.values import Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
+from events.values import Change, Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
 from orchestrator.errors import Refused
 from orchestrator.rules import answers, free, lines
 from orchestrator.rules import due as effects
@@ -97,8 +97,9 @@ class World:
             if not (isinstance(effect, effects.Run) and self._awaits_peer(id, agent, effect))
         ]
 
-    def send(self, id, name, words, **terms):
-        return self.submit(id, e.RequestReceived(words, terms=replace(TERMS, **terms), agent=name))
+    def send(self, id, name, words, tries=0, **terms):
+        given = {"terms": replace(TERMS, **terms), "tries": (TERMS.model,) * tries}
+        return self.submit(id, e.RequestReceived(words, **given, agent=name))
 
     def submit_each(self, commands):
         for session, command in commands:
@@ -137,7 +138,7 @@ class World:
         )
         return self.submit(id, turn)
 
-    def perform(self, id, agent, effect, exit=0):
+    def perform(self, id, agent, effect, exit=0, luck=1.0):
         """Any effect but a model turn, with the outcome that its edge would give."""
         name = agent.name
         match effect:
@@ -147,6 +148,21 @@ class World:
                 self.submit(id, e.WorkSaved("commit", agent=name))
             case effects.Expire():
                 self.submit(id, e.RequestStopped(effect.request, "limit", "Late.", agent=name))
+            case effects.OpenAttempts():
+                for _ in agent.request.tries.models:
+                    own = f"T{len(self.sessions[id].agents)}"
+                    profile = replace(PROFILE, branch=own, check=agent.request.check)
+                    self.submit(id, e.DelegationSpawned(name, "", profile, agent=own))
+                    self.submit(id, e.RequestReceived("try", sender=name, agent=own))
+            case effects.CheckAttempt(request, 0):
+                self.submit(id, e.AttemptChecked(request, 0, int(luck > 0.1), agent=name))
+            case effects.CheckAttempt(request, attempt):
+                change = Change("tests/test_a.py" if luck < 0.2 else "a.py", "old", "new")
+                facts = {"changes": (change,), "problem": "A conflict." if luck > 0.9 else ""}
+                self.submit(id, e.AttemptChecked(request, attempt, exit, **facts, agent=name))
+            case effects.IntegrateAttempt(request, attempt):
+                facts = {"stale": 0.05 < luck < 0.3, "problem": "No room." if luck <= 0.05 else ""}
+                self.submit(id, e.AttemptIntegrated(request, attempt, **facts, agent=name))
             case effects.Inspect():
                 call = agent.calls[effect.call]
                 try:

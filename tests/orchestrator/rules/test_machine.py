@@ -38,6 +38,11 @@ TERMS = [
     {"yes": True, "unattended": True, "check": "make"},
     *[{}] * 3,
 ]
+TRIES = [
+    *[{"yes": True, "check": "make", "tries": 3}] * 3,
+    {"check": "make", "tries": 2, "timeout": 5.0},
+    {"yes": True, "check": "make", "tries": 2, "budget": 1.5},
+]
 THINKING = {"type": "thinking", "thinking": "hmm", "signature": "signed"}
 REWRITES = (e.MemoryCompacted, e.ThinkingDropped, e.MemoryCleared)
 dice = st.randoms(use_true_random=True)
@@ -123,7 +128,7 @@ class Orq(RuleBasedStateMachine):
 
     @initialize(dice=dice)
     def begin(self, dice):
-        self.world.send("a", "Ana", "go", **dice.choice(TERMS))
+        self.world.send("a", "Ana", "go", **dice.choice(TERMS + TRIES))
 
     @rule(dice=dice, steps=st.sampled_from([1, 8, 30]))
     def effects_finish(self, dice, steps):
@@ -134,7 +139,7 @@ class Orq(RuleBasedStateMachine):
                 if isinstance(effect, due.Ask):
                     self.take_turn(dice, id, agent)
                 else:
-                    self.world.perform(id, agent, effect, exit=dice.choice([0, 1]))
+                    self.world.perform(id, agent, effect, dice.choice([0, 1]), dice.random())
             elif questions := self.world.questions():
                 self.answer(dice, *dice.choice(questions))
 
@@ -166,7 +171,7 @@ class Orq(RuleBasedStateMachine):
             return
         id, agent = found
         assert (id, agent.name) == expected[-1] and free.is_free(self.world.sessions[id], agent)
-        self.world.send(id, agent.name, "go", **dice.choice(TERMS))
+        self.world.send(id, agent.name, "go", **dice.choice(TERMS + TRIES * 2))
         self.effects_finish(dice, 8)
 
     @rule(dice=dice)

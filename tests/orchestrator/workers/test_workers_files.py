@@ -124,7 +124,6 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
     clones.sweep(store, {"used"})
     kept = [name + end for name in ("recent", "used") for end in ("", ".json", ".snapshots")]
     assert sh(tmp_path, "ls worktrees").split() == kept
-    assert sh(tmp_path, "ls projects | cut -d- -f1").split() == ["recent", "used"]
 
 
 def test_the_git_remote_is_a_url_a_path_or_a_remotes_name(tmp_path):

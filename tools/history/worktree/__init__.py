@@ -11,10 +11,10 @@ from tools.history.worktree.deliver import (
     Integration,
     has_begun,
     integrate,
-    left_behind,
+    outlook,
     plan_integration,
 )
-from tools.history.worktree.make import Worktree, create, fork, not_committed, refresh
+from tools.history.worktree.make import Worktree, create, fork, not_committed, refresh, stamps
 from tools.history.worktree.record import TRIAL, exists, folders, sender_env, was_removed
 from tools.history.worktree.snapshot import first_files, save, uncommitted
 from tools.history.worktree.upkeep import (
@@ -41,8 +41,8 @@ __all__ = [
     "has_begun",
     "has_news",
     "integrate",
-    "left_behind",
     "not_committed",
+    "outlook",
     "pack",
     "pack_branch",
     "plan_integration",
@@ -50,6 +50,7 @@ __all__ = [
     "remove",
     "save",
     "sender_env",
+    "stamps",
     "tidy_repositories",
     "uncommitted",
     "unpack",

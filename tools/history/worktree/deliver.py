@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import GitError, off_loop
 from tools.history import merge
+from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
 from tools.history.worktree import conflicts, repository, snapshot
 from tools.history.worktree.record import Delivery, Record, git_in, opened, resolve, write
@@ -33,6 +35,12 @@ class Integration(msgspec.Struct, frozen=True):
     skipped: tuple[str, ...] = ()  # in a conflict that no markers can show
     behind: tuple[str, ...] = ()  # ignored and secret files, which stay in the worktree
     off_branch: tuple[str, ...] = ()  # changed files that its branch lacks
+
+
+class Outlook(NamedTuple):
+    conflicts: list[str]
+    behind: list[str]
+    off_branch: list[str]
 
 
 async def plan_integration(
@@ -58,6 +66,18 @@ async def integrate(
     return await off_loop(_integrate, folder, into, job, markers, undone or {})
 
 
+def outlook(folder: str, into: str, undone: Undone) -> Outlook:
+    """Blocking. For the work as it was last saved."""
+    with opened(folder) as (store, record):
+        news = _news(store, folder, record, into, snapshot.tip(record), undone)
+        conflicting = []
+        try:
+            conflicts.settle(store, into, news, markers=False)
+        except merge.Conflict as conflict:
+            conflicting = conflict.paths
+        return Outlook(conflicting, list(left_behind(folder)), record.off_branch)
+
+
 def has_begun(folder: str, into: str, job: str) -> bool:
     """Blocking. Whether that integration may have written a file."""
     with opened(folder) as (_, record):
@@ -76,7 +96,7 @@ def _outcome(folder: str, record: Record, settled: conflicts.Settled) -> Integra
         by_hand=tuple(settled.by_hand),
         marked=tuple(settled.marked),
         skipped=tuple(settled.skipped),
-        behind=left_behind(folder),
+        behind=tuple(map(as_text, left_behind(folder))),
         off_branch=tuple(record.off_branch),
     )
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from events.home.files import bytes_under, remove_tree
-from tools.files.status import status
+from tools.files.status import stamp, status
 from tools.git import changes, layout
-from tools.git.run import Git, off_loop
+from tools.git.run import Git, joined, off_loop
 from tools.history.store import Store, copy_objects, listing
 from tools.history.worktree import branch, checkout, dependencies, index, repository, snapshot
 from tools.history.worktree.record import (
@@ -106,6 +106,16 @@ def not_committed(project: str, env: Mapping[str, str]) -> list[str]:
     if not (found.exists and resolve(git_in(found.own), "HEAD")):
         return []
     return [path for _, path in changes.uncommitted(project, env)]
+
+
+def stamps(home: str, source: str, env: Mapping[str, str]) -> bytes:
+    """Blocking. They change whenever the files that a new worktree would start with do."""
+    store = Store(home)
+    git = checkout.looking_at(store, source, env)
+    _, base = _starting_point(store, _Order(source, env))
+    paths = checkout.changed(git, base) if base else list(index.listing(git).files)
+    paths += checkout.untracked(store, git, env, dependencies.find(git))
+    return joined([base, *(f"{path} {stamp(f'{source}/{path}')}" for path in sorted(paths))])
 
 
 def begin(store: Store, folder: str, record: Record, source: str | None = None) -> None:

@@ -1,0 +1,38 @@
+"""What `--tries` asks for: a model for each attempt."""
+
+from itertools import cycle, islice
+
+from events.values import Model
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
+from orchestrator.errors import BadInput
+from orchestrator.intake import models
+from orchestrator.models.choice import check_budget
+from projections.wire.api import Send
+
+
+def check_order(order: Send, sender: Sender) -> None:
+    if not order.tries:
+        if order.models:
+            raise BadInput("Several models take turns only with --tries. Give one --model.")
+        return
+    most = sender.settings.team.colleagues
+    if not 1 <= order.tries <= most:
+        raise BadInput(f"--tries should be from 1 to {most} (team.colleagues).")
+    if len(order.models) > order.tries:
+        raise BadInput(f"--tries {order.tries} would leave some of these models unused.")
+    if not sender.check:
+        raise BadInput("--tries needs --check, the command that tells which attempt is right.")
+    if order.steer or order.compact or order.mode == "plan":
+        raise BadInput("--tries is for a task that changes files, not a plan, steer or summary.")
+
+
+async def named_models(engine: Engine, sender: Sender, order: Send) -> list[Model]:
+    named = [await models.model(engine, sender, name) for name in order.models]
+    for model in named:
+        check_budget(sender.setup, model, sender.server_for(model))
+    return named
+
+
+def in_turns(named: list[Model], attempts: int) -> tuple[Model, ...]:
+    return tuple(islice(cycle(named), attempts))
