@@ -7,6 +7,7 @@ bystander does short requests. Exits 1 if a case costs 50 MB. Linux only.
 """
 
 import contextlib
+import re
 import socket
 import statistics
 import sys
@@ -30,7 +31,7 @@ def prints(orq, size):
     line = f"echo FIRST; yes | head -c {size}; echo LAST; exit 3"
     orq.model.on("print", call("ejecutar", comando=line), lambda request: request.results[0])
     text = orq.send("print", "Ana", yes=True)["text"]
-    if not (text.startswith("FIRST") and text.endswith("LAST\n[exit 3]") and len(text) <= 30_000):
+    if not re.fullmatch(r"FIRST.*LAST\n\[[^\n]*\]\n\[exit 3\]", text, re.S) or len(text) > 30_000:
         sys.exit(f"A wrong observation: {text[-200:]}")
 
 

@@ -159,7 +159,8 @@ def relocate(old: str | None) -> None:
     if old and os.sep in old:
         old = os.path.realpath(os.path.join(client.folder, old))
     done = client.ask(routes.RELOCATE, Relocate(old=old or "", **client.caller()))
-    report(done, f"The agents of {done.old} now work in {done.new}: {', '.join(done.agents)}.")
+    names = ", ".join(sorted(done.agents))
+    report(done, f"The agents of {done.old} now work in {done.new}: {names}.")
 
 
 def _listed(items: list[Freeable], most: int = MAX_LINES_SHOWN) -> str:

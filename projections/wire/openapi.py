@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec.json import schema_components
 
-from events.version import VERSION
 from projections.wire import routes
 from projections.wire.api import Problem
 from projections.wire.queries import Query
@@ -21,7 +20,7 @@ ERRORS = {
 }
 
 
-def description() -> Schema:
+def description(version: str) -> Schema:
     shapes = [Problem, *(shape for route in routes.ROUTES for shape in _shapes(route))]
     found, components = schema_components(shapes, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(shapes, found, strict=True))
@@ -33,7 +32,7 @@ def description() -> Schema:
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
-        "info": {"title": "orq", "version": VERSION},
+        "info": {"title": "orq", "version": version},
         "paths": paths,
         "components": {"schemas": components},
     }

@@ -13,8 +13,6 @@ import pytest
 from crashing import Forked
 from harness import ApiError, ModelServer, Orq, call, held, until
 
-from tools.history.snapshots import UNRECORDED
-
 FREELY = {"yes": True, "sandbox": "off"}  # not every system lets namespaces nest
 LARGE_BYTES = 3_000_000
 
@@ -83,7 +81,7 @@ def what_does_not_fit_fails_cleanly_and_the_agent_goes_on(orq, model, disk):
         until(lambda: orq.events(sent, "result_returned"))
     _, edited, opened, ran = model.asked("edit")[-1].results
     assert "No space left" in edited and opened.startswith("Error")
-    assert ran == f"{UNRECORDED}[exit 0]"
+    assert ran == "[exit 0]" and orq.wait(sent)["files"] == ["small"]
     assert orq.read("large.txt") == text and set(os.listdir(orq.project)) == before
     assert orq.send("edit", "Diego", **FREELY)["status"] == "done"
     assert orq.read("large.txt").startswith("begin") and "Eva" in orq.agents()

@@ -99,7 +99,7 @@ def test_a_refusal_or_an_unknown_stop_fails_the_request_and_stays_out_of_m(orq, 
 def test_a_paused_turn_is_sent_back_as_it_is(orq, model):
     model.on("go", reply_of("so far", stop="pause_turn"), "the rest")
     model.strict, admit, bodies = False, model.admit, []  # it takes this for a prefill
-    model.admit = lambda data, headers: bodies.append(json.loads(data)) or admit(data, headers)
+    model.admit = lambda data, *rest: bodies.append(json.loads(data)) or admit(data, *rest)
     orq.send("go")
     paused = {"role": "assistant", "content": [{"type": "text", "text": "so far"}]}
     assert bodies[1]["messages"] == [*bodies[0]["messages"], paused]
@@ -233,7 +233,7 @@ def test_wait_follows_the_latest_request_even_while_it_is_queued(orq, model):
     orq.submit("one", "Ana")
     orq.submit("two", "Ana")
     waiting = orq.spawn("wait", "Ana")
-    waiting.stderr.readline()
+    assert "is queued" in waiting.stderr.readline()
     slow.release()
     assert waiting.communicate()[0] == "second\n"
 

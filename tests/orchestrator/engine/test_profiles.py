@@ -13,7 +13,7 @@ def test_an_isolated_colleague_keeps_a_project_file_that_git_ignores(orq, model)
     model.on("look", "seen")
     assert orq.send("go")["status"] == "done"
     [asked] = model.asked("look")
-    assert "Always use tabs." in asked.system and asked.text == "look"
+    assert "Always use tabs." in asked.system and asked.text.endswith("</context>\nlook")
 
 
 @pytest.mark.parametrize("setting", ["check", "team__setup", "allow", "deny"])

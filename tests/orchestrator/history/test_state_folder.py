@@ -195,7 +195,7 @@ def test_a_moved_project_is_named_and_found_again(mortal, model):
     assert f"orq relocate {old}" in orq.run("doctor", status=None).stdout
     with pytest.raises(ApiError, match="no longer exists"):
         orq.post("/agents/undo", agent=f"Ana@{old}")
-    assert "Ana, Zoe, Bruno" in orq.run("relocate").stdout
+    assert "Ana, Bruno, Zoe" in orq.run("relocate").stdout
     orq.daemon.stop()
     orq.start()
     assert [a["path"] for a in orq.api("GET", "/agents")] == [str(orq.project)] * 3

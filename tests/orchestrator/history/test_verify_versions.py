@@ -14,7 +14,7 @@ from events.codec import link
 from events.log.reader import Reader
 from orchestrator.engine import ruleset
 from orchestrator.history import verify
-from orchestrator.rules import words
+from orchestrator.rules import receipts
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def released(tmp_path, monkeypatch):
     """The first release's log, read by rules that word a wake otherwise; and a woken session."""
     log = tmp_path / "log.db"
     log.write_bytes(lzma.decompress((CHECKOUT / "tests/fixtures/format-1.db.xz").read_bytes()))
-    monkeypatch.setattr(words, "wake", lambda *_, **__: "Other words.")
+    monkeypatch.setattr(receipts, "wake", lambda *_, **__: "Other words.")
     with closing(sqlite3.connect(log, isolation_level=None)) as db:
         db.execute("DROP TRIGGER events_no_update")
         woken = "SELECT session, seq FROM events WHERE type = 'parent_woken' ORDER BY seq"

@@ -55,7 +55,7 @@ def test_variables_are_read_as_their_settings_types(files):
         ("max_turns = true", "max_turns should be a number"),
         ("[lines]\nbalance = 5", "lines.balance should be 2, 4, 6, 10 or 20"),
         ('model.url = "localhost:80"', "model.url should be an address"),
-        ('deny = ["Bash(rm *)"]', "deny: 'Bash(rm *)' names no class or tool"),
+        ('deny = ["Shel(rm *)"]', "deny: 'Shel(rm *)' names no class or tool"),
         ("\nbudget = ", "not valid TOML"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("budget = 3".encode("utf-16"), "Save it as UTF-8"),

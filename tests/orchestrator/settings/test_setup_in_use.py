@@ -73,7 +73,7 @@ def test_doctor_names_each_fault_even_when_the_daemon_cannot_start(own_orq):
     bare = {"ANTHROPIC_API_KEY": "", "ANTHROPIC_BASE_URL": ""}
     findings = own_orq.json("doctor", env=bare, status=1)
     faults = {one["check"]: one["text"] for one in findings if one["state"] == "error"}
-    assert list(faults) == ["settings", "model", "log", "daemon"]
+    assert list(faults) == ["settings", "model", "log", "history", "daemon"]
     assert "Set ANTHROPIC_API_KEY" in faults["model"]
     assert own_orq.home.log.read_text() == "This is not a database."
 
