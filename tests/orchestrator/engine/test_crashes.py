@@ -282,7 +282,7 @@ def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(morta
     own = asyncio.run(worktree.create(str(mortal.home.folder), str(mortal.project), "Eva", {}))
     Path(own.folder, "new.txt").write_text("new")
     dies = (
-        "import os, shutil, sys; from tools.history.worktree.deliver import _integrate\n"
+        "import os, shutil, sys; from tools.history.worktrees.deliver import _integrate\n"
         "shutil.copyfileobj = lambda *files: os._exit(9)\n"
         "_integrate(*sys.argv[1:], False, {})"
     )

@@ -8,6 +8,7 @@ from harness import call
 
 from orchestrator.history.integration import Intent
 from tools.history import worktree
+from tools.history.worktrees import record
 
 
 @pytest.mark.parametrize("reached", ["intent", "files", "log"])
@@ -24,7 +25,7 @@ def test_the_next_daemon_finishes_it(own_orq, model, reached):
     intent = Intent(job="job", session=sent["session"], owner="Eva", request=0, since=0, **place)
     if reached == "log":
         orq.run("integrate", "Eva")
-        intent.job = worktree.record.read(source).delivered[intent.into].job
+        intent.job = record.read(source).delivered[intent.into].job
     orq.kill()
     if reached == "files":
         asyncio.run(worktree.integrate(source, intent.into, intent.job))

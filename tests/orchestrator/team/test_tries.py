@@ -42,7 +42,7 @@ def test_the_first_to_pass_is_integrated_once_and_the_rest_are_cancelled(shop, m
     assert not list(shop.home.folder.glob(f"worktrees/{view['session']}-*"))
     model.on("what happened?", "That.")
     assert shop.send("what happened?", "Ana")["status"] == "done"
-    shop.run("undo", "Ana", "--yes")
+    shop.post("/agents/undo", agent="Ana", request=1)
     assert shop.git("status", "-s") == ""
     shop.run("integrate", "Ana-try2")  # all of it again, though it was integrated before
     assert (shop.read("rate"), shop.read("log")) == ("2\n", "two\n")

@@ -8,6 +8,7 @@ import pytest
 from folders import files, repository, sh
 
 from tools.history import merge, worktree
+from tools.history.worktrees import make
 from tools.tool import ToolError
 
 
@@ -87,7 +88,7 @@ def test_a_branch_of_the_user_is_never_taken(home, project, taken):
 
 def test_creating_again_keeps_the_work_and_mends_a_crash(home, project, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(worktree.make, "_carry", lambda *_: 1 / 0)
+        patch.setattr(make, "_carry", lambda *_: 1 / 0)
         run(worktree.create(home, project, "B", {}))
     made = run(worktree.create(home, project, "B", {}))
     assert files(made.folder) == files(project)

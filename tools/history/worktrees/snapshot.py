@@ -10,8 +10,8 @@ from tools.git.run import Git, joined, off_loop
 from tools.history.names import as_path
 from tools.history.scan import Scan
 from tools.history.store import Store, copy_objects, differences, listing
-from tools.history.worktree import branch
-from tools.history.worktree.record import (
+from tools.history.worktrees import branch
+from tools.history.worktrees.record import (
     Record,
     is_worktree,
     opened,

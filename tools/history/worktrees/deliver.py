@@ -17,8 +17,8 @@ from tools.git.run import GitError, off_loop
 from tools.history import merge
 from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
-from tools.history.worktree import conflicts, repository, snapshot
-from tools.history.worktree.record import Delivery, Record, git_in, opened, resolve, write
+from tools.history.worktrees import conflicts, repository, snapshot
+from tools.history.worktrees.record import Delivery, Record, git_in, opened, resolve, write
 
 CACHES = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache"),

@@ -5,19 +5,19 @@ in two ways: as commits, on one branch of the user's repository (`branch`), and 
 a folder's files (`deliver`). The user's index, files and other branches are never touched.
 """
 
-from tools.history.worktree.backup import File, pack, pack_branch, unpack
-from tools.history.worktree.conflicts import Conflicting
-from tools.history.worktree.deliver import (
+from tools.history.worktrees.backup import File, pack, pack_branch, unpack
+from tools.history.worktrees.conflicts import Conflicting
+from tools.history.worktrees.deliver import (
     Integration,
     has_begun,
     integrate,
     outlook,
     plan_integration,
 )
-from tools.history.worktree.make import Worktree, create, fork, not_committed, refresh, stamps
-from tools.history.worktree.record import TRIAL, exists, folders, sender_env, was_removed
-from tools.history.worktree.snapshot import first_files, save, uncommitted
-from tools.history.worktree.upkeep import (
+from tools.history.worktrees.make import Worktree, create, fork, not_committed, refresh, stamps
+from tools.history.worktrees.record import TRIAL, exists, folders, sender_env, was_removed
+from tools.history.worktrees.snapshot import first_files, save, uncommitted
+from tools.history.worktrees.upkeep import (
     delivered_versions,
     follow_project,
     has_news,

@@ -15,8 +15,8 @@ from tools.files.status import stamp, status
 from tools.git import changes, layout
 from tools.git.run import Git, joined, off_loop
 from tools.history.store import Store, copy_objects, listing
-from tools.history.worktree import branch, checkout, dependencies, index, repository, snapshot
-from tools.history.worktree.record import (
+from tools.history.worktrees import branch, checkout, dependencies, index, repository, snapshot
+from tools.history.worktrees.record import (
     Record,
     exists,
     git_in,

@@ -14,7 +14,7 @@ from pathlib import Path
 from events.home.files import replace_file
 from tools.git import layout
 from tools.git.run import Git, GitError
-from tools.history.worktree.record import Record, git_in
+from tools.history.worktrees.record import Record, git_in
 from tools.tool import ToolError
 
 CONVERTING = (

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tools.files.status import status_inside
 from tools.git.run import Git, joined
 from tools.history.names import git_mode
-from tools.history.worktree import lfs, repository
-from tools.history.worktree.record import Record
+from tools.history.worktrees import lfs, repository
+from tools.history.worktrees.record import Record
 
 SUBMODULE = "160000"
 

@@ -12,8 +12,8 @@ from events.home.paths import Home
 from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.store import Store, copy_objects, differences
-from tools.history.worktree import branch, repository, snapshot
-from tools.history.worktree.record import (
+from tools.history.worktrees import branch, repository, snapshot
+from tools.history.worktrees.record import (
     Record,
     file_of,
     folders,

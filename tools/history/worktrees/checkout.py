@@ -12,8 +12,8 @@ from tools.git import changes, layout
 from tools.git.run import Git, joined
 from tools.history.names import as_path, git_mode
 from tools.history.store import Store, differences
-from tools.history.worktree import index, lfs, repository
-from tools.history.worktree.record import Record
+from tools.history.worktrees import index, lfs, repository
+from tools.history.worktrees.record import Record
 
 
 def looking_at(store: Store, source: str, env: Mapping[str, str]) -> Git:

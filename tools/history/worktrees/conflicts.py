@@ -11,7 +11,7 @@ from tools.files.status import status_inside
 from tools.history import merge
 from tools.history.names import LINK, as_path
 from tools.history.store import Store
-from tools.history.worktree import lines
+from tools.history.worktrees import lines
 
 MAX_SHOWN_CHARS = 8000
 MAX_SIDE_LINES = 30

@@ -14,8 +14,8 @@ from tools.files.secrets import is_secret_file
 from tools.git.run import Git, GitError
 from tools.history.names import LINK, as_path
 from tools.history.store import Store, differences, reading
-from tools.history.worktree import index, lfs, lines, repository
-from tools.history.worktree.record import Record, git_in, resolve, write
+from tools.history.worktrees import index, lfs, lines, repository
+from tools.history.worktrees.record import Record, git_in, resolve, write
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")

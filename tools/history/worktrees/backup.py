@@ -11,8 +11,8 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import GitError
 from tools.history.store import Store, copy_objects, listing
-from tools.history.worktree import branch, checkout, make, snapshot
-from tools.history.worktree.record import Record, git_in, moved_deliveries, read, store_of, write
+from tools.history.worktrees import branch, checkout, make, snapshot
+from tools.history.worktrees.record import Record, git_in, moved_deliveries, read, store_of, write
 
 File = tuple[int, str, str]  # mode, id and path
 
