@@ -80,6 +80,12 @@ def orq(name: str, about: str = "", style: Callable[[str], str] = lambda _: "") 
     return act
 
 
+def _land(chat: Conversation, rest: str) -> None:
+    if not rest:
+        raise Failure("Name the new branch: /land NAME")
+    orq("land", "agent")(chat, rest if "--branch" in rest else f"--branch {rest}")
+
+
 def _begun(chat: Conversation) -> None:
     if not chat.session:
         raise Failure("There is no conversation yet.")
@@ -171,6 +177,7 @@ def _models(chat: Conversation) -> Iterable[tuple[str, str]]:
 COMMANDS = {
     "/diff": Command("what the latest request changed", orq("diff", "agent", diff_style)),
     "/undo": Command("take that back", orq("undo", "agent")),
+    "/land": Command("a branch with only this agent's changes: /land NAME", _land),
     "/model": Command("show or change the model", _model, _models),
     "/mode": Command("plan, ask, edits or yes", _mode, lambda _: [(m, "") for m in MODES]),
     "/compact": Command("summarise the conversation; you may say what to keep", _compact),

@@ -90,7 +90,7 @@ def undo(
     for note in done.notes:
         say(note, "yellow")
     if done.left:
-        say(_left(done.left), "yellow")
+        say(left_by_cause(done.left), "yellow")
         sys.exit(FAILED)
 
 
@@ -120,13 +120,13 @@ def _say_about(found: Diff, review: Review) -> None:
     elif not found.files:
         say(f"No file was changed by {_which(found.agent, found.request, review.all)}.")
     if unsure := [file for file in found.files if file.observed]:
-        say(f"{UNSURE}\n{_listed(unsure)}", "yellow")
+        say(f"{UNSURE}\n{listed(unsure)}", "yellow")
     flag = "--all" if review.all else f"--request {found.request}"
     way_back = f"`orq undo {found.agent} {flag} --redo` brings it back"
     if found.undone:
         say(f"This was undone. {way_back}.", "yellow")
     elif undone := [file for file in found.files if file.undone]:
-        say(f"Part of this was undone. {way_back}:\n{_listed(undone)}", "yellow")
+        say(f"Part of this was undone. {way_back}:\n{listed(undone)}", "yellow")
 
 
 def _goes_back(plan: UndoPlan, yes: bool) -> bool:
@@ -146,14 +146,16 @@ def _nothing_lately(plan: UndoPlan) -> str:
 
 def _ask_first(plan: UndoPlan) -> None:
     if plan.left and not plan.files:
-        raise Failure(f"{_left(plan.left)}\nNothing was changed.{_redo_hint(plan)}")
+        raise Failure(f"{left_by_cause(plan.left)}\nNothing was changed.{_redo_hint(plan)}")
     if plan.left:
-        confirm(_left(plan.left), f"Undo the other {count(len(plan.files), 'file')}?", FAILED)
+        confirm(
+            left_by_cause(plan.left), f"Undo the other {count(len(plan.files), 'file')}?", FAILED
+        )
     if plan.unrecorded:
         confirm(_incomplete(plan.unrecorded), "Undo the rest?")
     if unsure := [file.path for file in plan.files if file.observed]:
         done = [_reversed(file) for file in plan.files if file.path in unsure]
-        confirm(f"{UNSURE}\n{_listed(done)}", "Undo these too?")
+        confirm(f"{UNSURE}\n{listed(done)}", "Undo these too?")
 
 
 def _redo_hint(plan: UndoPlan) -> str:
@@ -170,9 +172,9 @@ def _reversed(file: FileView) -> FileView:
 def _preview(plan: UndoPlan, whole: bool) -> str:
     which = _which(plan.agent, plan.request, whole)
     doing = "Bringing back" if plan.redo else "Undoing"
-    lines = [f"{doing} {which} would leave:\n{_listed(plan.files)}"] if plan.files else []
+    lines = [f"{doing} {which} would leave:\n{listed(plan.files)}"] if plan.files else []
     if plan.left:
-        lines.append(_left(plan.left))
+        lines.append(left_by_cause(plan.left))
     return "\n".join([*lines, *plan.notes]) or f"There is nothing to undo for {which}."
 
 
@@ -182,10 +184,10 @@ def _outcome(done: Undone, whole: bool, *, went_back: bool) -> str:
         return "Nothing was changed." if done.left else f"There is nothing to undo for {which}."
     did, again = ("Brought back", "undo it") if done.redone else ("Undid", "bring it back")
     if done.left:
-        text = f"{did} part of {which}:\n{_listed(done.files)}"
+        text = f"{did} part of {which}:\n{listed(done.files)}"
         return text if done.redone else f"{text}\nAdd --redo to bring it back."
     command = f"with --request {done.request}" if went_back else "the same command again"
-    return f"{did} {which}:\n{_listed(done.files)}\nRun {command} to {again}."
+    return f"{did} {which}:\n{listed(done.files)}\nRun {command} to {again}."
 
 
 def _which(agent: str, request: int, whole: bool) -> str:
@@ -197,7 +199,7 @@ def _incomplete(commands: int) -> str:
     return f"The changes of {which} were not recorded. `orq daemon logs` says why."
 
 
-def _left(left: list[Left]) -> str:
+def left_by_cause(left: list[Left]) -> str:
     lines = []
     for why in dict.fromkeys(file.why for file in left):
         lines.append(f"{why}:")
@@ -205,5 +207,5 @@ def _left(left: list[Left]) -> str:
     return "\n".join(lines)
 
 
-def _listed(files: Iterable[FileView]) -> str:
+def listed(files: Iterable[FileView]) -> str:
     return "\n".join(f"  {file.kind} {file.path}".replace("\n", "\\n") for file in files)

@@ -19,6 +19,7 @@ class Home:
             folder = user_state_dir("orq")
         self.folder = Path(folder).expanduser().resolve()
         self.log = self.folder / "events.db"
+        self.indexes = self.folder / "indexes"  # made from the log, whenever they are missing
         self.socket = self.folder / "orq.sock"
         self.lock = self.folder / "daemon.pid"  # flocked for as long as a daemon lives
         self.stopped = self.folder / "stopped"  # there while the user wants no daemon

@@ -15,6 +15,7 @@ from events.log.schema import LogError
 from events.version import build, is_newer
 from orchestrator.api import (
     agents,
+    evidence,
     history,
     jobs,
     logins,
@@ -64,6 +65,7 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
         sessions,
         stream,
         history,
+        evidence,
         state,
         setup,
         logins,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from events.kinds import Event
-from projections.wire import api, history, jobs, logins, programs, queries, settings
+from projections.wire import api, evidence, history, jobs, logins, programs, queries, settings
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -71,6 +71,9 @@ DIFF = Route("POST", "/agents/diff", history.Review, history.Diff, repeatable=Tr
 UNDO_PLAN = Route("POST", "/agents/undo/plan", history.Undo, history.UndoPlan, repeatable=True)
 UNDO = Route("POST", "/agents/undo", history.Undo, history.Undone)
 FORK = Route("POST", "/forks", history.Fork, history.Forked)
+LAND = Route("POST", "/agents/land", evidence.Land, evidence.Landed)
+BISECT = Route("POST", "/agents/bisect", evidence.Bisect, evidence.Bisected)
+WHY = Route("POST", "/why", evidence.Why, evidence.Origin, repeatable=True)
 COLLECT = Route("POST", "/gc", history.Collect, history.Collected, repeatable=True)
 RELOCATE = Route("POST", "/projects/relocate", history.Relocate, history.Relocated)
 

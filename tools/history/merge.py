@@ -177,7 +177,11 @@ def diff(store: Store, changes: Sequence[Change]) -> str:
 
 def line_counts(store: Store, changes: Sequence[Change]) -> dict[str, tuple[int, int]]:
     """The lines added and removed in each text file. Each path may appear once."""
-    lines = os.fsdecode(_compare(store, _showable(store, changes), "--numstat", "-z")).split("\0")
+    return counted_lines(_compare(store, _showable(store, changes), "--numstat", "-z"))
+
+
+def counted_lines(numstat: bytes) -> dict[str, tuple[int, int]]:
+    lines = os.fsdecode(numstat).split("\0")
     counts = (line.split("\t", 2) for line in lines if line[:1].isdigit())
     return {as_text(path): (int(added), int(removed)) for added, removed, path in counts}
 

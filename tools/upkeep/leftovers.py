@@ -54,7 +54,7 @@ def erase(home: Home, session: str) -> None:
         job.end("stopped")
         job.join()
     undos = home.folder.glob(f"history/tmp/undo-{session}-*")
-    for path in (*temporary(home, session), *undos):
+    for path in (*temporary(home, session), *undos, home.indexes):
         remove_tree(path)
     for own in list(home.folder.glob(f"homes/*/agents/{session}-*")):
         remove_tree(own)

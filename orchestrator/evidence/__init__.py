@@ -1,0 +1,1 @@
+"""What the log can show of finished work: `orq land`, `orq why` and `orq bisect`."""

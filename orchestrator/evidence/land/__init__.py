@@ -1,0 +1,1 @@
+"""`orq land`: a branch of the user's repository that holds one agent's changes, from the log."""
