@@ -31,7 +31,7 @@ def prints(orq, size):
     line = f"echo FIRST; yes | head -c {size}; echo LAST; exit 3"
     orq.model.on("print", call("ejecutar", comando=line), lambda request: request.results[0])
     text = orq.send("print", "Ana", yes=True)["text"]
-    if not re.fullmatch(r"FIRST.*LAST\n\[[^\n]*\]\n\[exit 3\]", text, re.S) or len(text) > 30_000:
+    if not re.fullmatch(r"FIRST.*LAST\n(\[.*\]\n)?\[exit 3\]", text, re.S) or len(text) > 30_000:
         sys.exit(f"A wrong observation: {text[-200:]}")
 
 

@@ -149,6 +149,8 @@ def wait(agent: str, quiet: bool, verbose: bool) -> None:
         raise Failure(f"{found.name} has had no request to wait for.", USAGE)
     view = client.request(found.session, found.latest)
     if view.status in OPEN:
+        if found.queued and not quiet:
+            say(f"Request {view.request} of {found.name} is queued behind another.", "dim")
         place = (view.session, view.agent, view.request, view.seq)
         view = see_through(Follower(client, *place, verbose - quiet))
     else:

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from events.errors import Expected
 from events.log.find import Unresolved
 from events.log.schema import LogError
-from events.version import build, is_newer
+from events.version import VERSION, build, is_newer
 from orchestrator.api import (
     agents,
     evidence,
@@ -48,7 +48,7 @@ def application(engine: Engine, leave: Callable[[bool], None]) -> web.Applicatio
 
     @own.serve(routes.DESCRIPTION, flush=False)
     async def description(engine: Engine, _: Query) -> dict[str, Any]:
-        return openapi.description()
+        return openapi.description(VERSION)
 
     @own.serve(routes.SHUTDOWN, flush=False)
     async def shutdown(engine: Engine, query: Shutdown) -> Done:
