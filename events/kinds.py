@@ -356,11 +356,14 @@ class ProgramReported(Base, frozen=True, tag="program_reported"):
     """An outside program's progress. Its turn ends in a `model_turn`, like any other.
 
     `prompted`: M's unanswered text is about to be sent, and never will be again; `text` is the
-    program's own id for the conversation. `said`: words on the way to its answer.
+    program's own id for the conversation. `said`: words on the way to its answer. `spent`: what it
+    has used since the last such event, perhaps by estimate. Before the `model_turn`, which has the
+    whole cost, a last one takes those back.
     """
 
-    kind: Literal["prompted", "said"]
+    kind: Literal["prompted", "said", "spent"]
     text: str
+    usage: Usage | None = None
 
 
 Event = (

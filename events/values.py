@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 ToolClass = Literal["read", "change", "run", "team"]
 Status = Literal["done", "failed", "limit", "cancelled"]
@@ -69,6 +70,9 @@ class Usage(Value, frozen=True, gc=False):
             self.dollars + other.dollars,
             self.unpriced_tokens + other.unpriced_tokens,
         )
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + Usage(*(-count for count in astuple(other)))
 
 
 class Model(Value, frozen=True):

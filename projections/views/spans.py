@@ -72,6 +72,8 @@ class Spans:
                 self.serving[event.agent] = self.requests[event.request]
             case e.ModelTurn() | e.ModelFailed():
                 return self._chat(event)
+            case e.ProgramReported() if event.usage:
+                self.serving[event.agent].usage += event.usage
             case e.CallRelayed():
                 self._asked(event, _Block("tool_use", event.call, event.name, event.input))
             case e.PermissionDecided(allowed=False):

@@ -1,7 +1,8 @@
 """A small agent program over ACP. A prompt whose last line is a JSON list is its script.
 
 Flags: `forgetful` cannot load, `login` needs one, `mute` never answers, `newer` has its mode
-among its options. It notes what it is sent in $HOME/heard.jsonl.
+among its options, as well as a model and an effort, `codex` has Codex's modes.
+ It notes what it is sent in $HOME/heard.jsonl.
 """
 
 import json
@@ -36,6 +37,11 @@ def note(**fields):
 
 def say(text):
     update("agent_message_chunk", content={"type": "text", "text": text})
+
+
+def quote(path):
+    for letter in Path(path).read_text():
+        say(letter)
 
 
 def use(ask, work, **call):
@@ -99,6 +105,24 @@ def spent(total):
     update("usage_update", cost={"amount": total, "currency": "USD"})
 
 
+def sized(tokens):
+    update("usage_update", used=tokens, size=200_000)
+
+
+def loop(tokens):
+    """Works for ever, and says how large each model call was, unless `tokens` is 0."""
+    while True:
+        note(turn=True)
+        run("true")
+        if tokens:
+            sized(tokens)
+
+
+def await_file(path):
+    while not os.path.exists(path):
+        time.sleep(0.02)
+
+
 def stop(reason):
     state["stop"] = reason
 
@@ -140,6 +164,7 @@ def prompt(params):
     text = params["prompt"][0]["text"]
     given = {"who": os.environ.get("WHO"), "rules": os.environ.get("OPENCODE_PERMISSION")}
     note(prompt=text, conversation=state["id"], mode=state.get("mode"), **given)
+    note(chosen=state.get("chosen", {}))
     last = text.splitlines()[-1]
     for step, *arguments in json.loads(last) if last.startswith("[[") else [["say", "Noted."]]:
         globals()[step](*arguments)
@@ -153,6 +178,9 @@ def answer(method, params):
             "protocolVersion": 1,
             "agentCapabilities": {"loadSession": "forgetful" not in FLAGS},
         }
+    if params.get("configId") in ("model", "effort"):
+        state.setdefault("chosen", {})[params["configId"]] = params["value"]
+        return {}
     if method in ("session/set_mode", "session/set_config_option"):
         state["mode"] = params.get("modeId") or f"{params['configId']}={params['value']}"
         return {}
@@ -165,7 +193,15 @@ def answer(method, params):
     if "newer" in FLAGS:
         options = [{"value": "auto"}, {"value": "default"}]
         mode = {"id": "m", "category": "mode", "currentValue": "auto", "options": options}
-        return {"sessionId": state["id"], "configOptions": [mode]}
+        models = [{"value": "anthropic/claude-haiku-4-5"}, {"value": "home-made"}]
+        model = {"id": "model", "category": "model", "options": models}
+        model["currentValue"] = "anthropic/claude-sonnet-4-5"
+        effort = {"id": "effort", "category": "thought_level", "options": [{"value": "low"}]}
+        return {"sessionId": state["id"], "configOptions": [mode, model, effort]}
+    if "codex" in FLAGS:
+        offered = [{"id": id} for id in ("read-only", "workspace-write", "agent")]
+        modes = {"currentModeId": "agent", "availableModes": offered}
+        return {"sessionId": state["id"], "modes": modes}
     modes = {"currentModeId": "auto", "availableModes": [{"id": "auto"}, {"id": "default"}]}
     return {"sessionId": state["id"], "modes": modes}
 
@@ -179,5 +215,7 @@ if __name__ == "__main__":
             note(mute=True)
         elif "login" in FLAGS and message["method"] == "session/new":
             send(id=message["id"], error={"code": -32000, "message": "Authentication required"})
+        elif message.get("params", {}).get("value") == "nonsense":
+            send(id=message["id"], error={"code": -32602, "message": "Invalid params"})
         elif "id" in message and "method" in message:
             send(id=message["id"], result=answer(message["method"], message["params"]))

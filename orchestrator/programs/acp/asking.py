@@ -10,28 +10,34 @@ from typing import Any
 from orchestrator.programs.acp.reports import at
 
 ASKING_MODES = ("default", "read-only")
+CODEX_WRITING_MODES = ("workspace-write", "auto")  # in its present adapter, and in Zed's
 STRICTER_MODES = ("plan", "dontAsk")
 OPENCODE_VARIABLE = "OPENCODE_PERMISSION"
 OPENCODE_TOOLS = ("bash", "edit", "webfetch")
 
 
-def mode_change(opened: Any) -> tuple[str, dict[str, Any]] | None:
-    """The request that puts a conversation in a mode that asks, if it needs one."""
+def mode_change(opened: Any, *, writes: bool) -> tuple[str, dict[str, Any]] | None:
+    """The request that puts a conversation in a mode that asks, if it has one.
+
+    With `writes`, Codex may change its folder from inside its own sandbox, and asks for the rest.
+    """
     modes = at(opened, list, "modes", "availableModes") or ()
     offered = [at(mode, str, "id") for mode in modes]
-    if mode := _asking(offered, at(opened, str, "modes", "currentModeId")):
+    if mode := _asking(offered, at(opened, str, "modes", "currentModeId"), writes):
         return "session/set_mode", {"modeId": mode}
     for option in () if modes else at(opened, list, "configOptions") or ():  # ACP's newer way
         if at(option, str, "category") == "mode":
             offered = [at(choice, str, "value") for choice in at(option, list, "options") or ()]
-            if mode := _asking(offered, at(option, str, "currentValue")):
+            if mode := _asking(offered, at(option, str, "currentValue"), writes):
                 return "session/set_config_option", {"configId": option.get("id"), "value": mode}
     return None
 
 
-def _asking(offered: list[str | None], current: str | None) -> str | None:
-    asking = next((mode for mode in ASKING_MODES if mode in offered), None)
-    return None if current in (asking, *STRICTER_MODES) else asking
+def _asking(offered: list[str | None], current: str | None, writes: bool) -> str | None:
+    is_codex = "read-only" in offered and "default" not in offered
+    wanted = CODEX_WRITING_MODES + ASKING_MODES if writes and is_codex else ASKING_MODES
+    asking = next((mode for mode in wanted if mode in offered), None)
+    return None if current in STRICTER_MODES else asking
 
 
 def opencode_settings_command(command: Sequence[str]) -> list[str] | None:

@@ -17,7 +17,8 @@ from events.errors import Expected
 from events.home.python import ORQ
 from events.version import VERSION
 from orchestrator.engine.senders import Sender
-from orchestrator.programs.acp import asking
+from orchestrator.programs.acp import asking, choices
+from orchestrator.programs.acp.meter import CLAUDE_COUNTS
 from orchestrator.programs.acp.process import Process, printed_by
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
@@ -28,6 +29,7 @@ START_SECONDS = 120
 SILENCE_SECONDS = 3600  # its own commands may be long and quiet
 CANCEL_SECONDS = 1
 REPLAY_PAUSE_SECONDS = 0.3
+MAX_LISTED_CHOICES = 12
 LOGIN_NEEDED = -32000
 LOGIN = {
     "claude": "claude /login",
@@ -43,6 +45,7 @@ class ProgramFailed(Expected):
 
 class Listener(Protocol):
     def update(self, update: Any) -> None: ...
+    def claude_said(self, message: Any) -> None: ...
     async def permit(self, tool_call: Any) -> bool: ...
 
 
@@ -50,6 +53,10 @@ class Program:
     def __init__(self, process: Process, held: Pass, sender: Sender, home: str) -> None:
         self.held, self.env, self.conversation = held, sender.env, ""
         self.bill = Bill()
+        self.model, self.is_claude = "", False
+        self.context_tokens = 0  # of its conversation, as far as that is known
+        self._opened: dict[str, Any] = {}  # the modes and options that its conversation has
+        self._chosen: dict[str, str] = {}
         self._process, self._home = process, home
         self._profile = held.agent.profile
         self._listener: Listener | None = None
@@ -87,6 +94,38 @@ class Program:
             raise await self._failure(why) from None
         except (RequestError, ConnectionError) as error:
             raise await self._failure(error) from None
+
+    async def choose(self, category: str, wanted: str) -> None:
+        """Sets its model or its effort."""
+        if self._chosen.get(category) == wanted:
+            return
+        name = self._profile.program[0]
+        what = "model" if category == choices.MODEL else "effort"
+        if not (change := choices.change(self._opened, category, wanted)):
+            raise ProgramFailed(
+                f"{name} takes no {what} from orq, so it was sent nothing. Leave out --{what} and "
+                f"its type's `{what}`, and set that in the program's own settings."
+            )
+        try:
+            answer = await self._set(change)
+        except RequestError as error:
+            listed = ", ".join(choices.offered(self._opened, category)[:MAX_LISTED_CHOICES])
+            raise ProgramFailed(
+                f"{name} refused the {what} {wanted} ({error}), so it was sent nothing. "
+                f"It offers: {listed}."
+            ) from None
+        self._chosen[category] = wanted
+        if options := at(answer, list, "configOptions"):  # each model has efforts of its own
+            self._opened["configOptions"] = options
+        if category == choices.MODEL:
+            self.model = choices.current_model(answer) or wanted
+
+    async def set_mode(self, *, writes: bool) -> None:
+        if change := asking.mode_change(self._opened, writes=writes):
+            try:
+                await self._set(change)
+            except RequestError as error:
+                raise await self._failure(error) from None
 
     async def prompt(self, text: str, listener: Listener, excused: Callable[[], bool]) -> Any:
         """Its reply at the end of the turn. While it is `excused`, it may stay silent."""
@@ -127,7 +166,10 @@ class Program:
         )
         if (version := at(hello, object, "protocolVersion")) != PROTOCOL_VERSION:
             raise await self._failure(f"speaks ACP version {version}, not {PROTOCOL_VERSION}")
-        where = {"cwd": self._profile.folder, "mcpServers": [self._team_tools()]}
+        where: dict[str, Any] = {"cwd": self._profile.folder, "mcpServers": [self._team_tools()]}
+        self.is_claude = "claude" in (at(hello, str, "agentInfo", "name") or "")
+        if self.is_claude:
+            where["_meta"] = CLAUDE_COUNTS
         opened = await self._load(earlier, where, hello) if earlier else None
         if loaded := opened is not None:
             self.conversation = earlier
@@ -136,9 +178,18 @@ class Program:
             self.conversation = at(opened, str, "sessionId") or ""
         if not (0 < len(self.conversation) < 1000 and self.conversation.isprintable()):
             raise await self._failure("gave no id for its conversation")
-        if change := asking.mode_change(opened):
-            await self._request(change[0], change[1] | {"sessionId": self.conversation})
+        self._opened, self.model = at(opened, dict) or {}, choices.current_model(opened)
         return loaded
+
+    async def _set(self, change: choices.Change) -> Any:
+        method, params = change
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                return await self._request(method, params | {"sessionId": self.conversation})
+        except TimeoutError:
+            raise await self._failure(f"did not answer {method} in {START_SECONDS} s") from None
+        except ConnectionError as error:
+            raise await self._failure(error) from None
 
     async def _load(self, conversation: str, where: dict[str, Any], hello: Any) -> Any:
         able = at(hello, dict, "agentCapabilities")
@@ -175,6 +226,8 @@ class Program:
             if is_notification:
                 if ours and method == "session/update":
                     ours.update(at(params, dict, "update"))
+                elif ours and method == "_claude/sdkMessage":
+                    ours.claude_said(at(params, dict, "message"))
                 return None
             if method == "session/request_permission":
                 allowed = await ours.permit(at(params, dict, "toolCall")) if ours else False

@@ -1,7 +1,7 @@
 """Logs what a program says and does during one turn, and puts what it asks for to the rules."""
 
 import asyncio
-import math
+import re
 from contextlib import suppress
 from secrets import token_hex
 from typing import Any
@@ -10,12 +10,16 @@ from msgspec import Raw
 
 from events import kinds as e
 from events.codec import encode
-from events.values import Plan
+from events.values import Plan, Usage
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.programs.acp.changes import Changes
+from orchestrator.programs.acp.meter import Meter
 from orchestrator.programs.acp.program import ProgramFailed
 from orchestrator.programs.acp.reports import Report, at
+from orchestrator.programs.acp.spending import Bill
+from orchestrator.programs.acp.terms import unheld_budget
+from orchestrator.rules import limits
 from orchestrator.rules.decide import Command, Inspected
 from orchestrator.settings.saved import with_saved_rules
 from projections.state.session import Call
@@ -26,12 +30,18 @@ MAX_SAID_CHARS = 4_000_000
 MAX_TEXT_BYTES = 1_000_000
 MAX_CALLS = 5000
 MAX_WAITING_REQUESTS = 100
+MAX_WORD_CHARS = 4000
+LAST_WORD = re.compile(r"(?<!\S)\S*\Z")
 UNFINISHED = "The program did not report how this call ended."
 
 
 class TurnRecorder:
-    def __init__(self, work: Work, context: Context, changes: Changes) -> None:
-        self.dollars: float | None = None  # what the conversation has cost, if the program says
+    def __init__(
+        self, work: Work, context: Context, changes: Changes, meter: Meter, bill: Bill
+    ) -> None:
+        self._meter, self._bill, self._billed = meter, bill, Usage()
+        self._billed_calls = 0
+        self._unshown = ""  # the word being written, which may be the start of a secret
         self.denied = False  # the last thing that it asked for
         self._work, self._context, self._name = work, context, work.agent.name
         self._request, self._changes = work.agent.queue[0], changes
@@ -41,6 +51,7 @@ class TurnRecorder:
         self._calls: dict[str, Call] = {}  # by the program's id
         self._refused: set[str] = set()  # calls that never got as far as the rules
         self._one_question = asyncio.Lock()
+        self._using_tools = False  # in its latest model call, so another will follow
         self._over = False
 
     def update(self, update: Any) -> None:
@@ -49,10 +60,23 @@ class TurnRecorder:
                 self._hear(at(update, str, "content", "text") or "")
             case "tool_call" | "tool_call_update":
                 self._follow(update)
-            case "usage_update" if at(update, str, "cost", "currency") == "USD":
-                amount = at(update, object, "cost", "amount")
-                if isinstance(amount, int | float) and 0 <= amount < math.inf:
-                    self.dollars = float(min(amount, 10**9))
+            case "agent_thought_chunk":
+                self._meter.wrote(len(at(update, str, "content", "text") or ""))
+            case "usage_update":
+                self._meter.reported(update)
+                self._charge()
+        if self._meter.calls > self._billed_calls:
+            self._charge()
+
+    def claude_said(self, message: Any) -> None:
+        self._meter.claude_said(message)
+        self._charge()
+
+    def refund(self) -> None:
+        """The turn has ended, and its whole cost takes the place of what was billed on the way."""
+        if self._billed != Usage():
+            taken_back = e.ProgramReported("spent", "", Usage() - self._billed, agent=self._name)
+            self._work.engine.submit(self._work.session, taken_back, sync=False)
 
     async def permit(self, tool_call: Any) -> bool:
         id, report = self._note(tool_call or {})
@@ -70,7 +94,8 @@ class TurnRecorder:
             self._waiting -= 1
 
     def last_words(self) -> str:
-        words, self._words = "".join(self._words), []
+        self._show(self._unshown)
+        words, self._words, self._unshown = "".join(self._words), [], ""
         return pipeline.fit(words, self._context.secrets, MAX_TEXT_BYTES).strip()
 
     def say(self) -> None:
@@ -88,8 +113,40 @@ class TurnRecorder:
         if self._said > MAX_SAID_CHARS:
             raise ProgramFailed(f"said over {MAX_SAID_CHARS:,} characters in one turn")
         self._words.append(text)
-        shown = pipeline.fit(text, self._context.secrets, MAX_TEXT_BYTES)
-        self._work.engine.feed.delta(self._work.session, self._name, shown)
+        self._meter.wrote(len(text))
+        text = self._unshown + text
+        last = LAST_WORD.search(text, max(len(text) - MAX_WORD_CHARS, 0))
+        self._unshown = last[0] if last else ""
+        self._show(text.removesuffix(self._unshown))
+
+    def _show(self, text: str) -> None:
+        if text:
+            shown = pipeline.fit(text, self._context.secrets, MAX_TEXT_BYTES)
+            self._work.engine.feed.delta(self._work.session, self._name, shown)
+
+    def _charge(self) -> None:
+        """Logged as it grows, so that a cancel or a crash finds it billed.
+
+        A program that is over a limit is stopped once it goes on, so a last answer is not lost.
+        """
+        origin, usage = self._request.origin, self._bill.so_far(self._meter)
+        was_over = bool(limits.shared_limit(origin))
+        is_new_call, self._billed_calls = self._meter.calls > self._billed_calls, self._meter.calls
+        if is_new_call:
+            self._using_tools = False
+        if usage != self._billed and not self._over:
+            self._submit(e.ProgramReported("spent", "", usage - self._billed, agent=self._name))
+            self._billed = usage
+        if origin.terms.budget_set and usage.unpriced_tokens:
+            why = pipeline.fit(unheld_budget(self._meter.model), self._context.secrets, 1000)
+            self._submit(e.ModelFailed("final", why, agent=self._name))
+        elif (was_over and is_new_call) or self._using_tools:
+            self._hold_to_limits()
+
+    def _hold_to_limits(self) -> None:
+        origin = self._request.origin
+        if why := limits.shared_limit(origin):
+            self._submit(e.RequestStopped(origin.id, "limit", why, agent=origin.agent))
 
     def _note(self, update: dict[str, Any]) -> tuple[str, Report]:
         id = at(update, str, "toolCallId") or ""
@@ -99,6 +156,10 @@ class TurnRecorder:
             self.say()
             self._reports[id] = Report()
             self._calls.pop(id, None)
+            self._meter.wrote(len(str(update.get("rawInput", ""))))
+            self._charge()
+            self._using_tools = True
+            self._hold_to_limits()
         self._reports[id].add(update)
         return id, self._reports[id]
 
@@ -133,6 +194,7 @@ class TurnRecorder:
         report = self._reports[id]
         call = self._calls.get(id) or self._open(id, report)
         self._reports[id] = Report(over=True)  # its fields may be large
+        self._meter.read(text)
         denied = call and (call.denied or call.id in self._refused)
         if call and not denied:
             edited = report.edited(self._context)

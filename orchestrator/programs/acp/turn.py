@@ -5,12 +5,13 @@ import time
 from functools import partial
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from events import kinds as e
 from events.codec import encode
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
-from orchestrator.programs.acp import briefing
+from orchestrator.programs.acp import briefing, terms
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.pool import Pool
 from orchestrator.programs.acp.program import Program, ProgramFailed
@@ -20,6 +21,7 @@ from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Passes
 from projections.state.session import Agent
 from tools.pipeline import fit
+from tools.shell import sandboxed
 from tools.tool import Context
 
 MAX_FAILURE_BYTES = 2000
@@ -37,6 +39,7 @@ async def ask(work: Work) -> None:
     folder, home = agent.profile.folder, str(engine.home.folder)
     isolated = folder != work.session.project
     context = Context(folder, home, "", sender.env, secrets=sender.secrets, isolated=isolated)
+    await _learn_secrets(context, work.session.project)
     if agent.in_flight:
         await Changes(work, context).recover()
         engine.submit(work.session, e.ModelFailed("final", INTERRUPTED, agent=agent.name))
@@ -55,26 +58,33 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
     program = resting or await _start(work, sender)
     context.secrets += (program.held.token,)
     program.held.unfinished.clear()
-    recorder = TurnRecorder(work, context, changes)
+    recorder = None
     try:
         remembers = bool(resting) or await _open(work, program)
         text = briefing.next_text(agent, await engine.prompt(agent.profile.prompt.body), remembers)
+        meter = await terms.impose(work, sender, program, context)
+        meter.read(text)
+        recorder = TurnRecorder(work, context, changes, meter, program.bill)
         await changes.begin()
         prompted = e.ProgramReported("prompted", program.conversation, agent=agent.name)
         engine.submit(session, prompted)
         await engine.log.flushed()
         reply = await program.prompt(text, recorder, partial(_waits_on_orq, agent))
+        await _learn_secrets(context, session.project)
         recorder.close()
         await changes.record()
         await engine.feed.until(session, lambda: not agent.open_calls)  # of the team's tools
     except BaseException as error:
         ending = pool.end(program, then=changes.record)
-        recorder.say()
-        recorder.close()
+        if recorder:
+            recorder.say()
+            recorder.close()
         if isinstance(error, ProgramFailed):  # so that the receipt has its files
             await asyncio.wait([ending])
         raise
+    program.context_tokens = meter.context_tokens
     pool.rest(program)
+    recorder.refund()
     words, stop = recorder.last_words(), at(reply, str, "stopReason")
     if recorder.denied and not words and stop in ("end_turn", "cancelled"):
         engine.submit(session, e.NoteAdded(DENIED, agent=agent.name))  # some take a no as a stop
@@ -84,11 +94,18 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
     turn = e.ModelTurn(
         Raw(encode([{"type": "text", "text": words}] if words else [])),
         stop,
-        program.bill.charge(reply, recorder.dollars),
+        program.bill.charge(reply, meter),
         round(time.monotonic() - began, 3),
         agent=agent.name,
     )
     engine.submit(session, turn)
+
+
+async def _learn_secrets(context: Context, project: str) -> None:
+    """A program reads secret files as they are, also from a worktree, and may repeat them."""
+    for folder in {project, context.folder}:
+        there = replace(context, folder=folder)
+        context.secrets = await asyncio.to_thread(sandboxed.secrets, there)
 
 
 async def _start(work: Work, sender: Sender) -> Program:

@@ -14,13 +14,14 @@ from harness import ApiError, call, held, until
 
 from events.values import Profile, Usage
 from orchestrator.programs.acp.briefing import UNSENT, next_text
+from orchestrator.programs.acp.meter import Meter
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
 from projections.state.fold import fold
 from projections.state.session import Agent, Session
 
 FAKE = Path(__file__).parents[2] / "support/fake_program.py"
-KINDS = ("fake", "forgetful", "login", "mute", "newer", "opencode2")
+KINDS = ("fake", "forgetful", "login", "mute", "newer", "opencode2", "codex")
 TEAM = ["abrir", "decir", "mirar", "despedir", "integrar", "conversar"]
 
 
@@ -68,7 +69,7 @@ def test_a_program_can_be_the_root_agent_with_no_api_key(orq):
     task = do(["say", "Looking."], ["run", "echo hi > a.txt; exit 3", False], ["say", "Done."])
     done = orq.run("send", "Ana", task, "--type", "fake")
     assert done.stdout == "Done.\n"
-    assert "← text Looking." in done.stderr
+    assert "Looking.\n" in done.stderr
     [first] = heard(orq, "prompt")
     assert first["prompt"].startswith("You are Ana") and "Be brief." in first["prompt"]
     assert first["mode"] == "default"
@@ -260,7 +261,7 @@ def test_a_program_rests_between_requests_and_recall_loads_its_conversation(orq)
         assert orq.send(text, "Ana", type="fake")["text"] == "Noted."
 
     send("one")
-    send("/two")
+    send("/usr/two")
     orq.act("dismiss", "Ana")
     until(lambda: gone(heard(orq, "prompt")[0]["pid"]))
     send("three")
@@ -390,7 +391,77 @@ def test_its_cost_counts_once_and_toward_the_budget(orq):
     assert [cost(2), cost(5), cost(1, after="clear"), cost(4)] == [2, 3, 1, 3]
     assert cost(10, after="dismiss") == 6
     assert cost(6, after="dismiss") == 2  # it lost count of its last turn
-    assert orq.send(do(["spent", 8]), "Ana", budget=1)["status"] == "limit"
+    assert orq.send(do(["spent", 8]), "Bea", type="newer", budget=1)["status"] == "limit"
+
+
+@pytest.mark.parametrize("size", [20_000, 0], ids=["from sizes", "from its calls alone"])
+def test_a_budget_stops_a_program_in_the_middle_of_its_turn(orq, size):
+    view = orq.send(do(["loop", size]), "Ana", type="newer", budget=0.1, allow=["ejecutar(true)"])
+    assert view["status"] == "limit" and "--budget" in view["text"]
+    one_call = (size or 10_000) * 3e-6 + 0.002
+    assert 0.1 <= view["usage"]["dollars"] < 0.1 + one_call
+    until(lambda: gone(heard(orq, "prompt")[0]["pid"]))
+
+
+def test_a_token_limit_stops_one_whose_model_is_unknown(orq):
+    limits = {"max_tokens": 50_000, "allow": ["ejecutar(true)"]}
+    view = orq.send(do(["loop", 20_000]), "Ana", type="fake", **limits)
+    assert view["status"] == "limit" and len(heard(orq, "turn")) <= 4
+
+
+def test_a_last_answer_is_kept_though_it_passes_the_budget(orq):
+    view = orq.send(do(["spent", 3], ["say", "All done."]), "Ana", type="newer", budget=5)
+    assert view["status"] == "done"
+    view = orq.send(do(["say", "All"], ["spent", 9], ["say", " done."]), "Ana", budget=5)
+    assert (view["status"], view["text"]) == ("done", "All done.")
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "cause"),
+    [
+        ("fake", {"budget": 1}, "does not say which model"),
+        ("newer", {"budget": 1, "model__name": "home-made"}, "price of the program's model"),
+        ("fake", {"model__name": "opus"}, "takes no model"),
+        ("newer", {"model__name": "nonsense"}, "It offers: anthropic/claude-haiku-4-5, home-made"),
+    ],
+)
+def test_what_cannot_be_held_is_refused_before_the_task_is_sent(orq, kind, settings, cause):
+    view = orq.send("Work.", "Ana", type=kind, **settings)
+    assert view["status"] == "failed" and cause in view["text"]
+    assert not heard(orq, "prompt")
+
+
+def test_the_model_and_effort_flags_reach_a_program_and_orqs_own_default_does_not(orq):
+    orq.env["ORQ_MODEL"] = "claude-opus-4-5"
+    orq.send("Work.", "Ana", type="newer")
+    orq.run("send", "Ana", "More.", "--model", "claude-haiku-4-5", "--effort", "low")
+    chosen = {"model": "anthropic/claude-haiku-4-5", "effort": "low"}
+    assert [note["chosen"] for note in heard(orq, "chosen")] == [{}, chosen]
+
+
+def test_cancelled_work_is_billed_and_only_once(orq):
+    sent = orq.submit(do(["spent", 2], "hang"), "Ana", type="newer")
+    hanging(orq)
+    until(lambda: orq.agents()["Ana"]["usage"]["dollars"])
+    orq.act("cancel", "Ana")
+    assert orq.wait(sent)["usage"]["dollars"] == 2
+    assert orq.send(do(["spent", 3], ["say", "ok"]), "Ana")["usage"]["dollars"] == 1
+    assert orq.agents()["Ana"]["usage"]["dollars"] == 3
+
+
+def test_codex_writes_unasked_only_where_orqs_own_agents_may(orq):
+    for settings in ({}, {"yes": True}, {"yes": True, "deny": ["editar(*.lock)"]}):
+        orq.send("Work.", "Ana", type="codex", **settings)
+    modes = [note["mode"] for note in heard(orq, "prompt")]
+    assert modes == ["read-only", "workspace-write", "read-only"]
+
+
+def test_the_values_in_secret_files_are_masked_in_all_that_it_reports(orq):
+    value = "pw-8f3a9c1e7b2d4a6f0c5e"
+    orq.write(".env", f"DATABASE_PASSWORD={value}\n")
+    sent = orq.submit(do(["run", "cat .env", False], ["quote", ".env"]), "Ana", type="fake")
+    assert "DATABASE_PASSWORD=" in orq.wait(sent)["text"]
+    assert value not in json.dumps(orq.events(sent))
 
 
 @pytest.mark.parametrize(
@@ -404,8 +475,10 @@ def test_its_cost_counts_once_and_toward_the_budget(orq):
 )
 def test_each_token_counts_once(counts, usage):
     reply = {"usage": {f"{name}Tokens": count for name, count in counts.items()}}
-    assert Bill().charge(reply, 0.0) == usage
-    assert Bill().charge(reply, None).unpriced_tokens == usage.tokens - usage.cache_read_tokens
+    meter = Meter(lambda _: None, "")
+    assert Bill().charge(reply, meter).unpriced_tokens == usage.tokens - usage.cache_read_tokens
+    meter.total = 0.0
+    assert Bill().charge(reply, meter) == usage
 
 
 def test_an_isolated_program_works_in_its_own_worktree(orq, model):

@@ -1,4 +1,4 @@
-"""Real Claude Code and OpenCode in one team. They run with no network but the scripted model."""
+"""Real Claude Code, Codex and OpenCode. They run with no network but the scripted model."""
 
 import fcntl
 import json
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import TOOLS, call, held, needs, scrubbed, until
+from harness import TOOLS, call, held, needs, reply_of, scrubbed, until
 
 PROGRAMS = TOOLS / "programs/bin"
 OFFLINE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
@@ -26,10 +26,12 @@ def loopback():
         fcntl.ioctl(link, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
-def test_claude_code_and_opencode_work_in_one_team(tmp_path):
-    """Runs `offline_team` in a network namespace, with an environment of its own."""
-    needs("node", "unshare", PROGRAMS / "claude-agent-acp", PROGRAMS / "opencode")
-    only = ["-o", "python_functions=offline_*", "-p", "no:cacheprovider"]
+@pytest.mark.parametrize("name", ["team", "claude_budget", "codex"])
+def test_with_real_programs(tmp_path, name):
+    """Runs `offline_NAME` in a network namespace, with an environment of its own."""
+    programs = ("node", "claude-agent-acp", "codex-acp", "opencode")
+    needs("unshare", *(PROGRAMS / program for program in programs))
+    only = ["-o", f"python_functions=offline_{name}", "-p", "no:cacheprovider", "--tb=short"]
     done = subprocess.run(
         [*OFFLINE, sys.executable, "-m", "pytest", *only, "--basetemp", tmp_path / "t", __file__],
         env=scrubbed(tmp_path / "home") | {"ORQ_TEST_TOOLS": str(TOOLS)},
@@ -37,6 +39,13 @@ def test_claude_code_and_opencode_work_in_one_team(tmp_path):
         text=True,
     )
     assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.fixture
+def orq(loopback, own_orq, model):
+    model.strict = False  # the programs make side requests of their own
+    own_orq.env |= environment(model) | {"PATH": f"{PROGRAMS}:{own_orq.env['PATH']}"}
+    return own_orq
 
 
 def environment(model):
@@ -66,12 +75,82 @@ def processes_of(orq):
     return found
 
 
-def offline_team(loopback, own_orq, model):
-    orq, model.strict = own_orq, False  # the programs make side requests of their own
-    orq.env |= environment(model) | {"PATH": f"{PROGRAMS}:{orq.env['PATH']}"}
+def use_codex(orq, model):
+    """Codex sends fields and kinds of tools that orq does not, and the scripted model refuses."""
+    settings = Path(orq.env["HOME"], ".codex/config.toml")
+    settings.parent.mkdir()
+    settings.write_text(
+        'model = "gpt-5.2"\nmodel_provider = "mock"\n[analytics]\nenabled = false\n'
+        f'[model_providers.mock]\nname = "mock"\nbase_url = "{model.url}/v1"\n'
+        'wire_api = "responses"\nenv_key = "ANTHROPIC_API_KEY"\n'
+    )
+    admit = model.admit
+
+    def plainly(data, headers, path):
+        body = json.loads(data)
+        items = [item for item in body["input"] if item.get("role") != "developer"]
+        known = {"type", "role", "content", "call_id", "name", "arguments", "output"}
+        plain = {
+            "model": body["model"],
+            "stream": True,
+            "tools": [tool for tool in body["tools"] if tool["type"] == "function"],
+            "input": [{key: item[key] for key in known & item.keys()} for item in items],
+        }
+        return admit(json.dumps(plain).encode(), headers, path)
+
+    model.admit = plainly
+
+
+def costing(reply, tokens):
+    cached = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "cache_creation": {}}
+    return reply_of(reply, usage={"input_tokens": tokens, "output_tokens": 100} | cached)
+
+
+def offline_claude_budget(orq, model):
+    """Haiku 4.5 costs $1 and $5 a million tokens, so each call is $0.0305."""
+    orq.write("a.txt", "Reading this needs no permission.")
+
+    def read(request):
+        return costing(call("Read", file_path=str(orq.project / "a.txt")), 30_000)
+
+    model.on("Never stop.", read)
+    words = ("--type", "claude", "--model", "claude-haiku-4-5", "--budget", "0.10")
+    done = orq.run("send", "Ana", "Never stop.", *words, status=None)
+    assert done.returncode and "--budget" in done.stdout + done.stderr
+    until(lambda: not processes_of(orq))
+    asked = [request for request in model.asked("Never stop.") if request.tools]
+    assert {json.loads(request.data)["model"] for request in asked} == {"claude-haiku-4-5"}
+    assert len(asked) == 4
+    assert orq.agents()["Ana"]["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.001)
+
+
+def offline_codex(orq, model):
+    use_codex(orq, model)
+    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: b.txt\n+b\n*** End Patch\nEOF"
+    lines = ("touch a.txt", "echo bad; exit 3", "cat missing.txt", patch)
+    model.on("Work.", *(call("exec_command", cmd=line) for line in lines), "Done.")
+    view = orq.send("Work.", "Ana", type="codex", yes=True)
+    assert view["status"] == "done" and view["files"] == ["a.txt", "b.txt"]
+    ran = [(command["command"], command["exit"]) for command in view["commands"]]
+    assert ran == [("touch a.txt", 0), ("echo bad; exit 3", 3), ("cat missing.txt", 1)]
+    observed = [event["text"] for event in orq.events(view, "tool_returned")]
+    assert observed[:2] == ["(no output)", "bad"] and "{'" not in "".join(observed)
+    assert view["usage"]["dollars"] > 0
+
+    model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
+    assert orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)["status"] == "limit"
+    assert len(model.asked("Never stop.")) <= 4  # at $0.036 each
+
+
+def offline_team(orq, model):
+    long = "and here is so much more to say of it " * 5  # a teammate is told how a task starts
     team = [
-        {"nombre": "Clara", "tipo": "claude", "tarea": "Task for Claude: the word is PELICAN."},
-        {"nombre": "Oscar", "tipo": "opencode", "tarea": "Task for OpenCode: the word is WALRUS."},
+        {"nombre": "Clara", "tipo": "claude", "tarea": f"For Claude, {long}the word is PELICAN."},
+        {
+            "nombre": "Oscar",
+            "tipo": "opencode",
+            "tarea": f"For OpenCode, {long}the word is WALRUS.",
+        },
         {"nombre": "Nadia", "tarea": "Task for a native."},
     ]
     model.on("Lead the team.", call("abrir", colegas=team), "waiting", lambda r: r.text)
