@@ -12,7 +12,8 @@ from tools.jobs.job import Job
 from tools.jobs.slots import slot
 from tools.shell import job_calls, observe, outside
 from tools.shell.discards import unguard_own
-from tools.shell.needs import denied_reads, may_show_secrets, needs_of
+from tools.shell.moves import hook_changes
+from tools.shell.needs import denied_reads, may_show_secrets, needs_of, read_line
 from tools.shell.start import Command, is_confined, start
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError
 
@@ -89,7 +90,12 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     needs += denied_reads(call.comando, context)
     if context.ask:
         needs += denied_reads(call.comando, replace(context, deny=context.ask))
-    return Plan(needs, call.comando, read_only=read_only)
+    preview = call.comando
+    if confined and not read_only and (hooks := hook_changes(read_line(call.comando)[0], context)):
+        names = ", ".join(need.subject for need in hooks)
+        preview += f"\n\n# it may change hooks, which your own git runs: {names}"
+        needs += hooks
+    return Plan(needs, preview, read_only=read_only)
 
 
 async def _run_once(command: Command, job: Job, stop: asyncio.Event) -> None:

@@ -4,7 +4,6 @@ from events.codec import encode
 from events.kinds import WorkerAwaited
 from events.rule import NETWORK, allows
 from events.values import Need
-from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
 from projections.state.calls import arguments
 from projections.state.session import Call
@@ -17,6 +16,8 @@ def audience_of(work: Work, call: Call) -> Audience:
     def waiting(why: str) -> None:
         engine.submit(session, WorkerAwaited(why, agent=agent.name), sync=False)
 
+    if work.resumed and agent.held_up and not agent.profile.remote:
+        waiting("")  # the queue ended with the daemon that held it
     return Audience(
         waiting,
         is_watched=lambda: bool(engine.feed.watching(session)),
@@ -25,14 +26,11 @@ def audience_of(work: Work, call: Call) -> Audience:
 
 
 def input_of(work: Work, call: Call) -> bytes:
-    """A check has the network if a rule allows it that, unless its agent runs a server."""
+    """A check has the network if a rule allows it that."""
     if call.by != "check":
         return call.input
     terms, given = work.agent.queue[0].terms, arguments(call)
     need = Need(NETWORK, "run", given["comando"], guard="network")
     if not any(allows(rule, need, terms.path_tools) for rule in terms.allow):
-        return call.input
-    running = backgrounds(work.engine).running(work.session, work.agent.name)
-    if any(one.about.own_network and one.ports() for one in running):
         return call.input
     return encode(given | {"red": True})

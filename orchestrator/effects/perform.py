@@ -29,11 +29,13 @@ from orchestrator.rules.due import (
     Run,
     Save,
 )
+from projections.state.requests import seconds_queued
 from projections.state.session import Request
 from projections.views.display import brief
 from tools.pipeline import fit
 
 MAX_REASON_BYTES = 2000
+QUEUED_LOOK_SECONDS = 0.1
 
 
 async def perform(work: Work, effect: Effect) -> None:
@@ -131,7 +133,9 @@ async def _save(work: Work) -> None:
 
 
 async def _expire(work: Work, effect: Expire) -> None:
-    await asyncio.sleep(effect.at - time.time())
+    request = work.session.requests[effect.request]
+    while (left := effect.at + seconds_queued(request, time.time()) - time.time()) > 0:
+        await asyncio.sleep(max(left, QUEUED_LOOK_SECONDS) if request.queued else left)
     why = f"Stopped at the time limit of {work.agent.queue[0].terms.timeout:g} s (--timeout)."
     stopped = e.RequestStopped(effect.request, "limit", why, agent=work.agent.name)
     work.engine.submit(work.session, stopped)

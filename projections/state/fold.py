@@ -25,8 +25,9 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.ToolCalled():
             calls.called(session, agent, event)
         case e.ToolReturned():
+            if agent.held_up:
+                requests.held_up(agent, "", event.at)
             calls.returned(session, agent, event)
-            agent.held_up = ""
         case e.RequestReceived():
             requests.received(session, agent, event)
         case e.RequestStarted():
@@ -79,7 +80,7 @@ def evolve(session: Session, event: e.Event) -> None:
         case e.AttemptChecked() | e.AttemptJudged() | e.AttemptIntegrated():
             tries.evolve(session.requests[event.request], event)
         case e.WorkerAwaited():
-            agent.held_up = event.why
+            requests.held_up(agent, event.why, event.at)
         case e.FilesChanged():
             calls.files_changed(session, agent, event)
         case e.ProgramReported():

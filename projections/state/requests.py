@@ -72,6 +72,23 @@ def mode_changed(session: Session, event: ModeChanged) -> None:
         request.terms = in_mode(request.terms, event.mode)
 
 
+def held_up(agent: Agent, why: str, at: float) -> None:
+    """The clock of the user's request stands still while any of its commands waits for a slot."""
+    agent.held_up = why
+    if agent.profile.remote or not agent.request:  # a worker may never come
+        return
+    origin = agent.request.origin
+    origin.queued_seconds, origin.queued_since = seconds_queued(origin, at), at
+    if why:
+        origin.queued[agent.name] = None
+    else:
+        origin.queued.pop(agent.name, None)
+
+
+def seconds_queued(request: Request, now: float) -> float:
+    return request.queued_seconds + (now - request.queued_since if request.queued else 0)
+
+
 def started(agent: Agent, event: RequestStarted) -> None:
     request = agent.queue[0]
     request.started_at = event.at

@@ -4,7 +4,6 @@ import fcntl
 import os
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from events.home.paths import short_address
 from events.home.python import module_command
 from events.values import Change
 from tools.history.keeper import wire
@@ -20,7 +20,6 @@ from tools.history.store import Store
 from tools.tool import ToolError
 
 MAX_ANSWER_SECONDS = 600
-MAX_ADDRESS_BYTES = 100
 ATTEMPTS = 3  # a keeper may be leaving just as it is reached
 
 _answers = msgspec.msgpack.Decoder(wire.Answer)
@@ -116,23 +115,10 @@ def _exchange(link: socket.socket, order: wire.Order) -> wire.Answer:
     return wire.receive(link, _answers)
 
 
-@contextmanager
-def _address(store: Store) -> Iterator[str]:
-    path = str(store.path / wire.SOCKET)
-    if len(os.fsencode(path)) <= MAX_ADDRESS_BYTES or sys.platform != "linux":
-        yield path
-        return
-    descriptor = os.open(store.path, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{wire.SOCKET}"
-    finally:
-        os.close(descriptor)
-
-
 def _connect(store: Store) -> socket.socket | None:
     link = socket.socket(socket.AF_UNIX)
     try:
-        with _address(store) as address:
+        with short_address(store.path / wire.SOCKET) as address:
             link.connect(address)
     except (FileNotFoundError, ConnectionRefusedError):
         link.close()
@@ -144,7 +130,10 @@ def _start(store: Store) -> socket.socket:
     """The socket listens before the keeper runs, so nobody waits for it to be ready."""
     (store.path / wire.SOCKET).unlink(missing_ok=True)
     link = socket.socket(socket.AF_UNIX)
-    with socket.socket(socket.AF_UNIX) as listener, _address(store) as address:
+    with (
+        socket.socket(socket.AF_UNIX) as listener,
+        short_address(store.path / wire.SOCKET) as address,
+    ):
         listener.bind(address)
         listener.listen(socket.SOMAXCONN)
         link.connect(address)

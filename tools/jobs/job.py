@@ -55,6 +55,9 @@ class Order(Struct, kw_only=True):
     writes: bool
     background: bool = False
     watch_pipes: bool = False
+    bridged: list[int] | None = (
+        None  # while it runs, these ports of the user's and any host are open
+    )
     watched: dict[str, str] = {}  # path: the link that it is, or "" if it must not appear
 
 

@@ -6,17 +6,31 @@ from pathlib import Path
 
 from events.rule import NETWORK, parse
 from tools.files.paths import expand_home
+from tools.git import layout
 from tools.jobs.job import Openings
-from tools.jobs.launcher.network import PROXY_PORT
+from tools.jobs.launcher.network import BRIDGE_PORT, PROXY_PORT
 from tools.tool import Context
 
-_PROXY, _LOCAL = f"http://127.0.0.1:{PROXY_PORT}", "localhost,127.0.0.1,::1,0.0.0.0"
-PROXY_VARIABLES = {
-    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), _PROXY),
-    **dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), _PROXY),
-    **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOCAL),
-    "NODE_USE_ENV_PROXY": "1",
-}
+_LOCAL = "localhost,127.0.0.1,::1,0.0.0.0"
+
+
+def proxy_variables(*, bridged: bool) -> dict[str, str]:
+    proxy = f"http://127.0.0.1:{BRIDGE_PORT if bridged else PROXY_PORT}"
+    return {
+        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), proxy),
+        **dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), proxy),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOCAL),
+        "NODE_USE_ENV_PROXY": "1",
+    }
+
+
+def users_ports() -> list[int]:
+    """Blocking. The TCP ports on which something of the user's listens."""
+    listening = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        rows = (row.split() for row in layout.text_of(table).splitlines()[1:])
+        listening |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
+    return sorted(listening)
 
 
 def openings_of(context: Context) -> Openings:

@@ -32,7 +32,7 @@ class Reach:
     removed: list[str] = field(default_factory=list)  # real paths that it deletes or moves
     one_command: bool = False
     only_diffs: bool = False  # of git's history it shows only HEAD and the index
-    only_git: bool = False  # all that it changes, git does: so the project's hooks may change
+    hooks: bool = False  # the user lets it change the project's hooks
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Gua
     leaving = {r for r in leaving if reach.one_command or os.path.isdir(r)}
     staying = [repository for repository in found.repositories if repository not in leaving]
     users = [repository for repository in staying if not home.owns(identity(repository))]
-    guards = git.guards(context.folder, users, hooks_may_change=reach.only_git)
+    guards = git.guards(context.folder, users, hooks_may_change=reach.hooks)
     for path in context.protected:
         git.guard(f"{context.folder}/{path}", guards)
     frozen = [*found.frozen, *guards.frozen]

@@ -11,7 +11,7 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError, joined
 from tools.jobs.env import environment
-from tools.jobs.openings import socket_mounts
+from tools.jobs.openings import socket_mounts, users_ports
 from tools.sandbox import sight
 from tools.sandbox.bwrap import STAND_IN
 from tools.sandbox.home import Home
@@ -172,11 +172,7 @@ def _left_out(context: Context, replaced: list[str]) -> list[str]:
 
 def _users_ports(text: str) -> set[int]:
     """Those that the text names, and on which something of the user's listens."""
-    listening = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        rows = (row.split() for row in layout.text_of(table).splitlines()[1:])
-        listening |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
-    return listening.intersection(map(int, _PORT.findall(text)))
+    return set(users_ports()).intersection(map(int, _PORT.findall(text)))
 
 
 def _what_is_writable(context: Context, writes: bool) -> str:

@@ -9,6 +9,7 @@ import os
 import re
 from contextlib import suppress
 
+from events.values import Need
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
@@ -47,7 +48,14 @@ def removed(parts: list[Part]) -> list[str]:
     return found
 
 
-def only_git(line: Line) -> bool:
+def hook_changes(line: Line, context: Context) -> tuple[Need, ...]:
+    """Blocking. An agent can commit any hook, and the user's git would run it: so git asks too."""
+    hooks = layout.hooks_folder(context.folder) if _only_git(line) else None
+    names = _replaced(line, [hooks], context) if hooks else []
+    return tuple(Need("escribir", "change", name, guard="outside") for name in names)
+
+
+def _only_git(line: Line) -> bool:
     if line.unclear or line.targets:
         return False
     changing = [part for part in line.parts if not shell_words.is_read_only(part)]
@@ -90,25 +98,31 @@ def refuse_half_removed(line: Line, secret: list[SecretFile], context: Context) 
 
 def refuse_half_done(line: Line, fixed: list[str], context: Context) -> None:
     """Blocking. Git goes on past a file that it cannot replace, and leaves two versions mixed."""
+    if names := _replaced(line, fixed, context):
+        raise _would_mix(names[0])
+
+
+def _replaced(line: Line, fixed: list[str], context: Context) -> list[str]:
+    """The files under these paths that the line's git may replace."""
     spelled = (words for part in line.parts for words in shell_words.spellings(part.words))
     moving = [words for words in spelled if words[0] == "git" and GIT_VERBS & {*words[1:2]}]
     if not moving or not fixed or not layout.data_folder(context.folder):
-        return
+        return []
+    found: list[str] = []
     git = Git(context.folder, GIT_LITERAL_PATHSPECS="1")
     named = [word for words in moving for word in words[2:] if word == "-" or word[:1] != "-"]
     for word in named[:MAX_REVISIONS]:
         for revision in ("@{-1}",) if word == "-" else (word, f"origin/{word}"):
             with suppress(GitError):
                 compared = ("diff-tree", "-r", "-z", "--name-only", "HEAD", f"{revision}^{{tree}}")
-                if differing := git.fields(*compared, "--", *fixed):
-                    raise _would_mix(differing[0])
+                found += git.fields(*compared, "--", *fixed)
                 break
     stashes = any(words[1] == "stash" and shell_words.discards(words) for words in moving)
     if stashes or any("--hard" in words for words in moving):
         with suppress(GitError):
-            for name in git.fields("ls-files", "-z", "--", *fixed):
-                if _is_edited(git, name):
-                    raise _would_mix(name)
+            tracked = git.fields("ls-files", "-z", "--", *fixed)
+            found += (name for name in tracked if _is_edited(git, name))
+    return list(dict.fromkeys(found))
 
 
 def stays_secret(file: SecretFile, copy: str, context: Context) -> bool:

@@ -51,7 +51,6 @@ def reach_of(command: str, context: Context) -> Reach:
         removed=[path for word in moves.removed(parts) for path in _paths(word, folders)],
         one_command=len(parts) == 1 and not line.targets,
         only_diffs=not line.unclear and _only_diffs(parts),
-        only_git=moves.only_git(line),
     )
 
 

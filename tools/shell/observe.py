@@ -12,7 +12,7 @@ from tools.jobs.audience import audience
 from tools.jobs.job import Job, Result, tmp_of
 from tools.jobs.launcher.wrapper import MAX_HEAD_BYTES
 from tools.shell import hints, report, sandboxed
-from tools.shell.start import ALONE, Command
+from tools.shell.start import ALONE, BRIDGED, Command
 from tools.tool import Outcome
 
 MAX_NAMED = 5
@@ -92,6 +92,11 @@ def _hints(
         notes.append(
             "sandbox: this machine gives each command a network of its own, so no other reaches "
             "its localhost, and `hosts` and `ports` do nothing. `red` puts it on the user's."
+        )
+    if result.exit != 0 and (job.folder / BRIDGED).exists():
+        notes.append(
+            "sandbox: beside your server, the check reaches other machines only by HTTPS_PROXY. "
+            "If it needs more, stop the server and let the check start one."
         )
     if result.exit == 127 and "job: command not found" in text:
         notes.append("`job read N`, `job wait N` and `job stop N` each need a call of their own.")

@@ -63,6 +63,8 @@ def _hooks(context: Context) -> list[str]:
         for hooks in named:
             with suppress(OSError):
                 found += filter(_is_active, Path(root, hooks).iterdir())
+    if not found and (tracked := layout.hooks_folder(folder)):  # the line may check some out
+        found.append(Path(tracked))
     return sorted({str(hook).removeprefix(f"{folder}/") for hook in found})
 
 

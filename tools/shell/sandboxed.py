@@ -55,10 +55,19 @@ class Review:
     withheld: bool = False  # its output may hold a secret in any form
 
 
-def before(context: Context, line: str, job: Path, *, writes: bool, network: bool) -> bwrap.Sandbox:
+def before(
+    context: Context,
+    line: str,
+    job: Path,
+    *,
+    writes: bool,
+    network: bool,
+    hooks_may_change: bool = False,
+) -> bwrap.Sandbox:
     """Blocking. Refuses a line that could only be half done."""
     parsed, folder = read_line(line)[0], context.folder
-    policy = policy_for(context, writes=writes, network=network, reach=reach_of(line, context))
+    reach = replace(reach_of(line, context), hooks=hooks_may_change)
+    policy = policy_for(context, writes=writes, network=network, reach=reach)
     inside = [file for file in policy.secret if within(file.path, folder)]
     plain = policy.writes and bool(inside) and moves.needs_no_stand_ins(parsed, inside, context)
     if plain:

@@ -15,6 +15,7 @@ from tools.shell import outside, sandboxed
 from tools.tool import Context, ToolError
 
 ALONE = "alone"  # a file of the job's: its network is its own, and not the agent's
+BRIDGED = "bridged"  # another: it reaches the user's network from the agent's
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 # Such a line would see the traps that report a pipe's statuses.
 _TRACES = re.compile(r"\btrap\b|\bset +-\w*[xv]|xtrace|BASH_COMMAND")
@@ -43,6 +44,11 @@ class Command:
         """Whether it is on the host's. A check gets that from its plan alone."""
         return self.red or any(need.tool == NETWORK for need in self.plan.needs)
 
+    @property
+    def changes_hooks(self) -> bool:
+        """Whether the user was asked about that, and agreed."""
+        return any(need.kind == "change" and need.guard == "outside" for need in self.plan.needs)
+
 
 def is_confined(context: Context) -> bool:
     return context.sandbox and not bwrap.problem()
@@ -65,11 +71,23 @@ def start(command: Command, job: Job) -> None:
     )
     place, opened = Place([bash], context.folder), None
     if command.confined:
+        # A check needs its agent's server too, so the user's network is brought to it.
+        bridged = command.network and not command.red and _serves(context)
+        network = command.network and not bridged
         box = sandboxed.before(
-            context, line, job.folder, writes=command.writes, network=command.network
+            context,
+            line,
+            job.folder,
+            writes=command.writes,
+            network=network,
+            hooks_may_change=command.changes_hooks,
         )
-        opened = None if command.network else openings.openings_of(context)
-        env = box.env | openings.PROXY_VARIABLES if opened and opened.hosts else box.env
+        opened, env = None if network else openings.openings_of(context), box.env
+        if bridged:
+            order.bridged = openings.users_ports()
+            (job.folder / BRIDGED).touch()
+        if bridged or (opened and opened.hosts):
+            env = env | openings.proxy_variables(bridged=bridged)
         variables = [word for pair in env.items() for word in ("--setenv", *pair)]
         place.argv = [bwrap.program("bwrap"), bash]
         place.options = [*box.options, *openings.socket_mounts(context), *variables]
@@ -85,3 +103,8 @@ def start(command: Command, job: Job) -> None:
     joined = job.start(order, place, context.agent, opened)
     if opened and not joined and (command.background or opened.hosts or opened.ports):
         (job.folder / ALONE).touch()
+
+
+def _serves(context: Context) -> bool:
+    own = background.listed(context.home, context.agent)
+    return any(one.about.own_network and one.ports() for one in own)

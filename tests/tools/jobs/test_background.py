@@ -2,10 +2,13 @@
 
 import socket
 import threading
+import time
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from harness import call, held, needs, until
+
+from tools.jobs.launcher.network import BRIDGE_PORT
 
 SERVER = "exec python3 -u -m http.server 3000 --bind 127.0.0.1"
 WAITS = """echo up; python3 -c 'import os, socket, time
@@ -124,9 +127,10 @@ def test_a_check_reaches_the_users_localhost_only_where_a_rule_allows_the_networ
     needs("bwrap", "curl")
 
     def answer(server):
-        with server.accept()[0] as client:
-            client.recv(4096)
-            client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+        for _ in range(3):
+            with server.accept()[0] as client:
+                client.recv(4096)
+                client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
 
     model.on("go", "done", forever=True)
     model.on("The check", "done", forever=True)
@@ -135,6 +139,12 @@ def test_a_check_reaches_the_users_localhost_only_where_a_rule_allows_the_networ
         check = f"curl -s localhost:{server.getsockname()[1]}"
         assert orq.send("go", "Ana", check=check, max_turns=2)["status"] != "done"
         assert orq.send("go", "Bruno", check=check, allow=["red"])["status"] == "done"
+        start(orq, model, agent="Sol")
+        proxied = f"{check} --noproxy ''"  # as another machine is reached
+        both = f"{check} && {proxied} -f && curl -sf localhost:3000"
+        assert orq.send("go", "Sol", check=both, allow=["red"], max_turns=2)["status"] == "done"
+        model.on("after", run(f"{check} || {proxied} -x localhost:{BRIDGE_PORT}"), last_result)
+        assert orq.send("after", "Sol", yes=True)["text"].endswith("[exit 7]")
 
 
 def test_a_queued_command_shows_as_waiting_and_a_background_one_takes_no_slot(orq, model):
@@ -143,8 +153,9 @@ def test_a_queued_command_shows_as_waiting_and_a_background_one_takes_no_slot(or
     model.on("next", run("touch next"), "done")
     orq.submit("hold", "Ana", yes=True, max_commands=1)
     until((orq.project / "held").exists)
-    queued = orq.submit("next", "Bruno", yes=True, max_commands=1)
+    queued = orq.submit("next", "Bruno", yes=True, max_commands=1, timeout=4)
     until(lambda: orq.agents()["Bruno"]["state"] == "waiting")
+    time.sleep(4)  # waiting counts against no time limit
     assert "max_commands" in orq.run("agents").stdout and not (orq.project / "next").exists()
     orq.write("go", "")
     assert orq.wait(queued)["status"] == "done" and (orq.project / "next").exists()

@@ -147,6 +147,10 @@ def test_git_changes_branch_whole_or_not_at_all(shop):
     with pytest.raises(OutOfBounds, match=r".husky/pre-commit"):
         shop.run("git switch other && make")
     assert shop.host("git branch --show-current") == "main\n"
+    assert shop.verdict("git merge -q other", yes=True).decision == "ask"
+    assert shop.verdict("git switch -c third", yes=True).decision == "allow"
+    assert shop.run("git mv -f a.txt .husky/pre-commit").error
+    assert text(shop, ".husky/pre-commit") == ":\n"
     shop.ok("git merge -q other")
     assert (shop.host("git status --short"), text(shop, ".husky/pre-commit")) == ("", "ls\n")
 

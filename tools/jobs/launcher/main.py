@@ -113,6 +113,8 @@ class Launcher:
             chosen.link.close()
             chosen = None
         chosen = chosen or Wrapper(agent, place, network)
+        if network and order["bridged"] is not None:
+            network.bridge(chosen.pid, order["bridged"])
         with chosen.link:
             messages.send(chosen.link, (request["job"], order), files)
         self.running[chosen.pid] = agent

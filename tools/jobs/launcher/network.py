@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROXY_PORT = 61_080  # above the ports that the kernel hands out
+BRIDGE_PORT = PROXY_PORT + 1
+MAX_BRIDGED_PORTS = 100
 
 
 class Network:
@@ -21,6 +23,7 @@ class Network:
         self._openings: dict[str, Any] | None = None
         self._gateway: int | None = None
         self._forwarded: dict[int, int] = {}
+        self._bridges: dict[int, int] = {}  # by the wrapper that each lasts for
 
     def close(self) -> None:
         messages.close([self.namespace, self._lifeline, self._held])
@@ -28,14 +31,16 @@ class Network:
     def ended(self, pid: int) -> None:
         if pid == self._gateway:
             self._gateway = self._openings = None
+        self._bridges = {wrapper: own for wrapper, own in self._bridges.items() if own != pid}
+        if bridge := self._bridges.pop(pid, None):
+            _end(bridge)
 
     def open(self, openings: "dict[str, Any]") -> None:
         """From now on, commands reach these `hosts` and `ports` of the host, and nothing else."""
         if openings == self._openings:
             return
         if self._gateway:
-            children.send(signal.SIGKILL, [self._gateway])
-            os.waitpid(self._gateway, 0)
+            _end(self._gateway)
         self._gateway = self._openings = None
         ports = list(openings["ports"])
         if openings["hosts"]:
@@ -47,6 +52,27 @@ class Network:
             )
             messages.close(listeners)
         self._openings = openings
+
+    def bridge(self, wrapper: int, ports: list[int]) -> None:
+        """Until the wrapper ends, opens any host, and each of the host's ports that is free."""
+
+        def listen() -> list[int]:
+            from tools.jobs.launcher import relay
+
+            namespaces.join(self.namespace)
+            listeners = []
+            for port in (BRIDGE_PORT, *ports[:MAX_BRIDGED_PORTS]):
+                try:
+                    listeners += [listener.detach() for listener in relay.listen_locally(port)]
+                except OSError:
+                    continue  # the agent's own server has it
+            return listeners
+
+        listeners = namespaces.opened_by_child(listen, [self.namespace])
+        self._bridges[wrapper] = children.fork(
+            lambda: self._let_out(listeners, {}), [*listeners, self._lifeline]
+        )
+        messages.close(listeners)
 
     def forward(self, port: int) -> int:
         """The port of the host's loopback that leads to `port` here: the same one, if free."""
@@ -79,8 +105,10 @@ class Network:
 
         for listener in (socket.socket(fileno=file) for file in listeners):
             port = listener.getsockname()[1]
-            if port == PROXY_PORT:
+            if port == PROXY_PORT and openings:
                 relay.accept(listener, proxy.handler(openings["hosts"], openings["refusals"]))
+            elif port == BRIDGE_PORT and not openings:
+                relay.accept(listener, proxy.handler(None))
             else:
                 relay.accept(listener, relay.to_localhost(port))
         os.read(self._lifeline, 1)
@@ -91,3 +119,11 @@ class Network:
         namespaces.join(self.namespace)
         relay.accept(listener, relay.to_localhost(port))
         os.read(self._lifeline, 1)
+
+
+def _end(helper: int) -> None:
+    try:
+        os.kill(helper, signal.SIGKILL)
+        os.waitpid(helper, 0)
+    except OSError:
+        pass  # it ended by itself, and has just been reaped

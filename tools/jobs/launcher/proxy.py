@@ -39,8 +39,8 @@ def addresses_of(host: str, port: int, hosts: list[str]) -> list[str]:
     return found
 
 
-def handler(hosts: list[str], refusals: str) -> relay.Handler:
-    """Each refused host is added to the file `refusals`."""
+def handler(hosts: list[str] | None, refusals: str = "") -> relay.Handler:
+    """Each refused host is added to the file `refusals`. With no list, none is refused."""
 
     def handle(client: socket.socket) -> None:
         client.settimeout(HEAD_SECONDS)
@@ -49,7 +49,8 @@ def handler(hosts: list[str], refusals: str) -> relay.Handler:
         except ValueError:
             return _answer(client, "400 Bad Request", "This is orq's HTTP proxy.")
         try:
-            server = relay.connect(addresses_of(host, port, hosts), port)
+            addresses = [host] if hosts is None else addresses_of(host, port, hosts)
+            server = relay.connect(addresses, port)
         except Refused as why:
             with suppress(OSError), open(refusals, "a") as file:
                 if file.tell() < MAX_REFUSALS_BYTES:
