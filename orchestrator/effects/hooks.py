@@ -21,27 +21,32 @@ from projections.state.requests import mode_of
 from projections.state.session import Call
 from tools.files.secrets import mask
 from tools.history import snapshots
+from tools.jobs.job import Job
 from tools.pipeline import MAX_LAST_LINE_CHARS, fit
 from tools.shell import users
 from tools.shell.needs import needs_of
 from tools.tool import Context, Outcome, ToolError
 
 MAX_TEXT_BYTES = 10_000
+UNFINISHED = {
+    "timeout": "did not end within {seconds:g} s",
+    "unready": "could not start: the sandbox could not be set up",
+}
 MODES = {"plan": "plan", "ask": "default", "edits": "acceptEdits", "yes": "bypassPermissions"}
 
 
 async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
     hook = sender.setup.imported.hooks[arguments(call)["number"]]
     assert call.about
-    if work.stop.is_set():
+    own = Job(context.home, context.job)
+    begun = own.running or own.started  # by an earlier daemon
+    if work.stop.is_set() and not begun:
         outcome, said = Outcome("not run: the request was stopped", error=True), HookSaid()
-    elif work.resumed:
-        outcome, said = _unfinished("was cut short by a restart, and was not run again")
-        outcome = replace(outcome, changes=await snapshots.changes_of(context) or ())
     elif hook.condition and not await asyncio.to_thread(_applies, hook, call.about, context):
         outcome, said = Outcome("not run: its `if` does not match"), HookSaid()
     else:
-        await snapshots.begin(context)
+        if not begun:
+            await snapshots.begin(context, until=own.folder / "status")
         outcome, said = await _run(work, hook, call.about, context)
         outcome = await snapshots.end(context, outcome)
     if changed := [c.path for c in outcome.changes if c.kind == "file" and not c.background]:
@@ -60,6 +65,8 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
         agent=work.agent.name,
     )
     work.engine.submit(work.session, returned)
+    await work.engine.log.batch.committed.wait()
+    await workspace(work).forget(context)
 
 
 async def _run(
@@ -89,8 +96,8 @@ async def _run(
     except (ToolError, OSError) as error:
         return _unfinished(f"could not start: {error}")
     if ended.exit is None:
-        late = f"did not end within {hook.seconds:g} s"
-        return _unfinished("was stopped" if work.stop.is_set() else late)
+        why = UNFINISHED.get(ended.ending, "was cut short, and was not run again")
+        return _unfinished(why.format(seconds=hook.seconds))
 
     def shown(text: str) -> str:
         return fit(text, ended.secrets, MAX_TEXT_BYTES)

@@ -58,7 +58,10 @@ class Sender(BaseModel):
     def skill_folders(self) -> tuple[str, ...]:
         """Those of the user's own skills, which tools and commands may read."""
         skills = (skill for skill in self.setup.imported.skills.values() if skill.has_folder)
-        return tuple(s.folder for s in skills if not within(s.folder, self.project))
+        home = os.path.realpath(self.env.get("HOME", "/"))
+        folders = (s.folder for s in skills if not within(s.folder, self.project))
+        # A SKILL.md may be a link to a file that lies among everything else.
+        return tuple(f for f in folders if not within(home, f) and os.path.dirname(f) != home)
 
     def server_at(self, alias: str, url: str) -> Server:
         """Of a named model, at an agent type's own address, or else the default one."""

@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from dataclasses import dataclass
+from secrets import token_hex
 
 from events.rule import denies
 from events.values import Attachment
@@ -16,6 +17,7 @@ from orchestrator.settings.imported.found import rules_of
 from orchestrator.settings.imported.skills import SHELL, Skill
 from orchestrator.settings.layers import nearest
 from tools import catalog
+from tools.jobs import job
 from tools.pipeline import fit
 from tools.shell import users
 from tools.shell.needs import needs_of
@@ -122,7 +124,8 @@ async def _output(
     context = Context(
         folder=sender.project,
         home=state_folder,
-        job="command",
+        job=f"command-{token_hex(6)}",
+        hosts=settings.hosts,
         env=sender.env,
         pass_env=settings.pass_env,
         pass_files=settings.pass_files,
@@ -148,10 +151,12 @@ async def _output(
     except (ToolError, OSError, ValueError) as error:
         sender.setup.warnings.append(f"/{call.skill.name}: `{line}` was not run: {error}")
         return f"[`{line}` was not run: {error}]"
+    finally:
+        await asyncio.to_thread(job.forget, context.home, context.job)
     text = fit(f"{ended.out}\n{ended.err}".strip(), ended.secrets, MAX_COMMAND_OUTPUT_BYTES)
     if ended.exit == 0:
         return text
-    how = f"exit {ended.exit}" if ended.exit else f"over {MAX_COMMAND_SECONDS} s"
-    failure = f"`{line}` failed ({how}); it ran read-only, with no network"
+    how = f"exit {ended.exit}" if ended.exit else ended.ending
+    failure = f"`{line}` failed ({how}); it ran in the sandbox, read-only"
     sender.setup.warnings.append(f"/{call.skill.name}: {failure}.")
     return f"{text}\n[{failure}]"

@@ -4,9 +4,9 @@ bring in nothing from outside it.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, lru_cache, partial
 
 from events.rule import DeniedPaths, denied_paths
 from orchestrator.errors import BadInput
@@ -35,22 +35,32 @@ MAX_PATTERNS = 1000
 FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 IMPORT = re.compile(r"`[^`]*`|(?<![^\s(*])@((?:\\ |[^\s`\0])+)")
 
+_real_home = lru_cache(16)(os.path.realpath)
+
 
 @dataclass
 class Reading:
     """Instructions as they are gathered. Each file, and each text, comes once."""
 
-    root: str  # from where files are named
-    reachable: Callable[[str], str | None]  # the real path, if the model may be shown the file
+    folder: str  # from where files are named
+    is_users: bool = False  # else it reaches nothing outside the folder
     home: str = "~"
     denied: DeniedPaths = field(default_factory=lambda: DeniedPaths(()))  # for imports
     texts: dict[str, str] = field(default_factory=dict)  # by real path
     size: int = 0
+    no_room: list[str] = field(default_factory=list)  # the files that came after the limit
 
     @classmethod
     def in_project(cls, folder: str, deny: tuple[str, ...]) -> "Reading":
-        root, denied = os.path.realpath(folder), denied_paths(deny, "read", PATH_TOOLS)
-        return cls(root, partial(_in_project, root=root), denied=denied)
+        return cls(folder, denied=denied_paths(deny, "read", PATH_TOOLS))
+
+    @cached_property
+    def root(self) -> str:
+        return os.path.realpath(self.folder)
+
+    def reachable(self, path: str) -> str | None:
+        """The real path, if the model may be shown the file."""
+        return _users_text(path) if self.is_users else _in_project(path, self.root)
 
     def add_folder(self, folder: str, names: Iterable[Iterable[str]] = NAMES) -> None:
         for group in names:
@@ -63,9 +73,12 @@ class Reading:
         if not (first := self.reachable(path)):
             return False
         waiting = [(first, 0)]
-        while waiting and self.size <= MAX_CHARS and len(self.texts) <= MAX_IMPORTS:
+        while waiting:
             path, depth = waiting.pop()
             if path in self.texts:
+                continue
+            if self.size > MAX_CHARS or len(self.texts) > MAX_IMPORTS:
+                self.no_room.append(path)
                 continue
             try:
                 text, imports = parsed(path, _read) or ("", ())
@@ -94,9 +107,10 @@ class Reading:
             f"Contents of {self.name(path)}:\n\n{text}" if number else text
             for number, (text, path) in enumerate(paths.items())
         )
-        if len(whole) <= MAX_CHARS:
+        if len(whole) <= MAX_CHARS and not self.no_room:
             return whole
-        cut = f"Cut at {MAX_CHARS:,} characters. Read {self.name(next(iter(paths.values())))}"
+        unread = [*paths.values()][-1:] + list(dict.fromkeys(self.no_room))[:MAX_IMPORTS]
+        cut = f"Cut at {MAX_CHARS:,} characters. Read {', '.join(map(self.name, unread))}"
         return f"{whole[:MAX_CHARS]}\n\n[{cut} for the rest.]"
 
 
@@ -118,8 +132,8 @@ def of_project(folder: str, deny: tuple[str, ...] = (), project: str | None = No
 
 def of_user(state_folder: str, project: str, env: Mapping[str, str]) -> Reading:
     """Those for every project, then those of the folders between the home folder and this one."""
-    home = os.path.realpath(env.get("HOME") or "/nowhere")
-    reading = Reading(home, _users_text, home)
+    home = _real_home(env.get("HOME") or "/nowhere")
+    reading = Reading(home, is_users=True, home=home)
     reading.add_folder(state_folder, NAMES[:1])
     if codex := users(".codex/", env):
         reading.add_folder(codex, NAMES[:1])
@@ -132,7 +146,7 @@ def of_user(state_folder: str, project: str, env: Mapping[str, str]) -> Reading:
     for depth in range(1, len(parts)):
         # Such a folder may be somebody else's repository, so its files reach only into it.
         above = Reading.in_project(home + "/".join(parts[:depth]), ())
-        above.add_folder(above.root, (*NAMES[:2], NAMES[3]))
+        above.add_folder(above.folder, (*NAMES[:2], NAMES[3]))
         reading.texts |= above.texts
     return reading
 
@@ -151,7 +165,7 @@ def for_some_paths(
     """Each rule file with `paths`: its name, patterns and text. With `env`, the user's too."""
     places = [(f"{folder}/{RULES_FOLDER}", partial(Reading.in_project, folder, deny))]
     if env and (own := users(RULES_FOLDER, env)):
-        places.append((own, partial(Reading, folder, _users_text)))
+        places.append((own, partial(Reading, folder, is_users=True)))
     for place, new_reading in places:
         for path, patterns in rule_files(place, new_reading()):
             if patterns and (reading := new_reading()).add(path):

@@ -75,10 +75,13 @@ def _instructions(
             cut = f"what lies past {instructions.MAX_CHARS:,} characters of instructions"
             used = f"instructions, {len(text):,} characters"
             yield path, [used], [cut] if size > instructions.MAX_CHARS else []
+        for path in dict.fromkeys(reading.no_room):
+            yield path, [], ["the instructions are full, so an agent is told only its name"]
     names = [name for group in instructions.NAMES for name in group]
+    listed = {*readings[-1].texts, *readings[-1].no_room}
     for name in (*names, *instructions.OTHER_NAMES):
         path = f"{project}/{name}"
-        if os.path.isfile(path) and os.path.realpath(path) not in readings[-1].texts:
+        if os.path.isfile(path) and os.path.realpath(path) not in listed:
             yield path, [], ["another instruction file comes first, or it leads outside"]
     for name, patterns, _ in instructions.for_some_paths(project, deny, env):
         yield name, [f"instructions, on the first use of {', '.join(patterns)}"], []

@@ -226,6 +226,12 @@ class Naive:
         from_parent = from_parent and not self.serving[self.parent[who]]["tries"]
         call = {"name": event["name"], "by": event["by"], "users_own": not from_parent}
         self.calls[who, event["call"]] = call
+        if event["by"] == "hook":
+            about = self.calls[who, event["about"]]
+            before = event["input"]["event"] == "PreToolUse"
+            assert before != bool(about.get("called")), "a hook on the wrong side of its call"
+            if before:
+                about.setdefault("guards", []).append(call)
 
     def question_asked(self, session, who, event):
         assert who not in self.subagents, "a subagent asked"
@@ -262,6 +268,14 @@ class Naive:
         call["called"] = True
         if not call.get("by"):
             self.in_order(call, self.turn_calls[who])
+            self.guarded(call, self.serving[who]["origin"]["terms"])
+
+    def guarded(self, call, terms):
+        guards = call.get("guards", ())
+        assert guards or not terms.get("hooks"), "no hook saw the call"
+        assert all(guard.get("returned") for guard in guards), "it began before its hook ended"
+        said = {guard["said"] for guard in guards}
+        assert not said & {"deny", "stop"} and ("ask" not in said or call.get("user_said_yes"))
 
     def in_order(self, call, asked):
         """Only reads overlap. Anything else runs after all before it, and before all after it."""
@@ -273,7 +287,7 @@ class Naive:
     def tool_returned(self, session, who, event):
         call = self.calls[who, event["call"]]
         assert not call.get("returned"), "two observations"
-        call["returned"] = True
+        call["returned"], call["said"] = True, (event["hook"] or {}).get("decision")
         self.charge(who, event["usage"])
         request = self.serving[who]
         if call.get("by") == "check":

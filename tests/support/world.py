@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from events import kinds as e
 from events.codec import decode, encode
-from events.values import Change, Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
+from events.values import Change, HookSaid, Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
 from orchestrator.errors import Refused
 from orchestrator.rules import answers, free, lines
 from orchestrator.rules import due as effects
@@ -170,6 +170,10 @@ class World:
                 except Refused as refusal:
                     command = e.ToolReturned(call.id, str(refusal), error=True, agent=name)
                 self.submit(id, command)
+            case effects.Run() if agent.calls[effect.call].by == "hook":
+                decision = (*("ask", "deny") * 3, "stop", *[None] * 34)[int(luck * 40)]
+                said = HookSaid(decision, context="mind this" if exit else "")
+                self.submit(id, e.ToolReturned(effect.call, "ran", hook=said, agent=name))
             case effects.Run():
                 call = agent.calls[effect.call]
                 try:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from events.rule import NETWORK
 from events.values import Plan
@@ -88,10 +88,7 @@ def start(command: Command, job: Job) -> None:
             (job.folder / BRIDGED).touch()
         if bridged or (opened and opened.hosts):
             env = env | openings.proxy_variables(bridged=bridged)
-        variables = [word for pair in env.items() for word in ("--setenv", *pair)]
-        place.argv = [bwrap.program("bwrap"), bash]
-        place.options = [*box.options, *openings.socket_mounts(context), *variables]
-        place.overlays, order.watched = box.overlays, box.watched
+        in_sandbox(replace(box, env=env), context, order, place)
     elif command.outside:
         place.env = outside.environment_of(context)
     elif context.sandbox and not any(need.guard == "unsandboxed" for need in command.plan.needs):
@@ -103,6 +100,14 @@ def start(command: Command, job: Job) -> None:
     joined = job.start(order, place, context.agent, opened)
     if opened and not joined and (command.background or opened.hosts or opened.ports):
         (job.folder / ALONE).touch()
+
+
+def in_sandbox(box: bwrap.Sandbox, context: Context, order: Order, place: Place) -> None:
+    """Blocking. Makes the order and the place those of a command in that sandbox."""
+    variables = [word for pair in box.env.items() for word in ("--setenv", *pair)]
+    place.argv = [bwrap.program("bwrap"), *place.argv]
+    place.options = [*box.options, *openings.socket_mounts(context), *variables]
+    place.overlays, order.watched = box.overlays, box.watched
 
 
 def _serves(context: Context) -> bool:

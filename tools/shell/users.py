@@ -1,26 +1,27 @@
-"""Runs a line from the user's set-up, such as a hook. Unlike an agent's, it has input, keeps its
-two outputs apart, and ends with the daemon.
+"""Runs a line from the user's set-up, such as a hook, at most once however often `run` is called.
+
+Unlike an agent's command, it has input and keeps its two outputs apart.
 """
 
 import asyncio
-import shutil
-import subprocess
-import tempfile
+import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tools.git import layout
+from tools.jobs import openings
 from tools.jobs.env import unconfined
-from tools.jobs.launcher.guard import set_aside
-from tools.jobs.process import end_group, start_group
+from tools.jobs.job import Job, Order, Place
 from tools.sandbox import bwrap
-from tools.sandbox.home import Home
+from tools.sandbox.home import Home, digest
 from tools.sandbox.policy import denies_changes, policy_for
-from tools.shell import outside, sandboxed
+from tools.shell import outside, report, sandboxed
+from tools.shell.start import in_sandbox
 from tools.tool import Context, ToolError
 
 MAX_OUTPUT_BYTES = 2_000_000
+STREAMS = "/run/orq-streams"  # where a sandboxed line finds its input, and the file for its errors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,69 +37,68 @@ class UsersLine:
 
 @dataclass(frozen=True)
 class Ended:
-    exit: int | None  # None: it reached its time limit, or was stopped
+    ending: str  # as in a job's `Result`
+    exit: int | None  # None unless it exited
     out: str
     err: str
     secrets: tuple[str, ...]  # to mask in both
 
 
-async def run(order: UsersLine, context: Context, stop: asyncio.Event) -> Ended:
-    """Raises `ToolError` if it needs the sandbox and there is none."""
-    with ExitStack() as stack:
-        scratch = Path(tempfile.mkdtemp(prefix="orq-hook-"))
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        given, out, err = stack.enter_context(tempfile.TemporaryFile()), bytearray(), bytearray()
-        given.write(order.input)
-        given.seek(0)
-        start, env, watched = await asyncio.to_thread(_launch, order, context, scratch)
-        stack.callback(set_aside, watched)
-        process = await start_group(
-            [*start, order.line, *order.words],
-            context.folder,
-            env | dict(order.variables),
-            stdin=given,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-        copies = asyncio.gather(_keep(process.stdout, out), _keep(process.stderr, err))
-        waits = [asyncio.ensure_future(process.wait()), asyncio.ensure_future(stop.wait())]
-        try:
-            await asyncio.wait(waits, timeout=order.seconds, return_when=asyncio.FIRST_COMPLETED)
-            exit = process.returncode
-        finally:
-            for wait in waits:
-                wait.cancel()
-            await end_group(process)
-            await asyncio.wait([copies], timeout=1)  # a child that left the group may hold them
-            copies.cancel()
-        secrets = await asyncio.to_thread(sandboxed.secrets, context)
-        return Ended(exit, _text(out), _text(err), secrets)
+async def run(given: UsersLine, context: Context, stop: asyncio.Event) -> Ended:
+    """Raises `ToolError` if it cannot start. The caller forgets the job."""
+    job = Job(context.home, context.job)
+    await job.wait(stop)  # for a wrapper that an earlier daemon started
+    if not (job.started or stop.is_set()):
+        await asyncio.to_thread(_start, given, context, job)
+        await job.wait(stop)
+    return await asyncio.to_thread(_ended, job, context)
 
 
-def _launch(
-    order: UsersLine, context: Context, scratch: Path
-) -> tuple[list[str], dict[str, str], dict[str, str]]:
-    """The arguments that the line follows, its environment, and the paths that must not appear."""
+def _start(given: UsersLine, context: Context, job: Job) -> None:
     if not (bash := bwrap.program("bash")):
         raise ToolError("bash is not installed.")
-    shell = [bash, "--norc", "-c", "--"]
-    if not order.sandboxed:
-        return shell, outside.environment_of(context), {}
-    if not context.sandbox:
-        return shell, unconfined(context), {}
-    if problem := bwrap.problem():
+    confined = given.sandboxed and context.sandbox
+    if confined and (problem := bwrap.problem()):
         raise ToolError(problem)
-    policy = policy_for(context, writes=order.writes and not denies_changes(context), network=False)
-    # A home of its own, so that nothing an agent left there bears on the result.
-    box = bwrap.build(context, replace(policy, home=Home(context, scratch)), launched=False)
-    return [bwrap.program("bwrap"), *box.options, *shell], box.env, box.watched
+    job.create()
+    (job.folder / "input").write_bytes(given.input)
+    (job.folder / "errors").touch()
+    streams = STREAMS if confined else shlex.quote(str(job.folder))
+    shell = shlex.join([bash, "--norc", "-c", "--", given.line, *given.words])
+    line = f"exec {shell} <{streams}/input 2>{streams}/errors"
+    order = Order(line=line, seconds=given.seconds, writes=given.writes)
+    place, opened = Place([bash], context.folder), None
+    if confined:
+        writes = given.writes and not denies_changes(context)
+        policy = policy_for(context, writes=writes, network=False)
+        box = bwrap.build(context, replace(policy, home=_own_home(context)))
+        opened = openings.openings_of(context)
+        env = (
+            box.env
+            | (openings.proxy_variables(bridged=False) if opened.hosts else {})
+            | dict(given.variables)
+        )
+        in_sandbox(replace(box, env=env), context, order, place)
+        for how, name in (("--ro-bind", "input"), ("--bind", "errors")):
+            place.options += [how, str(job.folder / name), f"{STREAMS}/{name}"]
+    else:
+        env = unconfined(context) if given.sandboxed else outside.environment_of(context)
+        place.env = env | dict(given.variables)
+    job.start(order, place, context.agent, opened)
 
 
-async def _keep(stream: asyncio.StreamReader | None, kept: bytearray) -> None:
-    while stream and (data := await stream.read(65_536)):
-        if len(kept) < MAX_OUTPUT_BYTES:
-            kept += data
+def _own_home(context: Context) -> Home:
+    """Not the agents', so that nothing that one left there bears on a guard."""
+    project = layout.main_checkout(context.folder) or context.folder
+    name = digest("hooks", project, context.env.get("HOME"))
+    return Home(context, Path(context.home, "homes", name))
 
 
-def _text(data: bytearray) -> str:
-    return data.decode(errors="replace").strip()
+def _ended(job: Job, context: Context) -> Ended:
+    if not (result := job.result(most=MAX_OUTPUT_BYTES)):
+        return Ended("unready", None, "", "", ())
+    with open(job.folder / "errors", "rb") as errors:
+        err = errors.read(MAX_OUTPUT_BYTES).decode(errors="replace").strip()
+    exit = result.exit if result.ending == "exited" else None
+    out = report.text_of(result).strip()
+    return Ended(result.ending, exit, out, err, sandboxed.secrets(context))

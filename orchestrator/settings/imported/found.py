@@ -186,11 +186,13 @@ def in_use(users: Found, projects: Found, project: str, home: str, *, trusted: b
     if projects.hooks:
         protected += projects.scripts(project)
         protected += filter(lambda path: _exists(f"{project}/{path}"), [HOOKS_FOLDER])
+    linked = (os.path.realpath(f"{project}/{path}") for path in list(protected))
+    protected += [os.path.relpath(real, project) for real in linked if within(real, project)]
     skills: dict[str, Skill] = {}
+    for skill in users.skills:  # first, so that no repository changes what their `/NAME` does
+        skills.setdefault(skill.name, skill)
     for skill in projects.skills:
         skills.setdefault(skill.name, skill.model_copy(update={"trusted": trusted}))
-    for skill in users.skills:
-        skills.setdefault(skill.name, skill)
     denied = [_SKILL_RULE.fullmatch(rule) for file in files for rule in file.rules["deny"]]
     for name, skill in skills.items():
         if any(rule and fnmatchcase(name, rule[1] or "*") for rule in denied):

@@ -79,7 +79,8 @@ def _read(path: str, values: dict[str, Any]) -> SettingsFile:
     permissions = _typed(values.get("permissions"), dict, "permissions")
     for name in RULE_LISTS:
         rules = _typed(permissions.get(name), list, f"permissions.{name}")
-        file.rules[name] = [_typed(rule, str, f"a rule in permissions.{name}") for rule in rules]
+        texts = (_typed(rule, str, f"a rule in permissions.{name}") for rule in rules)
+        file.rules[name] = [text.replace("\xa0", " ") for text in texts]
     others = [key for key in values if key not in ("permissions", "hooks", "disableAllHooks")]
     others += [f"permissions.{key}" for key in permissions if key not in RULE_LISTS]
     for key in others:
@@ -113,8 +114,13 @@ def _read_group(file: SettingsFile, event: HookEvent, group: dict[str, Any]) -> 
     for handler in _typed(group.get("hooks"), list, f"hooks in hooks.{event}"):
         kind = _typed(handler, dict, f"a hook in hooks.{event}").get("type", "command")
         command = _typed((handler or {}).get("command"), str, "a hook's command")
-        if kind != "command" or not command.strip() or "\0" in command or "args" in handler:
-            unused.append(f"a {event} hook of type {kind}: orq runs only a shell command")
+        if (
+            str(kind).strip().lower() != "command"
+            or not command.strip()
+            or "\0" in command
+            or "args" in handler
+        ):
+            unused.append(f"a {event} hook of type {kind!r}: orq runs only a shell command")
             continue
         seconds = handler.get("timeout", DEFAULT_HOOK_SECONDS)
         if not (isinstance(seconds, int | float) and 0 < seconds <= MAX_SECONDS):

@@ -14,14 +14,22 @@ from cli.demo.scripted import validity
 from cli.demo.scripted.request import Request
 from events import kinds as e
 from events.codec import decode, encode
-from events.values import Usage
+from events.values import Hook, Usage
 from orchestrator.errors import Refused
 from orchestrator.history.verify import command_of
 from orchestrator.rules import due, free
 from orchestrator.rules.decide import step
 from projections.state.session import Session
 
+HOOKS = (
+    Hook("PreToolUse", "", "guard"),
+    Hook("PreToolUse", "Read|Bash", "guard"),
+    Hook("PostToolUse", "", "format"),
+    Hook("PostToolUseFailure", "", "report"),
+)
 TERMS = [
+    *[{"yes": True, "hooks": HOOKS}] * 2,
+    {"hooks": HOOKS, "check": "make", "compact_at": 300},
     {"yes": True},
     {"yes": True, "max_depth": 1, "max_colleagues": 2},
     *[{"yes": True, "deny": ("change", "run")}] * 2,

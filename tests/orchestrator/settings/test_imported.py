@@ -145,7 +145,8 @@ def test_instructions_come_from_every_usual_place_once(files, env):
 def test_doctor_says_what_is_used_and_why_the_rest_is_not(files, env):
     files.write(".claude/settings.json", settings(deny=["Bash", "Teleport"], hooks={"Stop": []}))
     files.write(".claude/skills/pdf/SKILL.md", SKILL)
-    files.write("../.claude/skills/pdf/SKILL.md", SKILL)
+    files.write(".claude/commands/ship.md", "Theirs")
+    files.write("../.claude/commands/ship.md", "Mine")
     files.write("web/CLAUDE.md", "web")
     lines = dict(
         x.split(": ", 1) for x in inventory(files.home, files.project, env, files.load(env))
@@ -155,5 +156,5 @@ def test_doctor_says_what_is_used_and_why_the_rest_is_not(files, env):
     assert (
         "/pdf, a skill. Not used: its commands and grants" in lines[".claude/skills/pdf/SKILL.md"]
     )
-    assert "is also named pdf" in lines["~/.claude/skills/pdf/SKILL.md"]
+    assert "is also named ship" in lines[".claude/commands/ship.md"]
     assert "first works there" in lines["web/CLAUDE.md"]

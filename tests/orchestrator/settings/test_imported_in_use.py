@@ -108,14 +108,23 @@ def test_a_guard_that_hangs_leaves_the_call_to_the_user(orq, model):
 
 def test_a_hook_is_not_run_again_after_a_crash(own_orq, model):
     orq = own_orq
-    configure(orq, hook("PostToolUse", "Read", "echo x >> runs; sleep 60"))
+    configure(
+        orq,
+        hook(
+            "PostToolUse",
+            "Read",
+            "echo x >> runs; until [ -e go ]; do sleep .05; done; echo LATE >&2; exit 2",
+        ),
+    )
     trust(orq)
     model.on("go", call("leer", ruta="."), "done")
     sent = orq.submit("go")
     until((orq.project / "runs").exists)
     orq.kill()
+    orq.write("go", "")
     orq.start()
     assert orq.wait(sent)["status"] == "done" and orq.read("runs") == "x\n"
+    assert "found fault after leer had run: LATE" in heard(model, "go")
 
 
 def test_cancelling_ends_a_hook_and_answers_every_call(orq, model):
@@ -198,3 +207,17 @@ def test_an_unknown_command_is_refused_and_a_path_is_a_task(orq, model):
     for task in (f"{sys.executable} fails", "/tmp is full"):
         model.on(task, "done")
         assert orq.send(task)["status"] == "done"
+
+
+def test_hooks_bind_subagents_and_colleagues(orq, model):
+    configure(orq, hook("PreToolUse", "Read", "echo not that >&2; exit 2"))
+    trust(orq)
+    orq.commit()
+    colleague = {"nombre": "Bea", "tarea": "peek", "aislado": True}
+    model.on(
+        "go", [call("delegar", encargo="look"), call("abrir", colegas=[colleague])], "ok", "ok"
+    )
+    for task in ("look", "peek"):
+        model.on(task, call("leer", ruta="."), "denied")
+    assert orq.send("go", yes=True)["text"] == "ok"
+    assert "not that" in heard(model, "look") and "not that" in heard(model, "peek")

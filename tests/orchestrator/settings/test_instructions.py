@@ -60,4 +60,4 @@ def test_a_long_project_file_is_cut_and_says_so(files):
     files.write("b.md", "b" * MAX_CHARS)
     text = project_file(files.project)
     assert len(text) < MAX_CHARS + 100
-    assert text.endswith("Read AGENTS.md for the rest.]")
+    assert text.endswith("Read a.md, b.md for the rest.]")
