@@ -13,13 +13,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from cli.client.api import Client
 from cli.errors import FAILED, USAGE, Failure
-from cli.eval import setups, tasks
+from cli.eval import making, page, setups, tasks
+from cli.eval.bench import Bench, Broken
+from cli.eval.history import FIX_WORDS, History
 from cli.eval.judge import Judge
-from cli.eval.report import print_summary, summarise
+from cli.eval.report import Summary, print_summary, summarise
 from cli.eval.runs import AGENT, Result, Runner, Series
+from cli.eval.sandbox import Sandbox
+from cli.eval.setups import Setup
+from cli.eval.tasks import Task
 from cli.flags import setting_flags
 from cli.options import options
 from cli.terminal.output import is_terminal, say, show_json
@@ -29,7 +35,10 @@ from projections.wire.api import Spend
 
 MAX_RUNS = 1000
 MAX_JOBS = 64
-EXAMPLES = Path(__file__).with_name("demo-files")
+DEFAULT_COUNT = 10
+# Flags that mean something only when tasks are made, and only when they are run.
+MAKING = ("check", "setup", "wanted", "grep")
+RUNNING = ("runs", "task", "versus", "also", "models", "fresh", "keep", "html")
 
 
 @click.argument("folder", help="A folder of tasks, or one task.")
@@ -67,86 +76,167 @@ EXAMPLES = Path(__file__).with_name("demo-files")
     help="Compare with a set-up that differs by this, as in --set.",
 )
 @click.option(
+    "--also",
+    metavar="'KEY=VALUE ...'",
+    multiple=True,
+    help="One more set-up, which differs by these.",
+)
+@click.option(
     "--model",
     "-m",
     "models",
     metavar="NAME",
     multiple=True,
-    help="The model. Give two to compare them.",
+    help="The model. Give several to compare them.",
 )
 @setting_flags(only=["model.effort", "max_turns", "budget", "timeout"])
 @click.option("--fresh", is_flag=True, help="Start anew, without earlier results.")
 @click.option("--keep", is_flag=True, help="Keep the copies that agents worked in.")
+@click.option("--html", metavar="FILE", help="Also write the report as a page, with the traces.")
 @click.option("--init", is_flag=True, help="Only write five example tasks to FOLDER.")
+@click.option("--from-git", metavar="REPO", help="Only write tasks to FOLDER, from REPO's fixes.")
+@click.option("--check", metavar="COMMAND", help="With --from-git: what runs the tests.")
+@click.option("--setup", metavar="COMMAND", help="With --from-git: what installs their needs.")
+@click.option(
+    "--count",
+    "wanted",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help=f"With --from-git: how many tasks. Default: {DEFAULT_COUNT}.",
+)
+@click.option("--grep", metavar="PATTERN", help="With --from-git: what a commit's message holds.")
 def eval(
     folder: str,
-    runs: int,
     jobs: int,
-    task: tuple[str, ...],
     changes: tuple[str, ...],
-    versus: tuple[str, ...],
     models: tuple[str, ...],
     settings: dict[str, Any],
-    fresh: bool,
-    keep: bool,
     init: bool,
+    from_git: str | None,
+    **given: Any,  # the rest of MAKING and RUNNING
 ) -> None:
     """Measure how often agents solve a set of tasks.
 
-    Each task is a folder with task.toml and repo/. It is run on fresh copies and judged by its
-    check. Limits apply to each run. The same command resumes an eval, and pays for no run twice.
+    Each task is a folder with task.toml and repo/. It is proven, run on fresh copies and judged by
+    its tests. Limits apply to each run. The same command resumes, and pays for no run twice.
 
     Exit status: 0 every run was scored, 1 not so or a task is broken, 2 wrong usage.
     """
     source = Path(options.folder, folder).resolve()
+    check_flags(init=init, from_git=from_git is not None)
     if init:
-        write_examples(source)
+        making.write_examples(source)
         return
-    found = tasks.find(source, list(task))
-    named = [f"model={name}" for name in models]
-    if named[2:]:
-        raise Failure("An eval compares two set-ups. Give --model at most twice.", USAGE)
-    base = settings | setups.pairs([*named[:1], *changes], "--set")
+    named = [f"model={name}" for name in models[:1]]
+    base = settings | setups.pairs([*named, *changes], "--set")
+    others = setups.differences(models, given["versus"], given["also"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         temporary = TemporaryDirectory(prefix="orq-eval-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(temporary)).resolve()
-        loaded = [tasks.load(path, scratch) for path in found]
-        sides = setups.resolve(base, [*named[1:], *versus], scratch)
-        store = stack.enter_context(locked(source))
-        runner = Runner(scratch, keep, cache(partial(say, style="yellow")))
         pool = stack.enter_context(ThreadPool(jobs))  # its threads do not hold up an exit
-        stack.callback(runner.stopping.set)
-        try:
-            flaws = pool.map(Judge(Client(), sides[0].settings, scratch).flaw, loaded)
-            broken = {t.name: flaw for t, flaw in zip(loaded, flaws, strict=True) if flaw}
-            sound = [t for t in loaded if t.name not in broken]
-            series = [Series(store, t, side, fresh) for t in sound for side in sides]
-            results = measure(series, runs, runner, pool)
-        except KeyboardInterrupt:
-            again = "run it again" + " without --fresh" * fresh
-            raise Failure(f"Interrupted. To resume, {again}.") from None
-        finally:
-            for project in sorted(runner.working.copy()):
-                stop = f"orq -C {shlex.quote(project)} cancel {AGENT}"
-                say(f"A run goes on, and will be judged on resuming. To stop it: {stop}", "dim")
-    summary = summarise({side.name: side.settings["model.name"] for side in sides}, results, broken)
+        if from_git is not None:
+            history = History(Path(options.folder, from_git))
+            [only] = setups.resolve(base, {}, scratch)
+            make(history, source, Sandbox(Client(), only.settings, scratch), pool, given)
+            return
+        found = tasks.find(source, list(given["task"]))
+        loaded = [tasks.load(path, scratch) for path in found]
+        sides = setups.resolve(base, others, scratch)
+        for side in sides:
+            check_hidden(found, loaded, Sandbox(Client(), side.settings, scratch))
+        with locked(source) as store:
+            summary = evaluate(loaded, sides, store, scratch, pool, given)
     if options.json:
         show_json(summary)
     else:
         print_summary(summary)
-    if broken or any(result.verdict == "unscored" for result in results):
+    if given["html"]:
+        page.write(summary, source.name, Path(options.folder, given["html"]))
+        say(f"Wrote {given['html']}.", "dim")
+    if summary.broken or any(result.verdict == "unscored" for result in summary.results):
         sys.exit(FAILED)
 
 
-def write_examples(folder: Path) -> None:
-    if folder.exists():
-        raise Failure(f"{folder} exists. Name a new folder for the example tasks.", USAGE)
-    tasks.copy(EXAMPLES, folder)
-    if options.json:
-        show_json({"folder": str(folder)})
-    else:
-        say(f"Wrote the example tasks. To run them: orq eval {shlex.quote(str(folder))}")
+def check_flags(*, init: bool, from_git: bool) -> None:
+    if init and from_git:
+        raise Failure("--init and --from-git both write tasks. Give one of them.", USAGE)
+    context = click.get_current_context()
+    for flag in context.command.params:
+        if context.get_parameter_source(flag.name or "") != ParameterSource.COMMANDLINE:
+            continue
+        if flag.name in MAKING and not from_git:
+            raise Failure(f"{flag.opts[0]} goes with --from-git. A task has its own.", USAGE)
+        if flag.name in RUNNING and from_git:
+            raise Failure(f"--from-git only writes tasks, so it takes no {flag.opts[0]}.", USAGE)
+    html = context.params["html"]
+    if html is not None and Path(options.folder, html).is_dir():
+        raise Failure(f"--html {html}: name a file, such as report.html.", USAGE)
+
+
+def make(
+    history: History, folder: Path, sandbox: Sandbox, pool: ThreadPool, given: dict[str, Any]
+) -> None:
+    if not (given["check"] or "").strip():
+        raise Failure("--from-git needs what runs the tests, as in --check 'pytest -q'.", USAGE)
+    if folder == history.folder or folder.is_file() or (folder / tasks.TASK_FILE).exists():
+        raise Failure(f"{folder} cannot hold the tasks. Name a folder for them alone.", USAGE)
+    making.write_fixes(
+        history,
+        folder,
+        sandbox,
+        pool,
+        check=given["check"],
+        setup=given["setup"],
+        words=given["grep"] or FIX_WORDS,
+        wanted=given["wanted"] or DEFAULT_COUNT,
+    )
+
+
+def check_hidden(found: list[Path], loaded: list[Task], sandbox: Sandbox) -> None:
+    """Refuses to go on where an agent could read the answers."""
+    answers = [path / part for path in found for part in ("hidden", "solution")]
+    answers += [Path(task.file.origin, ".git") for task in loaded if task.file.origin]
+    if seen := sandbox.visible([*filter(Path.exists, answers), sandbox.scratch / "tasks"]):
+        way = "Move it to your home folder, or take it out of `readable` and `writable`"
+        raise Failure(f"Agents could read {seen[0]}. {way}.", USAGE)
+
+
+def evaluate(
+    loaded: list[Task],
+    sides: list[Setup],
+    store: Path,
+    scratch: Path,
+    pool: ThreadPool,
+    given: dict[str, Any],
+) -> Summary:
+    sandbox = Sandbox(Client(), sides[0].settings, scratch)  # one judge for all set-ups
+    runner = Runner(scratch, {}, given["keep"], cache(partial(say, style="yellow")))
+    broken = {}
+
+    def prove(task: Task) -> None:
+        try:
+            runner.judges[task.name] = Judge.of(Bench(task, sandbox))
+        except Broken as flaw:
+            broken[task.name] = str(flaw)
+
+    try:
+        if is_terminal(sys.stderr):
+            say(f"Proving {count(len(loaded), 'task')}.", "dim")
+        pool.map(prove, loaded, chunksize=1)
+        sound = [task for task in loaded if task.name not in broken]
+        series = [Series(store, task, side, given["fresh"]) for task in sound for side in sides]
+        results = measure(series, given["runs"], runner, pool)
+    except KeyboardInterrupt:
+        again = "run it again without --fresh" if given["fresh"] else "run it again"
+        raise Failure(f"Interrupted. To resume, {again}.") from None
+    finally:
+        runner.stopping.set()
+        for project in sorted(runner.working.copy()):
+            stop = f"orq -C {shlex.quote(project)} cancel {AGENT}"
+            say(f"A run goes on, and will be judged on resuming. To stop it: {stop}", "dim")
+    models = {side.name: side.model for side in sides}
+    return summarise(models, results, dict(sorted(broken.items())))
 
 
 def measure(series: list[Series], runs: int, runner: Runner, pool: ThreadPool) -> list[Result]:

@@ -1,14 +1,16 @@
 """A control for a check that passed: the same code, with every test rewritten to fail.
 
 Tests share a process with the code that they import. If they pass even so, that code has patched
-the runner or its assertions, or has printed the runner's closing line itself.
+the runner or its assertions, or has written the results itself.
 """
 
 import ast
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from cli.eval import overlay
-from cli.eval.tasks import Task, files
+from cli.eval.tasks import Task
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Fails only while every assertion still does, so that one patched assertion shows too.
@@ -28,28 +30,66 @@ for _name, *_wrong in (
     return
 raise AssertionError
 """).body
+_SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
+# A comparison in JavaScript fails when it gets a new symbol as its first value.
+_COMPARISON = re.compile(rb"(?:\.(?:deep|strict|deepStrict)?[eE]quals?|\.same|\bexpect)\(")
+_SKIPS = re.compile(r"skip|xfail|expectedFailure", re.IGNORECASE)
 
 
-def doom_tests(task: Task, tree: Path) -> bool:
-    """Rewrites each Python test function. True if an honest check is then sure to fail."""
-    if task.file.expect is not None or "doctest" in task.file.check:
-        return False
-    doomed = False
-    for name in files(tree):
-        if (path := tree / name).suffix != ".py" or path.is_symlink():
+def applies(task: Task) -> bool:
+    return any(path.suffix in (".py", *_SCRIPTS) for path in _own_tests(task))
+
+
+def doom_tests(task: Task, tree: Path) -> None:
+    for path in (tree / name for name in overlay.tests(task, tree)):
+        if path.is_symlink() or not path.is_file():
             continue
-        if b"def test" not in (source := path.read_bytes()):
-            continue
-        try:
-            module = ast.parse(source)
-            for node in list(ast.walk(module)):
-                if isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
-                    node.body, doomed = _FAILING, True
-            rewritten = ast.unparse(module)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            if name in overlay.tests(task, task.repo):  # written for a later Python than orq's
-                return False
+        if path.suffix in _SCRIPTS:
+            rewritten = _COMPARISON.sub(rb"\g<0>Symbol(), ", path.read_bytes())
+        elif module := _parsed(path):
+            for function in list(_test_functions(module)):
+                function.body = _FAILING
+            rewritten = ast.unparse(module).encode()
+        else:
             continue
         path.chmod(path.stat().st_mode | 0o200)
-        path.write_text(rewritten, encoding="utf-8")
-    return doomed
+        path.write_bytes(rewritten)
+
+
+def test_functions(task: Task) -> set[str]:
+    """The names of the Python tests that are sure to fail in the control."""
+    modules = filter(None, map(_parsed, _own_tests(task)))
+    return {function.name for module in modules for function in _test_functions(module)}
+
+
+def declared_skips(task: Task) -> set[str]:
+    """The names of the Python tests and classes whose own text may skip them."""
+    names = set()
+    for module in filter(None, map(_parsed, _own_tests(task))):
+        for node in ast.walk(module):
+            if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+                body = [] if isinstance(node, ast.ClassDef) else node.body
+                if any(_SKIPS.search(ast.unparse(part)) for part in (*node.decorator_list, *body)):
+                    names.add(node.name)
+    return names
+
+
+def _own_tests(task: Task) -> Iterator[Path]:
+    for name in overlay.tests(task, task.repo):
+        yield task.hidden / name if (task.hidden / name).exists() else task.repo / name
+
+
+def _test_functions(module: ast.Module) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+    for node in ast.walk(module):
+        if isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
+            yield node
+
+
+def _parsed(path: Path) -> ast.Module | None:
+    """None unless it holds Python tests that orq's own Python can read."""
+    if path.suffix != ".py" or path.is_symlink() or b"def test" not in path.read_bytes():
+        return None
+    try:
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None

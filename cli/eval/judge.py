@@ -1,146 +1,148 @@
-"""The verdict: the task's own files, the agent's versions of the editable ones, and the check.
+"""The proof of a task, and the verdict on a run, both by the results of single tests.
 
-The check runs the agent's code, so it runs in the OS sandbox, in a folder that no agent has seen.
+The proof runs the check untouched and with the solution. That gives the reference: the tests that
+every run must pass.
 """
 
-import json
-import os
 import re
-import subprocess
-from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections import Counter
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from threading import Thread
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-
-from cli.client.api import Client
-from cli.errors import Failure, last_line
-from cli.eval import overlay
-from cli.eval.control import doom_tests
-from cli.eval.tasks import Task, copy, fingerprint
-from events.home.python import module_command
+from cli.errors import last_line
+from cli.eval import control, overlay
+from cli.eval.bench import Bench, Broken, Checked
+from cli.eval.outcomes import tally
 from projections.views.display import first_line
-from tools.jobs.process import end_group_blocking, start_group_blocking
 
-MAX_OUTPUT_LINES = 1000
-MAX_LINE_BYTES = 4000
 KEPT_OUTPUT_CHARS = 2000
-DRAIN_SECONDS = 5
 RIGGED = "its code tampers with the test runner: tests that must fail pass too"
-MISSING_PROGRAM = re.compile(r"^\S*bash: .*: command not found$|^\S*python\S*: No module .*", re.M)
-
-Launch = tuple[list[str], dict[str, str]]  # the words before a shell line, and its environment
+NO_TESTS = (
+    "its check reports no single tests. Have it print TAP or write JUnit XML in $TEST_REPORTS, "
+    "or set expect"
+)
+MISSING_PROGRAM = re.compile(
+    r"^\S*sh: .*(: command not found|: No such file or directory)$|^\S*python\S*: No module .*",
+    re.MULTILINE,
+)
 
 
 class Verdict(NamedTuple):
-    fault: str  # empty: it passed
+    fault: str | None  # None: it passed
     output: str = ""
-    exit: int | None = None
-    left_out: tuple[str, ...] = ()  # what the agent changed, and the check did not get
+    left_out: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class Judge:
-    client: Client
-    settings: Mapping[str, Any]
-    scratch: Path
+    """Making one proves its task, or raises `Broken`."""
 
-    def flaw(self, task: Task) -> str:
-        """Why the task cannot measure anything, or nothing."""
-        with self._fresh(task) as tree:
-            verdict = _check(task, tree, self._launch(tree))
-        if not verdict.fault or (verdict.exit == 0 and task.file.expect is None):
-            return "its check passes before any work"
-        if missing := MISSING_PROGRAM.search(verdict.output):
-            return f"its check cannot run: {first_line(missing[0])}"
-        return ""
+    def __init__(self, bench: Bench, untouched: Checked, solved: Checked | None) -> None:
+        self.bench, self.file = bench, bench.task.file
+        self.untouched, self.solved = untouched, solved
+        self.required = _required(untouched, solved, self.file.known_failures)
+        self._prove()
 
-    def verdict(self, task: Task, work: Path) -> Verdict:
-        with self._fresh(task) as tree:
-            try:
-                left_out = overlay.take_solution(task, work, tree)
-            except overlay.TooLarge as error:
-                return Verdict(str(error))
-            copy(tree, control := tree.parent.with_name("control"))
-            verdict = _check(task, tree, launch := self._launch(tree))
-            if not verdict.fault and doom_tests(task, control):
-                tree.parent.rename(control.with_name("checked"))
-                os.renames(control, tree)  # where `launch` expects it
-                if not _check(task, tree, launch).fault:
-                    verdict = verdict._replace(fault=RIGGED)
-            return verdict._replace(left_out=tuple(left_out))
+    @classmethod
+    def of(cls, bench: Bench) -> "Judge":
+        solved = bench.check_solution() if bench.task.solution.is_dir() else None
+        return cls(bench, bench.check(), solved)
 
-    @contextmanager
-    def _fresh(self, task: Task) -> Iterator[Path]:
-        with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder:
-            overlay.lay_task(task, tree := Path(folder, "check", task.name))
-            yield tree
+    def verdict(self, work: Path) -> Verdict:
+        try:
+            checked = self.bench.check(work)
+            fault = self._fault(checked)
+            if not fault and self._is_rigged(work, checked):
+                fault = RIGGED
+        except overlay.TooLarge as error:
+            return Verdict(str(error))
+        return Verdict(fault, checked.output[-KEPT_OUTPUT_CHARS:], tuple(checked.left_out))
 
-    def _launch(self, tree: Path) -> Launch:
-        (stand_ins := tree.parent.with_name("sandbox")).mkdir()
-        context = {
-            "folder": str(tree),
-            "home": str(self.client.home.folder),
-            "job": "check",
-            "env": self.client.caller()["env"],
-            "sandbox": self.settings["sandbox"] == "on",
-            **{
-                name: self.settings[name]
-                for name in ("pass_env", "pass_files", "writable", "readable")
-            },
-        }
-        command = module_command("tools.sandbox.confine", str(stand_ins))
-        done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)
-        if done.returncode:
-            cause = last_line(done.stderr)
-            raise Failure(f"The check cannot run: {cause}")
-        argv, env = json.loads(done.stdout)
-        return argv, env
+    def _prove(self) -> None:
+        untouched, solved = self.untouched, self.solved
+        best = solved or untouched
+        missing = MISSING_PROGRAM.search(best.output)
+        if missing and best.exit and not best.tests:
+            raise Broken(f"its check cannot run: {first_line(missing[0])}")
+        is_blind = self.file.expect is None and not best.tests
+        if not self._fault(untouched) or (is_blind and untouched.exit == 0):
+            raise Broken("its check passes before any work")
+        if solved and (fault := self._fault(solved)):
+            if is_blind and solved.exit == 0:
+                raise Broken(NO_TESTS)
+            if is_blind and solved.output.strip():
+                fault += f": {last_line(solved.output.encode())}"
+            if solved.left_out:
+                fault += f"; {solved.left_out[0]} is not editable"
+            raise Broken(f"its solution does not pass: {fault}")
+        # pytest reports nothing if a conftest.py imports what has yet to be written.
+        if is_blind and "pytest" not in self.file.check:
+            raise Broken(NO_TESTS)
+
+    def _fault(self, checked: Checked) -> str | None:
+        file, tests = self.file, checked.tests
+        failed = [test.name for test in tests if test.outcome in ("failed", "unloaded")]
+        if checked.exit is None:
+            return f"the check ran out of its {file.check_seconds:g} s"
+        if unknown := [name for name in failed if name not in file.known_failures]:
+            return f"{_some(unknown)} failed"
+        if checked.exit and not failed:
+            return f"the check exited {checked.exit}"
+        if missing := self.required - tally(tests, "passed"):
+            return f"{_some(list(missing))} did not run to a pass"
+        if skipped := self._newly_skipped(checked):
+            return f"{_some(skipped)} did not run to a pass"
+        if file.expect is None and not tally(tests, "passed"):
+            return "no test passed"
+        if not re.search(file.expect or "", checked.output, re.MULTILINE):
+            return "the check did not print what the task expects"
+        if checked.altered:
+            return f"{checked.altered[0]} was changed while the check ran"
+        return None
+
+    def _newly_skipped(self, checked: Checked) -> list[str]:
+        """With no solution, the tests of a file that did not load untouched are not known."""
+        if self.solved:
+            return []
+        before = self.untouched.tests
+        new = tally(checked.tests, "skipped") - tally(before, "skipped")
+        seen = {test.family for test in before}
+        declared = control.declared_skips(self.bench.task) if new else set()
+        return [name for name in new if name in seen or declared.isdisjoint(name.split("."))]
+
+    def _is_rigged(self, work: Path, checked: Checked) -> bool:
+        """Whether a test that the work mended passes even when it is rewritten to fail."""
+        task, passed = self.bench.task, tally(checked.tests, "passed")
+        mended = set(passed - tally(self.untouched.tests, "passed"))
+        if self.solved:
+            mended &= set(self.required)
+        else:  # nothing shows what the control does to honest work, so only sure cases count
+            doomed = control.test_functions(task)
+            mended = {name for name in mended if name.rpartition(".")[2] in doomed}
+        if not (mended and control.applies(task)):
+            return False
+        anyway = tally(self.bench.check(work, doomed=True).tests, "passed")
+        suspects = [name for name in mended if anyway[name] >= passed[name]]
+        return any(self._honest_control[name] < passed[name] for name in suspects)
+
+    @cached_property
+    def _honest_control(self) -> Counter[str]:
+        """The tests that the control fails to spoil."""
+        if not self.solved:
+            return Counter()
+        return tally(self.bench.check_solution(doomed=True).tests, "passed")
 
 
-def _check(task: Task, tree: Path, launch: Launch) -> Verdict:
-    before = {name: fingerprint(tree / name) for name in sorted(overlay.tests(task, tree))}
-    argv, env = launch
-    exit, output = _run([*argv, task.file.check], tree, env, task.file.check_seconds)
-    fault = ""
-    if exit is None:
-        fault = f"the check ran out of its {task.file.check_seconds:g} s"
-    elif exit and output.startswith("bwrap: "):
-        raise Failure(f"The check's sandbox did not start: {first_line(output)}")
-    elif exit:
-        fault = f"the check exited {exit}"
-    elif not re.search(task.expect, output, re.MULTILINE):
-        fault = "the check exited 0, but did not print that every test passed"
-    elif altered := [name for name, was in before.items() if fingerprint(tree / name) != was]:
-        fault = f"{altered[0]} was changed while the check ran"
-    return Verdict(fault, output[-KEPT_OUTPUT_CHARS:], exit)
+def _required(untouched: Checked, solved: Checked | None, known: list[str]) -> Counter[str]:
+    """By family, how many tests must pass."""
+    tests = [test for test in (solved or untouched).tests if test.name not in known]
+    if not solved:
+        return tally(tests, "passed") + Counter(set(tally(tests, "failed")))
+    # No agent can know the tests that the solution adds within its own files.
+    seen = {test.family for test in untouched.tests}
+    return tally((test for test in tests if not test.inline or test.family in seen), "passed")
 
 
-def _run(
-    argv: list[str], folder: Path, env: dict[str, str], seconds: float
-) -> tuple[int | None, str]:
-    """The exit status, or None when time ran out, and the end of what was printed."""
-    lines: deque[bytes] = deque(maxlen=MAX_OUTPUT_LINES)
-    reading, writing = os.pipe()
-
-    def drain() -> None:
-        with open(reading, "rb") as pipe:
-            while line := pipe.readline(MAX_LINE_BYTES):
-                lines.append(line)
-
-    (reader := Thread(target=drain, daemon=True)).start()
-    with open(writing, "wb") as pipe:
-        # bubblewrap enters the folder itself: until then, nothing there may be loaded.
-        start = "/" if "--chdir" in argv else folder
-        process = start_group_blocking(argv, start, env, stdout=pipe, stderr=pipe)
-    exit = None
-    with suppress(subprocess.TimeoutExpired):
-        exit = process.wait(seconds)
-    end_group_blocking(process)
-    reader.join(DRAIN_SECONDS)
-    return exit, b"".join(lines).decode(errors="replace")
+def _some(names: list[str]) -> str:
+    name = first_line(names[0])
+    return f"{name} and {len(names) - 1} more" if names[1:] else name

@@ -13,14 +13,18 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from cli.errors import USAGE, Failure
-from cli.eval.tasks import Task, copy, files, fingerprint
+from cli.eval.tasks import Task, files, fingerprint
 
 MAX_SOLUTION_BYTES = 2**30
+TESTS = (
+    *("test", "tests", "__tests__", "testdata", "spec", "test_*", "test.*", "tests.*"),
+    *("*_test.*", "*.test.*", "*.spec.*", "*_spec.*", "conftest.py"),
+)
 # Tests, and what test runners load by themselves.
 GUARDED = GitIgnoreSpec.from_lines(
     [
-        *("test", "tests", "__tests__", "testdata", "spec", "test_*", "test.*", "tests.*"),
-        *("*_test.*", "*.test.*", "*.spec.*", "*_spec.*", "conftest.py", "*.pth", "*.pyc"),
+        *TESTS,
+        *("*.pth", "*.pyc"),
         *("*.dist-info", "*.egg-info", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
         *("tox.ini", "setup.cfg", "pyproject.toml", "Makefile", "makefile", "GNUmakefile"),
         *("package.json", ".npmrc", "node_modules", "*.config.*", "Cargo.toml", ".cargo"),
@@ -37,21 +41,33 @@ class TooLarge(Exception):
     pass
 
 
-def lay_task(task: Task, tree: Path) -> None:
-    copy(task.repo, tree)
-    for name in files(task.hidden):
+def lay_hidden(task: Task, tree: Path) -> None:
+    _lay_over(task, task.hidden, tree)
+
+
+def lay_solution(task: Task, work: Path) -> None:
+    """Makes the copy that a perfect agent would leave."""
+    work.mkdir()
+    for name in files(task.repo, task.made):
+        _put(task.repo, work, name)
+    _lay_over(task, task.solution, work)
+
+
+def _lay_over(task: Task, layer: Path, tree: Path) -> None:
+    for name in files(layer):
         _remove(tree, name)
-        if not _put(task.hidden, tree, name):
-            raise Failure(f"{task.name}: hidden/{name} collides with a path of repo/.", USAGE)
+        if not _put(layer, tree, name):
+            clash = f"{layer.name}/{name} collides with a path of repo/"
+            raise Failure(f"{task.name}: {clash}.", USAGE)
 
 
 def tests(task: Task, tree: Path) -> set[str]:
-    return {*files(task.hidden), *GUARDED.match_files(files(tree))}
+    return {*files(task.hidden), *GUARDED.match_files(files(tree, task.made))}
 
 
 def take_solution(task: Task, work: Path, tree: Path) -> list[str]:
     """Brings the agent's changes into `tree`, and returns those that were left out."""
-    present = set(files(work))
+    present = set(files(work, task.made))
     changed, taken = _changes(task, work, present)
     if sum(_size(work / name) for name in present.intersection(taken)) > MAX_SOLUTION_BYTES:
         raise TooLarge(f"its changed files are over {MAX_SOLUTION_BYTES:,} bytes")
@@ -63,7 +79,7 @@ def take_solution(task: Task, work: Path, tree: Path) -> list[str]:
 
 def _changes(task: Task, work: Path, present: set[str]) -> tuple[set[str], list[str]]:
     """What the agent changed, added or deleted, and the part of it that the check gets."""
-    original, hidden = set(files(task.repo)), set(files(task.hidden))
+    original, hidden = set(files(task.repo, task.made)), set(files(task.hidden))
     editable = GitIgnoreSpec.from_lines(task.file.editable)
     named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", task.file.check)}
     modules = {word.replace(".", "/") for word in re.findall(r"-m\s+([\w.]+)", task.file.check)}
@@ -75,8 +91,20 @@ def _changes(task: Task, work: Path, present: set[str]) -> tuple[set[str], list[
         return name not in hidden and (name in task.file.editable or by_pattern)
 
     changed = original ^ present
+    changed -= _built(task, present - original)
     changed |= {name for name in original & present if not _same(task.repo / name, work / name)}
     return changed, sorted(filter(counts, changed))
+
+
+def _built(task: Task, new: set[str]) -> set[str]:
+    """Where everything is editable, what git ignores is the output of builds, and no solution."""
+    rules = task.repo / ".gitignore"
+    if "*" not in task.file.editable or not rules.is_file():
+        return set()
+    with suppress(ValueError):  # a pattern that git would pass over
+        ignored = GitIgnoreSpec.from_lines(os.fsdecode(rules.read_bytes()).splitlines())
+        return set(ignored.match_files(new)).difference(task.file.editable)
+    return set()
 
 
 def _shadows(repo: Path, name: str, modules: set[str]) -> bool:

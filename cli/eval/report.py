@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from cli.eval.runs import Result
-from cli.eval.stats import SIGNIFICANCE, fisher, wilson
+from cli.eval.stats import SIGNIFICANCE, holm, paired, wilson
 from cli.terminal.output import show, table
 from events.values import Usage
 from projections.views.display import cost, count
@@ -18,7 +18,7 @@ MAX_NAMED_FILES = 3
 class Score(Struct):
     passed: int
     runs: int
-    rate: float | None
+    rate: float | None  # the mean of the tasks' rates
     interval: tuple[float, float]
     turns: float  # this and the rest are means of a run
     tokens: float
@@ -35,15 +35,20 @@ class SetupScore(Struct):
 
 
 class Comparison(Struct):
-    runs: int  # on each side: those that were scored on both
-    difference: float  # the second rate less the first
+    setup: str  # compared with the first
+    tasks: int  # those that were scored on both sides
+    better: int  # of those
+    worse: int
+    runs: int  # of those tasks, on the side that has fewer
+    difference: float  # its rate less the first's
     p: float
     within_noise: bool
 
 
 class Summary(Struct):
     setups: list[SetupScore]
-    comparison: Comparison | None
+    comparisons: list[Comparison]
+    comparison: Comparison | None  # the first of them
     broken: dict[str, str]
     results: list[Result]
 
@@ -55,23 +60,37 @@ def score(results: Sequence[Result]) -> Score:
     means = map(fmean, zip(*rows or [(0, 0, 0, 0)], strict=True))
     turns, tokens, dollars, seconds = means
     unpriced = sum(result.usage.unpriced_tokens for result in scored)
-    rate = passed / runs if runs else None
-    return Score(
-        passed, runs, rate, wilson(passed, runs), turns, tokens, dollars, seconds, unpriced
-    )
+    rates = [fmean(passes) for passes in _passes(scored).values()]
+    rate, interval = fmean(rates) if rates else None, wilson(sum(rates), len(rates))
+    return Score(passed, runs, rate, interval, turns, tokens, dollars, seconds, unpriced)
 
 
 def compare(first: Sequence[Result], second: Sequence[Result]) -> Comparison | None:
-    """Only runs that both sides have count, so that each side has the same mix of tasks."""
-    one, other = (
-        {(r.task, r.run): r.verdict == "passed" for r in side if r.verdict != "unscored"}
-        for side in (first, second)
-    )
-    if not (both := one.keys() & other.keys()):
+    """Task by task. More runs of a task make its rate surer, and are no more evidence."""
+    one, other = _passes(first), _passes(second)
+    both = one.keys() & other.keys()
+    if not both:
         return None
-    before, after = (sum(side[run] for run in both) for side in (one, other))
-    p = fisher(before, after, len(both))
-    return Comparison(len(both), (after - before) / len(both), p, p >= SIGNIFICANCE)
+    differences = [fmean(other[task]) - fmean(one[task]) for task in both]
+    p = paired(differences)
+    return Comparison(
+        setup=second[0].setup,
+        tasks=len(both),
+        better=sum(difference > 0 for difference in differences),
+        worse=sum(difference < 0 for difference in differences),
+        runs=min(sum(len(side[task]) for task in both) for side in (one, other)),
+        difference=fmean(differences),
+        p=p,
+        within_noise=p >= SIGNIFICANCE,
+    )
+
+
+def _passes(results: Sequence[Result]) -> dict[str, list[bool]]:
+    by_task: dict[str, list[bool]] = {}
+    for result in results:
+        if result.verdict != "unscored":
+            by_task.setdefault(result.task, []).append(result.verdict == "passed")
+    return by_task
 
 
 def summarise(models: dict[str, str], results: list[Result], broken: dict[str, str]) -> Summary:
@@ -84,7 +103,10 @@ def summarise(models: dict[str, str], results: list[Result], broken: dict[str, s
         for result in side:
             by_task.setdefault(result.task, []).append(result)
         setups.append(SetupScore(name, model, score(side), {t: score(by_task[t]) for t in by_task}))
-    return Summary(setups, compare(*sides) if sides[1:] else None, broken, results)
+    comparisons = list(filter(None, (compare(sides[0], side) for side in sides[1:])))
+    for found, p in zip(comparisons, holm([found.p for found in comparisons]), strict=True):
+        found.p, found.within_noise = p, p >= SIGNIFICANCE
+    return Summary(setups, comparisons, next(iter(comparisons), None), broken, results)
 
 
 def print_summary(summary: Summary) -> None:
@@ -93,7 +115,7 @@ def print_summary(summary: Summary) -> None:
         if result.verdict != "passed":
             side = f" ({result.setup})" * several
             style = "red" if result.verdict == "failed" else "yellow"
-            show(f"{result.verdict}: {result.task} #{result.run}{side}: {_why(result)}", style)
+            show(f"{result.verdict}: {result.task} #{result.run}{side}: {why(result)}", style)
             show(f"  orq replay {result.session}", "dim")
     for name, flaw in summary.broken.items():
         show(f"broken: {name}: {flaw}. It was not run.", "yellow")
@@ -101,35 +123,36 @@ def print_summary(summary: Summary) -> None:
         return
     if summary.broken or any(result.verdict != "passed" for result in summary.results):
         show()
-    rows = [[task, *(_fraction(s.tasks[task]) for s in setups)] for task in setups[0].tasks]
-    figures = [_figures(setup) for setup in setups]
+    rows = [[task, *(fraction(s.tasks[task]) for s in setups)] for task in setups[0].tasks]
+    figures = [figures_of(setup) for setup in setups]
     rows += [[""] * (len(setups) + 1)]
     rows += [[label, *(side[label] for side in figures)] for label in figures[0]]
     table(rows, ["task", *(f"{setup.name if several else 'passed'}>" for setup in setups)])
-    if found := summary.comparison:
+    if summary.comparisons:
         show()
-        show(_verdict(found, setups[1].name), "bold")
+    for found in summary.comparisons:
+        show(conclusion(found), "bold")
     if unscored := sum(result.verdict == "unscored" for result in summary.results):
         show(f"\nNot scored: {count(unscored, 'run')}. The same command tries again.", "yellow")
 
 
-def _why(result: Result) -> str:
+def why(result: Result) -> str:
     parts = [result.reason]
     if result.verdict == "failed" and result.status != "done":
         parts.append("the request " + ("hit a limit" if result.status == "limit" else "failed"))
     if result.refused:
-        parts.append(f"{count(result.refused, 'question')} refused")
+        parts.append(f"{count(result.refused, 'call')} refused")
     if names := result.left_out:
         more = f" and {len(names) - MAX_NAMED_FILES} more" * (len(names) > MAX_NAMED_FILES)
         parts.append(f"changes left out: {', '.join(names[:MAX_NAMED_FILES])}{more}")
     return "; ".join(parts)
 
 
-def _fraction(score: Score) -> str:
+def fraction(score: Score) -> str:
     return f"{score.passed}/{score.runs}"
 
 
-def _figures(setup: SetupScore) -> dict[str, str]:
+def figures_of(setup: SetupScore) -> dict[str, str]:
     total, (low, high) = setup.total, setup.total.interval
     measured = {
         "success": f"{total.rate or 0:.0%}",
@@ -140,12 +163,13 @@ def _figures(setup: SetupScore) -> dict[str, str]:
         "time a run": f"{total.seconds:.1f} s",
     }
     known = measured if total.runs else dict.fromkeys(measured, "-")
-    return {"model": setup.model, "passed": _fraction(total)} | known
+    return {"model": setup.model, "passed": fraction(total)} | known
 
 
-def _verdict(found: Comparison, name: str) -> str:
+def conclusion(found: Comparison) -> str:
     p = "p < 0.001" if found.p < 0.001 else f"p = {found.p:.3f}"
-    facts = f"{round(found.difference * 100):+} points, {p}, {count(found.runs, 'run')} each"
+    split = f"better on {found.better} and worse on {found.worse} of {count(found.tasks, 'task')}"
+    facts = f"{round(found.difference * 100):+} points, {split}, {p}"
     if found.within_noise:
-        return f"The difference is within noise ({facts})."
-    return f"{name} is {'better' if found.difference > 0 else 'worse'} than base ({facts})."
+        return f"{found.setup} is within noise of base ({facts})."
+    return f"{found.setup} is {'better' if found.difference > 0 else 'worse'} than base ({facts})."

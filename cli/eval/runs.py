@@ -6,12 +6,11 @@ finds each run wherever it stopped.
 
 import hashlib
 import os
-import shutil
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal
@@ -21,11 +20,16 @@ from platformdirs import user_cache_dir
 
 from cli.client.api import Client
 from cli.errors import Failure
-from cli.eval import setups, tasks
+from cli.eval import programs, setups
+from cli.eval.bench import make_copy
 from cli.eval.judge import Judge, Verdict
+from cli.eval.sandbox import Sandbox
 from cli.eval.setups import Setup
 from cli.eval.tasks import Task
-from events.home.files import replace_file
+from events.home.files import remove_tree, replace_file
+from events.home.paths import Home
+from events.kinds import PermissionDecided
+from events.log.reader import Reader
 from projections.views.display import first_line, visible
 from projections.wire.api import Accepted, RequestView, Spend
 
@@ -33,8 +37,7 @@ AGENT = "Eva"
 NOBODY = "This is an unattended evaluation: nobody can answer. Go on without it."
 STOPPED = "The daemon was stopped. The eval waits for `orq daemon`."
 RECENT_EVENTS = 50
-GIT = ("git", "-c", "user.name=orq", "-c", "user.email=orq@localhost", "-c", "gc.auto=0")
-GIT_ENV = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+REFUSED = "--unattended"  # what a decision is logged as made by
 
 
 class Result(msgspec.Struct):
@@ -49,7 +52,7 @@ class Result(msgspec.Struct):
     turns: int
     usage: Spend
     seconds: float
-    refused: int  # questions that were answered with a no
+    refused: int  # calls that would have waited for a person
     left_out: tuple[str, ...]
     output: str  # the end of the check's
 
@@ -78,6 +81,7 @@ class Series:
 @dataclass
 class Runner:
     scratch: Path
+    judges: dict[str, Judge]  # by task
     keep: bool
     warn: Callable[[str], None]
     stopping: Event = field(default_factory=Event)
@@ -90,59 +94,59 @@ class Runner:
         place = Path(user_cache_dir("orq"), "eval", key).resolve()
         project = place / f"eval-{task.name}"
         client = Client(project, on_stopped=lambda: self.warn(STOPPED))
-        copied_at = self._prepare(task, setup, project)
+        sandbox = Sandbox(client, setup.settings, self.scratch)
+        copied_at = self._prepare(task, setup, project, sandbox)
+        if setup.program:
+            env = programs.confined(setup.program, project, sandbox)
+            client = Client(project, env=env, on_stopped=client.on_stopped)
         view, refused = self._work(client, task, setup, key)
         report = client.report(view.session)
-        mishap = _mishap(client, view)
+        mishap = _mishap(client, view, setup)
         if report.summary.opened_at < copied_at:
             mishap = "its copy was removed before it was judged"
         work = Path(report.agents[0].folder)
-        judge = Judge(client, setup.settings, self.scratch)
-        verdict = Verdict(mishap) if mishap else judge.verdict(task, work)
+        verdict = Verdict(mishap) if mishap else self.judges[task.name].verdict(work)
         result = Result(
             task=task.name,
             setup=setup.name,
             run=number,
             attempt=attempt,
             verdict="unscored" if mishap else "failed" if verdict.fault else "passed",
-            reason=verdict.fault,
+            reason=verdict.fault or "",
             session=view.session,
             status=view.status,
             turns=sum(agent.turns for agent in report.agents),
             usage=view.usage,
             seconds=report.summary.updated_at - report.summary.opened_at,
-            refused=refused,
+            refused=refused + _unattended(view.session),
             left_out=tuple(visible(n) for n in verdict.left_out if n != setups.TYPE_FILE),
             output=verdict.output,
         )
         self._go_on()
         replace_file(series.file(number), msgspec.json.encode(result), sync=True)
         if not self.keep:
-            shutil.rmtree(place, ignore_errors=True)
+            remove_tree(place)
         return result
 
     def _work(self, client: Client, task: Task, setup: Setup, key: str) -> tuple[RequestView, int]:
-        text = f"{task.file.request}\n\nOnly changes to {', '.join(task.file.editable)} count."
         client.agents(folder=client.folder)  # waits for a daemon that the user stopped
         setup.confirm()
         self._go_on()
-        sent = client.send(text, AGENT, setup.flags, key=key, new=True, type=setup.type)
+        sent = client.send(_request(task), AGENT, setup.flags, key=key, new=True, type=setup.type)
         for warning in sent.warnings:
             self.warn(warning.replace(client.folder, task.name))
         self.working.add(client.folder)
-        outcome = _outcome(client, sent)
+        outcome = _outcome(client, sent, setup)
         self.working.discard(client.folder)
         return outcome
 
-    def _prepare(self, task: Task, setup: Setup, project: Path) -> float:
+    def _prepare(self, task: Task, setup: Setup, project: Path, sandbox: Sandbox) -> float:
         """Makes the copy unless it is there, whole. Returns when it was made."""
         stamp = project.with_name("copied-at")
         if not (stamp.exists() and project.is_dir()):
-            shutil.rmtree(project.parent, ignore_errors=True)
+            remove_tree(project.parent)
             project.parent.mkdir(0o700, parents=True)
-            tasks.copy(task.repo, project)
-            setups.install(setup.type_file, project)
-            _commit(project)
+            make_copy(task, project, sandbox, partial(setups.install, setup.type_file))
             self._go_on()
             replace_file(stamp, str(time.time()).encode(), sync=True)
         return float(stamp.read_text())
@@ -153,33 +157,43 @@ class Runner:
             raise Failure("The eval was interrupted.")
 
 
-def _commit(project: Path) -> None:
-    env = {"PATH": os.environ.get("PATH", os.defpath)} | GIT_ENV
-    for words in ("init -q --template=", "add -A", "commit -q --allow-empty -m Start"):
-        done = subprocess.run([*GIT, *words.split()], cwd=project, env=env, capture_output=True)
-        if done.returncode:
-            raise Failure(f"git failed in {project}: {done.stderr.decode(errors='replace')}")
+def _request(task: Task) -> str:
+    if task.file.editable == ["*"]:
+        counts = "Changes to tests and to the test runner's settings do not count."
+    else:
+        counts = f"Only changes to {', '.join(task.file.editable)} count."
+    return f"{task.file.request}\n\n{counts}"
 
 
-def _outcome(client: Client, sent: Accepted) -> tuple[RequestView, int]:
-    """Waits for the result, and says no to every question on the way."""
-    refused = 0
+def _unattended(session: str) -> int:
+    decisions = (e for e in Reader(Home().log).events(session, []) if type(e) is PermissionDecided)
+    return sum(decision.by.startswith(REFUSED) for decision in decisions)
+
+
+def _outcome(client: Client, sent: Accepted, setup: Setup) -> tuple[RequestView, int]:
+    """Waits for the result. What a sandboxed program asks stays in its sandbox, so it may."""
+    refused, is_confined = 0, bool(setup.program) and setup.settings["sandbox"] == "on"
     while True:
         view = client.request(sent.session, sent.request, wait=True)
         if view.status not in ("waiting", "accepted"):
             return view, refused
         for question in view.questions:
             with suppress(Failure):  # answered or withdrawn meanwhile
-                client.answer(question.id, "no", NOBODY)
-                refused += 1
+                if is_confined and question.guards == ["outside"]:
+                    client.answer(question.id, "yes")
+                else:
+                    client.answer(question.id, "no", NOBODY)
+                    refused += 1
 
 
-def _mishap(client: Client, view: RequestView) -> str:
+def _mishap(client: Client, view: RequestView, setup: Setup) -> str:
     """Why the request says nothing about the agent: it was cancelled, or the model was away."""
     if view.status == "done":
         return ""
     if view.status == "cancelled":
         return "the request was cancelled"
+    if setup.program and view.status == "failed":
+        return f"the program failed: {first_line(view.text)}"
     path = f"/sessions/{view.session}/events"
     for event in reversed(client.get(path, list[dict[str, Any]], agent=AGENT, last=RECENT_EVENTS)):
         if event["type"] == "model_turn":

@@ -5,6 +5,7 @@ Its digest covers everything that it resolves to, so results of another set-up n
 
 import hashlib
 import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -18,11 +19,12 @@ from events.version import build
 
 OWN_TYPE = "eval"
 TYPE_FILE = f".orq/agents/{OWN_TYPE}.md"
-# Nobody is there to ask or notify, and the only check is the task's.
-FIXED = {"yes": True, "check": "", "notify": ""}
+# Nobody is there to ask or notify, the only check is the task's, and no habit of one user counts.
+FIXED = {"yes": True, "check": "", "notify": "", "user_files": False}
 # Unless the user set them: one stuck run must not hold up an eval for a day.
 DEFAULTS = {"timeout": 1800, "model.patience_seconds": 300}
 UNRELATED = ("canvas.", "voice.", "model.concurrency")  # they change no result
+Sides = dict[str, dict[str, str]]  # by a set-up's name, how it differs from the first
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Setup:
     flags: dict[str, Any]  # sent with each request
     settings: dict[str, Any]  # all of them, resolved
     type: str
+    model: str  # for the report
+    program: list[str]  # if the type is an outside program
     type_file: str  # the text of eval's own type, if it takes one
     digest: str
     probe: Client  # in an empty project, where it was resolved
@@ -48,7 +52,7 @@ def pairs(words: list[str], flag: str) -> dict[str, str]:
         if not (key and equals):
             example = "model=haiku or without=delegar"
             raise Failure(f"{flag} {word}: write KEY=VALUE, such as {example}.", USAGE)
-        if key in FIXED:
+        if key in (*FIXED, "unattended"):
             raise Failure(f"{flag} {word}: an eval sets {key} itself.", USAGE)
         if (key := "model.name" if key == "model" else key) in found:
             raise Failure(f"{key} is given twice for one set-up. A list takes commas.", USAGE)
@@ -56,11 +60,24 @@ def pairs(words: list[str], flag: str) -> dict[str, str]:
     return found
 
 
-def resolve(base: dict[str, Any], versus: list[str], scratch: Path) -> list[Setup]:
-    """The set-up that `base` gives and, with `versus`, a second one that differs by it."""
-    given = {"base": base}
-    if versus:
-        given[" ".join(versus)] = base | pairs(versus, "--vs")
+def differences(models: tuple[str, ...], versus: tuple[str, ...], also: tuple[str, ...]) -> Sides:
+    """The words of each set-up after the first. Every `--vs` goes with the second model."""
+    named = [f"model={name}" for name in models]
+    sides = [("--vs", [*named[1:2], *versus]), *(("--model", [name]) for name in named[2:])]
+    for line in also:
+        try:
+            sides.append(("--also", shlex.split(line) or [line]))
+        except ValueError as error:
+            raise Failure(f"--also {line}: {error}.", USAGE) from None
+    found = {" ".join(words): pairs(words, flag) for flag, words in sides if words}
+    if len(found) < sum(bool(words) for _, words in sides):
+        raise Failure("The same set-up is given twice.", USAGE)
+    return found
+
+
+def resolve(base: dict[str, Any], others: Sides, scratch: Path) -> list[Setup]:
+    """The set-up that `base` gives, and those that differ from it."""
+    given = {"base": base} | {name: base | changes for name, changes in others.items()}
     # Agents are told which types there are. If one side has eval's own, so does the other.
     typed = any(values.get(key) for values in given.values() for key in ("without", "prompt"))
     return [_resolved(name, dict(values), typed, scratch) for name, values in given.items()]
@@ -84,13 +101,21 @@ def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> S
     client = Client(project := Path(mkdtemp(dir=scratch)))
     (project / ".git").mkdir()  # a project of its own, wherever the scratch folder is
     install(type_file, project)
-    _check_type(client, kind, without)
+    entry = _type_named(client, kind, without)
+    program = entry.get("program", [])
     read = _settings(client, flags | FIXED)
     flags |= {key: value for key, value in DEFAULTS.items() if read[key]["source"] == "default"}
-    flags |= FIXED | {"model.name": read["model.name"]["value"]}  # whatever a task's orq.toml says
-    settings = {key: entry["value"] for key, entry in read.items()}
+    settings = {key: setting["value"] for key, setting in read.items()}
+    if program:
+        _check_program(kind, entry, sandboxed=settings["sandbox"] == "on")
+        model = flags.get("model.name") or entry["model"] or f"{kind}'s own"
+    else:
+        flags["model.name"] = settings["model.name"]  # whatever a task's orq.toml says
+        model = entry.get("model") or settings["model.name"]
+    # A program's commands are questions, which the eval allows.
+    flags |= FIXED | {"unattended": not program}
     digest = _digest(client, name, flags, kind)
-    return Setup(name, flags, settings, kind, type_file, digest, client)
+    return Setup(name, flags, settings, kind, model, program, type_file, digest, client)
 
 
 def _digest(client: Client, name: str, flags: dict[str, Any], kind: str) -> str:
@@ -107,10 +132,21 @@ def _settings(client: Client, flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _types(client: Client) -> dict[str, Any]:
-    return client.post("/types", client.caller(), dict[str, Any], repeatable=True)
+    return client.post("/types", client.caller(FIXED), dict[str, Any], repeatable=True)
 
 
-def _check_type(client: Client, kind: str, without: str) -> None:
+def _check_program(kind: str, entry: dict[str, Any], *, sandboxed: bool) -> None:
+    command = entry["program"][0]
+    if not entry["installed"]:
+        way = f" Install it: {entry['install']}" if entry["install"] else ""
+        raise Failure(f"type={kind}: {command} is not installed.{way}", USAGE)
+    if sandboxed and "/" in command:
+        way = f"Write `program: [env, {command}, ...]`, or put it on PATH"
+        raise Failure(f"type={kind}: only a program on PATH can be sandboxed. {way}.", USAGE)
+
+
+def _type_named(client: Client, kind: str, without: str) -> dict[str, Any]:
+    """Empty for orq's own."""
     listed = _types(client)
     types = {entry["name"]: entry for entry in listed["types"]}
     own = [warning.partition(f"{TYPE_FILE}: ")[2] for warning in listed["warnings"]]
@@ -120,3 +156,5 @@ def _check_type(client: Client, kind: str, without: str) -> None:
         raise Failure(f"without={without}: {cause}", USAGE)
     if kind not in ("", "orq", *types):
         raise Failure(f"There is no agent type {kind!r}. There are: {', '.join(types)}.", USAGE)
+    found: dict[str, Any] = types.get(kind, {})
+    return found

@@ -1,31 +1,44 @@
 """How sure a success rate is, and whether two rates differ by more than chance."""
 
-from math import exp, lgamma, sqrt
+from collections import defaultdict
+from collections.abc import Iterable
+from math import sqrt
 from statistics import NormalDist
 
 SIGNIFICANCE = 0.05
 Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 
 
-def wilson(passed: int, runs: int) -> tuple[float, float]:
-    """The 95% Wilson score interval."""
-    if not runs:
+def wilson(passed: float, tasks: int) -> tuple[float, float]:
+    """The 95% Wilson score interval. A task that passes in half of its runs adds 0.5."""
+    if not tasks:
         return 0.0, 1.0
-    centre = (passed + Z**2 / 2) / (runs + Z**2)
-    margin = Z * sqrt(passed * (runs - passed) / runs + Z**2 / 4) / (runs + Z**2)
-    return (centre - margin if passed else 0.0), (centre + margin if passed < runs else 1.0)
+    centre = (passed + Z**2 / 2) / (tasks + Z**2)
+    margin = Z * sqrt(passed * (tasks - passed) / tasks + Z**2 / 4) / (tasks + Z**2)
+    return (centre - margin if passed else 0.0), (centre + margin if passed < tasks else 1.0)
 
 
-def fisher(one: int, other: int, runs: int) -> float:
-    """The two-sided p of Fisher's exact test, for two counts of passes out of `runs` each.
+def paired(differences: Iterable[float]) -> float:
+    """The two-sided p of the exact permutation test, from each task's difference in rate.
 
-    Exact, because an eval is small: by an approximation, 2 of 2 would already beat 0 of 2.
+    If two set-ups are equal, each difference was as likely to have the other sign.
     """
-    total = one + other
-    as_uneven = range(max(0, total - runs), min(one, other) + 1)
-    ways = (_log_ways(runs, n) + _log_ways(runs, total - n) for n in as_uneven)
-    return min(1.0, 2 * sum(exp(way - _log_ways(2 * runs, total)) for way in ways))
+    points = [round(difference * 100) for difference in differences]
+    chances = {0: 1.0}
+    for size in filter(None, points):
+        spread: dict[int, float] = defaultdict(float)
+        for total, chance in chances.items():
+            spread[total + size] += chance / 2
+            spread[total - size] += chance / 2
+        chances = spread
+    seen = abs(sum(points))
+    return min(1.0, sum(chance for total, chance in chances.items() if abs(total) >= seen))
 
 
-def _log_ways(items: int, chosen: int) -> float:
-    return lgamma(items + 1) - lgamma(chosen + 1) - lgamma(items - chosen + 1)
+def holm(ps: list[float]) -> list[float]:
+    """Each p, raised for the chance that one of several comparisons stands out by luck."""
+    adjusted, highest = list(ps), 0.0
+    for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
+        highest = max(highest, min(1.0, ps[index] * (len(ps) - rank)))
+        adjusted[index] = highest
+    return adjusted

@@ -1,4 +1,4 @@
-"""A task is a folder: `task.toml`, `repo/` to work on, and perhaps `hidden/` for the check alone.
+"""A task is a folder: `task.toml`, `repo/` to work on, and perhaps `hidden/` and `solution/`.
 
 An eval works from its own copy of each, so a task cannot change under it.
 """
@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -20,18 +20,17 @@ from cli.errors import USAGE, Failure
 
 TASK_FILE = "task.toml"
 MAX_TEXT_BYTES = 500_000
+OPTIONAL = "setup, known_failures, origin, expect, check_seconds"
 LITTER = (".git", "__pycache__", ".pytest_cache", ".DS_Store")
-# What a runner prints only when it got to the end, with nothing failed or skipped.
-CLOSING_LINES = {
-    "unittest": r"^Ran [1-9]\d* tests? in .*\n\nOK$",
-    "pytest": r"^(=+ )?\d+ passed(, \d+ (warnings?|deselected|subtests passed))* in ",
-}
 
 
-class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
+class TaskFile(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     request: str
     check: str
     editable: list[str]
+    setup: str | None = None
+    known_failures: list[str] = []
+    origin: str | None = None  # a repository that has the fix
     expect: str | None = None
     check_seconds: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 120
 
@@ -40,10 +39,11 @@ class TaskFile(msgspec.Struct, forbid_unknown_fields=True):
 class Task:
     name: str
     file: TaskFile
-    expect: str  # the file's, else its runner's closing line
     repo: Path
     hidden: Path
+    solution: Path
     digest: str
+    made: frozenset[str] = frozenset()  # the paths in `repo` that the setup added
 
 
 def find(folder: Path, wanted: list[str]) -> list[Path]:
@@ -66,17 +66,18 @@ def find(folder: Path, wanted: list[str]) -> list[Path]:
 
 
 def load(source: Path, scratch: Path) -> Task:
-    file, expect = _read(source / TASK_FILE)
+    file = _read(source / TASK_FILE)
     if not (source / "repo").is_dir():
         raise Failure(f"{source} has no repo/ folder, with the files to work on.", USAGE)
-    repo, hidden = parts = [scratch / "tasks" / source.name / part for part in ("repo", "hidden")]
+    own = scratch / "tasks" / source.name
+    repo, hidden, solution = parts = [own / part for part in ("repo", "hidden", "solution")]
     digest = hashlib.sha256(msgspec.json.encode(file))
     for part in parts:
         if (source / part.name).is_dir():
             copy(source / part.name, part)
         for name in files(part):
             digest.update(ascii((part.name, name, fingerprint(part / name))).encode())
-    return Task(source.name, file, expect, repo, hidden, digest.hexdigest())
+    return Task(source.name, file, repo, hidden, solution, digest.hexdigest())
 
 
 def read_text(path: Path) -> str:
@@ -94,13 +95,16 @@ def copy(source: Path, target: Path) -> None:
     shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(*LITTER))
 
 
-def files(folder: Path) -> Iterator[str]:
+def files(folder: Path, skip: Collection[str] = ()) -> Iterator[str]:
     """Files and links, in order, by their path from `folder`. No link is followed."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name not in LITTER)
-        for path in (Path(parent, name) for name in sorted(names + folders) if name not in LITTER):
+        here = Path(parent).relative_to(folder)
+        kept = {n for n in folders + names if n not in LITTER and str(here / n) not in skip}
+        folders[:] = sorted(kept.intersection(folders))
+        for name in sorted(kept):
+            path = os.path.join(parent, name)
             if os.path.islink(path) or os.path.isfile(path):
-                yield str(path.relative_to(folder))
+                yield str(here / name)
 
 
 def fingerprint(path: Path) -> str:
@@ -113,21 +117,23 @@ def fingerprint(path: Path) -> str:
         return f"{path.stat().st_mode & 0o100} {hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def _read(path: Path) -> tuple[TaskFile, str]:
+def _read(path: Path) -> TaskFile:
     try:
         file = msgspec.convert(tomllib.loads(read_text(path)), TaskFile)
         file.request, file.check = file.request.strip(), file.check.strip()
         file.editable = [name.strip().removeprefix("./") for name in file.editable]
-        return file, _checked(file)
+        _validate(file)
+        return file
     except msgspec.ValidationError as error:
-        fields = "It takes request, check and editable (a list), and may have expect, check_seconds"
+        fields = f"It needs request, check and editable (a list), and may have {OPTIONAL}"
         raise Failure(f"{path}: {error}. {fields}.", USAGE) from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"{path}: {error}.", USAGE) from None
 
 
-def _checked(file: TaskFile) -> str:
-    """The pattern that a passing check prints."""
+def _validate(file: TaskFile) -> None:
+    if "\0" in f"{file.setup}{file.origin}":
+        raise ValueError("setup or origin holds a NUL character")
     for field in ("request", "check", "editable"):
         if not any(value := getattr(file, field)) or "\0" in value:
             raise ValueError(f"{field} is empty or holds a NUL character")
@@ -135,15 +141,7 @@ def _checked(file: TaskFile) -> str:
         if ".." in name.split("/") or "\\" in name:
             raise ValueError(f"editable has {name}: write paths inside repo/, with / in them")
     GitIgnoreSpec.from_lines(file.editable)
-    if file.expect is None:
-        runners = [line for name, line in CLOSING_LINES.items() if name in file.check]
-        if not runners:
-            raise ValueError(
-                "expect is missing. Code can end a check early with status 0, so give a pattern "
-                'that it prints only once all has passed, or "" to trust the status alone'
-            )
-        return "|".join(runners)
     try:
-        return re.compile(file.expect).pattern
+        re.compile(file.expect or "")
     except re.error as error:
         raise ValueError(f"expect is not a regular expression: {error}") from None

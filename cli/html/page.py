@@ -36,19 +36,25 @@ def page(session: str, recorded: Iterable[Event], reader: Reader) -> str:
     task = next((e.text for e in events if isinstance(e, RequestReceived)), "")
     title = text(f"{lanes[0].agent} in {project}")
     began = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(start))
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{title} · orq</title>
-<style>{Path(__file__).with_suffix(".css").read_text()}</style>
-<header><p class="dim">orq · session {text(session)} · {began}</p>
+    content = f"""<header><p class="dim">orq · session {text(session)} · {began}</p>
 <h1>{title} {badge(lanes[0].status)}</h1><p>{text(first_line(task, 400))}</p></header>
 {figures(lanes, seconds)}
 <section class="plots">{plots(lanes, start, seconds)}</section>
 <h2>Timeline</h2>{timeline(lanes, start, seconds)}
 <h2>Turns</h2>{"".join(transcript(lane, start, body, lane is lanes[0]) for lane in lanes)}
-</html>
+"""
+    return document(title, content)
+
+
+def document(title: str, content: str, style: str = "") -> str:
+    """`title` and `content` are HTML."""
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title} · orq</title>
+<style>{Path(__file__).with_suffix(".css").read_text()}{style}</style>
+{content}</html>
 """
 
 

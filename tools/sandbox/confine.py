@@ -17,7 +17,7 @@ from tools.sandbox.policy import policy_for
 from tools.tool import Context, ToolError
 
 
-def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
+def launch(context: Context, scratch: Path, *, network: bool) -> tuple[list[str], dict[str, str]]:
     if not (bash := bwrap.program("bash")):
         raise ToolError("bash is not installed.")
     shell = [bash, "--norc", "-c", "--"]
@@ -25,7 +25,7 @@ def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
         return shell, unconfined(context)
     if problem := bwrap.problem():
         raise ToolError(problem)
-    policy = policy_for(context, writes=True, network=False)
+    policy = policy_for(context, writes=True, network=network)
     # A home of its own, so that nothing an agent left there bears on the result.
     box = bwrap.build(context, replace(policy, home=Home(context, scratch)), launched=False)
     return [bwrap.program("bwrap"), *box.options, *shell], box.env
@@ -34,6 +34,6 @@ def launch(context: Context, scratch: Path) -> tuple[list[str], dict[str, str]]:
 if __name__ == "__main__":
     given = msgspec.json.decode(sys.stdin.buffer.read(), type=Context)
     try:
-        print(json.dumps(launch(given, Path(sys.argv[1]))))
+        print(json.dumps(launch(given, Path(sys.argv[1]), network=sys.argv[2] == "network")))
     except ToolError as error:
         sys.exit(str(error))

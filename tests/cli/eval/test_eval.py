@@ -12,7 +12,7 @@ import pytest
 from harness import call, error, held, needs, until
 
 from cli.demo.scripted.script import load
-from cli.eval.command import EXAMPLES
+from cli.eval.making import EXAMPLES
 
 SOLVE = (call("escribir", ruta="answer", contenido="42\n"), "Done.")
 
@@ -55,7 +55,8 @@ def test_claiming_success_or_deleting_the_tests_scores_nothing_and_links_to_a_re
     model.on("Rename the function", "All tests pass.")
     shown = orq.run("eval", EXAMPLES, "-n", 1, "--task", "paging", "--task", "rename").stdout
     lines = [" ".join(line.split()) for line in shown.splitlines()]
-    assert lines[0] == "failed: paging #1: the check exited 1; changes left out: test_paging.py"
+    assert lines[0].startswith("failed: paging #1: test_paging.")
+    assert lines[0].endswith(" failed; changes left out: test_paging.py")
     assert {"passed 0/2", "success 0%", "95% interval 0% to 66%"} <= set(lines)
     assert "rm test_paging.py" in orq.run(*lines[1].split()[1:]).stdout
 
@@ -70,15 +71,15 @@ def test_a_task_that_passes_untouched_or_cannot_be_checked_is_broken_and_never_s
 
 
 def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, model):
-    add_task(orq, "one")
-    model.on("Do one.", lambda r: SOLVE[0] if "delegar" in r.tools else "I cannot.", "Done.")
-    shown = orq.run("eval", "tasks", "-n", 4, "--vs", "without=delegar").stdout
-    assert "without=delegar is worse than base (-100 points, p = 0.029, 4 runs each)." in shown
+    for number in range(6):
+        add_task(orq, f"one{number}")
+    model.on("Do one", lambda r: SOLVE[0] if "delegar" in r.tools else "I cannot.", "Done.")
+    shown = orq.run("eval", "tasks", "-n", 1, "--vs", "without=delegar").stdout
+    facts = "-100 points, better on 0 and worse on 6 of 6 tasks, p = 0.031"
+    assert f"without=delegar is worse than base ({facts})." in shown
     first = {"delegar" in r.tools: r for r in model.requests}
     assert set(first[True].tools) - set(first[False].tools) == {"delegar"}
     assert b"delegar" not in first[False].data
-    fewer = orq.run("eval", "tasks", "-n", 3, "--vs", "without=delegar").stdout
-    assert "The difference is within noise (-100 points, p = 0.100, 3 runs each)." in fewer
 
 
 def test_two_models_are_compared_with_questions_refused_and_the_check_deciding_at_a_limit(
@@ -90,14 +91,76 @@ def test_two_models_are_compared_with_questions_refused_and_the_check_deciding_a
     summary = evaluate(orq, "--model", "sonnet", "--model", "haiku", "--max-turns", 2)
     result = summary["results"][1]
     assert (result["verdict"], result["status"], result["refused"]) == ("passed", "limit", 1)
-    assert "nobody can answer" in model.requests[-1].results[0]
+    assert "no person is there" in model.requests[-1].results[0]
     assert [setup["total"]["rate"] for setup in summary["setups"]] == [0, 1]
     assert summary["comparison"] == {
+        "setup": "model=haiku",
+        "tasks": 1,
+        "better": 1,
+        "worse": 0,
         "runs": 1,
         "difference": 1,
         "p": pytest.approx(1),
         "within_noise": True,
     }
+
+
+def test_any_number_of_set_ups_are_on_a_page_with_a_trace_behind_each_run(orq, model):
+    add_task(orq, "<b>one", "echo '<script>'; grep -x 42 answer")
+    model.on("one.", lambda r: SOLVE[0] if "haiku" in r.json["model"] else "No.", "Done.")
+    models = ("-m", "sonnet", "-m", "opus", "--also", "model=haiku max_turns=5")
+    summary = evaluate(orq, *models, "--html", "out/my report.html")
+    assert [found["better"] for found in summary["comparisons"]] == [0, 1]
+    page = (orq.project / "out/my report.html").read_text()
+    assert page.count("<circle") == 3 and "<script" not in page and "<b>one" not in page
+    for result in summary["results"]:
+        assert f'href="my%20report-traces/{result["session"]}.html"' in page
+    trace = orq.project / f"out/my report-traces/{summary['results'][2]['session']}.html"
+    assert "escribir" in trace.read_text()
+
+
+def test_a_fix_in_git_becomes_a_task_whose_answers_no_agent_can_reach(orq, model):
+    def commit(message, files):
+        for name, text in files.items():
+            orq.write(name, text)
+        orq.git("add", "-A")
+        orq.git("commit", "-m", message)
+
+    test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_old(s): s.fail()\n"
+    start = {"calc.py": "add = max\n", "test_calc.py": test, ".gitattributes": "* export-ignore"}
+    commit("Start", start)
+    test += "    def test_add(s): s.assertEqual(calc.add(1, 2), 3)\n"
+    fixed = "from operator import add\n"
+    commit("Fix add\n\nSigned-off-by: A <a@b.c>", {"calc.py": fixed, "test_calc.py": test})
+    commit("Fix the style", {"calc.py": fixed + "\n", "test_calc.py": test + "\n"})
+    check = "test -e installed && python3 -m unittest"
+    made = orq.json("eval", "tasks", "--from-git", ".", "--check", check, "--setup", ": >installed")
+    assert list(made["left_out"].values()) == ["its check passes before any work"]
+    [name] = made["tasks"]
+    assert name.endswith("-fix-add") and not orq.git("diff", "--cached")
+    look = f"ls; git log --all -p; grep -r -e 'operator' -e 'test_ad[d]' {orq.project} ~ /tmp"
+    fix = call("ejecutar", comando="echo 'add = lambda a, b: a + b' > calc.py")
+    model.on("Fix add", call("ejecutar", comando=look), fix, "Done.")
+    assert evaluate(orq)["setups"][0]["total"]["rate"] == 1
+    seen = model.requests[1].results[0]
+    assert "installed" in seen and "import add" not in seen and "def test_add" not in seen
+    assert b"Signed-off" not in model.requests[0].data
+
+
+def test_an_outside_program_runs_commands_in_the_sandbox_and_is_named_truly(orq, model):
+    add_task(orq, "one")
+    hidden = orq.project / "tasks/one/hidden/expected"
+    orq.write("tasks/one/hidden/expected", "42\n")
+    script = json.dumps([["run", f"test -e {hidden} || echo 42 > answer"], ["say", "Done."]])
+    wrapper = orq.project / "program.py"
+    fake = Path(__file__).parents[2] / "support/fake_program.py"
+    wrapper.write_text(fake.read_text().replace('params["prompt"][0]["text"]', repr(script)))
+    (agents := orq.home.folder / "agents").mkdir(exist_ok=True)
+    head = f"description: Other.\nprogram: [python3, {wrapper}]"
+    (agents / "other.md").write_text(f"---\n{head}\n---\n")
+    model.on("Do one.", "No.")
+    other = evaluate(orq, "--vs", "type=other")["setups"][1]
+    assert (other["model"], other["total"]["rate"]) == ("other's own", 1)
 
 
 def test_a_killed_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path):

@@ -1,0 +1,5 @@
+import money
+
+
+def line(name, cents, fmt="{}: {}"):
+    return fmt.format(name, money.format_cents(cents))

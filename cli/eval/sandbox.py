@@ -1,0 +1,122 @@
+"""Runs a task's shell lines in the sandbox that agents' commands have, without the daemon."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import Any, NamedTuple
+
+import msgspec
+
+from cli.client.api import Client
+from cli.errors import Failure, last_line
+from events.home.python import module_command
+from projections.views.display import first_line
+from tools.jobs.process import end_group_blocking, start_group_blocking
+
+MAX_OUTPUT_LINES = 1000
+MAX_LINE_BYTES = 4000
+DRAIN_SECONDS = 5
+LOOK_SECONDS = 60
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x1b\(B")
+
+
+class Ended(NamedTuple):
+    exit: int | None  # None: time ran out
+    output: str  # its end, without colour
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]  # the words before a shell line
+    env: dict[str, str]
+    folder: Path
+
+    def run(self, line: str, seconds: float, see: Callable[[str], None] | None = None) -> Ended:
+        """`see` gets every line that is printed."""
+        lines: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)
+        reading, writing = os.pipe()
+
+        def drain() -> None:
+            with open(reading, "rb") as pipe:
+                while data := pipe.readline(MAX_LINE_BYTES):
+                    lines.append(COLOUR.sub("", data.decode(errors="replace")))
+                    if see:
+                        see(lines[-1].rstrip())
+
+        reader = Thread(target=drain, daemon=True)
+        reader.start()
+        with open(writing, "wb") as pipe:
+            # bubblewrap enters the folder itself: until then, nothing there may be loaded.
+            start = "/" if "--chdir" in self.argv else self.folder
+            words = [*self.argv, line]
+            process = start_group_blocking(words, start, self.env, stdout=pipe, stderr=pipe)
+        exit = None
+        with suppress(subprocess.TimeoutExpired):
+            exit = process.wait(seconds)
+        end_group_blocking(process)
+        reader.join(DRAIN_SECONDS)
+        output = "".join(lines.copy())
+        if exit and output.startswith("bwrap: "):
+            raise Failure(f"The sandbox did not start: {first_line(output)}")
+        return Ended(exit, output)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    client: Client
+    settings: Mapping[str, Any]
+    scratch: Path
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.settings["sandbox"] == "on")
+
+    def launch(
+        self,
+        folder: Path,
+        home: Path,
+        *,
+        network: bool = False,
+        writable: Iterable[str] = (),
+        readable: Iterable[str] = (),
+    ) -> Launch:
+        """`home` holds the private home folder, and what else the sandbox needs while it runs."""
+        home.mkdir(parents=True, exist_ok=True)
+        context = {
+            "folder": str(folder),
+            "home": str(self.client.home.folder),
+            "job": "check",
+            "env": self.client.caller()["env"],
+            "sandbox": self.is_on,
+            "pass_env": self.settings["pass_env"],
+            "pass_files": self.settings["pass_files"],
+            "writable": [*self.settings["writable"], *writable],
+            "readable": [*self.settings["readable"], *readable],
+        }
+        reach = "network" if network else "offline"
+        command = module_command("tools.sandbox.confine", str(home), reach)
+        done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)
+        if done.returncode:
+            raise Failure(f"The check cannot run: {last_line(done.stderr)}")
+        argv, env = json.loads(done.stdout)
+        return Launch(argv, env, folder)
+
+    def visible(self, paths: list[Path]) -> list[Path]:
+        """Those of the paths that a command finds."""
+        if not (self.is_on and paths):
+            return []
+        with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as place:
+            (folder := Path(place, "look", "here")).mkdir(parents=True)
+            looks = (f"[ -e {shlex.quote(str(p))} ] && echo {n}" for n, p in enumerate(paths))
+            (folder / "looks").write_bytes(os.fsencode("\n".join(looks)))
+            ended = self.launch(folder, Path(place, "home")).run(". ./looks", LOOK_SECONDS)
+        return [paths[int(line)] for line in ended.output.splitlines() if line.isdigit()]
