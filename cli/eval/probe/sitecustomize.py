@@ -7,6 +7,10 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
+TYPE_CHECKING = False  # every Python of the check would wait for `typing`
+if TYPE_CHECKING:
+    from typing import Any
+
 OUTCOMES = {
     "addSuccess": "passed",
     "addFailure": "failed",
@@ -16,11 +20,11 @@ OUTCOMES = {
     "addSkip": "skipped",
     "addExpectedFailure": "skipped",
 }
-FOLDER = os.environ.get("TEST_REPORTS")
+FOLDER = os.environ.get("TEST_REPORTS", "")
 OPEN = open  # a test may replace the built-in one
 
 
-def record(test, outcome):
+def record(test: "Any", outcome: str) -> None:
     import json
 
     test = getattr(test, "test_case", test)  # of a subtest
@@ -33,8 +37,8 @@ def record(test, outcome):
         file.write(json.dumps([name, outcome, module == "doctest"]) + "\n")
 
 
-def recording(method, outcome):
-    def add(self, test, *details):
+def recording(method: "Any", outcome: str) -> object:
+    def add(self: object, test: object, *details: object) -> object:
         is_passed_subtest = method.__name__ == "addSubTest" and details[-1] is None
         if not is_passed_subtest:
             record(test, outcome)
@@ -46,17 +50,17 @@ def recording(method, outcome):
 class Finder:
     """Waits for unittest to be imported, so that other programs start as they always do."""
 
-    def find_spec(self, name, path=None, target=None):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "unittest.runner":
             result = sys.modules["unittest.result"].TestResult
             for method, outcome in OUTCOMES.items():
                 setattr(result, method, recording(getattr(result, method), outcome))
 
 
-def load_the_one_that_this_hides():
+def load_the_one_that_this_hides() -> None:
     others = [path for path in sys.path if path != os.path.dirname(__file__)]
     spec = PathFinder.find_spec("sitecustomize", others)
-    if spec:
+    if spec and spec.loader:
         from importlib.util import module_from_spec
 
         spec.loader.exec_module(module_from_spec(spec))
