@@ -23,6 +23,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from crashing import Forked, TeamRun, patiently, run_benchmark, script_the_team, tally
 from harness import PATIENCE_SECONDS, ModelServer, Orq, call
 
+from orchestrator.history.verify import verify
+
 RUNS_AT_ONCE = 2
 MAX_EVENTS_BETWEEN_KILLS = 16
 MAX_DELAY_SECONDS = 0.03
@@ -85,6 +87,25 @@ def serve_once(daemon, model, folder, name):
     }
 
 
+def try_thrice(daemon, model, folder, name):
+    """Of three attempts that would all pass, one reaches the project, once. Gives the faults."""
+    user = Orq(daemon, model, folder, name)
+    user.write("won.txt", "")
+    user.commit()
+    settings = {"yes": True, "check": "grep -q won won.txt"}
+    sent = patiently(user.post, "/requests", settings, text="race", key="race", tries=3)
+    view = patiently(user.wait, sent)
+    winners = [attempt for attempt in view["attempts"] if attempt["state"] == "integrated"]
+    counts = (len(winners), len(user.events(sent, "files_changed")), user.read("won.txt"))
+    with daemon.read() as reader:
+        is_wrong = view["status"] != "done" or len(view["attempts"]) != 3
+        is_wrong = is_wrong or bool(verify(reader, sent["session"]))
+    return {
+        "tries unfinished or wrong": is_wrong,
+        "tries without one winner, integrated once": counts != (1, 1, "won\n"),
+    }
+
+
 def processes_left(folder):
     """Those that name the folder or run in it, once all have had time to end."""
     deadline = time.monotonic() + END_SECONDS
@@ -106,13 +127,15 @@ def soak(folder, kills, seed):
     script_the_team(model)
     model.on("start the server", call("ejecutar", comando=SERVER, fondo=True), "started")
     model.on("try the server", call("ejecutar", comando=CLIENT), lambda r: r.results[0])
-    of_servers = Counter()
+    model.on("race", call("ejecutar", comando="echo won >> won.txt"), "raced")
+    of_others = Counter()
     runs, numbers, enough = [], itertools.count(1), threading.Event()
 
     def play():
         while not enough.is_set():
             runs.append(TeamRun(daemon, model, folder, f"run{next(numbers)}").play())
-            of_servers.update(serve_once(daemon, model, folder, f"server{next(numbers)}"))
+            of_others.update(serve_once(daemon, model, folder, f"server{next(numbers)}"))
+            of_others.update(try_thrice(daemon, model, folder, f"tries{next(numbers)}"))
 
     try:
         with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
@@ -128,7 +151,7 @@ def soak(folder, kills, seed):
         daemon.stop()
         model.close()
     own = {"daemons that stalled": stalls, "processes left": processes_left(folder)}
-    return runs, in_flight, tally(runs, daemon, model) | dict(of_servers) | own
+    return runs, in_flight, tally(runs, daemon, model) | dict(of_others) | own
 
 
 if __name__ == "__main__":

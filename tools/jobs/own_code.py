@@ -30,7 +30,8 @@ def redirected(env: dict[str, str], project: str, folder: str) -> dict[str, str]
     for name, value in env.items():
         if project in value:
             result[name] = os.pathsep.join(map(moved, value.split(os.pathsep)))
-    places = (place for place in _site_packages(result) if not within(place, folder))
+    found = map(os.path.realpath, _site_packages(result, folder))  # `.venv` may be a link
+    places = (place for place in found if not within(place, folder))
     roots = [root for place in places for root in _editable(place, os.stat(place).st_mtime_ns)]
     # PYTHONPATH comes before all that is installed.
     if own := [folder + root.removeprefix(project) for root in roots if within(root, project)]:
@@ -39,13 +40,13 @@ def redirected(env: dict[str, str], project: str, folder: str) -> dict[str, str]
     return result
 
 
-def _site_packages(env: dict[str, str]) -> Iterator[str]:
+def _site_packages(env: dict[str, str], folder: str) -> Iterator[str]:
     pythons = filter(None, (shutil.which(name, path=env["PATH"]) for name in ("python", "python3")))
     prefixes = [os.path.dirname(os.path.dirname(python)) for python in pythons]
     prefixes += filter(None, (env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX")))
     if not any(os.path.isfile(f"{prefix}/pyvenv.cfg") for prefix in prefixes[:1]):
         prefixes += (f"{env.get('HOME', '')}/.local", "/usr/local")
-    for prefix in dict.fromkeys(prefixes):
+    for prefix in dict.fromkeys([*prefixes, f"{folder}/.venv", f"{folder}/venv"]):
         yield from glob.glob(f"{glob.escape(prefix)}/lib/python*/*-packages")
 
 

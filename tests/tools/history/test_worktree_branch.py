@@ -101,6 +101,16 @@ def test_a_rebase_moves_only_its_own_branch_and_settles_the_conflict(project, un
     assert [c.path for c in run(worktree.integrate(made.folder, project)).changes] == ["g"]
 
 
+def test_leaving_the_users_uncommitted_work_behind_does_not_delete_it(project):
+    repository(project, START)
+    sh(project, "echo private > notes; sed -i s/9/private/ f")
+    made = create(project)
+    sh(made.folder, "git switch -qc fix main; sed -i s/1/one/ f")
+    assert [c.path for c in run(worktree.integrate(made.folder, project)).changes] == ["f"]
+    assert sh(project, "cat notes f").split() == ["private", "one", *"2345678", "private"]
+    assert sh(project, f"git show {made.branch}:f").split() == ["one", *"23456789"]
+
+
 def test_a_branch_that_the_user_took_over_is_not_moved(project):
     repository(project, START)
     made = create(project)

@@ -18,6 +18,7 @@ from tools.history.worktrees import index, lfs, lines, repository
 from tools.history.worktrees.record import Record, git_in, resolve, write
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+CARRIED = "Uncommitted work that this worktree started with, which the user's branch leaves out"
 UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _KEPT_HEADERS = re.compile(rb"^(?:author|committer|encoding) .*\n", re.MULTILINE)
 

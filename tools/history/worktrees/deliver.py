@@ -17,7 +17,7 @@ from tools.git.run import GitError, off_loop
 from tools.history import merge
 from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
-from tools.history.worktrees import conflicts, repository, snapshot
+from tools.history.worktrees import branch, conflicts, repository, snapshot
 from tools.history.worktrees.record import Delivery, Record, git_in, opened, resolve, write
 
 CACHES = (
@@ -160,6 +160,11 @@ def _news(
     for step in _taken_back(store, record, into, undone):
         later = news.get(step.path, step)
         news[step.path] = replace(later, before=step.before, mode_before=step.mode_before)
+    for users in _left_aside(folder, record, last.commit):
+        if users.path in news:
+            news[users.path] = replace(
+                news[users.path], before=users.before, mode_before=users.mode_before
+            )
     for taken_in in _from_upstream(folder, record, into):
         change = news.get(taken_in.path)
         if change and change.before == taken_in.before:
@@ -186,6 +191,21 @@ def _taken_back(store: Store, record: Record, into: str, undone: Undone) -> list
                     continue
             steps.append(step)
     return steps
+
+
+def _left_aside(folder: str, record: Record, delivered: str) -> list[Change]:
+    """The uncommitted work that it started with, if the agent has left that commit behind.
+
+    After `git switch -c fix main` the files lack that work, which is no wish to delete it.
+    """
+    if not (record.base and record.carried):
+        return []
+    with suppress(GitError):
+        search = ("rev-list", "-1", "--fixed-strings", f"--grep={branch.CARRIED}")
+        if repository.agents(folder, record)(*search, "HEAD", f"^{record.base}", "--"):
+            return []
+    since = {change.path for change in differences(record.git, record.bases[0][1], delivered)}
+    return [c for c in differences(record.git, record.base, record.carried) if c.path not in since]
 
 
 def _from_upstream(folder: str, record: Record, into: str) -> list[Change]:

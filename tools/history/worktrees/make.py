@@ -29,7 +29,6 @@ from tools.history.worktrees.record import (
 from tools.tool import ToolError
 
 AMPLE_BYTES = 20 << 30  # free on the disk, above which no folder is measured first
-CARRIED = "Uncommitted work that this worktree started with\n\nIt is left out of the user's branch."
 
 
 class Worktree(msgspec.Struct, frozen=True):
@@ -235,7 +234,8 @@ def _carry(folder: str, record: Record, laid: dict[str, bool]) -> None:
     """Commits what differs from the base, so that the agent starts with nothing uncommitted."""
     if record.base and not laid:
         return
-    record.withheld = branch.commit(folder, record, laid, CARRIED if record.base else "Start")
+    message = branch.CARRIED if record.base else "Start"
+    record.withheld = branch.commit(folder, record, laid, message)
     own = git_in(f"{folder}/.git")
     if record.origin and (head := resolve(own, "HEAD")) != record.base:
         record.carried = head

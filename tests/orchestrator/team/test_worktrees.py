@@ -1,0 +1,87 @@
+"""Agents in worktrees: their own code runs, their git is their own, and conflicts have a way on."""
+
+import subprocess
+import sys
+
+import pytest
+from harness import call, needs
+
+LINES = "News\n- old\n"
+
+
+def runs(command):
+    return call("ejecutar", comando=command)
+
+
+def echo(request):
+    return request.results[-1]
+
+
+def install_editable(venv, source):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    [packages] = venv.glob("lib/*/site-packages")
+    (packages / "shop.pth").write_text(f"{source}\n")
+    (venv / "bin/rate").write_text(f"#!{venv}/bin/python\nimport shop; print(shop.RATE)\n")
+    (venv / "bin/rate").chmod(0o755)
+
+
+@pytest.mark.parametrize("sandbox", ["on", "off"])
+@pytest.mark.parametrize("place", ["inside", "elsewhere"])
+def test_an_editable_install_runs_the_worktrees_code(orq, model, tmp_path, sandbox, place):
+    needs("bwrap")
+    orq.write("src/shop.py", "RATE = 1\n")
+    orq.write(".gitignore", ".venv\n__pycache__\n")
+    orq.commit()
+    venv = orq.project / ".venv" if place == "inside" else tmp_path.resolve() / "envs/shop"
+    install_editable(venv, orq.project / "src")
+    orq.env |= {"PATH": f"{venv}/bin:{orq.env['PATH']}", "ORQ_SANDBOX": sandbox}
+    model.on("raise it", runs("echo 'RATE = 2' > src/shop.py; rate"), echo)
+    assert orq.run("send", "raise it", "--worktree", "--yes").stdout == "2\n[exit 0]\n"
+    assert orq.read("src/shop.py") == "RATE = 1\n"
+
+
+def test_a_workspace_links_to_the_worktrees_packages_and_its_git_moves_one_branch(orq, model):
+    needs("bwrap")
+    orq.write("packages/rate/index.js", "1\n")
+    orq.write(".gitignore", "node_modules\nout\n")
+    orq.commit()
+    orq.write("node_modules/left/index.js", "left\n")
+    (orq.project / "node_modules/rate").symlink_to("../packages/rate")
+    (orq.project / "node_modules/linked").symlink_to(orq.project / "packages/rate")
+    orq.write("notes.txt", "mine\n")
+    main = orq.git("rev-parse", "main")
+    line = (
+        "echo 2 > packages/rate/index.js; cat node_modules/*/index.js; ls; touch out;"
+        "echo x > node_modules/left/index.js; git commit -qam Raise;"
+        "git switch -q main; git merge -q -; git switch -q -"
+    )
+    model.on("raise it", runs(line), echo)
+    done = orq.run("send", "Ana", "raise it", "--worktree", "--yes")
+    assert done.stdout.split() == ["left", "2", "2", "node_modules", "packages", "[exit", "0]"]
+    for said in ("without your work in: notes.txt", "merges cleanly", "stay behind: out\n"):
+        assert said in done.stderr
+    assert orq.git("log", "--format=%s", orq.agents()["Ana"]["branch"]) == "Raise\nStart\n"
+    assert orq.git("rev-parse", "main") == main
+    assert orq.read("node_modules/left/index.js") == "left\n"
+
+
+def test_three_changelog_lines_are_foreseen_shown_and_merged(orq, model):
+    orq.write("log", LINES)
+    orq.commit()
+    team = [{"nombre": name, "tarea": f"add {name}", "aislado": True} for name in ("B", "C", "D")]
+    for name in "BCD":
+        model.on(f"add {name}", runs(f"sed -i '1a- {name}' log"), "added")
+    merges = [call("integrar", agente="B"), call("integrar", agente="C")]
+    model.on("go", call("abrir", colegas=team), "waiting", merges, echo)
+    said = orq.send("go", "Ana", yes=True)
+    assert "<<<<<<< yours\n- B\n" in said["text"] and "`marcar: true`" in said["text"]
+    receipts = orq.events(said, "parent_woken")[0]["text"]
+    assert receipts.count("they may yet conflict: log") == 3
+    orq.write("log", "News\n- B\n- C\n- old\n")
+    assert "merged by hand already, in: log" in orq.run("integrate", "C").stdout
+    model.on("touch it", runs("touch new"), "done")
+    assert "conflicts in: log" in orq.run("send", "D", "touch it", "--yes").stderr
+    assert "- D\n>>>>>>> theirs" in orq.run("integrate", "D", status=1).stderr
+    model.on("mark it", call("integrar", agente="D", marcar=True), echo)
+    assert "markers, to resolve: log" in orq.send("mark it", "Ana", yes=True)["text"]
+    assert "=======\n- D\n>>>>>>> theirs\n" in orq.read("log") and orq.read("new") == ""
