@@ -9,6 +9,7 @@ from typing import Any, get_args
 from events.values import HookEvent
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import read_text
+from orchestrator.settings.json_comments import without_comments
 from orchestrator.settings.schema import MAX_SECONDS, Section
 
 DEFAULT_HOOK_SECONDS = 600
@@ -49,7 +50,8 @@ class SettingsFile:
 def read_settings(path: str) -> SettingsFile:
     """A file that cannot be read stops the request, since it may hold deny rules."""
     try:
-        values = json.loads(read_text(path).strip() or "{}", object_pairs_hook=_once)
+        text = without_comments(read_text(path))
+        values = json.loads(text.rstrip() or "{}", object_pairs_hook=_once)
         return _read(path, _typed(values, dict, "the file"))
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid, so its rules cannot apply: {error}.") from error

@@ -57,6 +57,7 @@ def test_no_imported_rule_grants_what_only_orqs_own_may(rule):
 
 def test_a_project_restricts_at_once_and_grants_once_trusted(files, env):
     text = settings(deny=["Bash(rm:*)"], ask=["Edit(db/**)"], allow=["Bash(make)"], hooks=GUARD)
+    text = f"// ours\n{text[:-1]},}}"
     files.write(".claude/settings.json", b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     script = files.write("g.sh", "true")
     setup = files.load(env)
@@ -91,7 +92,7 @@ def test_the_users_files_need_no_trust_and_no_project_turns_them_off(files, env)
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"permissions": {"deny": ["Bash"],}}', "line 1"),
+        ('{"permissions": {"deny": ["Bash"}}', "line 1"),
         ('{"permissions": {"deny": "Bash"}}', "permissions.deny should be a list"),
         ('{"permissions": {"deny": ["Bash"], "deny": []}}', "deny is given twice"),
         ('{"hooks": {"PreToolUse": [{"matcher": "("}]}}', "no regular expression"),
