@@ -20,13 +20,14 @@ import crowds
 import large_log
 import protocols
 import scripts
+import side_by_side
 import turns
 from rig import HERE, Figure
 
 ROWS = {
     row.__name__: row
     for row in (
-        *(turns.peers, turns.growth, turns.fanout, turns.size, turns.tokens),
+        *(side_by_side.agents, turns.peers, turns.fanout, turns.size, turns.tokens),
         *(clients.commands, clients.cold, clients.calls),
         *(large_log.large_log, large_log.long_session),
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),

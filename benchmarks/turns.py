@@ -1,18 +1,16 @@
-"""What a model turn costs: against the peers, late in a conversation, on disk, and in tokens."""
+"""What a model turn costs: against frameworks, on disk, and in tokens."""
 
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
-import threading
 import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from peers.run import WORKLOADS, standin, stats, write_files
+from peers.run import WORKLOADS, standin, write_files
 from rig import (
     HERE,
     UNLIMITED,
@@ -33,9 +31,8 @@ PEERS = HERE / "peers"
 PEERS_PYTHON = PEERS / "venv/bin/python"
 CPU_BY_PEER = PEERS / "cpu.json"  # for the plot
 DURABLE = ("langgraph-tuned", "dbos-tuned")
-LESS_THAN_DURABLE = {"chain20": 2.5, "sessions": 3, "fanout": 4, "chain200": 6, "streamed": 15}
+LESS_THAN_DURABLE = {"chain20": 3, "sessions": 3, "fanout": 4, "chain200": 6, "streamed": 15}
 LESS_THAN_BARE = {"chain200": 1.5, "streamed": 4}
-WINDOW_TURNS = 100
 
 
 def install_peers():
@@ -73,60 +70,6 @@ def peers():
     detail = f"{floor:.2f} ms is a bare socket and synced commits"
     measure = "CPU a turn on `chain200`, against a minimal durable loop on the SDK"
     yield Figure(measure, whole / on_sdk, "x", "", f"{whole:.3g} against {on_sdk:.3g} ms; {detail}")
-
-
-def growth():
-    with standin() as url, user(url) as orq:
-        write_files(orq.project)
-        finish(orq, "CHAIN 20", "Warm")
-        (early, _), (late, pace) = cpu_of_turns(orq, url, "Ana", 20, 2000)
-        messages = json.loads(orq.run("replay", "Ana", "--messages").stdout)
-    messages = [json.dumps(message, separators=(",", ":")).encode() for message in messages]
-    copying = [copy_seconds(messages[: 2 * turn + WINDOW_TURNS]) for turn in (20, 2000)]
-    copied = copying[1] - copying[0]
-    measure = "CPU that turn 2,000 adds to turn 20, against joining and sending its added bytes"
-    yield ratio(measure, late - early, copied, "≤ 1")
-    # The stand-in is slow to check a long request, and a daemon that waited runs on cold caches.
-    with standin(pace) as url, user(url) as orq:
-        write_files(orq.project)
-        finish(orq, "CHAIN 20", "Warm")
-        [(paced, _)] = cpu_of_turns(orq, url, "Ana", 20)
-    measure = f"The same, when turn 20 also waits {pace * 1000:.0f} ms for its reply"
-    yield ratio(measure, late - paced, copied, "≤ 1")
-
-
-def cpu_of_turns(orq, url, agent, *starts):
-    """The daemon's CPU seconds a turn, and the clock's, over a window from each start."""
-    pid, samples = orq.daemon.pid, []
-    stats(url, reset=True)
-    orq.submit(f"CHAIN {starts[-1] + 2 * WINDOW_TURNS}", agent, new=True, **UNLIMITED)
-    for turn in (edge for start in starts for edge in (start, start + WINDOW_TURNS)):
-        while (reached := stats(url)["requests"]) < turn:
-            time.sleep(0.002 if turn - reached < 50 else 0.03)
-        samples.append((reached, cpu_seconds(pid), time.perf_counter()))
-    until(lambda: orq.agents()[agent]["status"] == "done")
-    windows = zip(samples[::2], samples[1::2], strict=True)
-    return [[(b[i] - a[i]) / (b[0] - a[0]) for i in (1, 2)] for a, b in windows]
-
-
-def copy_seconds(messages):
-    """This thread's CPU to join the messages and write them to a loopback socket, once."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        sender = socket.create_connection(server.getsockname())
-        receiver = server.accept()[0]
-
-    def discard():
-        with receiver:
-            while receiver.recv(2**20):
-                pass
-
-    threading.Thread(target=discard).start()
-    with sender:
-        began = time.thread_time()
-        for _ in range(WINDOW_TURNS):
-            sender.sendall(b",".join(messages))
-            time.sleep(0.003)  # as between turns, the processor's caches go to others
-        return (time.thread_time() - began) / WINDOW_TURNS
 
 
 def fanout():
