@@ -57,10 +57,10 @@ class EditorAgent:
             load_session=True,
             prompt_capabilities=s.PromptCapabilities(image=True, embedded_context=True),
             mcp_capabilities=s.McpCapabilities(http=True, sse=True),
+            # Not `close`, which must cancel the work: an editor may send it as it quits.
             session_capabilities=s.SessionCapabilities(
                 list=s.SessionListCapabilities(),
                 resume=s.SessionResumeCapabilities(),
-                close=s.SessionCloseCapabilities(),
             ),
         )
         return s.InitializeResponse(
@@ -116,14 +116,6 @@ class EditorAgent:
     async def cancel(self, session_id: str, **_: Any) -> None:
         if session_id in self.open:
             await self.open[session_id].cancel()
-
-    @explained
-    async def close_session(self, session_id: str, **_: Any) -> s.CloseSessionResponse:
-        """The protocol makes this a cancel too. An editor that only exits cancels nothing."""
-        if one := self.open.pop(session_id, None):
-            await one.cancel()
-            one.close()
-        return s.CloseSessionResponse()
 
     @explained
     async def set_session_mode(

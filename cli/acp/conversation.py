@@ -51,7 +51,9 @@ class Conversation:
         self._asking: dict[str, asyncio.Task[None]] = {}  # by question
         self._open_question: QuestionView | None = None  # the agent's own: a message answers it
         self._warned: set[str] = set()
+        self._request = 0  # the latest that the editor sent or loaded
         self._cancelled = False
+        self._listing = asyncio.Lock()  # an older list of questions must not overtake a newer
         self._sending = asyncio.Lock()
         self._changed = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
@@ -65,6 +67,7 @@ class Conversation:
         self._shown_after = 0 if replay else last.seq
         if agent.status is None or agent.mode == "plan":  # leaving must not loosen a plan
             self.choices.mode = agent.mode
+        self._request = agent.request or 0
         await self._listen()
         await self._until(lambda: self._seq >= last.seq)
         self.updates.missed_words = self.updates.missed_words or agent.status is None
@@ -72,11 +75,13 @@ class Conversation:
     async def prompt(self, text: str, uploads: list[Upload]) -> Stop:
         self._cancelled = False
         self.updates.user_spoke()
+        if not self._open_question:  # those that the editor dropped are put again
+            self._asking = {id: task for id, task in self._asking.items() if not task.done()}
         try:
             async with self._sending:
                 await abandonable(partial(self.client.ask, routes.STATUS, Query()))  # starts one
                 await self._listen()
-                request = await self._deliver(text, uploads)
+                request = self._request = await self._deliver(text, uploads)
             await self._ask_open()
             await self._until(
                 lambda: request in self._results or self._open_question or self._cancelled
@@ -97,8 +102,8 @@ class Conversation:
         self._cancelled, self._open_question = True, None
         self._changed.set()
         async with self._sending:  # a message on its way is cancelled too
-            if self.session:
-                await abandonable(partial(self.client.act, "cancel", self.name))
+            if self._request:
+                await abandonable(partial(self.client.act, "cancel", self.name, self._request))
 
     async def choose(self, picker: str, value: object) -> None:
         self.choices.set(picker, value)
@@ -211,7 +216,8 @@ class Conversation:
 
     async def _ask_open(self) -> None:
         """Puts those that are new, and withdraws those that were answered somewhere else."""
-        questions = await abandonable(partial(self.client.questions, session=self.session))
+        async with self._listing:
+            questions = await abandonable(partial(self.client.questions, session=self.session))
         ids = {question.id for question in questions}
         for id in self._asking.keys() - ids:
             self._asking.pop(id).cancel()

@@ -31,6 +31,8 @@ MAX_ABOUT_CHARS = 120
 MAX_FOUND = 5
 MAX_OTHER_NAMES = 100
 NAME_WEIGHT = 3
+STEM_CHARS = 5
+FILLERS = {"a", "an", "and", "for", "in", "of", "on", "or", "the", "to", "with"}
 FINDING = "Get MCP tools' definitions, to use with mcp_call. Servers and their tools:"
 CALLING = "Call an MCP tool whose definition mcp_find gave."
 
@@ -106,7 +108,8 @@ def _index(tools: list[ServedTool]) -> str:
     lines, left = [], MAX_INDEX_CHARS
     for number, (origin, own) in enumerate(servers):
         room = left // (len(servers) - number)
-        about = brief(origin.instructions, max(1, min(MAX_ABOUT_CHARS, room // 2)))
+        prose = re.sub(r"(?m)^#.*", "", origin.instructions)
+        about = brief(prose, max(1, min(MAX_ABOUT_CHARS, room // 2)))
         names = [tool.name.removeprefix(f"{origin.prefix}__") for tool in own]
         head = f"{origin.prefix} ({about})" if about else origin.prefix
         lines.append(f"{head}: {_sample(names, room - len(head))}")
@@ -187,4 +190,6 @@ def _ranked(tools: list[ServedTool], query: str) -> list[ServedTool]:
 
 
 def _words(text: str) -> set[str]:
-    return {word.lower().removesuffix("s") for word in _WORD.findall(text)}
+    """Their stems, roughly: `entity` must find `entities`."""
+    words = set(map(str.lower, _WORD.findall(text))) - FILLERS
+    return {word.removesuffix("s")[:STEM_CHARS] for word in words}

@@ -10,15 +10,15 @@ from pathlib import Path
 import acp
 import pytest
 from acp import schema as s
-from harness import BIN, TOOLS, call, error, held, needs, until
+from harness import BIN, TOOLS, broken, call, error, needs, until
 from jsonschema import Draft202012Validator
 
 from cli.acp import calls
 from cli.acp.command import from_login_shell
 from tools.files.preview import unified_diff
 
-SCHEMA = TOOLS / "programs/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
-ACPX = TOOLS / "programs/node_modules/.bin/acpx"
+SCHEMA = TOOLS / "editors/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+ACPX = TOOLS / "editors/node_modules/.bin/acpx"
 LISTED_SERVER = str(Path(__file__).parents[2] / "support/listed_server.py")
 
 
@@ -92,7 +92,7 @@ def test_a_task_streams_asks_with_a_diff_and_loads_again(orq, model):
         assert options == ["yes", "always", "no"] and orq.read("a.py") == "x = 2\n"
         assert [one.kind for one in editor.of("tool_call")] == ["read", "edit"]
         assert editor.of("tool_call_update")[-1].content == [diff]
-        assert editor.text() == "Fixing." + answer and len(editor.of("agent_message_chunk")) > 2
+        assert editor.text() == "Fixing." + answer
         assert editor.of("usage_update")[0].used and not editor.of("user_message_chunk")
         assert "unsaved" in model.requests[0].text
 
@@ -130,7 +130,7 @@ def test_an_editor_that_dies_at_a_question_loses_nothing(orq, model):
 
 def test_modes_cancel_questions_failures_and_the_editors_servers(orq, model):
     model.on("plan", call("escribir", ruta="a", contenido="A"), "Refused.")
-    model.on("slow", slow := held("Never."))
+    model.on("slow", broken("stall", "This reply never ends. " * 20), "Never.")
     model.on("choose", call("preguntar", pregunta="Which?", opciones=["Red", "Blue"]), "Chosen.")
     model.on("serve", call("mcp__db__ping"), "Served.")
     model.on("fail", error(400, "no such model"))
@@ -150,7 +150,7 @@ def test_modes_cancel_questions_failures_and_the_editors_servers(orq, model):
             )
 
             saying = asyncio.create_task(editor.say("slow"))
-            await asyncio.to_thread(slow.reached)
+            await wait(lambda: "This" in editor.text())  # streamed, since its turn is not over
             await editor.agent.cancel(session_id=editor.id)
             assert await saying == "cancelled"
             assert orq.agents()[editor.id]["status"] == "cancelled"

@@ -41,7 +41,7 @@ def test_a_hundred_tools_cost_little_and_each_is_one_search_away(orq, model, api
     orq.send("bare")
     model.on(
         "many",
-        call("mcp_find", query="archive invoices"),
+        call("mcp_find", query="archiving the invoices"),
         call("mcp_call", tool="mcp__db__archive_invoice", arguments={"id": 7}),
         "ok",
     )
