@@ -24,6 +24,7 @@ from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
 from projections.wire.programs import TOKEN_VARIABLE
+from tools.jobs.own_code import redirected
 
 START_SECONDS = 120
 SILENCE_SECONDS = 3600  # its own commands may be long and quiet
@@ -74,6 +75,8 @@ class Program:
             raise ProgramFailed(f"{name} was not found. Install it{how}, then send the task again.")
         # With the token here too, an `orq mcp` in the program's own settings is the same agent.
         env = sender.env | {TOKEN_VARIABLE: held.token, "PWD": profile.folder}
+        if profile.folder != sender.project:
+            env = await asyncio.to_thread(redirected, env, sender.project, profile.folder)
         command = [os.path.abspath(path), *words]
         if shows_settings := asking.opencode_settings_command(command):
             settings = await _settings(shows_settings, profile.folder, env)
