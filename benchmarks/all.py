@@ -17,6 +17,7 @@ from pathlib import Path
 import chat
 import clients
 import crowds
+import evidence
 import large_log
 import protocols
 import scripts
@@ -29,7 +30,7 @@ ROWS = {
     for row in (
         *(side_by_side.agents, turns.peers, turns.fanout, turns.size, turns.tokens),
         *(clients.commands, clients.cold, clients.calls),
-        *(large_log.large_log, large_log.long_session),
+        *(large_log.large_log, large_log.long_session, evidence.search_and_why),
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
         *(chat.keys, chat.drawing),
         protocols.protocols,

@@ -44,7 +44,8 @@ def multiply(orq, first):
         for number in range(1, SESSIONS):
             chain, name = b"", f"Agent{number}"
             for event in events:
-                copy = replace(event, agent=name, seq=event.seq + number * len(events))
+                seq, at = event.seq + number * len(events), round(event.at + number / 1000, 3)
+                copy = replace(event, agent=name, seq=seq, at=at)
                 chain, tag = link(chain, data := encode(copy)), copy.__struct_config__.tag
                 yield copy.seq, f"{number * 2654435761 % 2**32:08x}", name, tag, chain, data
 

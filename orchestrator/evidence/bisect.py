@@ -1,5 +1,6 @@
 """`orq bisect`: runs a check on the files as they were around an agent's steps."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import groupby
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from projections.wire.evidence import Bisected, Run, Step
 from tools.git.run import off_loop
 from tools.history.names import as_path
 from tools.history.store import differences
+
+MAX_FURTHER_GUESSES = 16
 
 Check = Callable[[str], Awaitable[Run]]  # given a tree of the store
 
@@ -50,18 +53,16 @@ class _Trials:
 
 
 async def bisect(scope: Scope, env: Mapping[str, str], check: Check) -> Bisected:
-    """It looks back in growing strides, so a check that an early step made pass is no obstacle."""
     trials = _Trials(scope, env, check)
     if not trials.points:
         raise BadInput(f"{scope.agent.name} has changed no file, so no step can have broken it.")
-    bad, stride = len(trials.points) - 1, 2
-    good = bad if (await trials.run(bad)).passed else None
-    while good is None and bad:
-        earlier = max(bad - stride, 0)
-        if (await trials.run(earlier)).passed:
-            good = earlier
-        else:
-            bad, stride = earlier, stride * 2
+    good, failing = None, []
+    for number in _guesses(len(trials.points)):
+        if (await trials.run(number)).passed:
+            good = number
+            break
+        failing.append(number)
+    bad = min((n for n in failing if good is None or n > good), default=len(trials.points) - 1)
     while good is not None and bad - good > 1:
         middle = (good + bad) // 2
         if (await trials.run(middle)).passed:
@@ -80,6 +81,17 @@ async def bisect(scope: Scope, env: Mapping[str, str], check: Check) -> Bisected
     if good is not None and good < bad:
         await off_loop(_blame, found, trials, bad)
     return found
+
+
+def _guesses(points: int) -> list[int]:
+    """Where the check may pass: back from the end in growing strides, then all along the way.
+
+    It need not pass at the start, since the agent may have written the test.
+    """
+    last = points - 1
+    strides = [max(last + 2 - 2**power, 0) for power in range(1, points.bit_length() + 2)]
+    gap = 2 * math.ceil(points / 2 / MAX_FURTHER_GUESSES)
+    return [*dict.fromkeys([*strides, *range(last, 0, -gap)])]
 
 
 def _points(scope: Scope) -> list[_Point]:

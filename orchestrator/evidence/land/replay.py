@@ -56,8 +56,8 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
         filtered = staging.filters_of(paths, staging.project) | staging.filters_of(paths)
         afters = _convert(staging, {path: changes[path] for path in paths}, "after")
         for path in sorted(paths):
-            if filtered.get(path, "lfs") != "lfs" and changes[path][-1][1].after:
-                done.block(path, f"git passes it through {filtered[path]}, and orq runs no filter.")
+            if filtered.get(path, "lfs") != "lfs":
+                _only_remove(path, filtered[path], *changes[path][-1], done)
                 continue
             steps = [_step(staging, path, *pair, befores, afters) for pair in changes[path]]
             is_stashed = any(entry.seq in stashes for entry in work[path])
@@ -66,6 +66,13 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
                 staging.git.stage([(last.mode, last.id, path)])
     _block_displacing(staging, done)
     return done
+
+
+def _only_remove(path: str, filter: str, request: int, last: Change, done: Replayed) -> None:
+    if last.after:
+        done.block(path, f"git passes it through {filter}, and orq runs no filter.")
+    else:
+        done.by_request.setdefault(request, {})[path] = Version()
 
 
 def _is_stash(change: Change) -> bool:
@@ -90,7 +97,7 @@ def _block_unusable(
     for path, found in list(changes.items()):
         created = [x.change.after for x in work[path] if not x.change.before]
         sources = {users_files[id] for id in created if id in users_files and id != blob_id(b"")}
-        if (sources := sources - {path}) and found[-1][1].after:
+        if (sources := sources - {path}) and any(change.after for _, change in found):
             done.block(path, f"it was made from {as_text(min(sources))}, which is not committed.")
         elif any({change.before, change.after} & absent for _, change in found):
             done.block(path, "no copy was kept of a version that it needs.")
@@ -157,15 +164,18 @@ def _replay_file(
 
 def _not_committed(staging: Staging, steps: list[_Step], committed: Version) -> list[_Step]:
     """Without the first steps, if their work has been committed since."""
-    for number in reversed(range(len(steps))):
-        if steps[number].after == committed:
-            return steps[number + 1 :]
-        if steps[number].before == committed:
-            return steps[number:]
-    first = _chains(steps)[0]
-    for number in reversed(range(len(first))):
-        if _merge(staging, first[0].before, committed, first[number].after) == committed:
-            return steps[number + 1 :]
+    later: list[_Step] = []
+    for chain in reversed(_chains(steps)):
+        start = chain[0].before
+        if start == committed:
+            return chain + later
+        for number, step in reversed([*enumerate(chain, 1)]):
+            is_in = (
+                step.after != start and _merge(staging, start, committed, step.after) == committed
+            )
+            if is_in and (step.after == committed or chain[0] is steps[0]):
+                return chain[number:] + later
+        later = chain + later
     return steps
 
 
