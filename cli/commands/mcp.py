@@ -108,7 +108,7 @@ async def _serve(agent: ServedAgent) -> None:
         from mcp.server import Server
         from mcp.server.stdio import stdio_server
     except ImportError:
-        how = "In orq's source folder, run `pipx install --force '.[mcp]'`."
+        how = "In orq's source folder, run `pipx install --force '.[standard]'`."
         raise Failure(f"`orq mcp` needs orq's `mcp` extra. {how}", USAGE) from None
 
     async def list_tools(*_: object) -> types.ListToolsResult:

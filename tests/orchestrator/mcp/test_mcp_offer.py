@@ -81,6 +81,19 @@ def test_rules_and_questions_see_the_tool_behind_the_wrapper(orq, model):
     assert "mcp_call" not in orq.run("replay", sent["session"]).stdout.split("get_user", 1)[1]
 
 
+def test_a_hook_sees_the_tool_behind_the_wrapper(orq, model):
+    guard = {
+        "matcher": "mcp__db__get_user",
+        "hooks": [{"type": "command", "command": "cat >&2; exit 2"}],
+    }
+    orq.write(".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [guard]}}))
+    orq.run("trust", "--yes")
+    model.on("go", call("mcp_call", tool="mcp__db__get_user", arguments={"id": 7}), "ok")
+    orq.send("go", **serving(orq, HUNDRED))
+    [refused] = model.asked("go")[1].results
+    assert json.loads(refused.partition("They say: ")[2])["tool_input"] == {"id": 7}
+
+
 def test_a_few_tools_are_offered_whole_but_for_the_denied_and_unlisted(orq, model):
     model.on("go", "ok")
     settings = serving(orq, HUNDRED, tools=["*_note", "typo"], disabledTools=["lock_*"])
