@@ -41,8 +41,8 @@ def redirected(env: dict[str, str], project: str, folder: str) -> dict[str, str]
 
 
 def _site_packages(env: dict[str, str], folder: str) -> Iterator[str]:
-    pythons = filter(None, (shutil.which(name, path=env["PATH"]) for name in ("python", "python3")))
-    prefixes = [os.path.dirname(os.path.dirname(python)) for python in pythons]
+    found = (shutil.which(name, path=env.get("PATH")) for name in ("python", "python3"))
+    prefixes = [os.path.dirname(os.path.dirname(python)) for python in found if python]
     prefixes += filter(None, (env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX")))
     if not any(os.path.isfile(f"{prefix}/pyvenv.cfg") for prefix in prefixes[:1]):
         prefixes += (f"{env.get('HOME', '')}/.local", "/usr/local")

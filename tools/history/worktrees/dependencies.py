@@ -25,6 +25,7 @@ from tools.tool import ToolError
 MAX_DEPTH = 4  # below a folder that git does not know
 MAX_REWRITTEN_BYTES = 1 << 20
 COPIES_AT_ONCE = 4
+PACKAGES_A_COPY = 50
 INSTALLED = ("node_modules", "bower_components", "__pypackages__")
 # These count only if git ignores them: code that an install leaves beside the source.
 GENERATED_FOLDERS = ("vendor", "Pods", "deps", ".bundle", "_")
@@ -37,6 +38,7 @@ _NAMES_THE_PROJECT = re.compile(
     r"/\.?bin/[^/]+$|\.(pth|egg-link)$|/site-packages/_[^/]*\.py$|editable[^/]*\.py$"
     r"|/(pyvenv\.cfg|direct_url\.json|\.modules\.yaml|\.pnpm-workspace-state[^/]*)$"
 )
+_HOLDS_PACKAGES = re.compile(r"lib|python[\d.]+|site-packages|\.pnpm")
 _COPY = ("cp", "-a", "--reflink=auto") if sys.platform == "linux" else ("cp", "-cRp")
 
 
@@ -55,16 +57,32 @@ def copy(source: str, paths: list[str], staging: Path) -> None:
     """Into a folder apart, so that the checkout can go on meanwhile."""
     staging.mkdir(exist_ok=True)
 
-    def one(number: int) -> None:
-        line = (*_COPY, f"{source}/{paths[number]}", str(staging / str(number)))
-        done = subprocess.run(line, capture_output=True, env={"PATH": os.defpath})
+    def run(words: list[str]) -> None:
+        done = subprocess.run((*_COPY, *words), capture_output=True, env={"PATH": os.defpath})
         # A file may go away meanwhile, as a cache's do.
         causes = done.stderr.decode(errors="replace").splitlines()
         if causes := [cause for cause in causes if "No such file" not in cause]:
-            raise ToolError(f"{paths[number]} could not be copied to the worktree: {causes[0]}")
+            raise ToolError(f"The dependencies could not be copied to the worktree: {causes[0]}")
 
+    pairs = ((f"{source}/{path}", f"{staging}/{number}") for number, path in enumerate(paths))
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
-        list(pool.map(one, range(len(paths))))
+        list(pool.map(run, [batch for pair in pairs for batch in _batches(*pair)]))
+
+
+def _batches(source: str, target: str) -> Iterator[list[str]]:
+    """The operands of each `cp`. Several share a folder of packages."""
+    if os.path.islink(source) or not os.path.isdir(source):
+        yield [source, target]
+        return
+    os.mkdir(target)
+    entries = []
+    for name in os.listdir(source):
+        if _HOLDS_PACKAGES.fullmatch(name):
+            yield from _batches(f"{source}/{name}", f"{target}/{name}")
+        else:
+            entries.append(f"{source}/{name}")
+    for start in range(0, len(entries), PACKAGES_A_COPY):
+        yield [*entries[start : start + PACKAGES_A_COPY], target]
 
 
 def install(source: str, paths: list[str], staging: Path, folder: str) -> None:

@@ -95,6 +95,9 @@ def refresh(folder: str, source: str, env: Mapping[str, str]) -> None:
             with store.scratch() as staging:
                 dependencies.copy(source, paths, staging / "copies")
                 dependencies.install(source, paths, staging / "copies", folder)
+            if not record.linked:
+                repository.agents(folder, record)
+                repository.exclude(folder, paths)
             record.copied = paths
             write(folder, record)
 
