@@ -20,12 +20,16 @@ MAX_WAKE_CHARS = 100_000
 OWN_COMMAND_SECONDS = 3600
 
 
+def setup_input(command: str) -> bytes:
+    return encode({"comando": command, "segundos": OWN_COMMAND_SECONDS, "red": True})
+
+
 def begin(session: Session, agent: Agent) -> Events:
     if agent.queue[0].tries:
         return
     setup = agent.queue[0].terms.setup
     if setup and agent.profile.branch and not agent.prepared:
-        input = encode({"comando": setup, "segundos": OWN_COMMAND_SECONDS, "red": True})
+        input = setup_input(setup)
         yield e.CallRelayed(
             f"setup-{agent.queue[0].id}", "ejecutar", Raw(input), "setup", agent=agent.name
         )

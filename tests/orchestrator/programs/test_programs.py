@@ -271,7 +271,7 @@ def test_a_program_rests_between_requests_and_recall_loads_its_conversation(orq)
     send("five")
     one, two, three, four, five = heard(orq, "prompt")
     assert one["pid"] == two["pid"] != three["pid"] != four["pid"]
-    assert [note["prompt"] for note in (two, three, four)] == ["Task: /two", "three", "four"]
+    assert [note["prompt"] for note in (two, three, four)] == ["Task: /usr/two", "three", "four"]
     assert one["conversation"] == four["conversation"] != five["conversation"]
     assert four["who"] == "another sender" and "three" not in five["prompt"]
     assert "old answer" not in json.dumps(orq.events(orq.agents()["Ana"]))
