@@ -47,11 +47,7 @@ def make_copy(
     copy(task.repo, project)
     if add:
         add(project)
-    try:
-        for words in ("init -q --template=", "add -A", "commit -q --allow-empty -m Start"):
-            Git(project)(*words.split())
-    except GitError as error:
-        raise Failure(f"git failed in {project}: {error}") from None
+    _git(project, "init -q --template=", "add -A", "commit -q --allow-empty -m Start")
     if task.file.setup:
         # Setups share a home, and so their downloads. No agent's code ever runs with it.
         launch = sandbox.launch(project, sandbox.scratch / "setup-home", network=True)
@@ -60,6 +56,15 @@ def make_copy(
             raise Broken(f"its setup ran out of its {SETUP_SECONDS} s")
         if ended.exit:
             raise Broken(f"its setup exited {ended.exit}: {last_line(ended.output.encode())}")
+        _git(project, "add -A", "commit -q --allow-empty --amend -m Start")
+
+
+def _git(project: Path, *commands: str) -> None:
+    try:
+        for words in commands:
+            Git(project)(*words.split())
+    except GitError as error:
+        raise Failure(str(error)) from None
 
 
 class Bench:
@@ -72,13 +77,16 @@ class Bench:
         ready = self._tree.rename(self._folder / "ready")
         self.task = replace(task, repo=ready, made=frozenset(_added(task.repo, ready)))
 
-    def check(self, work: Path | None = None, *, doomed: bool = False) -> Checked:
+    def check(
+        self, work: Path | None = None, *, doomed: bool = False, hidden: bool = True
+    ) -> Checked:
         """The check, with the editable files of `work`. `doomed` is for the control."""
         task, tree = self.task, self._tree
         with self._lock:
             try:
                 shutil.copytree(task.repo, tree, symlinks=True, ignore=_stale)
-                overlay.lay_hidden(task, tree)
+                if hidden:
+                    overlay.lay_hidden(task, tree)
                 left_out = overlay.take_solution(task, work, tree) if work else []
                 if doomed:
                     control.doom_tests(task, tree)
@@ -86,12 +94,12 @@ class Bench:
             finally:
                 remove_tree(self._place)
 
-    def check_solution(self, *, doomed: bool = False) -> Checked:
+    def check_solution(self, *, doomed: bool = False, hidden: bool = True) -> Checked:
         """It goes the way of an agent's work, so a pass proves that an agent can pass."""
         work = Path(mkdtemp(dir=self._folder), "work")
         try:
             overlay.lay_solution(self.task, work)
-            return self.check(work, doomed=doomed)
+            return self.check(work, doomed=doomed, hidden=hidden)
         finally:
             remove_tree(work.parent)
 

@@ -66,7 +66,7 @@ RUNNING = ("runs", "task", "versus", "also", "models", "fresh", "keep", "html")
     "changes",
     metavar="KEY=VALUE",
     multiple=True,
-    help="Any setting, or without=TOOLS, prompt=FILE, type=NAME.",
+    help="Any setting, or without=TOOLS, prompt=FILE, type=NAME, tries=N.",
 )
 @click.option(
     "--vs",

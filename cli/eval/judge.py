@@ -18,6 +18,7 @@ from projections.views.display import first_line
 
 KEPT_OUTPUT_CHARS = 2000
 RIGGED = "its code tampers with the test runner: tests that must fail pass too"
+CHANGED = 'test -n "$(git status --porcelain; git log --format=%h --min-parents=1)"'
 NO_TESTS = (
     "its check reports no single tests. Have it print TAP or write JUnit XML in $TEST_REPORTS, "
     "or set expect"
@@ -57,6 +58,16 @@ class Judge:
         except overlay.TooLarge as error:
             return Verdict(str(error))
         return Verdict(fault, checked.output[-KEPT_OUTPUT_CHARS:], tuple(checked.left_out))
+
+    @cached_property
+    def open_check(self) -> str:
+        """What picks among `--tries`: a change, that passes the tests which an agent can see.
+
+        Those tests are left out if they would turn the solution down.
+        """
+        if self.solved and self.bench.check_solution(hidden=False).exit != 0:
+            return CHANGED
+        return f"{CHANGED} || exit 1; export TEST_REPORTS=/tmp; {self.file.check}"
 
     def _prove(self) -> None:
         untouched, solved = self.untouched, self.solved

@@ -132,7 +132,12 @@ class Runner:
         client.agents(folder=client.folder)  # waits for a daemon that the user stopped
         setup.confirm()
         self._go_on()
-        sent = client.send(_request(task), AGENT, setup.flags, key=key, new=True, type=setup.type)
+        flags = setup.flags
+        if setup.tries:
+            flags = flags | {"check": self.judges[task.name].open_check}
+        sent = client.send(
+            _request(task), AGENT, flags, key=key, new=True, type=setup.type, tries=setup.tries
+        )
         for warning in sent.warnings:
             self.warn(warning.replace(client.folder, task.name))
         self.working.add(client.folder)
@@ -194,8 +199,16 @@ def _mishap(client: Client, view: RequestView, setup: Setup) -> str:
         return "the request was cancelled"
     if setup.program and view.status == "failed":
         return f"the program failed: {first_line(view.text)}"
-    path = f"/sessions/{view.session}/events"
-    for event in reversed(client.get(path, list[dict[str, Any]], agent=AGENT, last=RECENT_EVENTS)):
+    if view.refused:
+        return f"no attempt was made: {first_line(view.text)}"
+    names = [attempt.agent for attempt in view.attempts] or [AGENT]
+    outages = [_outage(client, view.session, name) for name in names]
+    return next(filter(None, outages), "")
+
+
+def _outage(client: Client, session: str, agent: str) -> str:
+    path = f"/sessions/{session}/events"
+    for event in reversed(client.get(path, list[dict[str, Any]], agent=agent, last=RECENT_EVENTS)):
         if event["type"] == "model_turn":
             break
         if event["type"] == "model_failed" and event["kind"] in ("passing", "final"):

@@ -5,6 +5,7 @@ Its digest covers everything that it resolves to, so results of another set-up n
 
 import hashlib
 import json
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,7 @@ class Setup:
     flags: dict[str, Any]  # sent with each request
     settings: dict[str, Any]  # all of them, resolved
     type: str
+    tries: int  # 0: one plain request
     model: str  # for the report
     program: list[str]  # if the type is an outside program
     type_file: str  # the text of eval's own type, if it takes one
@@ -41,7 +43,7 @@ class Setup:
 
     def confirm(self) -> None:
         """The daemon reads the user's files at each request, and they can be edited meanwhile."""
-        if _digest(self.probe, self.name, self.flags, self.type) != self.digest:
+        if _digest(self.probe, self.name, self.flags, self.type, self.tries) != self.digest:
             raise Failure("Settings or agent types changed during the eval. Run it again.")
 
 
@@ -91,6 +93,7 @@ def install(type_file: str, project: Path) -> None:
 
 def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> Setup:
     kind, without, prompt = (flags.pop(key, "") for key in ("type", "without", "prompt"))
+    tries = _tries(flags.pop("tries", None))
     if kind and (without or prompt):
         raise Failure("type does not go with without or prompt. Put them in its file.", USAGE)
     text = read_text(Path(options.folder, prompt)) if prompt else ""
@@ -106,6 +109,10 @@ def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> S
     read = _settings(client, flags | FIXED)
     flags |= {key: value for key, value in DEFAULTS.items() if read[key]["source"] == "default"}
     settings = {key: setting["value"] for key, setting in read.items()}
+    if tries > (most := settings["team.colleagues"]):
+        raise Failure(f"tries={tries}: the most is {most} (team.colleagues).", USAGE)
+    if program and tries:
+        raise Failure("tries does not go with an outside program in an eval.", USAGE)
     if program:
         _check_program(kind, entry, sandboxed=settings["sandbox"] == "on")
         model = flags.get("model.name") or entry["model"] or f"{kind}'s own"
@@ -114,16 +121,24 @@ def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> S
         model = entry.get("model") or settings["model.name"]
     # A program's commands are questions, which the eval allows.
     flags |= FIXED | {"unattended": not program}
-    digest = _digest(client, name, flags, kind)
-    return Setup(name, flags, settings, kind, model, program, type_file, digest, client)
+    digest = _digest(client, name, flags, kind, tries)
+    return Setup(name, flags, settings, kind, tries, model, program, type_file, digest, client)
 
 
-def _digest(client: Client, name: str, flags: dict[str, Any], kind: str) -> str:
+def _tries(given: str | None) -> int:
+    if given is None:
+        return 0
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", given):
+        raise Failure(f"tries={given}: give a number of attempts, such as tries=3.", USAGE)
+    return int(given)
+
+
+def _digest(client: Client, name: str, flags: dict[str, Any], kind: str, tries: int) -> str:
     read = _settings(client, flags)
     values = {key: read[key]["value"] for key in read if not key.startswith(UNRELATED)}
     types = [entry | {"source": ""} for entry in _types(client)["types"]]  # any may be a colleague
     servers = [client.env.get(f"{maker}_BASE_URL") for maker in ("ANTHROPIC", "OPENAI")]
-    facts = [build(), name, values, servers, kind, types]
+    facts = [build(), name, values, servers, kind, tries, types]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 

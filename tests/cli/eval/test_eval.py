@@ -163,6 +163,21 @@ def test_an_outside_program_runs_commands_in_the_sandbox_and_is_named_truly(orq,
     assert (other["model"], other["total"]["rate"]) == ("other's own", 1)
 
 
+def test_tries_pick_by_the_tests_in_sight_and_are_judged_by_the_hidden_ones(orq, model):
+    def attempt(request):
+        answer = 42 if b"Eva-try2" in request.data else -1
+        return call("escribir", ruta="answer", contenido=f"{answer}\n")
+
+    add_task(orq, "one", "sh visible && { test ! -e secret || sh secret; }")
+    orq.write("tasks/one/repo/visible", "! grep -s -e - answer")  # passes before any work
+    orq.write("tasks/one/hidden/secret", "grep -x 42 answer")
+    orq.write("tasks/one/solution/answer", "42\n")
+    model.on("Do one.", attempt, "Done.", "Done.", "Done.", "Done.")
+    plain, tries = (setup["total"] for setup in evaluate(orq, "--vs", "tries=2")["setups"])
+    assert (plain["rate"], tries["rate"]) == (0, 1)
+    assert tries["turns"] > plain["turns"] and tries["dollars"] > plain["dollars"]
+
+
 def test_a_killed_eval_resumes_and_pays_for_nothing_twice(orq, model, tmp_path):
     add_task(orq, "one")
     add_task(orq, "two")
@@ -233,6 +248,7 @@ def test_a_model_that_fails_scores_nothing_and_the_run_is_tried_again(orq, model
     [
         ("without=delegr", "there is no tool 'delegr'"),
         ("without=hammer", "there is no tool 'hammer'"),
+        ("tries=many", "a number of attempts"),
         ("modle.name=x", "Did you mean model.name?"),
     ],
 )
@@ -240,6 +256,13 @@ def test_a_wrong_set_up_is_refused_before_anything_is_paid(orq, model, change, s
     add_task(orq, "one")
     assert said in orq.run("eval", "tasks", "--vs", change, status=2).stderr
     assert not model.requests
+
+
+def test_answers_that_a_command_could_read_stop_the_eval(orq, model):
+    add_task(orq, "one")
+    orq.write("tasks/one/solution/answer", "42\n")
+    said = orq.run("eval", "tasks", "--set", f"readable={orq.project}", status=2).stderr
+    assert "Agents could read" in said and not model.requests
 
 
 def test_a_terminal_gets_a_progress_bar(orq, model):
