@@ -7,11 +7,12 @@ all of its class. A guarded need is allowed only by a rule that names it.
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Literal, get_args
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING, Literal, get_args
 
 from events.values import Need, PathTools, ToolClass, Value
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 Access = Literal["read", "change"]
 
@@ -190,7 +191,9 @@ def _pieces(pattern: str) -> list[str]:
 
 
 @lru_cache(MAX_CACHED_RULES)
-def _spec(pattern: str) -> GitIgnoreSpec:
+def _spec(pattern: str) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # most clients match no path
+
     try:
         return GitIgnoreSpec.from_lines([re.sub(r"^\./", "/", pattern)])
     except (ValueError, re.error):

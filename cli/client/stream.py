@@ -31,6 +31,17 @@ class Logged(msgspec.Struct):
 Heard = Logged | Delta | Problem
 
 
+def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole lines, without their ends, from pieces that break anywhere."""
+    begun: list[bytes] = []
+    for piece in pieces:
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            yield b"".join([*begun, end])
+            begun = []
+        begun.append(rest)
+
+
 class Stream:
     """Iterate over it in one thread; `close` it from any. With no `after`, it starts from now.
 
@@ -67,10 +78,10 @@ class Stream:
             with suppress(Absent, Outdated, *LOST), connect(self.home) as self.link:
                 if self.closed.is_set():
                     return
-                with exchange(self.home, self.link, "GET", target, None, build()) as response:
-                    failures = 0
-                    self.on_link(True)
-                    yield from self._parse(response)
+                pieces = exchange(self.home, self.link, "GET", target, None, build())
+                failures = 0
+                self.on_link(True)
+                yield from self._parse(_lines(pieces))
             if self.closed.wait(STOPPED_POLL_SECONDS):
                 return
             self.on_link(False)
@@ -90,8 +101,8 @@ class Stream:
     def _parse(self, lines: Iterable[bytes]) -> Iterator[Heard]:
         fields: dict[bytes, bytes] = {}
         for line in lines:
-            if line != b"\n":
-                name, _, value = line.rstrip(b"\n").partition(b": ")
+            if line:
+                name, _, value = line.partition(b": ")
                 fields[name] = value
                 continue
             kind, data = fields.get(b"event", b""), fields.get(b"data", b"")
