@@ -167,6 +167,27 @@ def test_modes_cancel_questions_failures_and_the_editors_servers(orq, model):
     asyncio.run(scenario())
 
 
+def test_a_terminals_conversation_resumes_with_its_commands(orq, model):
+    orq.write(".claude/commands/greet.md", "Greet $ARGUMENTS")
+    model.on("first", "One.")
+    model.on("Greet Eva", "Hello.")
+    model.summaries("A summary.")
+    sent = orq.send("first")
+
+    async def scenario():
+        async with Editor().running(orq) as editor:
+            editor.id = sent["session"]
+            await editor.agent.resume_session(cwd=editor.cwd, session_id=editor.id)
+            await editor.say("/greet Eva")
+            assert editor.text() == "Hello."
+            await editor.say("/compact")
+            assert "summarised" in editor.text()
+            [offered] = await wait(lambda: editor.of("available_commands_update"))
+            assert [one.name for one in offered.available_commands] == ["compact", "greet"]
+
+    asyncio.run(scenario())
+
+
 def test_a_prompt_stays_open_while_colleagues_work(orq, model):
     model.on(
         "lead", call("abrir", colegas=[{"nombre": "Zed", "tarea": "part"}]), "Waiting.", "All."
