@@ -1,5 +1,6 @@
 """`orq jobs` and `orq forward`: agents' background commands, and the way to their ports."""
 
+import sys
 import time
 
 import click
@@ -69,6 +70,7 @@ def _print_output(client: Client, agent: str, number: int, follow: bool) -> None
             show_json(output)
         elif newline:
             show(lines)
+        sys.stdout.flush()  # a pipe follows too
         if last:
             break
     if unfinished and not options.json:

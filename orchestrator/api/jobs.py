@@ -21,7 +21,8 @@ from projections.wire.jobs import (
 )
 from tools.jobs import background
 from tools.jobs.background import ENDINGS, Background
-from tools.shell import report
+from tools.shell import report, sandboxed
+from tools.tool import Context
 
 MAX_OUTPUT_BYTES = 200_000
 WAIT_SECONDS = 5
@@ -50,13 +51,18 @@ async def output(engine: Engine, query: JobOutputQuery) -> JobOutput:
 
     def read() -> JobOutput:
         view, result = _view(one, owner), one.job.result(query.since)
-        text = report.output(result, (), MAX_OUTPUT_BYTES) if result else ""
-        return JobOutput(job=view, text=text, next=query.since + (result.size if result else 0))
+        if not result:
+            return JobOutput(job=view, text="", next=query.since)
+        secrets = sandboxed.secrets(Context(one.about.folder, one.job.home, one.job.folder.name))
+        text, size = report.output(result, secrets, MAX_OUTPUT_BYTES), result.size
+        if query.wait and result.unfinished:  # the next read would begin inside a secret
+            text, size = text[: text.rfind("\n") + 1], size - result.unfinished
+        return JobOutput(job=view, text=text, next=query.since + size)
 
     deadline = time.monotonic() + WAIT_SECONDS
     while query.wait and time.monotonic() < deadline:
-        result = one.job.result(query.since, most=0)
-        if not result or result.size or result.ending != "running":
+        result = one.job.result(query.since)
+        if not result or result.size > result.unfinished or result.ending != "running":
             break
         await asyncio.sleep(LOOK_SECONDS)
     return await asyncio.to_thread(read)

@@ -33,7 +33,7 @@ class Owner(msgspec.Struct):
     project: str
     agent: str
     seq: int  # of its call
-    deny: list[str]
+    limits: list[str]
     grants: list[str]
 
 
@@ -82,10 +82,13 @@ class Backgrounds:
             terms = agent.queue[0].terms
             grants = sorted(_grants(one, terms, sender))
             name = agent.parent.name if agent.subagent_of and agent.parent else agent.name
-            owner = Owner(session.id, session.project, name, seq, list(terms.deny), grants)
+            owner = Owner(session.id, session.project, name, seq, sorted(_limits(terms)), grants)
             data = msgspec.json.encode(owner)
             await asyncio.to_thread((one.job.folder / "owner").write_bytes, data)
             self._watch(one, owner)
+            call = next(call for call in agent.calls.values() if call.seq == seq)
+            if agent.queue[0].terms.plan and call.plan and not call.plan.read_only:
+                await self._end_as_looser(one, owner)  # the mode changed while it came up
 
     def running(self, session: Session, agent: str) -> list[Background]:
         return [one for one, _ in self._of(session, agent) if one.job.running]
@@ -96,11 +99,14 @@ class Backgrounds:
         for one in background.listed(self.home, f"{session.id}-{agent.name}"):
             if not (owner := owner_of(one)):
                 continue
-            denies_more = terms.plan or not set(terms.deny) <= set(owner.deny)
+            denies_more = terms.plan or not _limits(terms) <= set(owner.limits)
             if denies_more or not set(owner.grants) <= _grants(one, terms, sender):
-                await asyncio.to_thread(one.stop, "stricter")
-                await asyncio.to_thread(one.drop_output)
-                await self._tell(one, owner)
+                await self._end_as_looser(one, owner)
+
+    async def _end_as_looser(self, one: Background, owner: Owner) -> None:
+        await asyncio.to_thread(one.stop, "stricter")
+        await asyncio.to_thread(one.drop_output)
+        await self._tell(one, owner)
 
     def _of(self, session: Session, agent: str) -> list[tuple[Background, Owner]]:
         return [
@@ -109,7 +115,11 @@ class Backgrounds:
 
     def _hear(self, session: Session, events: list[e.Event]) -> None:
         for event in events if self._watched else ():
-            if reason := _ends_them(event):
+            if _starts_planning(event):
+                for agent in session.agents[event.agent].tree:
+                    for one, owner in self._of(session, agent.name):
+                        self.engine.spawn(self._end_as_looser(one, owner))
+            elif reason := _ends_them(event):
                 for one, owner in self._of(session, event.agent):
                     if owner.seq < event.seq:
                         one.job.end(reason)
@@ -120,6 +130,8 @@ class Backgrounds:
             own = [event for event in events if event.agent == owner.agent]
             if not own:  # its session was forgotten
                 return ["user"]
+            if any(_starts_planning(event) and event.seq > owner.seq for event in own):
+                return ["stricter"]
             return [why for event in own if event.seq > owner.seq and (why := _ends_them(event))]
 
         if found := await asyncio.to_thread(reasons):
@@ -127,7 +139,7 @@ class Backgrounds:
 
     def _watch(self, one: Background, owner: Owner) -> None:
         async def look() -> None:
-            if sandboxed.exposed(one.job.folder):
+            if await asyncio.to_thread(sandboxed.exposed, one.job.folder):
                 one.job.end("exposed")
 
         async def watch() -> None:
@@ -162,6 +174,16 @@ def _ends_them(event: e.Event) -> str | None:
         case e.MemoryCleared():
             return "cleared"
     return None
+
+
+def _starts_planning(event: e.Event) -> bool:
+    return isinstance(event, e.ModeChanged) and event.mode == "plan"
+
+
+def _limits(terms: Terms) -> set[str]:
+    """What these rules take from a command."""
+    lists = {"deny": terms.deny, "ask": terms.ask, "protected": terms.protected}
+    return {f"{name} {entry}" for name, entries in lists.items() for entry in entries}
 
 
 def _grants(one: Background, terms: Terms, sender: Sender) -> set[str]:

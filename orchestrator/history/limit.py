@@ -1,6 +1,7 @@
-"""Keeps the store under `history.limit_mb`. It is measured a while after a request has ended."""
+"""Keeps the store and commands' caches under their limits, a while after a request has ended."""
 
 import asyncio
+import time
 
 import structlog
 
@@ -16,8 +17,10 @@ from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import prune
 from tools.history.store import Store
+from tools.upkeep import leftovers
 
 QUIET_SECONDS = 3
+CACHES_SECONDS = 3600  # between two measurements, which read every folder
 REGROWTH = 1.1  # what could not be freed is tried again once the store has grown by this
 logger = structlog.get_logger()
 
@@ -33,6 +36,7 @@ class Limit:
         self._engine = engine
         self._waiting = False
         self._stuck_at = 0  # the size that the last try could not get below
+        self._caches_at = 0.0
 
     def hear(self, session: Session, events: list[Event]) -> None:
         if not self._waiting and any(isinstance(event, ResultReturned) for event in events):
@@ -44,7 +48,10 @@ class Limit:
         try:
             async with store_turn:
                 await off_loop(self._hold)
-        except Expected as error:  # as while a command runs; its request's end brings another try
+            if time.time() > self._caches_at + CACHES_SECONDS:
+                self._caches_at = time.time()
+                await off_loop(lambda: leftovers.trim_caches(self._engine.home))
+        except (Expected, OSError) as error:  # as while a command runs; its end brings another try
             logger.info("store_not_trimmed", why=str(error))
         finally:
             self._waiting = False

@@ -10,7 +10,7 @@ from orchestrator.errors import BadInput
 from orchestrator.settings import instructions
 from projections.state.session import Agent, Call
 from projections.views.display import brief
-from tools.sandbox.scan import DEPENDENCIES
+from tools.files.paths import DEPENDENCIES
 
 MAX_LIST_CHARS = 16_000  # of all skills' descriptions
 MIN_ABOUT_CHARS = 80

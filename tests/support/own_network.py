@@ -7,6 +7,7 @@ what the server was asked. The namespace has no route out, so every address here
 import fcntl
 import json
 import socket
+import ssl
 import struct
 import sys
 import threading
@@ -26,11 +27,24 @@ class Pages(BaseHTTPRequestHandler):
         _, _, target = self.path.partition("/to/")
         self.send_response(302 if target else 200)
         self.send_header("Location", f"http://{target}/")
+        self.send_header("Content-Length", "0" if target else "6")
         self.end_headers()
         self.wfile.write(b"" if target else b"served")
 
     def log_message(self, *_):
         pass
+
+
+def serve_tls(shop):
+    """With a certificate for `listed.test`, which commands find in the project as `ca.crt`."""
+    names = "-subj /CN=listed.test -addext subjectAltName=DNS:listed.test"
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ../key"
+    shop.host(f"openssl req -x509 {names} {key} -out ca.crt 2>&1")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(shop.project / "ca.crt", shop.root / "key")
+    server = ThreadingHTTPServer(("0.0.0.0", 443), Pages)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def main(folder, given):
@@ -42,6 +56,7 @@ def main(folder, given):
     server = ThreadingHTTPServer(("0.0.0.0", 80), Pages)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     shop = Shop(Path(folder), repository=False)
+    serve_tls(shop)
     outcomes = [shop.run(line, agent="s-Ana", hosts=given["hosts"]) for line in given["lines"]]
     said = [[outcome.text, outcome.facts.refused_hosts] for outcome in outcomes]
     print(json.dumps({"outcomes": said, "asked": asked}))

@@ -1,6 +1,7 @@
 """The one writer of a user's file: it is replaced whole or not at all, and durably.
 
-It keeps its owner, its extended attributes and its hard links. No symbolic link is followed.
+It keeps its owner, its extended attributes and its hard links, except among dependencies, whose
+other name is in the user's cache. No symbolic link is followed.
 """
 
 import errno
@@ -65,7 +66,7 @@ def write(place: Place, old: Version, data: bytes, job: str) -> bool:
         _write_draft(parent, draft, BytesIO(data), place, mode=None)
         if stamp_of(_status(parent, place.name)) != stamp_of(old.status):
             return False
-        _install(parent, draft, place.name, keep_links=True)
+        _install(parent, draft, place.name, keep_links=not place.is_dependency)
     return True
 
 
@@ -73,7 +74,7 @@ def put(place: Place, content: BinaryIO, job: str, *, mode: int, keep_links: boo
     """Replaces whatever is there, which may be a link or a folder that holds no file."""
     with _drafting(place, job) as (parent, draft):
         _write_draft(parent, draft, content, place, mode)
-        _install(parent, draft, place.name, keep_links=keep_links)
+        _install(parent, draft, place.name, keep_links=keep_links and not place.is_dependency)
 
 
 def put_link(place: Place, target: bytes, job: str) -> None:

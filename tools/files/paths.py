@@ -20,6 +20,8 @@ from tools.tool import Context, OutOfBounds, ToolError
 
 MAX_PATH_CHARS = 4096
 TMP = "/tmp"
+# Other people's code: large, often hard-linked to a cache, and its keys are only test data.
+DEPENDENCIES = {"node_modules", "site-packages", "__pycache__"}
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _HOME = re.compile(r"~$|(~[\w.-]*|\$HOME|\$\{HOME\})/")
@@ -55,6 +57,10 @@ class Place(Struct, frozen=True):
     def aliases(self) -> tuple[str, ...]:
         """Its other spellings, which deny rules bind too."""
         return tuple(filter(None, (self.alias, self.mount and self.inside)))
+
+    @property
+    def is_dependency(self) -> bool:
+        return not DEPENDENCIES.isdisjoint(self.inside.split("/"))
 
     def at(self, inside: str) -> "Place":
         """Another real path of the same folder."""

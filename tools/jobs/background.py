@@ -32,8 +32,8 @@ ENDINGS = {
     "cancelled": "was ended by a cancel",
     "dismissed": "was ended by a dismissal",
     "cleared": "was ended by `orq clear`",
-    "stricter": "was ended, and its output dropped, since a request came with stricter rules",
-    "exposed": "was ended, since a secret file changed under it. Start it again",
+    "stricter": "was ended, and its output dropped, since stricter rules came into force",
+    "exposed": "was ended, since a secret file was made or changed under it. Start it again",
 }
 
 _numbering = threading.Lock()
@@ -45,6 +45,7 @@ class About(msgspec.Struct):
     command: str
     started_at: float
     own_network: bool  # else it is on the host's
+    folder: str
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def register(job: Job, context: Context, command: str, own_network: bool) -> Non
                 f"You have {MAX_RUNNING} background commands running. End one with `job stop N`."
             )
         number = max((one.about.number for one in others), default=0) + 1
-        about = About(context.agent, number, command, time.time(), own_network)
+        about = About(context.agent, number, command, time.time(), own_network, context.folder)
         (job.folder / "about").write_bytes(msgspec.json.encode(about))
     for old in ended[:-MAX_ENDED]:
         shutil.rmtree(old.job.folder, ignore_errors=True)

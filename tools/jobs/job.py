@@ -71,6 +71,12 @@ class Result(Struct):
     left: list[str] = []  # the names of processes that it left behind, which were ended
     piped_exit: int | None = None  # the last failure that a pipe hid
 
+    @property
+    def unfinished(self) -> int:
+        """The bytes of a last line that may yet go on."""
+        last = self.tail or self.head
+        return len(last) - last.rfind(b"\n") - 1 if self.ending == "running" else 0
+
 
 class Job:
     """Methods that are not coroutines may block."""

@@ -17,11 +17,10 @@ from pathspec import GitIgnoreSpec
 
 from events.rule import DeniedPaths
 from tools.files import inotify
+from tools.files.paths import DEPENDENCIES
 from tools.files.secrets import is_secret_file
 from tools.tool import Context
 
-# Other people's code: large, and its keys are test data that its own programs need.
-DEPENDENCIES = {"node_modules", "site-packages", "__pycache__"}
 SETTLED_NS = 2_000_000_000  # a folder changed more recently may change again in the same tick
 MAX_CACHED_PROJECTS = 64
 MAX_UNWATCHED_FOLDERS = 100  # a user has few inotify instances: small trees do without
@@ -31,6 +30,7 @@ SYSTEM = {"/dev", "/etc", "/nix", "/proc", "/run", "/snap", "/sys", "/tmp", "/us
 MAX_OUTSIDE_ENTRIES = 20_000
 MAX_OUTSIDE_SECRETS = 500
 
+_PACKAGES = DEPENDENCIES - {"__pycache__"}
 _ENTRIES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
 _WATCHED = _ENTRIES | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
 # Their files change with no word to this machine's kernel.
@@ -46,6 +46,7 @@ class Found:
     hidden: list[str] = field(default_factory=list)  # a deny rule forbids reading them
     frozen: list[str] = field(default_factory=list)  # a deny rule forbids changing them
     repositories: list[str] = field(default_factory=list)  # every `.git`
+    packages: list[str] = field(default_factory=list)  # each outermost folder of installed ones
 
 
 def scan(folder: str, context: Context) -> Found:
@@ -128,6 +129,7 @@ class _Scanner:
                 total.hidden += found.hidden
                 total.frozen += found.frozen
                 total.repositories += found.repositories
+                total.packages += found.packages
             return total
 
     def touched_since(self, start_ns: int) -> list[str]:
@@ -234,6 +236,12 @@ class _Scanner:
                     continue
                 if not all_frozen and _is_denied(self.unwritable, name, is_folder):
                     found.frozen.append(path)
+                if (
+                    is_folder
+                    and entry.name in _PACKAGES
+                    and _PACKAGES.isdisjoint(folder[start:].split("/"))
+                ):
+                    found.packages.append(path)
                 if entry.name == ".git":
                     found.repositories.append(path)
                 elif not is_folder:

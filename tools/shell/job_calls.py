@@ -12,7 +12,8 @@ from events.values import Facts
 from tools.jobs import background
 from tools.jobs.background import Background
 from tools.jobs.job import Job
-from tools.shell import observe
+from tools.sandbox import secret_files
+from tools.shell import observe, sandboxed
 from tools.shell.start import Command
 from tools.tool import Outcome, ToolError
 
@@ -50,6 +51,8 @@ def started(command: Command, one: Background) -> Outcome:
     outcome, number = _unread(command, one), one.about.number
     outcome.facts = msgspec.structs.replace(outcome.facts or Facts(), background=number)
     if outcome.facts.running:
+        sandboxed.settle(one.job.folder)
+        secret_files.remember(command.context.folder, list(command.context.secrets))  # `orq jobs`
         outcome.text += (
             f"\n[you are told when it ends. Alone as `comando`: `job read {number}` gives new "
             f"output, `job wait {number}` waits for its end, `job stop {number}`]"
@@ -95,9 +98,9 @@ def _unread(command: Command, one: Background) -> Outcome:
         raise ToolError(f"The command was not run: cannot write in {job.folder}.")
     one.mark_told(result.ending != "running")
     # The next read begins at a line's start, so that no secret is cut in two.
-    last = result.tail or result.head
-    unfinished = len(last) - last.rfind(b"\n") - 1 if result.ending == "running" else 0
     with suppress(OSError):
-        (job.folder / "read.new").write_text(f"{call} {since} {since + result.size - unfinished}")
+        (job.folder / "read.new").write_text(
+            f"{call} {since} {since + result.size - result.unfinished}"
+        )
         (job.folder / "read.new").rename(job.folder / "read")
     return observe.outcome(command, job, result, since)

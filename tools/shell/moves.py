@@ -10,11 +10,11 @@ import re
 from contextlib import suppress
 
 from events.values import Need
-from tools.files.paths import within
+from tools.files.paths import DEPENDENCIES, within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError
-from tools.sandbox.scan import DEPENDENCIES, is_passed
+from tools.sandbox.scan import is_passed
 from tools.sandbox.secret_files import SecretFile, keeps_secret
 from tools.shell import words as shell_words
 from tools.shell.parse import Line, Part

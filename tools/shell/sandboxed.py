@@ -14,15 +14,17 @@ from pathlib import Path
 
 import msgspec
 
+from events.home.files import replace_file
 from tools.files.paths import Place, open_for_reading, within
 from tools.files.secrets import ordered
 from tools.git import layout
-from tools.sandbox import bwrap, home, secret_files, stand_ins
+from tools.sandbox import bwrap, home, linked, secret_files, stand_ins
 from tools.sandbox.git import credentials
 from tools.sandbox.policy import identity, policy_for
-from tools.sandbox.scan import DEPENDENCIES, changed_since, scan
+from tools.sandbox.scan import changed_since, scan
 from tools.sandbox.secret_files import SecretFile
 from tools.shell import hints, moves
+from tools.shell import words as shell_words
 from tools.shell.needs import reach_of, read_line
 from tools.shell.parse import Line
 from tools.tool import Context
@@ -45,6 +47,10 @@ class _Record(msgspec.Struct):
     secret_names: list[str]
     repositories: list[str]
     plain: bool  # it had the true files
+    context: Context  # only what a scan needs, so no key
+    linked: list[str]  # folders of packages that it can write, and that a cache shares
+    shown: list[str]  # the names of the files that the line prints
+    settled: bool = False  # it stays, and has come up: a new secret file is none of its making
 
 
 @dataclass
@@ -81,6 +87,11 @@ def before(
         moves.refuse_half_done(parsed, list(tracked), context)
     box = bwrap.build(context, policy, true_files=plain)
     stand_ins.watch(box.stand_ins.values())
+    trees = list(filter(linked.cure_for, policy.found.packages)) if policy.writes else []
+    for tree in trees:
+        linked.watch(tree)
+    readers = filter(shell_words.is_read_only, parsed.parts)
+    printing = (p.words for p in readers if shell_words.LISTING.isdisjoint(p.words[:1]))
     record = _Record(
         started_ns=time.time_ns(),
         stand_ins=box.stand_ins,
@@ -88,9 +99,20 @@ def before(
         secret_names=policy.found.secret,
         repositories=policy.found.repositories,
         plain=plain,
+        context=_without_keys(context),
+        linked=trees,
+        shown=[os.path.basename(word) for words in printing for word in words[1:]],
     )
-    (job / RECORD).write_bytes(msgspec.msgpack.encode(record))
+    replace_file(job / RECORD, msgspec.msgpack.encode(record))
     return box
+
+
+def settle(job: Path) -> None:
+    """Blocking. For a background command that has come up, and may have made keys to do so."""
+    if (record := _load(job)) and not record.settled:
+        record.secret_names = scan(record.context.folder, record.context).secret
+        record.settled = True
+        replace_file(job / RECORD, msgspec.msgpack.encode(record))
 
 
 def secrets(context: Context) -> tuple[str, ...]:
@@ -100,11 +122,14 @@ def secrets(context: Context) -> tuple[str, ...]:
 
 
 def exposed(job: Path) -> list[str]:
-    """Blocking. Secret files that changed under the command. Replacing one undoes its mount."""
-    record = _load(job)
-    versions = record.versions if record else {}
-    now = {path: secret_files.version_of(path) for path in versions}
-    return [path for path, version in now.items() if version not in (None, versions[path])]
+    """Blocking. Secret files that came or changed under the command, and so have no mount."""
+    if not (record := _load(job)):
+        return []
+    now = {path: secret_files.version_of(path) for path in record.versions}
+    changed = [
+        path for path, version in now.items() if version not in (None, record.versions[path])
+    ]
+    return changed + _appeared(record, job)
 
 
 def after(context: Context, line: str, job: Path, output: str) -> Review:
@@ -112,13 +137,13 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
     review, record = Review(secrets(context)), _load(job)
     if not record:
         return review
+    _adopt_what_it_made(context, line, record)
     if changed := exposed(job):
         review.failed = review.withheld = True
         review.notes.append(
             f"{hints.names(changed, context)} changed while this ran, so it may have read the true "
             "values, and its output is withheld. Check what it did, then run it again."
         )
-    _adopt_what_it_made(context, line, record)
     files = list(filter(None, map(secret_files.load, record.stand_ins)))
     read = [file for file in files if _was_read(file, record, output)]
     if read:
@@ -127,6 +152,12 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
             "markers (orq-...) for the secret values. For the true file: the `pass_files` setting."
         )
     _follow_markers(context, record, files, read, review)
+    for tree in record.linked:
+        if shared := linked.written(tree, record.started_ns):
+            review.notes.append(
+                f"it wrote {hints.names(shared, context)} in place, and so changed the user's "
+                f"package cache, by a hard link. Tell the user to run `{linked.cure_for(tree)}`."
+            )
     if mixed := _HALF_DONE.search(output):
         review.failed = True
         review.notes.append(
@@ -146,14 +177,41 @@ def _part_from_caches(line: Line, folder: str) -> None:
             words += part.words[-1:] if part.words[0] == "cp" else part.words[1:]
     for word in words:
         path = os.path.realpath(os.path.join(folder, word))
-        if not within(path, folder) or DEPENDENCIES.isdisjoint(path[len(folder) :].split("/")):
+        place = Place(folder, os.path.relpath(path, folder))
+        if not within(path, folder) or not place.is_dependency:
             continue
-        with suppress(OSError):
-            place = Place(folder, os.path.relpath(path, folder))
-            with open(open_for_reading(place), "rb") as file:
-                status = os.fstat(file.fileno())
-                if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-                    home.replace(place, file.read(), status.st_mode & 0o777)
+        with suppress(OSError), open(open_for_reading(place), "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                home.replace(place, file.read(), status.st_mode & 0o777)
+
+
+def _without_keys(context: Context) -> Context:
+    return Context(
+        context.folder,
+        context.home,
+        context.job,
+        env={name: value for name, value in context.env.items() if name == "HOME"},
+        pass_files=context.pass_files,
+        deny=context.deny,
+        path_tools=context.path_tools,
+    )
+
+
+def _appeared(record: _Record, job: Path) -> list[str]:
+    """A file that is made later has no stand-in. Who made it cannot be told, so a command that has
+    not settled is only suspected of those that it prints."""
+    if record.plain or not (record.settled or record.shown):
+        return []
+    context, ended_ns = record.context, time.time_ns()
+    with suppress(FileNotFoundError):
+        ended_ns = (job / "status").stat().st_mtime_ns
+    new = set(scan(context.folder, context).secret).difference(record.secret_names)
+    if not record.settled:
+        new = {path for path in new if os.path.basename(path) in record.shown}
+    files = secret_files.uncommitted(secret_files.among(sorted(new), context.folder))
+    in_time = (file for file in files if file.version[-1] <= ended_ns)
+    return [file.path for file in in_time if not home.Home(context).owns(file.ids)]
 
 
 def _load(job: Path) -> _Record | None:

@@ -1,19 +1,23 @@
 """What a session leaves in the state folder besides its events and its files' versions."""
 
 import os
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from events.home.files import remove_tree
+from events.home.files import bytes_under, remove_tree
 from events.home.paths import Home
 from tools.history import worktree
 from tools.history.keeper.remade import is_remade
 from tools.jobs.job import Job, jobs_in
+from tools.sandbox import known
 from tools.tool import ToolError
 
 # Whatever belongs to one agent or call is named `SESSION-...`, and lies in one of these.
 PLACES = ("tmp/", "jobs/", "background/", "launcher/refused-")
 UNUSED_HOME_SECONDS = 7 * 86_400
+MAX_CACHE_BYTES = 10 << 30  # of all private homes
 
 
 def temporary(home: Home, session: str) -> list[Path]:
@@ -28,6 +32,32 @@ def unused_homes(home: Home) -> list[Path]:
     if any(job.running for job in jobs_in(str(home.folder), background=True)):
         return []
     return [path for path in home.folder.glob("homes/*") if path.stat().st_mtime < since]
+
+
+def trim_caches(home: Home, limit: int = MAX_CACHE_BYTES) -> None:
+    """Blocking. Empties private homes' caches, least recently used first, until the rest fit."""
+    homes = sorted(home.folder.glob("homes/*"), key=lambda private: private.stat().st_mtime)
+    sizes = {private: sum(map(bytes_under, _caches(private))) for private in homes}
+    total = sum(sizes.values())
+    for private in homes:
+        jobs = (*jobs_in(str(home.folder)), *jobs_in(str(home.folder), background=True))
+        if total <= limit or any(job.running for job in jobs):
+            return
+        # Moved first, so that a command that starts now finds no half of one.
+        trash = Path(tempfile.mkdtemp(prefix="trash-", dir=private))
+        for number, cache in enumerate(_caches(private)):
+            with suppress(OSError):
+                cache.rename(trash / str(number))
+        for old in private.glob("trash-*"):
+            remove_tree(old)
+        total -= sizes[private]
+
+
+def _caches(private: Path) -> list[Path]:
+    """Commands write here, so a path that goes through a link is none of them."""
+    names = ("caches", *(f"home/{name}" for name in (".cache", *known.CACHES)))
+    outermost = (private.resolve() / name for name in names if not name.startswith("home/.cache/"))
+    return [path for path in outermost if path.is_dir() and path.resolve() == path]
 
 
 def running(home: Home, session: str) -> list[Job]:

@@ -8,6 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from harness import call, held, needs, until
 
+from tools.files.secrets import MASK
 from tools.jobs.launcher.network import BRIDGE_PORT
 
 SERVER = "exec python3 -u -m http.server 3000 --bind 127.0.0.1"
@@ -167,3 +168,35 @@ def no_server_stays(orq):
     if orq.daemon.pid:
         for job in orq.get("/jobs"):
             orq.api("POST", "/jobs/stop", {"folder": str(orq.project), "agent": job["agent"]})
+
+
+def test_a_switch_to_plan_mode_ends_it(orq, model):
+    start(orq, model)
+    model.on("think", slow := held("never"))
+    orq.submit("think", "Ana", yes=True)
+    slow.reached()
+    for mode in ("ask", "plan"):
+        assert endings(orq) == [None]
+        orq.api("POST", "/agents/mode", {"folder": str(orq.project), "agent": "Ana", "mode": mode})
+    assert "stricter" in until(lambda: endings(orq)[0])
+
+
+def test_a_new_secret_file_ends_it_unless_it_made_that_as_it_came_up(orq, model):
+    start(orq, model, f"echo API_TOKEN=made-up-$$$RANDOM-e0f1 | dd of=a.env; {SERVER}")
+    orq.write(".env.local", "PORT=1\n")
+    model.on("look", run("job wait 1", segundos=0.6), last_result)
+    assert "is running" in orq.send("look", "Ana")["text"]
+    orq.write(".env", "API_TOKEN=made-up-4f9a2c71e0\n")
+    assert "secret file" in until(lambda: endings(orq)[0])
+
+
+def test_orq_jobs_masks_secrets_also_one_that_is_printed_in_two_halves(orq, model):
+    orq.write(".env", "API_TOKEN=made-up-4f9a2c71e0\n")
+    orq.env["MY_TOKEN"] = "made-up-77c1d0a9b3"
+    halves = "head -c 20 .env; until [ -e go ]; do sleep 0.02; done; tail -c +21 .env"
+    line = f"({SERVER}) >/dev/null & echo $MY_TOKEN; {halves}"
+    start(orq, model, line, pass_files=[".env"], pass_env=["MY_TOKEN"])
+    follower = orq.spawn("jobs", "Ana", "--follow")
+    assert follower.stdout.readline() == f"{MASK}\n"
+    orq.write("go", "")
+    assert follower.communicate(timeout=60)[0] == f"API_TOKEN={MASK}\n"

@@ -115,6 +115,7 @@ def test_a_stand_in_that_comes_back_from_tmp_is_noticed(shop):
     [
         ("sed -i s/e0$/e1/ infra/.env", "base64 infra/.env"),
         ("sed s/e0$/e1/ infra/.env > .env", "cat .env"),
+        ("cp infra/.env .env", "od -An -c .env"),
     ],
 )
 def test_a_secret_file_that_changes_under_a_command_stays_hidden(shop, change, line):
@@ -128,7 +129,7 @@ def test_a_secret_file_that_changes_under_a_command_stays_hidden(shop, change, l
 
     said = asyncio.run(meanwhile())
     assert "4f9a2c71" not in said and shop.host("base64 infra/.env")[:20] not in said
-    assert "its output is withheld" in said or MASK in said
+    assert "its output is withheld" in said
 
 
 def test_what_a_command_made_is_its_own_to_read_and_delete(shop):
