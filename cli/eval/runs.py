@@ -21,7 +21,7 @@ from platformdirs import user_cache_dir
 from cli.client.api import Client
 from cli.errors import Failure
 from cli.eval import programs, setups
-from cli.eval.bench import make_copy
+from cli.eval.bench import Broken, make_copy
 from cli.eval.judge import Judge, Verdict
 from cli.eval.sandbox import Sandbox
 from cli.eval.setups import Setup
@@ -92,7 +92,7 @@ class Runner:
         attempt = earlier.attempt + 1 if (earlier := series.saved(number)) else 1
         key = f"{series.id}-{number}-{attempt}"
         place = Path(user_cache_dir("orq"), "eval", key).resolve()
-        project = place / f"eval-{task.name}"
+        project = place / f"eval-{task.name}-{key}"  # a name seen before would pass for a move
         client = Client(project, on_stopped=lambda: self.warn(STOPPED))
         sandbox = Sandbox(client, setup.settings, self.scratch)
         copied_at = self._prepare(task, setup, project, sandbox)
@@ -151,7 +151,10 @@ class Runner:
         if not (stamp.exists() and project.is_dir()):
             remove_tree(project.parent)
             project.parent.mkdir(0o700, parents=True)
-            make_copy(task, project, sandbox, partial(setups.install, setup.type_file))
+            try:
+                make_copy(task, project, sandbox, partial(setups.install, setup.type_file))
+            except Broken as flaw:  # it worked in the proof, so the network may be away
+                raise Failure(f"{task.name}: {flaw}. To resume, run the eval again.") from None
             self._go_on()
             replace_file(stamp, str(time.time()).encode(), sync=True)
         return float(stamp.read_text())

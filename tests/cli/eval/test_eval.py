@@ -265,6 +265,13 @@ def test_answers_that_a_command_could_read_stop_the_eval(orq, model):
     assert "Agents could read" in said and not model.requests
 
 
+def test_a_later_copy_of_a_task_is_not_taken_for_a_project_that_moved(orq, model):
+    add_task(orq, "one")
+    model.on("Do one.", "Done.")
+    said = orq.run("eval", "tasks", "-n", 2, "-j", 1).stderr
+    assert said == "2 runs to go, with a budget of $20.00 each.\n"
+
+
 def test_a_terminal_gets_a_progress_bar(orq, model):
     def read():
         with suppress(BlockingIOError):
