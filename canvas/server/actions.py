@@ -10,46 +10,26 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from canvas.orders.interpreter import readings
-from canvas.server import messages, remembered, stopping
+from canvas.server import messages, remembered, sending, stopping
+from canvas.server.asked import Asked
+from canvas.server.history import actions as history
+from canvas.server.history.review import review
+from canvas.server.markdown import clean
 from canvas.server.project import SETTINGS, Project
 from canvas.server.speech import Speech
 from canvas.server.stopping import RESTING
 from canvas.server.transcript import CallDetail, detail_of
 from cli.client.threads import abandonable
 from cli.errors import Failure
+from events.kinds import NoteAdded, RequestReceived
+from events.values import Attachment
 from projections.wire import api as wire
-from projections.wire import history, routes
-
-
-class Asked(Struct, forbid_unknown_fields=True):
-    """The fields of every action. Each reads those that it needs."""
-
-    agent: str = ""
-    agents: list[str] = []
-    request: int = 0
-    events: list[int] = []
-    ended: stopping.Ended | None = None
-    text: str = ""
-    new: bool = False
-    other: str = ""
-    topic: str = ""
-    id: str = ""
-    answer: str = ""
-    why: str = ""
-    spoken: bool = False
-    session: str = ""
-    key: str = ""
-    value: str | int | bool | None = None
+from projections.wire import jobs, routes
 
 
 Action = Callable[[Project, Asked], Awaitable[object]]
-
-
-def send(project: Project, asked: Asked) -> wire.Accepted:
-    return project.client.send(asked.text, asked.agent, new=asked.new)
 
 
 def act(verb: str, project: Project, asked: Asked) -> str:
@@ -60,15 +40,31 @@ def take_back(project: Project, asked: Asked) -> None:
     stopping.take_back(project.client, asked.ended or stopping.Ended())
 
 
-def undo(project: Project, asked: Asked) -> history.Undone:
-    caller = project.client.caller()
-    return project.client.ask(routes.UNDO, history.Undo(agent=asked.agent, **caller))
+def open_port(project: Project, asked: Asked) -> str:
+    order = jobs.Forward(folder=project.path, agent=asked.agent, port=asked.port)
+    return project.client.ask(routes.FORWARD, order).url
+
+
+def stop_job(project: Project, asked: Asked) -> str:
+    order = jobs.JobAct(folder=project.path, agent=asked.agent, number=asked.number)
+    return project.client.ask(routes.STOP_JOB, order).text
+
+
+def job_output(project: Project, asked: Asked) -> str:
+    query = jobs.JobOutputQuery(folder=project.path, agent=asked.agent, number=asked.number)
+    return clean(project.client.ask(routes.JOB_OUTPUT, query).text)
+
+
+async def attachment(project: Project, name: str, seq: int, number: int) -> Attachment:
+    found = await project.past(project.agent(name), 1, seq + 1)
+    event = found[0] if found and found[0].seq == seq else None
+    if not (isinstance(event, RequestReceived | NoteAdded) and number < len(event.attachments)):
+        raise Failure(f"Event {seq} of {name} has no such attachment.")
+    return event.attachments[number]
 
 
 async def open_call(project: Project, asked: Asked) -> CallDetail:
-    agent = project.agents.get(asked.agent)
-    if not agent:
-        raise Failure(f"There is no agent {asked.agent} here.")
+    agent = project.agent(asked.agent)
     events = [event for seq in asked.events for event in await project.past(agent, 1, seq + 1)]
     return detail_of(asked.id, events)
 
@@ -134,13 +130,24 @@ def _threaded(action: Callable[[Project, Asked], object]) -> Action:
 
 
 ACTIONS: dict[str, Action] = {
-    "send": _threaded(send),
+    "send": _threaded(lambda project, asked: sending.send(project.client, asked)),
+    "choices": _threaded(lambda project, _: sending.choices(project.client)),
     **{verb: _threaded(partial(act, verb)) for verb in ("cancel", "clear")},
     "stop": _threaded(lambda project, asked: stopping.stop(project.client, asked.agents)),
     "dismiss": _threaded(lambda project, asked: stopping.dismiss(project.client, asked.agents)),
     "recall": _threaded(lambda project, asked: stopping.recall(project.client, asked.agent)),
     "take_back": _threaded(take_back),
-    "undo": _threaded(undo),
+    "review": _threaded(lambda project, asked: review(project.client, asked.agent, asked.request)),
+    "plan_undo": _threaded(history.plan_undo),
+    "undo": _threaded(history.undo),
+    "integrate": _threaded(history.integrate),
+    "land": _threaded(history.land),
+    "moment": history.moment,
+    "changes_then": _threaded(history.changes_then),
+    "fork": _threaded(history.fork),
+    "open_port": _threaded(open_port),
+    "stop_job": _threaded(stop_job),
+    "job_output": _threaded(job_output),
     "call": open_call,
     "talk": _threaded(talk),
     "answer": _threaded(answer),

@@ -1,6 +1,7 @@
 """The canvas's web server: the page's files, its sockets and its actions, on loopback only."""
 
 import asyncio
+import base64
 import html
 import signal
 import socket
@@ -15,6 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from canvas.server import actions, messages
+from canvas.server.asked import Asked
 from canvas.server.guard import HOST, Guard, add_headers
 from canvas.server.project import Project
 from canvas.server.shell import Shell
@@ -26,10 +28,11 @@ from cli.options import options
 from cli.terminal.output import report, say
 from events.codec import encode
 from events.home.paths import project_of
-from projections.wire.api import DaemonStatus
+from projections.wire.api import MAX_UPLOAD_BYTES, DaemonStatus
 
 PAGE = Path(__file__).parents[1] / "page"
 SHUTDOWN_SECONDS = 0.5
+MAX_BODY_BYTES = max(MAX_AUDIO_BYTES, 2 * MAX_UPLOAD_BYTES)  # base64 takes more room
 
 
 _decode = msgspec.json.Decoder(messages.FromPage).decode
@@ -57,7 +60,7 @@ class Server:
         self.shells: dict[tuple[str, str], Shell] = {}
         self.html = (PAGE / "index.html").read_text().replace("SECRET", guard.secret)
         self.app = web.Application(
-            middlewares=[guard.admit, explain], client_max_size=MAX_AUDIO_BYTES
+            middlewares=[guard.admit, explain], client_max_size=MAX_BODY_BYTES
         )
         self.app.on_response_prepare.append(add_headers)
         self.app.on_shutdown.append(self.close)
@@ -66,6 +69,7 @@ class Server:
                 web.get("/", self.page),
                 web.get("/live", self.live),
                 web.get("/shell", self.shell),
+                web.get(r"/attachment/{seq:\d{1,18}}/{number:\d{1,2}}", self.attachment),
                 web.post("/api/transcribe", self.transcribe),
                 web.post(f"/api/{{action:{'|'.join(actions.ACTIONS)}}}", self.act),
                 *(
@@ -102,8 +106,17 @@ class Server:
 
     async def act(self, request: web.Request) -> web.Response:
         project = await self.project(request.query.get("project"))
-        asked = msgspec.json.decode(await request.read(), type=actions.Asked)
+        asked = msgspec.json.decode(await request.read(), type=Asked)
         return json_response(await actions.ACTIONS[request.match_info["action"]](project, asked))
+
+    async def attachment(self, request: web.Request) -> web.Response:
+        project = await self.project(request.query.get("project"))
+        seq, number = int(request.match_info["seq"]), int(request.match_info["number"])
+        found = await actions.attachment(project, request.query.get("agent", ""), seq, number)
+        if not found.image:
+            return web.Response(text=found.text)
+        image = base64.b64decode(found.image.data)
+        return web.Response(body=image, content_type=found.image.media_type)
 
     async def transcribe(self, request: web.Request) -> web.Response:
         project = await self.project(request.query.get("project"))

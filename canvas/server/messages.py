@@ -9,6 +9,7 @@ from canvas.server.markdown import Nodes
 from canvas.server.remembered import Layout, Rect, View
 from canvas.server.transcript import Row
 from projections.wire.api import AgentView, QuestionView
+from projections.wire.jobs import JobView
 
 
 class _Message(Struct, tag=str.lower):
@@ -65,11 +66,23 @@ class Draft(_Message):
     unsettled: Nodes  # in place of the last message's
 
 
+class Output(_Message):
+    """A running command's last lines, in place of the earlier ones."""
+
+    agent: str
+    call: str
+    text: str
+
+
+class Jobs(_Message):
+    running: list[JobView]
+
+
 class Download(_Message):
     done: float  # of the speech model, from 0 to 1
 
 
-ToPage = Project | Settings | Daemon | Team | Past | Rows | Draft | Download
+ToPage = Project | Settings | Daemon | Team | Past | Rows | Draft | Output | Jobs | Download
 
 
 class Watch(_Message):

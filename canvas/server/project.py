@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from canvas.server import messages, remembered
 from canvas.server.activities import Activities
+from canvas.server.history.timeline import Timeline
 from canvas.server.viewer import Viewer
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stopped, Stream
@@ -25,6 +26,7 @@ from projections.views.display import visible
 from projections.views.recent import fold_away
 from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, Problem, QuestionView
+from projections.wire.jobs import JobsQuery
 from projections.wire.queries import LatestEventsQuery
 
 PAST_EVENTS = 400
@@ -54,6 +56,9 @@ class Project:
         self.settings: dict[str, Any] = {}
         self.sources: dict[str, str] = {}  # where each setting comes from
         self.daemon = messages.Daemon()
+        self.jobs = messages.Jobs([])
+        self.timeline: Timeline | None = None  # the last that was looked at
+        self.travelling = asyncio.Lock()
         self.arranging = asyncio.Lock()
         self.stale = asyncio.Event()
         self.reading_settings = asyncio.Lock()
@@ -70,6 +75,7 @@ class Project:
         )
         await self.read_settings()
         await self._read_team()
+        await self._read_jobs()
         threading.Thread(target=self._listen, args=[pass_on], daemon=True).start()
         self.tasks = [loop.create_task(self._follow_team()), loop.create_task(self._poll())]
 
@@ -89,7 +95,13 @@ class Project:
         viewer.tell(messages.Project(Path(self.path).name, self.path, layout))
         viewer.tell(messages.Settings(self.settings))
         viewer.tell(self.daemon)
+        viewer.tell(self.jobs)
         viewer.tell(self._team(list(self.agents.values())))
+
+    def agent(self, name: str) -> AgentView:
+        if name not in self.agents:
+            raise Failure(f"There is no agent {name} here.")
+        return self.agents[name]
 
     async def watch(self, viewer: Viewer, name: str, count: int) -> None:
         """Shows an agent's last `count` events, and from then on its present."""
@@ -106,11 +118,14 @@ class Project:
 
     async def past(self, agent: AgentView, count: int, before: int | None = None) -> list[Event]:
         """An agent's last `count` events, or the last before a `seq`."""
+        return await self.events(agent.session, agent.name, count, before)
+
+    async def events(
+        self, session: str, agent: str | None, count: int, before: int | None = None
+    ) -> list[Event]:
         events: list[Event] = []
         while (wanted := min(count - len(events), EVENTS_PER_READ)) > 0:
-            query = LatestEventsQuery(
-                session=agent.session, agent=agent.name, last=wanted, before=before
-            )
+            query = LatestEventsQuery(session=session, agent=agent, last=wanted, before=before)
             page = await asyncio.to_thread(self.client.ask, routes.LATEST_EVENTS, query)
             if not page:
                 break
@@ -200,11 +215,21 @@ class Project:
     async def _poll(self) -> None:
         while True:
             await asyncio.sleep(SETTINGS_SECONDS)
+            with suppress(Failure):
+                await self._read_jobs()
             with suppress(Failure):  # a settings file may be half edited
                 await self.read_settings()
                 asked = await asyncio.to_thread(self.client.questions)
                 if sum(q.path != self.path for q in asked) != self.questions_elsewhere:
                     self.stale.set()
+
+    async def _read_jobs(self) -> None:
+        """No event says that a background command has begun to listen, or has ended."""
+        found = await asyncio.to_thread(self.client.ask, routes.JOBS, JobsQuery(folder=self.path))
+        jobs = messages.Jobs([replace(job, command=visible(job.command)) for job in found])
+        if jobs != self.jobs:
+            self.jobs = jobs
+            self.tell(jobs)
 
     async def _read_team(self) -> None:
         agents, questions = await asyncio.to_thread(

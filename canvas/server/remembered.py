@@ -37,6 +37,10 @@ class Appearance(Struct):
     theme: Literal["system", "light", "dark"] = "system"
 
 
+class Started(Struct):
+    settings: dict[str, dict[str, str]] = {}  # by agent: those that it was started with
+
+
 def load(file: Path, shape: type[T]) -> T:
     """A missing or damaged file gives the defaults."""
     try:

@@ -1,11 +1,17 @@
 """Ending agents' work, and taking that back."""
 
+from base64 import b64decode
+
 from msgspec import Struct
 
 from cli.client.api import Client
 from cli.errors import Failure
-from events.kinds import AgentDismissed, Event
-from projections.wire.api import AgentView
+from events.kinds import AgentDismissed, Event, RequestReceived
+from events.values import Terms
+from projections.state.requests import mode_of
+from projections.wire import routes
+from projections.wire.api import AgentView, Upload
+from projections.wire.queries import LatestEventsQuery
 
 RESTING = ("idle", "dismissed", "damaged")
 EVENTS_AROUND_A_DISMISSAL = 200
@@ -85,8 +91,44 @@ def take_back(client: Client, ended: Ended) -> None:
     for name in ended.dismissed:
         client.act("recall", name)
     for each in ended.requests:
-        task = client.request(each.session, each.request).task
-        client.send(task, each.agent, key=f"again-{each.session}-{each.request}")
+        _send_again(client, each)
+
+
+def _send_again(client: Client, request: Request) -> None:
+    """With its attachments, model, check, rules and limits, and in the mode that it began in."""
+    seq = client.request(request.session, request.request).seq
+    query = LatestEventsQuery(session=request.session, last=1, before=seq + 1)
+    (first,) = client.ask(routes.LATEST_EVENTS, query)
+    assert isinstance(first, RequestReceived)
+    uploads = [
+        Upload(each.name, b64decode(each.image.data) if each.image else each.text.encode())
+        for each in first.attachments
+    ]
+    client.send(
+        first.text,
+        request.agent,
+        _settings_of(first.terms) if first.terms else None,
+        key=f"again-{request.session}-{request.request}",
+        attachments=uploads,
+        mode=mode_of(first.terms) if first.terms else None,
+        compact=first.compacts,
+    )
+
+
+def _settings_of(terms: Terms) -> dict[str, object]:
+    settings = {
+        "model.name": terms.model.alias or terms.model.name,
+        "model.effort": terms.model.effort,
+        "check": terms.check,
+        "allow": terms.allow,
+        "deny": terms.deny,
+        "unattended": terms.unattended,
+        "max_turns": terms.max_turns,
+        "max_tokens": terms.max_tokens,
+        "timeout": terms.timeout,
+        "budget": terms.budget if terms.budget_set else None,
+    }
+    return {key: value for key, value in settings.items() if value}
 
 
 def recall(client: Client, name: str) -> None:

@@ -26,10 +26,16 @@ class _Row(Struct, kw_only=True, tag=str.lower):
     request: int  # 0: the one that began before the first event that was read
 
 
+class Attached(Struct):
+    name: str
+    is_image: bool
+
+
 class Asked(_Row):
     text: str
     sender: str | None
     queued: bool
+    attached: list[Attached] = []  # the row's id is the `seq` of the event that holds them
 
 
 class Said(_Row):
@@ -57,12 +63,14 @@ class Wake(_Row):
 class Note(_Row):
     kind: Literal["note", "warning", "question"]
     text: str
+    attached: list[Attached] = []
 
 
 class Ending(_Row):
     status: Status
     text: str  # why, unless it is done
     usage: Usage
+    has_changes: bool
 
 
 Row = Asked | Said | Thought | Call | Wake | Note | Ending
@@ -94,6 +102,10 @@ def call_row(call: CallView, request: int, events: list[int]) -> Call:
     )
 
 
+def _attached(event: k.RequestReceived | k.NoteAdded) -> list[Attached]:
+    return [Attached(first_line(each.name), bool(each.image)) for each in event.attachments]
+
+
 def detail_of(call_id: str, events: list[k.Event]) -> CallDetail:
     calls, call = Calls(), CallView(call_id)
     for event in events:
@@ -115,6 +127,7 @@ class Transcript:
         self.request = 0  # the running one, else the last that ended
         self.last_ended = 0
         self.queued: dict[int, Asked] = {}
+        self.changing: set[int] = set()  # requests with something to review
         self.calls = Calls()
         self.begun: dict[str, int] = {}  # open call: the `seq` that began it
 
@@ -134,6 +147,7 @@ class Transcript:
                 sender = event.line.asker.agent if event.line else event.sender
                 text, id = clean(event.text), str(event.seq)
                 asked = Asked(text, sender or None, queued=True, id=id, request=request)
+                asked.attached = _attached(event)
                 self.queued[request] = asked
                 yield asked
             case k.RequestStarted():
@@ -147,10 +161,15 @@ class Transcript:
             case k.ProgramReported(kind="said"):
                 yield Said(render(event.text), **here)
             case k.ParentWoken():
+                self.changing.add(self.request)  # its colleagues may have changed files
                 yield Wake(len(event.requests), clean(event.text), **here)
             case k.QuestionAsked():
                 yield Note("question", clean(event.text), **here)
+            case k.NoteAdded() if event.attachments:
+                yield Note("note", clean(note_of(event)), _attached(event), **here)
             case _:
+                if isinstance(event, k.ToolReturned | k.FilesChanged) and event.changes:
+                    self.changing.add(self.request)
                 yield from map(self._call, self.calls.feed(event))
                 if text := warning_of(event):
                     yield Note("warning", clean(text), **here)
@@ -167,7 +186,8 @@ class Transcript:
             self.request = self.last_ended
         yield from self._leave_queue(event.request)
         why = "" if event.status == "done" else clean(event.text)
-        yield Ending(event.status, why, event.usage, id=str(event.seq), request=event.request)
+        id, has_changes = str(event.seq), event.request in self.changing
+        yield Ending(event.status, why, event.usage, has_changes, id=id, request=event.request)
 
     def _turn(self, turn: k.ModelTurn) -> Iterator[Row]:
         for number, block in enumerate(_blocks(turn.content)):

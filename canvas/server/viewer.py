@@ -66,7 +66,8 @@ class Viewer:
             return
         elif isinstance(heard, Delta):
             if heard.call:
-                return  # a running command's last lines are no part of the reply
+                self.tell(messages.Output(agent, heard.call, markdown.clean(heard.text)))
+                return
             self.grown.setdefault(agent, "")
             if heard.thinking:
                 self.grown[agent] += heard.text

@@ -7,6 +7,10 @@ from msgspec import inspect
 
 from canvas.orders.kinds import Reading
 from canvas.server import messages, transcript
+from canvas.server.history.review import Review
+from canvas.server.history.timeline import Moment
+from projections.wire.evidence import Landed
+from projections.wire.history import UndoPlan
 
 FILE = Path(__file__).parents[2] / "canvas/page/base/messages.d.ts"
 ROOTS = {"ToPage": messages.ToPage, "FromPage": messages.FromPage, "Row": transcript.Row}
@@ -31,6 +35,8 @@ def name_of(kind):
             return f"({' | '.join(map(json.dumps, kind.values))})"
         case inspect.CollectionType():
             return f"{name_of(kind.item_type)}[]"
+        case inspect.TupleType():
+            return f"[{', '.join(map(name_of, kind.item_types))}]"
         case inspect.DictType():
             return f"Record<string, {name_of(kind.value_type)}>"
     return PLAIN[type(kind)]
@@ -49,6 +55,6 @@ def declare(struct):
 
 if __name__ == "__main__":
     declared |= {name: name_of(inspect.type_info(root)) for name, root in ROOTS.items()}
-    for reply in (Reading, transcript.CallDetail):
+    for reply in (Reading, transcript.CallDetail, Review, Moment, Landed, UndoPlan):
         declare(inspect.type_info(reply))
     FILE.write_text("".join(f"export type {name} = {body};\n" for name, body in declared.items()))

@@ -8,6 +8,7 @@ import { goesNowhere } from "../base/typing.js";
 import { cancelOrder } from "./order.js";
 import { focusQuestion } from "./questions.js";
 import { openSettings } from "./settings.js";
+import { openStart } from "./start.js";
 
 const PAN_STEP_PX = 80;
 export const ZOOM_STEP = 1.25;
@@ -22,6 +23,7 @@ function stepThroughAgents(step) {
 
 const SHORTCUTS = {
   "/": focusBar,
+  a: openStart,
   m: speak,
   q: focusQuestion,
   n: () => stepThroughAgents(1),

@@ -10,6 +10,7 @@ const THEMES = ["system", "light", "dark"];
 /** @type {[string, string][]} */
 const KEYS = [
   ["/", "order"],
+  ["A", "startAgent"],
   ["M", "speak"],
   ["Q", "questions"],
   ["P N", "key.panels"],

@@ -8,6 +8,7 @@ import { showState } from "../panels/panel.js";
 import { focusQuestion } from "./questions.js";
 import { address, ask } from "../base/server.js";
 import { openSettings } from "./settings.js";
+import { openStart } from "./start.js";
 import { complain } from "../base/toasts.js";
 import { cost as costOf, t } from "../base/words.js";
 
@@ -82,6 +83,7 @@ fill(
     projectRows,
   ),
   h("div.glance", {}, asking, working, cost),
+  iconButton("plus", t("startAgent"), openStart),
   menu(
     ".right",
     h("button.quiet", {}, icon("agents"), h("span.roomy", {}, t("agents")), " ", count),

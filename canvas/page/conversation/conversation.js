@@ -37,6 +37,7 @@ export class Conversation {
   sections = new Map(); // by request
   /** @type {Map<string, Row>} */
   unpainted = new Map();
+  outputs = new Map(); // call: the element with its last lines, while it runs
   watched = false;
   running = 0; // the request that the draft belongs to
   page = h("div.page");
@@ -81,8 +82,27 @@ export class Conversation {
 
   /** @param {Row[]} rows */
   add(rows) {
-    for (const row of rows) this.unpainted.set(row.id, row);
+    for (const row of rows) {
+      this.unpainted.set(row.id, row);
+      if (row.type !== "call" || row.state === "open") continue;
+      this.outputs.get(row.call)?.remove();
+      this.outputs.delete(row.call);
+    }
     this.repaint();
+  }
+
+  showOutput(call, text) {
+    if (!this.outputs.has(call)) this.outputs.set(call, h("pre.live"));
+    this.outputs.get(call).textContent = text;
+    this.repaint();
+  }
+
+  paintOutputs() {
+    for (const [call, output] of this.outputs) {
+      if (output.isConnected) continue;
+      const running = `.call[data-state="working"][data-call="${CSS.escape(call)}"]`;
+      this.page.querySelector(running)?.after(output);
+    }
   }
 
   showPast(rows, hasEarlier) {
@@ -127,6 +147,7 @@ export class Conversation {
     this.staleDraft = undefined;
     for (const row of this.unpainted.values()) this.paintRow(row, before.get(row.id));
     this.unpainted.clear();
+    this.paintOutputs();
     this.paintDraft();
     if (this.afresh && this.place) this.goTo(this.place);
     this.afresh = false;
@@ -224,6 +245,7 @@ on("rows", ({ agent, rows, ends_draft }) => {
   if (ends_draft) conversations.get(agent)?.dropDraft();
   conversations.get(agent)?.add(rows);
 });
+on("output", ({ agent, call, text }) => conversations.get(agent)?.showOutput(call, text));
 on("draft", (more) => conversations.get(more.agent)?.addToDraft(more));
 on("project", () => {
   for (const conversation of conversations.values()) {

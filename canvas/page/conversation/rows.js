@@ -1,7 +1,7 @@
 // How each kind of row is drawn.
 
 import { button, fill, h, icon } from "../base/dom.js";
-import { ask } from "../base/server.js";
+import { address, ask } from "../base/server.js";
 import { complain } from "../base/toasts.js";
 import { cost, t } from "../base/words.js";
 import { codeBlock, prose } from "./nodes.js";
@@ -16,15 +16,26 @@ export const callMark = (state) => (MARKS[state] ? icon(MARKS[state]) : h("span.
 export const folded = (classes, summary, ...body) =>
   h(`details${classes}`, {}, h("summary", {}, summary), ...body);
 
+function attachments({ id, attached }, agent) {
+  const links = attached.map(({ name, is_image }, number) => {
+    const href = address(`/attachment/${id}/${number}`, { agent });
+    const shown = is_image ? h("img", { src: href, alt: name }) : [icon("clip"), name];
+    return h("a", { href, title: name, target: "_blank", rel: "noreferrer" }, shown);
+  });
+  return links.length && h("div.attached", {}, links);
+}
+
 /** @param {Asked} row */
-function asked({ text, sender, queued, request }, agent) {
+function asked(row, agent, isPast) {
+  const { text, sender, queued, request } = row;
   const cancel = (event) => event.detail < 2 && ask("cancel", { agent, request }).catch(complain);
   return h(
     "div.asked",
     {},
     sender && h("b", {}, t("broughtBy", sender)),
     h("p", {}, text),
-    queued && h("div.waits", {}, t("inQueue"), button(".quiet", cancel, t("cancel"))),
+    attachments(row, agent),
+    queued && h("div.waits", {}, t("inQueue"), !isPast && button(".quiet", cancel, t("cancel"))),
   );
 }
 
@@ -47,6 +58,7 @@ function call({ call: id, name, subject, state, outcome, events }, agent) {
     h("span.outcome", {}, outcome),
   ];
   const element = folded(".call", summary, body);
+  element.dataset.call = id;
   element.dataset.state = state === "open" ? "working" : state;
   element.addEventListener("toggle", () => {
     if (!element.open || body.firstChild) return;
@@ -56,25 +68,34 @@ function call({ call: id, name, subject, state, outcome, events }, agent) {
 }
 
 /** @param {Note} row */
-function note({ kind, text }) {
+function note(row, agent) {
+  const { kind, text } = row;
+  if (row.attached.length) return h("div.note", {}, text, attachments(row, agent));
   if (text.length <= MAX_UNFOLDED_CHARS) return h(`p.note.${kind}`, {}, text);
   return folded(`.note.${kind}`, h("span.subject", {}, text.split("\n", 1)[0]), h("p", {}, text));
 }
 
 /** @param {Ending} row */
-const ending = ({ status, text, usage }) =>
-  h(
+function ending({ status, text, usage, has_changes, request }, isPast) {
+  const review = ({ target }) =>
+    target.dispatchEvent(new CustomEvent("review", { bubbles: true, detail: request }));
+  return h(
     "p.ending",
     { "data-state": status },
     h("b", {}, t(`state.${status}`)),
     ` · ${text || cost(usage)}`,
+    has_changes && !isPast && button(".link", review, t("seeChanges")),
   );
+}
 
-/** @param {Row} row */
-export function draw(row, agent) {
+/**
+ * A row that `isPast`, in the timeline, has no button that acts on the present.
+ * @param {Row} row
+ */
+export function draw(row, agent, isPast = false) {
   switch (row.type) {
     case "asked":
-      return asked(row, agent);
+      return asked(row, agent, isPast);
     case "said":
       return prose(row.nodes);
     case "thought":
@@ -87,9 +108,9 @@ export function draw(row, agent) {
       return receipts;
     }
     case "note":
-      return note(row);
+      return note(row, agent);
     case "ending":
-      return ending(row);
+      return ending(row, isPast);
     default:
       return /** @satisfies {never} */ (row);
   }

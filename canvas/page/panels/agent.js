@@ -2,6 +2,10 @@
 
 import { Conversation } from "../conversation/conversation.js";
 import { avatar, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
+import { uploads } from "../base/attachments.js";
+import { openReview } from "../review/review.js";
+import { openTimeline } from "../review/timeline.js";
+import { jobList } from "./jobs.js";
 import { Panel, showState } from "./panel.js";
 import { Prompt } from "./prompt.js";
 import { address, ask } from "../base/server.js";
@@ -77,6 +81,8 @@ export class AgentPanel extends Panel {
       title,
       cost,
       this.stopButton,
+      iconButton("diff", t("review", name), () => openReview(name)),
+      iconButton("clock", t("timeline", name), () => openTimeline(name)),
       this.shellButton,
       dismissButton,
       badges,
@@ -90,7 +96,7 @@ export class AgentPanel extends Panel {
     );
 
     this.prompt = new Prompt(name, t("message", name), {
-      send: (text) => this.send(text),
+      send: (text, files) => this.send(text, files),
       stop: () => this.stop(),
       scroll: (pages) => this.conversation.scroll(pages),
     });
@@ -98,11 +104,16 @@ export class AgentPanel extends Panel {
     this.conversation.element.addEventListener("click", ({ target }) => {
       if (getSelection().isCollapsed && !target.closest("a, button, summary")) this.focus();
     });
+    this.conversation.element.addEventListener("review", ({ detail }) => openReview(name, detail));
+    const { input, attachments } = this.prompt;
+    attachments.takeDropsOn(this.element);
     this.talk = h(
       "div.talk",
       {},
       this.conversation.element,
-      h("div.prompt", {}, this.prompt.input, detail),
+      jobList(name),
+      attachments.element,
+      h("div.prompt", {}, input, detail, attachments.button),
     );
     fill(this.body, this.talk);
   }
@@ -157,12 +168,10 @@ export class AgentPanel extends Panel {
     else this.prompt.input.focus({ preventScroll: true });
   }
 
-  async send(text) {
-    const command = text.trim().match(/^\/\p{L}+$/u)?.[0];
-    if (command && command !== "/clear") throw new Error(t("commands", command));
-    const sent = await (command
+  async send(text, files) {
+    const sent = await (text.trim() === "/clear" && !files.length
       ? ask("clear", { agent: this.name })
-      : ask("send", { agent: this.name, text }));
+      : ask("send", { agent: this.name, text, attachments: await uploads(files) }));
     for (const warning of sent.warnings ?? []) complain(new Error(warning));
   }
 

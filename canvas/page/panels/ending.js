@@ -1,8 +1,8 @@
 // Stopping and dismissing. A stop never waits. A dismissal that ends work, or takes others with
 // it, says so first. Either can be taken back whole.
 
-import { aimed } from "../base/aim.js";
-import { button, h } from "../base/dom.js";
+import { confirm } from "../base/dialogs.js";
+import { button } from "../base/dom.js";
 import { ask } from "../base/server.js";
 import { complain, toast } from "../base/toasts.js";
 import { listed, t } from "../base/words.js";
@@ -19,36 +19,6 @@ export async function stop(agents) {
   toast(t("stopped", listed(ended.stopped)), again);
 }
 
-function confirm(question, consequence, yes) {
-  const cancel = button(".plain", () => dialog.close(), t("cancel"));
-  const dialog = h(
-    "dialog.confirm",
-    { "aria-label": question },
-    h("h2", {}, question),
-    h("p", {}, consequence),
-    h(
-      "div.choices",
-      {},
-      cancel,
-      aimed(
-        h(
-          "div",
-          {},
-          button(".primary", () => dialog.close("yes"), yes),
-        ),
-      ),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) =>
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    }),
-  );
-}
-
 export async function dismiss(agents) {
   const leaving = withTeams([...team.values()], agents);
   const names = listed(leaving.map((agent) => agent.name));
@@ -56,7 +26,7 @@ export async function dismiss(agents) {
   if (leaving.length > 1 || busy.length) {
     const consequence = [busy.length && t("workEnds", listed(busy)), t("memoryKept")];
     const question = t("dismissThese", names);
-    if (!(await confirm(question, consequence.filter(Boolean).join(" "), t("dismissYes")))) return;
+    if (!(await confirm(question, t("dismissYes"), consequence.filter(Boolean).join(" ")))) return;
   }
   const ended = await ask("dismiss", { agents });
   if (ended.dismissed.length) toast(t("dismissed", listed(ended.dismissed)), offer("undo", ended));

@@ -1,5 +1,6 @@
 // The line where the user types to an agent. Text that could not be sent comes back to it.
 
+import { Attachments } from "../base/attachments.js";
 import { complain } from "../base/toasts.js";
 import { field, write } from "../base/typing.js";
 
@@ -15,6 +16,7 @@ export class Prompt {
       spellcheck: "false",
       onkeydown: (event) => !event.isComposing && this.onKey(event) && event.preventDefault(),
     });
+    this.attachments = new Attachments(this.input, complain);
   }
 
   /** Whether the key was one of ours. */
@@ -41,7 +43,9 @@ export class Prompt {
     if (!text.trim()) return;
     this.sent.push(text);
     this.recall(0);
-    this.actions.send(text).catch((error) => {
+    const files = this.attachments.take();
+    this.actions.send(text, files).catch((error) => {
+      this.attachments.add(files);
       write(this.input, text + this.input.value);
       complain(error);
     });

@@ -1,0 +1,72 @@
+"""The daemon's patch as numbered lines, file by file. It is pure."""
+
+import codecs
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from projections.views.display import visible
+
+_FILE = "diff --git "
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_WORKTREE = re.compile(r"# In the worktree of (.+), not integrated")
+_SILENT_HEADERS = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
+_TOLD_HEADERS = ("old mode ", "new mode ", "Binary files ", "\\")
+
+
+class Line(Struct, array_like=True):
+    kind: Literal["added", "removed", "same", "about"]
+    old: int | None
+    new: int | None
+    text: str
+
+
+class Patch:
+    def __init__(self, text: str) -> None:
+        self.files: dict[tuple[str, str], list[Line]] = {}  # by worktree and path
+        self.notes: list[str] = []  # what is about no file's lines
+        self._worktree = ""
+        self._lines: list[Line] = []
+        self._old = self._new = range(0)  # the numbers that the hunk has yet to give
+        for line in text.split("\n"):
+            if (self._old or self._new) and line[:1] in (" ", "+", "-"):
+                self._read_in_hunk(line)
+            elif line:
+                self._read_between_hunks(line)
+
+    def _read_in_hunk(self, line: str) -> None:
+        old = new = None
+        if line[0] != "+":
+            old, self._old = self._old.start, self._old[1:]
+        if line[0] != "-":
+            new, self._new = self._new.start, self._new[1:]
+        text = visible(line[1:].removesuffix("\r"))
+        if old is None or new is None:
+            self._lines.append(Line("added" if old is None else "removed", old, new, text))
+        else:
+            self._lines.append(Line("same", old, new, text))
+
+    def _read_between_hunks(self, line: str) -> None:
+        if line.startswith(_FILE):
+            self._lines = self.files.setdefault((self._worktree, _path_in(line)), [])
+            self._old = self._new = range(0)
+        elif hunk := _HUNK.match(line):
+            old, olds, new, news = (int(number or 1) for number in hunk.groups())
+            self._old, self._new = range(old, old + olds), range(new, new + news)
+            self._lines.append(Line("about", None, None, visible(line)))
+        elif heading := _WORKTREE.fullmatch(line):
+            self._worktree = heading[1]
+        elif line.startswith(_TOLD_HEADERS):
+            self._lines.append(Line("about", None, None, visible(line)))
+        elif not line.startswith(_SILENT_HEADERS):
+            self.notes.append(visible(line.removeprefix("# ")))
+
+
+def _path_in(header: str) -> str:
+    """With no renames, a header names one path twice. Git quotes an unusual one as C does."""
+    both = header.removeprefix(_FILE)
+    first = both[: len(both) // 2]
+    if first.startswith('"'):
+        first = codecs.escape_decode(first[1:-1].encode())[0].decode(errors="replace")
+    return first.removeprefix("a/")
