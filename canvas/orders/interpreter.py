@@ -8,10 +8,10 @@ import re
 import unicodedata
 
 from canvas.orders import words
-from canvas.orders.controls import control
+from canvas.orders.controls import control, is_part_of_a_task
 from canvas.orders.kinds import Act, Order, Reading, Reason, Talk, Task, Unclear, Which, ask
 from canvas.orders.names import match, misspelt_in, named_in
-from canvas.orders.team import MAX_NAME_WORDS, Name, Team, content, is_answer
+from canvas.orders.team import MAX_NAME_WORDS, Name, Team, content, content_words, is_answer
 from canvas.orders.words import Said
 from projections.wire.api import AgentView
 
@@ -19,6 +19,7 @@ __all__ = ["Act", "Order", "Reason", "Talk", "Task", "Unclear", "Which", "interp
 
 MAX_ORDER_CHARS = 20_000
 MAX_FILLERS = 4
+MIN_TASK_CONTENT_WORDS = 3
 MIN_TASK_WORDS = 5  # fewer, with no verb that is known, may be any exclamation
 
 
@@ -29,9 +30,12 @@ def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = F
     said = Said.of(unicodedata.normalize("NFC", text).strip())
     if not re.search(r"\w", said.folded):
         return Unclear("empty")
-    if re.match(r"/\w", said.text) and not spoken:  # a custom command, a skill or a path
-        return Task("", text.strip())
     reader = _Reader(agents, project, spoken, said)
+    if re.match(r"/\w", said.text) and not spoken:  # a custom command, a skill or a path
+        meant = control(said[1:], reader)
+        if meant and meant.sure and meant.acts[0].verb == "cancel":
+            return ask("", [meant.acts[0], reader.for_anyone])
+        return reader.for_anyone
     about_orq = control(said, reader)
     if about_orq and about_orq.sure:
         return about_orq.acts[0]
@@ -40,9 +44,33 @@ def interpret(text: str, agents: list[AgentView], project: str, spoken: bool = F
     order = reader.read()
     if not about_orq:
         return order
-    if isinstance(order, Task) and order.agent and not _opens_with_control(order.text, reader):
-        return order  # "Ana, make the job stop on errors"
+    if isinstance(order, Task) and _is_only_a_task(order, reader):
+        return order
     return ask("", [*about_orq.acts, order])
+
+
+def _is_only_a_task(task: Task, team: Team) -> bool:
+    """Though it has a verb such as "stop"."""
+    said = Said.of(task.text)
+    if is_part_of_a_task(said, team):
+        return True
+    if not task.agent:
+        return False
+    if task.agent not in team.busy and not named_in(task.text, team.here):
+        # It has no work to stop, so "stop the dev server" is work for it.
+        thing = said.after(words.VERB_AND_ARTICLE)
+        if thing and words.CONTROLS["cancel"].match(said.folded) and content_words(thing):
+            return True
+    return not _opens_with_control(task.text, team)  # "Ana, have the job stop on errors"
+
+
+def _is_imperative(said: Said) -> bool:
+    """After a name, "rebase on main" is, and "broke the build" is not."""
+    first, *others = said.folded.split() or [""]
+    is_word = first.isalpha() and first not in words.EMPTY and not said.after(words.NOT_A_NAME)
+    if not is_word or said.text.lstrip()[0].isupper() or words.TELLS_OF.match(said.text):
+        return False
+    return len(others) > 1
 
 
 def _opens_with_control(task: str, team: Team) -> bool:
@@ -77,7 +105,9 @@ def readings(text: str, agents: list[AgentView], project: str, spoken: bool = Fa
         *(Act("undo", (name,)) for name in named or team.latest),
     ]
     offered = order.options if isinstance(order, Which) else [order]
-    return Reading(order, [other for other in others if other not in offered])
+    about_orq = control(Said.of(unicodedata.normalize("NFC", text).strip()), team)
+    has_more = bool(about_orq and about_orq.has_more)
+    return Reading(order, [other for other in others if other not in offered], has_more)
 
 
 class _Reader(Team):
@@ -101,6 +131,7 @@ class _Reader(Team):
             self.line,
             self.recall,
             self.anyone,
+            self.handed,
             self.told,
             self.called,
         )
@@ -119,7 +150,7 @@ class _Reader(Team):
         text = content(name.rest).text
         if name.match.same:
             return ask(name.heard, [self.command(agent, name.rest) for agent in name.match.names])
-        if not (name.rest.after(words.PAUSE) or name.rest.after(words.THAT) or not text):
+        if text and not any(map(name.rest.after, (words.PAUSE, words.THAT, words.PURPOSE))):
             return ask(name.heard, [Task(name.heard, text, new=True), self.for_anyone])
         return Task(name.heard, text, new=True) if re.search(r"\w", text) else Unclear("no_task")
 
@@ -171,6 +202,18 @@ class _Reader(Team):
                 return self.task("", content(rest))
         return None
 
+    def handed(self, said: Said) -> Order | None:
+        """Give the login bug to Ana"""
+        if not (found := words.HAND_OVER.match(said.folded)):
+            return None
+        task, name = (
+            said[slice(*found.span("task"))],
+            self.name(said[found.start("who") :], self.here),
+        )
+        if not (name and name.match.same):
+            return None
+        return self.resolve(name, lambda agent: self.task(agent, task))
+
     def told(self, said: Said) -> Order | None:
         """Tell Ana to…; que Ana…"""
         if (rest := said.after(words.TELL)) and rest.after(words.UNNAMED):
@@ -196,6 +239,8 @@ class _Reader(Team):
         if (duty := name.rest.after(words.SHOULD)) and (name.match.names or name.heard.istitle()):
             return self.address(name._replace(rest=duty), self.for_anyone)
         if name.rest.after(words.TASK_START) and not is_verb:
+            return self.address(name, self.for_anyone)
+        if name.match.same and not is_verb and _is_imperative(name.rest):
             return self.address(name, self.for_anyone)
         if name.match.same or (self.is_known(said) and not is_verb):
             return ask(name.heard, [self.address(name), self.for_anyone])
@@ -227,10 +272,14 @@ class _Reader(Team):
         named = named or misspelt_in(said.text.partition(" ")[2], self.here)
         if named or said.after(words.HAND):
             at_work = tuple(name for name in named if name in self.busy)
-            stop: list[Order] = (
-                [Act("cancel", at_work)] if at_work and is_short and not is_task else []
-            )
-            return ask(", ".join(named), [*stop, *self.whole_for(named), self.for_anyone])
+            acts: list[Order] = []
+            if named and said.text.endswith("?"):
+                if len(named) == 1 and content_words(said) <= 2 and not is_task:
+                    return Act("progress", tuple(named))  # "is Carla still working?"
+                acts.append(Act("progress", tuple(named)))
+            if at_work and ((is_short and not is_task) or words.VAGUE.search(said.folded)):
+                acts.append(Act("cancel", at_work))
+            return ask(", ".join(named), [*acts, *self.whole_for(named), self.for_anyone])
         if words.ABOUT_ORQ.search(said.folded.partition("\n")[0]):
             new = Task("", self.whole.text, new=True)
             return ask("", [Act("cancel"), Act("progress"), new, self.for_anyone])
@@ -244,9 +293,11 @@ class _Reader(Team):
         called = any(word.istitle() and word.endswith((",", ":")) for word in opening)
         if not called and words.VERB_AND_OBJECT.match(said.folded):
             return self.for_anyone
-        if is_short and not called:
+        if is_short and not called and content_words(said) < MIN_TASK_CONTENT_WORDS:
             return ask("", [Act("cancel"), Act("progress"), self.for_anyone])
-        if not (called or self.spoken):
+        # In speech, any opening but a word such as "the" or "we" may be a misheard "tell Ana".
+        is_plain = said.after(words.NOT_A_NAME) and not any(map(str.istitle, opening[1:]))
+        if not called and (is_plain or not self.spoken):
             return self.for_anyone
         found = [match(word, self.here, self.spoken) for word in opening if len(word) > 2]
         likely = [name for each in found for name in each.names]

@@ -50,6 +50,7 @@ Order = Task | Act | Talk | Which | Unclear
 class Reading(Struct):
     order: Order
     others: list[Task | Act]  # what else it may mean, which the user can always pick
+    has_more: bool = False  # a stop was followed by words, which nobody is sent
 
 
 def ask(heard: str, orders: list[Order]) -> Order:

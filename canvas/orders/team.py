@@ -13,6 +13,7 @@ from projections.wire.api import AgentView
 MAX_NAME_WORDS = 3
 MAX_LATEST = 3
 MAX_CURT_WORDS = 2
+MAX_VAGUE_WORDS = 5
 BUSY = ("working", "waiting", "asking", "retrying")
 
 
@@ -113,6 +114,9 @@ class Team:
         said = content(rest)
         if (after := said.after(words.COME_BACK)) and after.after(words.END):
             return Act("recall", (agent,))
+        asked = said.after(words.ASK)
+        if asked and self.is_known(asked) and isinstance(line := self.talk(agent, asked), Talk):
+            return ask("", [line, Task(agent, said.text)])
         other = said.skip(words.FILLER).after(words.TALK_TO)
         talk = other and self.talk(agent, other)
         if not other or not talk or talk == Unclear("same_project"):
@@ -131,10 +135,14 @@ class Team:
         joined = " , ".join(words.NEXT_CLAUSE.findall(said.folded)) if agent else said.text
         if others := [name for name in named_in(joined, self.here) if name != agent]:
             return ask(others[0], [Task(name, said.text) for name in [agent, *others]])
+        if said.text.startswith("/"):
+            return Task(agent, said.text)
         is_curt = len(said.text.split()) <= MAX_CURT_WORDS and not said.after(words.TASK_START)
-        if (
-            is_curt and agent in self.busy and not said.text.lower().startswith(("qué", "¿"))
-        ):  # "Ana, chill"
+        is_vague = words.VAGUE.search(said.folded) and content_words(said) <= MAX_VAGUE_WORDS
+        if said.after(words.TASK_START) and not said.folded.startswith(("take", "please")):
+            is_vague = False
+        is_question = said.text.lower().startswith(("qué", "¿"))
+        if (is_curt or is_vague) and agent in self.busy and not is_question:  # "Ana, chill"
             return ask(agent, [Act("cancel", (agent,)), Task(agent, said.text)])
         return Task(agent, said.text)
 
@@ -178,6 +186,10 @@ def content(rest: Said) -> Said:
     is_question = rest.text.lstrip().lower().startswith("qué")
     said = rest.after(words.PAUSE) or (rest if is_question else rest.skip(words.THAT))
     return Said(said.text.strip(), said.folded.strip())
+
+
+def content_words(said: Said) -> int:
+    return len(set(re.findall(r"[\w'’]+", said.folded)) - words.EMPTY - words.EVERYONE)
 
 
 def _is_full_name(name: Name) -> bool:

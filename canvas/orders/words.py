@@ -89,6 +89,14 @@ TASK_START = _words(
         "sube termina traduce vuelve puedes"
     )
     + "|(?:make|get) (?:the|a|it|sure)|(?:can|could) you|come back|por (?:favor|que)"
+    + r"|\w{3,20}(?:ize|ify|ate|iza|ifica|ura)(?= \w)"  # endings that make a verb
+)
+# After a name, these tell of the agent and ask nothing of it: "Ana broke it", "Ana está lenta".
+TELLS_OF = re.compile(
+    r"\s*+(?:\w+(?:ed|ing|ly|[^s]s|[óí]|n['’]t|aba)|broke|made|did|wrote|said|left|got|went|took|ran"
+    r"|found|had|will|would|can|could|might|should|must|never|still|or|with|from|in|at"
+    r"|hizo|dijo|puso|ha|va|tiene|lleva|parece|dice|necesita|sigue|nunca|con|o)\b",
+    re.IGNORECASE,
 )
 
 _TELL = (
@@ -104,6 +112,10 @@ MAYBE_TELL = _words(
 )
 UNNAMED = _words("him|her|them|que|a el|ella")
 HAND_TO = re.compile(r"\b(?:(?:give|assign|send|hand) (?:it|this) to|(?:da|pasa|asigna)selo a) ")
+HAND_OVER = re.compile(
+    r"(?:give|assign|hand|delegate|(?:asigna|delega|encarga|pasa)(?:le)?|dale)\s++"
+    r"(?P<task>(?:the|el|l[oa]s?)\s[^,;\n]{1,200}?)\s++(?:to|al?)\s++(?P<who>[\w-]++)[\s.!]*+\Z"
+)
 HAND = _words("assign|hand|delegate|(?:asigna|delega|encarga|pasa)(?:le|selo)?")
 SHOULD = _words("should(?! not)|must(?! not)|needs to|has to|tiene que|debe|deberia")
 CORRECTION = _words("(?:no|sorry|i mean|perdon|digo|mejor)(?: i mean| mejor)?(?: a)?")
@@ -122,6 +134,7 @@ NEW = _words(
     "(?:(?:crea|crear|abre|lanza|create|open|start|spawn|launch|add|hire|make|spin up) )?"
     "(?:(?:una?|an?) )?(?:(?:nuevo|new) )?"
     "agente?(?: nuevo)? (?:llamad[oa]|que se llame|called|named)|new agent|nuevo agente"
+    r"|(?:create|crea(?: al| el)?) agente?(?= (?!nuevo)\w+ (?:to|para|que)\b)"
 )
 NEW_UNNAMED = _words(
     "(?:(?:create|open|start|spawn|launch|add|hire|make|get|spin up|i need|i want|crea|crear|creame"
@@ -137,7 +150,7 @@ RECALL = _words(
     "|(?:bring|call|get)(?: back)?|recall|wake(?: up)?"
 )
 BRING = _words("bring|recall|trae|llama a|recupera a")
-BACK = _words("back(?: here| in)?|again|up|de (?:vuelta|nuevo)|otra vez")
+BACK = _words("back(?: in)?(?: here)?|again|up|de (?:vuelta|nuevo)|otra vez")
 COME_BACK = _words("(?:come )?back(?: here| in)?|vuelv[ae]|regres[ae]")
 
 
@@ -155,16 +168,20 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
         "|never mind|nevermind"
         "|par(?:a|en?|ad|ar|ate|ense|a(?:lo|la|los|las|le))|det(?:en|ene|ener|ened|enga|engan)"
         "(?:te|se|lo|la|los)?|(?:cancel|abort|fren|paus)(?:a|ar|e|en|ad)(?:lo|la)?"
-        "|interrump(?:e|ir|an?)|basta|quiet[oa]s?|no siga[sn]?|dej(?:a|e|en|ad) de|ya no",
+        "|interrump(?:e|ir|an?)|basta|quiet[oa]s?|no siga[sn]?|dej(?:a|e|en|ad) de"
+        "|ya no(?! necesit)",
         whole="kill|quit|wait|hold|drop|whoa|end|terminate|shut|break|forget|leave(?= it| that)"
         "|alto|esper(?:a|en?|ad)"
         "|dej(?:a|e|en|ad)(?:lo)?|cort(?:a|en?)(?:lo|la)?|mata|suficiente|olvidalo",
     ),
     "dismiss": _anywhere(
-        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?",
+        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?"
+        "|(?:can (?:go|leave)(?: home)?|let(?= [\\w-]++ go[.!]?$)|irte|irse|vete|retirarte)"
+        "(?! (?!now|ya|[\\w-]++ go)\\w)",
         whole="fired?|get rid of|remove|delete|close|retire|let go|send(?= [\\w-]++ home)"
-        "|(?:can )?(?:go|leave)(?: home)?"
-        "|echa|quita|elimina|cierra|retira(?:te)?|vete|se vaya|irse|irte",
+        "|(?:go|leave)(?: home)?"
+        "|echa|quita|elimina|cierra|retira(?:te)?|se vaya"
+        "|(?:don['’]?t|do not|no longer) need|(?:ya )?no necesit(?:o|amos)",
     ),
     "undo": _anywhere(
         "undo|revert|roll back|rollback|roll (?:it|that) back|take (?:it|that) back"
@@ -175,10 +192,11 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
         "how(?:['’]s| is| are) (?:it|things|we|everyone|everything)(?: going| doing)?"
         "|como va(?:mos|n|is)?|que tal va(?:mos|n)?|que estan? haciendo|where are we",
         whole="(?:how far along|how|what|who)(?:['’]s| is| are)"
-        "(?=(?: [\\w-]++){0,2}? (?:going|doing|up to|working))"
-        "|(?:what(?:['’]s| is) the |any )?(?:status|progress|updates?\\?|news)"
+        "(?=(?: [\\w-]++){0,2}? (?:going|doing|up to|working))|how far along"
+        "|(?:what(?:['’]s| is) the |any |(?:show|dame|muestra)(?:me| me)? (?:the |el )?)?"
+        "(?:status|progress|updates?\\?|news)"
         "(?: report| update)?"
-        "|(?:is|are|has) (?=[\\w-]++ (?:done|finished))|done(?= yet|\\?)|finished(?= yet|\\?)"
+        "|(?:is|are|has)(?= [\\w-]++ (?:done|finished))|done(?= yet|\\?)|finished(?= yet|\\?)"
         "|who(?:['’]s| is) (?:working|busy|free|idle)|estado|progreso|novedades|que hacen?"
         "|(?:ha )?termina?d?o(?=[^?]{0,30}\\?)|quien esta (?:libre|trabajando)"
         "|en que (?:anda|esta)n?",
@@ -196,7 +214,7 @@ EMPTY = frozenset(
         "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
         "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
         "necesito puedes esta estas estan haciendo trabajar trabajo tarea tareas agente agentes "
-        "momento segundo gracias vez tambien"
+        "momento segundo gracias vez tambien them her him needs anymore jobs hacer marcha en"
     ).split("|")
 )
 EVERYONE = frozenset(
@@ -204,21 +222,37 @@ EVERYONE = frozenset(
         "|"
     )
 )
+# In an undo, these only say what an undo takes back anyway.
+LAST_WORK = frozenset(
+    _any(
+        "last latest change changes edit edits did made ultimo ultimos ultima cambio cambios hizo "
+        "hiciste acaba acabas tus sus"
+    ).split("|")
+)
+# Verbs that are never a way to get attention, as "wait" and "hold on" are.
+PLAIN_STOP = re.compile("stop|halt|abort|cancel(?:a|en)?|par(?:a|en|ad)|deten(?:te|gan)?|basta")
+NEGATION = re.compile(r"\b(?:not|no|never|don['’]?t)\s++\Z")
+TOO = re.compile(r"\b(?:too|also|well|tambien)\b")
+# With few other words, these name no work: "back off", "don't touch anything", "suelta eso".
+VAGUE = re.compile(r"\b(?:off|down|a break|a rest|anything|nothing|anymore|nada|eso|descans\w+)\b")
+LATER = _words("when|if|after|once|before|unless|until|but|not|cuando|si|despues|antes|pero|no")
 EXCEPT = frozenset(_any("except but menos excepto salvo").split("|"))
 ARTICLES = frozenset(_any("a an the un una el la de del").split("|"))
 FOR = re.compile(r"\s++(?:[\w-]++\s*+:|que\b|\w*[aei]r\b)")  # "para Ana: …", "para que…"
 # An order that has one of these may be about the team, and not about the code.
 ABOUT_ORQ = re.compile(
-    r"(?<![\w./-])(?:(?<!user )agente?s?|everyone|everybody|team|orq|equipo|nobody|nadie"
-    r"|colleague|colega"
+    r"(?<![\w./-])(?:(?<!user )agente?s?|everyone|everybody|orq|nobody|nadie"
+    r"|(?:team|equipo)"
+    r"|colleague|colega|(?:someone|somebody) new|alguien nuevo"
     r"|so far|how far|how much longer|way they were|cuanto (?:falta|queda)|hasta ahora"
     r"|como estaban?"
-    r"|(?:we|they)(?=[^?]{0,40}\?)|todos(?! l[oa]s))(?![\w/-]|\.\w)"
+    r"|(?<!can )(?<!could )(?<!should )(?:we|they)(?=[^?]{0,40}\?)|todos(?! l[oa]s))(?![\w/-]|\.\w)"
 )
 # "Bump the version": a word and then an article are a verb and its object.
 VERB_AND_OBJECT = re.compile(
     r"\w++\s++(?:up\s++|out\s++)?(?:the|an?|all|our|every|some|el|l[oa]s?|una?|un[oa]s)\s++\w"
 )
+VERB_AND_ARTICLE = re.compile(r"\w++\s++(?:the|el|l[oa]s?)\s++")
 NEXT_CLAUSE = re.compile(
     r"(?:[,;.]|\b(?:and|but|or|then|while|y|e|o|pero|mientras)\b)\s++"
     r"(?=(?:(?:a|que|tell|ask|have|dile)\s++){0,2}([\w-]++(?:\s++\w++)?))"
@@ -231,7 +265,9 @@ LINE = _words(
 WITH = _words("and|with|to|y|e|con")
 TALK_TO = _words(
     "(?:talk|speak|chat) (?:to|with)|(?:habl|convers|consult)(?:a|e|ar) con|se coordine con"
+    "|coordinate with"
 )
+ASK = _words("ask|(?:preguntale|pregunta|pregunte) a")
 TALK_TOGETHER = _words("talk|speak|hablen|conversen")
 ABOUT = re.compile(
     r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca del?"

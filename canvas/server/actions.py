@@ -28,7 +28,6 @@ from events.values import Attachment
 from projections.wire import api as wire
 from projections.wire import jobs, routes
 
-
 Action = Callable[[Project, Asked], Awaitable[object]]
 
 

@@ -123,8 +123,10 @@ def test_an_order_that_cannot_be_carried_out_says_why(text, reason):
     assert read(text, spoken=True) == Unclear(reason)
 
 
-def test_a_slash_command_is_a_task_whatever_its_name():
-    assert interpret("/stop all", [], "/p") == Task("", "/stop all")
+def test_a_slash_command_is_a_task_but_a_stop_is_offered_first():
+    assert read("/status all") == Task("", "/status all")
+    assert read("Ana, /review") == Task("Ana", "/review")
+    assert read("/stop all").options == [Act("cancel"), Task("", "/stop all")]
 
 
 def test_the_words_of_a_task_are_kept_as_said():

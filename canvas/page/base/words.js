@@ -74,6 +74,10 @@ const WORDS = {
   ],
   dismissed: ["Dismissed {0}.", "Se ha despedido a {0}."],
   stopped: ["Stopped {0}.", "Se ha detenido a {0}."],
+  onlyStopped: [
+    "The words after the stop were not sent to anyone.",
+    "Lo que seguía a la orden de parar no se envió a nadie.",
+  ],
   nobodyAtWork: ["There was no work to stop.", "No había trabajo que detener."],
   undo: ["Undo", "Deshacer"],
   sendAgain: ["Send again", "Reenviar"],

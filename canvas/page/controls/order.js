@@ -154,9 +154,11 @@ function carryOut(order, giveBack) {
  * `source` is "typed" or "heard". `giveBack` puts the words in the bar again.
  * @param {Reading} reading
  */
-export function propose({ order, others }, text, source, giveBack, waits = false) {
-  if (order.type === "Act" && AT_ONCE.includes(order.verb) && !waits)
+export function propose({ order, others, has_more }, text, source, giveBack, waits = false) {
+  if (order.type === "Act" && AT_ONCE.includes(order.verb) && !waits) {
+    if (has_more) toast(t("onlyStopped"), button(".plain", giveBack, t("edit")));
     return carryOut(order, giveBack);
+  }
   const card = Object.assign(new Card(), { text });
   keepPending();
   const go = (chosen) => {

@@ -16,7 +16,7 @@ export const callMark = (state) => (MARKS[state] ? icon(MARKS[state]) : h("span.
 export const folded = (classes, summary, ...body) =>
   h(`details${classes}`, {}, h("summary", {}, summary), ...body);
 
-function attachments({ id, attached }, agent) {
+function attachments({ id, attached = [] }, agent) {
   const links = attached.map(({ name, is_image }, number) => {
     const href = address(`/attachment/${id}/${number}`, { agent });
     const shown = is_image ? h("img", { src: href, alt: name }) : [icon("clip"), name];

@@ -6,7 +6,7 @@ import { field, write } from "../base/typing.js";
 import { t } from "../base/words.js";
 import { commentText } from "./comment.js";
 
-/** @import { ChangedFile, Changes, Line } from "../base/messages.js" */
+/** @import { ChangedFile, Changes, DiffLine } from "../base/messages.js" */
 
 const LINES_AT_A_TIME = 1000;
 const LINES_OPEN_AT_FIRST = 1500;
@@ -52,11 +52,12 @@ function commentBox(path, line, agent) {
   return box;
 }
 
-/** @param {Line} line */
+/** @param {DiffLine} line */
 function lineRow(path, line, agent) {
   const [kind, old, now, text] = line;
   const comment = () => {
-    if (!row.nextElementSibling?.querySelector("textarea")) row.after(commentBox(path, line, agent));
+    if (!row.nextElementSibling?.querySelector("textarea"))
+      row.after(commentBox(path, line, agent));
     row.nextElementSibling.querySelector("textarea").focus();
   };
   const takesComment = agent && kind !== "about";
@@ -64,12 +65,17 @@ function lineRow(path, line, agent) {
     ? named(button(".number", comment), t("commentOn", now ?? old))
     : h("span.number");
   number.dataset.number = now ?? old ?? "";
-  const row = h(`div.line.${kind}`, {}, number, h("code", { "data-sign": SIGNS[kind] ?? "" }, text));
+  const row = h(
+    `div.line.${kind}`,
+    {},
+    number,
+    h("code", { "data-sign": SIGNS[kind] ?? "" }, text),
+  );
   return row;
 }
 
 /** @param {ChangedFile} file */
-function fileSection({ view, label, lines }, { commentsTo, buttonFor }) {
+function fileSection({ view, label, lines }, { commentsTo = "", buttonFor = undefined }) {
   const agent = commentsTo && (view.worktree || commentsTo);
   const body = h("div.lines");
   const showFrom = (start) => {
@@ -80,7 +86,11 @@ function fileSection({ view, label, lines }, { commentsTo, buttonFor }) {
       rest.remove();
       showFrom(end);
     };
-    const rest = button(".quiet", more, t("moreLines", Math.min(LINES_AT_A_TIME, lines.length - end)));
+    const rest = button(
+      ".quiet",
+      more,
+      t("moreLines", Math.min(LINES_AT_A_TIME, lines.length - end)),
+    );
     body.append(rest);
   };
   const marks = [

@@ -23,7 +23,7 @@ class ReviewSheet {
 
   /** A `request` of 0 stands for all. */
   constructor(agent, request) {
-    Object.assign(this, { agent, request, session: team.get(agent).session });
+    this.session = team.get(agent).session;
     this.whose = h("select", {
       "aria-label": t("whose"),
       onchange: () => this.choose(this.whose.value, 0),
@@ -43,7 +43,8 @@ class ReviewSheet {
   complain = (error) => this.tell([h("p.flag", { role: "alert" }, error.message)]);
 
   choose(agent, request) {
-    [this.agent, this.request] = [agent, request];
+    this.agent = agent;
+    this.request = request;
     this.tell([]);
     fill(this.buttons);
     this.shown = undefined;

@@ -15,7 +15,7 @@ _SILENT_HEADERS = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mod
 _TOLD_HEADERS = ("old mode ", "new mode ", "Binary files ", "\\")
 
 
-class Line(Struct, array_like=True):
+class DiffLine(Struct, array_like=True):
     kind: Literal["added", "removed", "same", "about"]
     old: int | None
     new: int | None
@@ -24,10 +24,10 @@ class Line(Struct, array_like=True):
 
 class Patch:
     def __init__(self, text: str) -> None:
-        self.files: dict[tuple[str, str], list[Line]] = {}  # by worktree and path
+        self.files: dict[tuple[str, str], list[DiffLine]] = {}  # by worktree and path
         self.notes: list[str] = []  # what is about no file's lines
         self._worktree = ""
-        self._lines: list[Line] = []
+        self._lines: list[DiffLine] = []
         self._old = self._new = range(0)  # the numbers that the hunk has yet to give
         for line in text.split("\n"):
             if (self._old or self._new) and line[:1] in (" ", "+", "-"):
@@ -43,9 +43,9 @@ class Patch:
             new, self._new = self._new.start, self._new[1:]
         text = visible(line[1:].removesuffix("\r"))
         if old is None or new is None:
-            self._lines.append(Line("added" if old is None else "removed", old, new, text))
+            self._lines.append(DiffLine("added" if old is None else "removed", old, new, text))
         else:
-            self._lines.append(Line("same", old, new, text))
+            self._lines.append(DiffLine("same", old, new, text))
 
     def _read_between_hunks(self, line: str) -> None:
         if line.startswith(_FILE):
@@ -54,11 +54,11 @@ class Patch:
         elif hunk := _HUNK.match(line):
             old, olds, new, news = (int(number or 1) for number in hunk.groups())
             self._old, self._new = range(old, old + olds), range(new, new + news)
-            self._lines.append(Line("about", None, None, visible(line)))
+            self._lines.append(DiffLine("about", None, None, visible(line)))
         elif heading := _WORKTREE.fullmatch(line):
             self._worktree = heading[1]
         elif line.startswith(_TOLD_HEADERS):
-            self._lines.append(Line("about", None, None, visible(line)))
+            self._lines.append(DiffLine("about", None, None, visible(line)))
         elif not line.startswith(_SILENT_HEADERS):
             self.notes.append(visible(line.removeprefix("# ")))
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from canvas.server.history.patch import Line, Patch
+from canvas.server.history.patch import DiffLine, Patch
 from canvas.server.markdown import clean
 from cli.client.api import Client
 from projections.views.display import brief, visible
@@ -13,7 +13,7 @@ from projections.wire.api import AttemptView, Command, WorktreeView
 class ChangedFile(Struct):
     view: history.FileView
     label: str  # its path, made visible
-    lines: list[Line]
+    lines: list[DiffLine]
 
 
 class Changes(Struct):
