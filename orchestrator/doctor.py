@@ -29,6 +29,7 @@ from orchestrator.models.client import Models
 from orchestrator.settings.inventory import inventory
 from orchestrator.settings.load import Setup, limit_bytes, load
 from orchestrator.settings.saved import saved_rules
+from orchestrator.settings.types import program_path
 from orchestrator.telemetry import switch as otel
 from projections.views.display import size
 from projections.wire.settings import Finding, Health
@@ -249,6 +250,20 @@ def _servers(installation: Installation) -> Said:
             yield "warning", warning
 
 
+def _programs(installation: Installation) -> Said:
+    found, absent = [], []
+    for name, kind in installation.setup.types.items():
+        if not kind.program:
+            continue
+        if program_path(kind.program[0], installation.project, installation.env):
+            found.append(name)
+        elif kind.install:
+            absent.append(f"{name} (`{kind.install}`)")
+        else:
+            yield "warning", f"The type {name} runs {kind.program[0]}, which was not found."
+    yield "ok", f"installed: {', '.join(found) or 'none'}; absent: {', '.join(absent) or 'none'}"
+
+
 def _workers(installation: Installation) -> Said:
     if (settings := installation.setup.settings.workers).address:
         from orchestrator.workers.dispatch.doctor import check
@@ -279,6 +294,7 @@ CHECKS: dict[str, Callable[[Installation], Said]] = {
     "history": _history,
     "disk": _disk,
     "mcp": _servers,
+    "programs": _programs,
     "workers": _workers,
     "extras": _extras,
 }

@@ -26,6 +26,8 @@ T = TypeVar("T")
 In = TypeVar("In", bound=msgspec.Struct)
 MAX_ATTEMPTS = 5
 STOPPED_POLL_SECONDS = 0.25
+# An older daemon is still asked these while its upgrade waits, since they can end the wait.
+UNBLOCKING = ("/questions", "/agents/cancel")
 
 
 def route(path: str, query: Mapping[str, object]) -> str:
@@ -33,6 +35,12 @@ def route(path: str, query: Mapping[str, object]) -> str:
     given = {name: 1 if value is True else value for name, value in query.items()}
     given = {n: v for n, v in given.items() if v is not None and v is not False and v != ""}
     return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def _programs_at_work(home: Home) -> bool:
+    from cli.client import programs
+
+    return bool(programs.at_work(home))
 
 
 def is_unicode(text: str) -> bool:
@@ -141,7 +149,10 @@ class Client:
         for _ in range(MAX_ATTEMPTS):
             try:
                 return call(self.home, method, target, body, build())
-            except (Absent, Outdated):
+            except Outdated:
+                if target.startswith(UNBLOCKING) and _programs_at_work(self.home):
+                    return call(self.home, method, target, body)
+            except Absent:
                 pass
             except LOST:
                 if not repeatable:

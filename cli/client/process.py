@@ -46,7 +46,7 @@ def start(home: Home, unless_stopped: bool = False) -> DaemonStatus:
     """Returns once a daemon of this build, or a newer one, is ready."""
     if unless_stopped and not home.folder.is_dir():
         raise Failure(f"The daemon is gone, and so is {home.folder}.")
-    with _turn(home):
+    with _turn_to_replace(home, only_older=True):
         if unless_stopped and stopped_on_purpose(home):
             return DaemonStatus(running=False)
         found = status(home)
@@ -57,8 +57,8 @@ def start(home: Home, unless_stopped: bool = False) -> DaemonStatus:
         return _launch(home)
 
 
-def restart(home: Home) -> DaemonStatus:
-    with _turn(home):
+def restart(home: Home, *, now: bool = False) -> DaemonStatus:
+    with _turn(home) if now else _turn_to_replace(home):
         _shut_down(home, "/shutdown")
         return _launch(home)
 
@@ -66,7 +66,7 @@ def restart(home: Home) -> DaemonStatus:
 @contextmanager
 def paused(home: Home) -> Iterator[None]:
     """No daemon runs meanwhile, and no client starts one. Running commands go on."""
-    with _turn(home):
+    with _turn_to_replace(home):
         ran = _shut_down(home, "/shutdown")
         try:
             yield
@@ -100,6 +100,27 @@ def _turn(home: Home) -> Iterator[None]:
     with open(home.folder / "start.lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+@contextmanager
+def _turn_to_replace(home: Home, *, only_older: bool = False) -> Iterator[None]:
+    """A turn at a moment when no outside program is at work. Others go on during the wait."""
+    announced = False
+    while True:
+        with _turn(home):
+            found, began = status(home), time.monotonic()
+            if not found.running or (only_older and not is_newer(build(), found.build)):
+                yield
+                return
+            from cli.client import programs
+
+            if not (names := programs.at_work(home)):
+                yield
+                return
+        if not announced:
+            programs.announce(names)
+            announced = True
+        programs.pause(began)
 
 
 def _holder(home: Home) -> str | None:

@@ -30,13 +30,14 @@ ACTIONS = ("start", "stop", "restart", "status", "logs", "install")
     help="logs: how many.",
 )
 @click.option("--follow", "-f", is_flag=True, help="logs: keep printing.")
-def daemon(action: str, foreground: bool, lines: int, follow: bool) -> None:
+@click.option("--now", is_flag=True, help="restart: interrupt outside programs at work.")
+def daemon(action: str, foreground: bool, now: bool, lines: int, follow: bool) -> None:
     """Start, stop, inspect or install the daemon. Other commands start it when they need it.
 
     \b
     start    Start it in the background, unless it runs. The default.
-    stop     End it and its running commands. Requests go on at the next start.
-    restart  Replace it, ending nothing.
+    stop     End it, with its commands and outside programs. Requests go on at the next start.
+    restart  Replace it, ending nothing: it waits for outside programs at work.
     status   Say whether it runs.
     logs     Print the end of its own log.
     install  Write a user service, so that work resumes after a reboot.
@@ -44,6 +45,8 @@ def daemon(action: str, foreground: bool, lines: int, follow: bool) -> None:
     home = Home()
     if foreground and action != "start":
         raise Failure(f"--foreground goes with `start`, not `{action}`.", USAGE)
+    if now and action != "restart":
+        raise Failure(f"--now goes with `restart`, not `{action}`.", USAGE)
     if foreground:
         home.create()
         os.chdir("/")
@@ -52,10 +55,9 @@ def daemon(action: str, foreground: bool, lines: int, follow: bool) -> None:
         case "start":
             describe(process.start(home))
         case "restart":
-            describe(process.restart(home))
+            describe(process.restart(home, now=now))
         case "stop":
-            text = "The daemon stopped." if process.stop(home) else "The daemon is not running."
-            report(DaemonStatus(running=False), text)
+            stop(home)
         case "status":
             describe(process.status(home))
         case "logs":
@@ -64,6 +66,18 @@ def daemon(action: str, foreground: bool, lines: int, follow: bool) -> None:
             from cli.commands.service import install
 
             install(home)
+
+
+def stop(home: Home) -> None:
+    from cli.client import programs
+
+    interrupted = programs.at_work(home)
+    if not process.stop(home):
+        report(DaemonStatus(running=False), "The daemon is not running.")
+        return
+    report(DaemonStatus(running=False), "The daemon stopped.")
+    if interrupted:
+        say(f"Interrupted: {', '.join(interrupted)}. Tell each to go on.", "yellow")
 
 
 def describe(status: DaemonStatus) -> None:

@@ -6,6 +6,8 @@ A tool name that orq does not know is dropped: it never widens what a type is of
 import os
 import re
 import shlex
+import shutil
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -80,7 +82,7 @@ BUILT_IN = {
     )
     for name, title, command, package in (
         ("claude", "Claude Code", "claude-agent-acp", "@agentclientprotocol/claude-agent-acp"),
-        ("codex", "Codex", "codex-acp", "@zed-industries/codex-acp"),
+        ("codex", "Codex", "codex-acp", "@agentclientprotocol/codex-acp"),
         ("gemini", "Gemini CLI", "gemini --acp", "@google/gemini-cli"),
         ("opencode", "OpenCode", "opencode acp", "opencode-ai"),
     )
@@ -129,6 +131,12 @@ def read_type(path: str) -> tuple[AgentType, list[str]]:
     if unknown and kind.tools == () and not doubts:
         doubts.append(f"{path}: orq has none of its tools, so {kind.name} is offered none.")
     return kind.model_copy(update={"unused": (*unused, *unknown)}), doubts
+
+
+def program_path(name: str, project: str, env: Mapping[str, str]) -> str | None:
+    """Blocking. A name with a slash starts at the project."""
+    wanted = os.path.join(project, os.path.expanduser(name)) if "/" in name else name
+    return shutil.which(wanted, path=env.get("PATH"))
 
 
 def _meant(key: str) -> str:

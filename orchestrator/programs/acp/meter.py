@@ -1,8 +1,8 @@
 """What a program's turn has used so far. Pure.
 
 Programs give their own figures only when a turn ends, and a turn may never end. Until then Claude
-Code passes on each model call's counts, Codex says how large each call was, and of any other only
-its words and tool calls are known.
+Code and Codex have each model call's counts, some say how large each call was, and of any other
+only its words and tool calls are known.
 """
 
 import math
@@ -90,25 +90,28 @@ class Meter:
         given = at(whole or event, dict, "usage")
         if not (id and given and any(count(given, name) for name in COUNTS)):
             return
-        if not self._counted:
-            self.usage -= self._guessed
         if id not in self._counted:
             self._streaming[stream] = id
-            self._counted[id] = self._known_as(at(whole, str, "model")), {}, Usage()
+            self._known_as(at(whole, str, "model"))
             self.calls += 1
-        model, earlier, charged = self._counted[id]
+        self.counted(id, given)
+
+    def counted(self, id: str, given: dict[str, Any]) -> None:
+        """The true counts of one model call. From the first, nothing is estimated."""
+        if not self._counted:
+            self.usage = Usage()
+        model, earlier, charged = self._counted.get(id, (self.model, {}, Usage()))
         counts: dict[str, Any] = {n: max(count(given, n), count(earlier, n)) for n in COUNTS}
         counts["cache_creation"] = earlier.get("cache_creation") or given.get("cache_creation")
         usage = usage_of(self._prices(model), counts)
         self._counted[id] = model, counts, usage
         self.usage += usage - charged
 
-    def _known_as(self, model: str | None) -> str:
+    def _known_as(self, model: str | None) -> None:
         """Looking up a price takes time, so a program may name only a few models."""
         if model and (model in self._models or len(self._models) < MAX_MODELS):
             self._models.add(model)
             self.model = model
-        return self.model
 
 
 def _call_counts(known: int, fresh: int, output: int) -> dict[str, int]:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shlex
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from orchestrator.programs.acp.process import Process, printed_by
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
+from orchestrator.settings.types import program_path
 from projections.wire.programs import TOKEN_VARIABLE
 from tools.jobs.own_code import redirected
 
@@ -54,7 +54,7 @@ class Program:
     def __init__(self, process: Process, held: Pass, sender: Sender, home: str) -> None:
         self.held, self.env, self.conversation = held, sender.env, ""
         self.bill = Bill()
-        self.model, self.is_claude = "", False
+        self.model, self.is_claude, self.is_codex = "", False, False
         self.context_tokens = 0  # of its conversation, as far as that is known
         self._opened: dict[str, Any] = {}  # the modes and options that its conversation has
         self._chosen: dict[str, str] = {}
@@ -68,8 +68,7 @@ class Program:
     async def start(cls, held: Pass, sender: Sender, home: str) -> "Program":
         profile = held.agent.profile
         name, *words = profile.program
-        wanted = os.path.join(sender.project, os.path.expanduser(name)) if "/" in name else name
-        if not (path := await asyncio.to_thread(shutil.which, wanted, path=sender.env.get("PATH"))):
+        if not (path := await asyncio.to_thread(program_path, name, sender.project, sender.env)):
             kind = sender.setup.types.get(profile.type)
             how = f" with `{kind.install}`" if kind and kind.install else ""
             raise ProgramFailed(f"{name} was not found. Install it{how}, then send the task again.")
@@ -112,9 +111,10 @@ class Program:
         try:
             answer = await self._set(change)
         except RequestError as error:
+            said = at(error.data, str, "details") or error
             listed = ", ".join(choices.offered(self._opened, category)[:MAX_LISTED_CHOICES])
             raise ProgramFailed(
-                f"{name} refused the {what} {wanted} ({error}), so it was sent nothing. "
+                f"{name} refused the {what} {wanted} ({said}), so it was sent nothing. "
                 f"It offers: {listed}."
             ) from None
         self._chosen[category] = wanted
@@ -170,7 +170,8 @@ class Program:
         if (version := at(hello, object, "protocolVersion")) != PROTOCOL_VERSION:
             raise await self._failure(f"speaks ACP version {version}, not {PROTOCOL_VERSION}")
         where: dict[str, Any] = {"cwd": self._profile.folder, "mcpServers": [self._team_tools()]}
-        self.is_claude = "claude" in (at(hello, str, "agentInfo", "name") or "")
+        maker = at(hello, str, "agentInfo", "name") or ""
+        self.is_claude, self.is_codex = "claude" in maker, "codex" in maker
         if self.is_claude:
             where["_meta"] = CLAUDE_COUNTS
         opened = await self._load(earlier, where, hello) if earlier else None

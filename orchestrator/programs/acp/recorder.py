@@ -14,6 +14,7 @@ from events.values import Plan, Usage
 from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.programs.acp.changes import Changes
+from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.meter import Meter
 from orchestrator.programs.acp.program import ProgramFailed
 from orchestrator.programs.acp.reports import Report, at
@@ -41,6 +42,8 @@ class TurnRecorder:
     ) -> None:
         self._meter, self._bill, self._billed = meter, bill, Usage()
         self._billed_calls = 0
+        self.transcript: Transcript | None = None
+        self._found_out: set[str] = set()  # the calls that were logged from it
         self._unshown = ""  # the word being written, which may be the start of a secret
         self.denied = False  # the last thing that it asked for
         self._work, self._context, self._name = work, context, work.agent.name
@@ -59,10 +62,12 @@ class TurnRecorder:
             case "agent_message_chunk":
                 self._hear(at(update, str, "content", "text") or "")
             case "tool_call" | "tool_call_update":
-                self._follow(update)
+                if at(update, str, "toolCallId") not in self._found_out:
+                    self._follow(self._completed(update))
             case "agent_thought_chunk":
                 self._meter.wrote(len(at(update, str, "content", "text") or ""))
             case "usage_update":
+                self._find_out()
                 self._meter.reported(update)
                 self._charge()
         if self._meter.calls > self._billed_calls:
@@ -103,16 +108,46 @@ class TurnRecorder:
             self._submit(e.ProgramReported("said", words, agent=self._name))
 
     def close(self) -> None:
+        with suppress(ProgramFailed):  # it has made all the calls that it may
+            self._find_out()
         for id, report in list(self._reports.items()):
             if not report.over and (id in self._calls or report.fields.get("rawInput")):
                 self._finish(id, UNFINISHED, error=True)
         self._over = True
+
+    def _read_transcript(self, transcript: Transcript) -> None:
+        transcript.read()
+        for id, counts in transcript.counts.items():
+            self._meter.counted(id, counts)
+        transcript.counts.clear()
+
+    def _completed(self, update: dict[str, Any]) -> dict[str, Any]:
+        """With its command line, if the program left that out."""
+        if not self.transcript:
+            return update
+        self._read_transcript(self.transcript)
+        line = self.transcript.commands.get(at(update, str, "toolCallId") or "")
+        if line and update.get("kind") in ("read", "search") and not update.get("rawInput"):
+            return update | {"rawInput": {"command": line}}
+        return update
+
+    def _find_out(self) -> None:
+        """Logs the failed commands that the program did not report."""
+        if not self.transcript:
+            return
+        self._read_transcript(self.transcript)
+        while self.transcript.failures:
+            update = self.transcript.failures.pop(0)
+            if update["toolCallId"] not in self._reports:
+                self._found_out.add(update["toolCallId"])
+                self._follow(update)
 
     def _hear(self, text: str) -> None:
         self._said += len(text)
         if self._said > MAX_SAID_CHARS:
             raise ProgramFailed(f"said over {MAX_SAID_CHARS:,} characters in one turn")
         self._words.append(text)
+        self._using_tools = False
         self._meter.wrote(len(text))
         text = self._unshown + text
         last = LAST_WORD.search(text, max(len(text) - MAX_WORD_CHARS, 0))

@@ -1,5 +1,6 @@
 """What a program says of one of its own tool calls, in orq's terms. Any field may be missing."""
 
+import json
 import re
 import shlex
 from collections.abc import Container
@@ -22,6 +23,12 @@ NAMES = {"execute": "ejecutar", "read": "leer", "search": "buscar", "edit": "edi
 CHANGING = ("edit", "delete", "move")
 HARMLESS = ("read", "search", "fetch", "switch_mode")
 MCP_TITLES = (re.compile(r"(orq)_(\w+)"), re.compile(r"Tool: ([\w-]+)/([\w-]+)"))  # OpenCode, Codex
+EXIT_PLACES = (
+    ("_meta", "terminal_exit", "exit_code"),
+    ("rawOutput", "metadata", "exit"),
+    ("rawOutput", "exit_code"),
+)
+OUTPUT_FIELDS = ("aggregated_output", "formatted_output", "output", "error", "message")
 GEMINI_SHELL = "run_shell_command__"  # starts the id of a call whose title is exactly its command
 T = TypeVar("T")
 
@@ -46,7 +53,9 @@ class Report:
             self.fields["name"] = "mcp__{}__{}".format(*served)
         printed = at(update, str, "_meta", "terminal_output", "data") or ""
         self.printed = (self.printed + printed)[-MAX_INPUT_BYTES:]
-        for keys in (("_meta", "terminal_exit", "exit_code"), ("rawOutput", "metadata", "exit")):
+        if self.text("kind") in ("read", "search") and self.command:  # as Codex labels `cat`
+            self.fields["kind"] = "execute"
+        for keys in EXIT_PLACES:
             if type(code := at(update, int, *keys)) is int and abs(code) < 2**31:
                 self.exit = code
 
@@ -98,9 +107,11 @@ class Report:
     def output(self, context: Context) -> str:
         parts = (at(part, str, "content", "text") for part in self._content())
         text = self.printed or "\n".join(filter(None, parts))
+        raw = self.fields.get("rawOutput", "")
+        text = text or next(filter(None, (at(raw, str, name) for name in OUTPUT_FIELDS)), "")
         if not text and self.exit is None:
-            text = self.fields.get("rawOutput", "")
-        return fit(str(text), context.secrets, MAX_OUTPUT_BYTES).strip() or "(no output)"
+            text = _as_text(raw)
+        return fit(text, context.secrets, MAX_OUTPUT_BYTES).strip() or "(no output)"
 
     def plan(self, context: Context) -> Plan:
         """Blocking. What orq cannot tell to be a file of the project needs more than `--yes`."""
@@ -118,7 +129,7 @@ class Report:
             need = Need("editar", "change", guard="outside")
         else:
             need = Need("ejecutar", "run", aliases=(title,), guard="outside")
-        return Plan((need,), f"{title}\n{given}" if given else title)
+        return Plan((need,), f"{title}\n{_as_text(given)}" if given else title)
 
     def _served(self) -> tuple[str, ...] | None:
         """The MCP server and its tool. A command's title is the model's to choose; this is not."""
@@ -138,6 +149,10 @@ class Report:
                 old, new = (at(part, str, side) or "" for side in ("oldText", "newText"))
                 diffs.append(unified_diff(path.removeprefix(context.folder + "/"), old, new))
         return "\n".join(diffs)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _to_run(command: str, title: str, context: Context) -> tuple[Need, ...]:

@@ -13,6 +13,7 @@ from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.programs.acp import briefing, terms
 from orchestrator.programs.acp.changes import Changes
+from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.pool import Pool
 from orchestrator.programs.acp.program import Program, ProgramFailed
 from orchestrator.programs.acp.recorder import TurnRecorder
@@ -65,6 +66,10 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
         meter = await terms.impose(work, sender, program, context)
         meter.read(text)
         recorder = TurnRecorder(work, context, changes, meter, program.bill)
+        if program.is_codex:
+            recorder.transcript = await asyncio.to_thread(
+                Transcript, sender.env, program.conversation
+            )
         await changes.begin()
         prompted = e.ProgramReported("prompted", program.conversation, agent=agent.name)
         engine.submit(session, prompted)

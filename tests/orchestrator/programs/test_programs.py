@@ -503,3 +503,47 @@ def test_an_agent_that_uses_no_program_pays_nothing_for_them(orq, model):
     loaded = subprocess.check_output([sys.executable, "-P", "-c", probe], text=True).split()
     ours = {name for name in loaded if name.startswith("orchestrator.programs.")}
     assert not ours and not {"acp", "mcp"} & set(loaded)
+
+
+def test_a_restart_waits_for_a_program_at_work_unless_told_not_to(own_orq):
+    orq, go = own_orq, own_orq.project / "go"
+    sent = orq.submit(do(["await_file", str(go)], ["say", "Whole."]), "Ana", type="fake")
+    until(lambda: heard(orq, "prompt"))
+    pid, restart = orq.daemon.pid, orq.spawn("daemon", "restart")
+    assert f"Ana@{orq.name}" in restart.stderr.readline()
+    assert orq.daemon.pid == pid and orq.json("agents")
+    go.touch()
+    assert restart.wait(60) == 0 and orq.daemon.pid != pid
+    assert orq.wait(sent)["text"] == "Whole."
+
+    sent = orq.submit(do("hang"), "Ana")
+    hanging(orq)
+    refused = orq.run("daemon", "restart", env={"ORQ_AGENT_TOKEN": "its own"}, status=1)
+    assert "cannot be replaced" in refused.stderr
+    orq.run("daemon", "restart", "--now")
+    assert "interrupted" in orq.wait(sent)["text"]
+
+
+def test_an_upgrade_waits_too_and_the_programs_question_can_still_be_answered(own_orq):
+    orq = own_orq
+    sent = orq.submit(do(["run", "touch one"], ["say", "Whole."]), "Ana", type="fake")
+    [question], pid = orq.wait(sent)["questions"], orq.daemon.pid
+    newer = "import events.version as v; v.VERSION = '99'; import orq_entry; orq_entry.main()"
+
+    def upgraded(*words):
+        options = {"cwd": orq.project, "env": orq.env, "stderr": subprocess.PIPE, "text": True}
+        orq.processes.append(subprocess.Popen([sys.executable, "-c", newer, *words], **options))
+        return orq.processes[-1]
+
+    assert "Waiting for outside programs" in upgraded("daemon", "start").stderr.readline()
+    assert upgraded("answer", question["id"], "yes").wait(60) == 0
+    until(lambda: orq.daemon.pid not in (pid, None))
+    assert orq.wait(sent)["text"] == "Whole."
+
+
+def test_the_doctor_says_which_programs_are_installed(orq):
+    [line] = [
+        one for one in orq.run("doctor", status=None).stdout.split("\n") if "gemini-cli" in one
+    ]
+    installed, absent = line.split("absent:")
+    assert "fake" in installed and "npm install -g @google/gemini-cli" in absent

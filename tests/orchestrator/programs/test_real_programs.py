@@ -114,6 +114,7 @@ def offline_claude_budget(orq, model):
         return costing(call("Read", file_path=str(orq.project / "a.txt")), 30_000)
 
     model.on("Never stop.", read)
+    model.on("Hi", "Hello.")  # how it tries a model that it does not list
     words = ("--type", "claude", "--model", "claude-haiku-4-5", "--budget", "0.10")
     done = orq.run("send", "Ana", "Never stop.", *words, status=None)
     assert done.returncode and "--budget" in done.stdout + done.stderr
@@ -127,12 +128,12 @@ def offline_claude_budget(orq, model):
 def offline_codex(orq, model):
     use_codex(orq, model)
     patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: b.txt\n+b\n*** End Patch\nEOF"
-    lines = ("touch a.txt", "echo bad; exit 3", "cat missing.txt", patch)
+    lines = ("touch a.txt", "echo bad; exit 3", "cat missing.txt", "touch .git/x", patch)
     model.on("Work.", *(call("exec_command", cmd=line) for line in lines), "Done.")
     view = orq.send("Work.", "Ana", type="codex", yes=True)
     assert view["status"] == "done" and view["files"] == ["a.txt", "b.txt"]
     ran = [(command["command"], command["exit"]) for command in view["commands"]]
-    assert ran == [("touch a.txt", 0), ("echo bad; exit 3", 3), ("cat missing.txt", 1)]
+    assert ran == list(zip(lines, (0, 3, 1, 1), strict=False))  # its sandbox stops the last
     observed = [event["text"] for event in orq.events(view, "tool_returned")]
     assert observed[:2] == ["(no output)", "bad"] and "{'" not in "".join(observed)
     assert view["usage"]["dollars"] > 0
