@@ -35,7 +35,10 @@ address_option = click.option(
     help="Colleagues at once. Default: one a processor.",
 )
 def worker(folder: str, address: str, slots: int | None) -> None:
-    """Run colleagues' tools on this machine, for daemons elsewhere, until Ctrl-C."""
+    """Run colleagues' tools on this machine, for daemons elsewhere, until Ctrl-C.
+
+    On SIGTERM it finishes the calls in flight first.
+    """
     if not folder:
         raise click.BadParameter("Give a folder.", param_hint="--dir")
     os.chdir(options.folder)
@@ -61,11 +64,12 @@ def workers(address: str) -> None:
 
 
 def _row(worker: dict[str, Any]) -> list[Any]:
-    if worker["state"] != "ready":
+    if worker["state"] == "silent":
         return [worker["name"], (worker["state"], "yellow"), "", "", "", ""]
     used = f"{len(worker['colleagues'])}/{worker['slots']}"
     load = used, str(worker["calls"]), f"{worker['load']:.1f}"
-    return [worker["name"], ("ready", "green"), *load, ", ".join(worker["colleagues"])]
+    state = worker["state"], "green" if worker["state"] == "ready" else "yellow"
+    return [worker["name"], state, *load, ", ".join(worker["colleagues"])]
 
 
 def _flags(address: str) -> str:

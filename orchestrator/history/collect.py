@@ -122,8 +122,7 @@ def _worktrees(past: Past) -> Iterator[Freeable]:
 
 
 def _owns_worktree(agent: Agent) -> bool:
-    """A remote colleague's must go on matching its clone on a worker."""
-    return bool(agent.profile.branch) and not (agent.subagent_of or agent.profile.remote)
+    return bool(agent.profile.branch) and not agent.subagent_of
 
 
 def _versions(store: Store, survey: Survey, order: Collect) -> Iterator[Freeable]:

@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import fcntl
 import logging
 import os
 import signal
@@ -20,8 +19,8 @@ from events.home.paths import Home, project_of
 from orchestrator.errors import BadInput, Refused
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
+from orchestrator.workers.host import folder
 from tools.history.store import Store
-from tools.jobs import job
 from tools.sandbox import bwrap
 
 FAILED, USAGE = 1, 2
@@ -30,20 +29,20 @@ JOIN_SECONDS = 12
 
 async def serve(home: Home, slots: int, settings: Settings) -> None:
     from orchestrator.workers.connection import OUTAGES, connect, explained
-    from orchestrator.workers.host.worker import Host, new_name
+    from orchestrator.workers.host.worker import Host
 
-    name, leaving = new_name(), asyncio.Event()
+    name = folder.name_of(home)
     try:
         async with asyncio.timeout(JOIN_SECONDS):
             client = await connect(settings.workers, name)
             with suppress(StopAsyncIteration):  # tries the namespace, the key and the version
                 await anext(client.list_activities("ActivityId='orq'", limit=1))
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, leaving.set)
         if problem := bwrap.problem():
             structlog.get_logger().warning("no_sandbox", why=problem)
         host = Host(name, Store(home.folder), slots, settings, _environment(settings))
-        await host.serve(client, leaving)  # the SDK gives up on a key that is revoked
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, host.drain)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, host.quit)
+        await host.serve(client)  # the SDK gives up on a key that is revoked
     except OUTAGES as error:
         raise Refused(explained(settings.workers, error)) from error
 
@@ -54,21 +53,6 @@ def _environment(settings: Settings) -> dict[str, str]:
     if key := settings.workers.tls_key:
         own["ORQ_WORKERS_TLS_KEY"] = os.path.abspath(os.path.expanduser(key))
     return {**os.environ, **own}
-
-
-def _claim(home: Home) -> None:
-    """Holds the folder until the process ends, and ends what an earlier worker left running."""
-    mark = home.folder / "worker.lock"
-    if home.folder.is_file():
-        raise BadInput(f"{home.folder} is a file. Give the worker a folder of its own.")
-    if home.folder.is_dir() and not mark.exists() and any(home.folder.iterdir()):
-        raise BadInput(f"{home.folder} holds other files. Give the worker a folder of its own.")
-    home.create()
-    try:
-        fcntl.flock(os.open(mark, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise BadInput(f"Another worker uses {home.folder}. Give each its own.") from None
-    job.sweep(str(home.folder), set())
 
 
 def run(action: str, *words: str) -> None:
@@ -84,7 +68,7 @@ def run(action: str, *words: str) -> None:
 
         sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(roll(settings.workers))))
         return
-    _claim(home := Home(words[0]))
+    folder.claim(home := Home(words[0]))
     stamp, render = (
         structlog.processors.TimeStamper("iso"),
         structlog.dev.ConsoleRenderer(colors=False),

@@ -1,9 +1,11 @@
 """What a daemon and a worker say to each other. Each message is one standalone Temporal activity.
 
 A `lease` waits in the pool's queue until a worker has a free slot, and runs for as long as it holds
-that slot. Everything else goes to the queue of that one worker's process.
+that slot. A colleague that has had a worker asks that one instead. Everything else goes to the
+queue of one worker.
 """
 
+from enum import Enum
 from typing import Literal
 
 from msgspec import Struct, field
@@ -13,12 +15,25 @@ from tools.tool import Context, Outcome
 
 # The number changes with these messages, so that a daemon meets only workers that understand it.
 # On the wire a lease is a "seat", which is what released workers call it.
-LEASES_QUEUE = "orq-1-seats"
-ROLL_QUEUE = "orq-1-roll"  # never has a task: a full worker polls it too, and so can be listed
+LEASES_QUEUE = "orq-2-seats"
+ROLL_QUEUE = "orq-2-roll"  # never has a task: a full worker polls it too, and so can be listed
 
 
 class Lost(Exception):
     """The lease is gone. Nothing more from it will be believed."""
+
+
+class Leaving(Lost):
+    """Its worker is draining, and did nothing with the message."""
+
+
+class Seating(Enum):
+    """What a worker did with a lease."""
+
+    FRESH = "fresh"  # it holds it, and has no clone yet
+    KNOWN = "known"  # it holds it, and has a clone from before
+    FULL = "full"
+    DRAINING = "draining"
 
 
 class Version(Struct, frozen=True):
@@ -35,6 +50,7 @@ class Lease(Struct, frozen=True):
     project: str  # a name for refs and folders
     clone: str
     git_remote: str
+    base: str = ""  # the commit that it started from: a clone of another is made anew
 
     @property
     def refs(self) -> str:
@@ -46,6 +62,8 @@ class Sync(Struct, tag=True):
 
     files: Version | None = None  # absent: only asks whether the lease is still held
     since: str = ""
+    history: Version | None = None  # for a new clone
+    ignore: str = ""  # the sender's ignore rules that are not in the folder
 
 
 class Call(Struct, tag=True):
@@ -60,7 +78,7 @@ class Reply(Struct):
     outcome: Outcome | None = None
     commit: str = ""  # the clone's files, already in the git remote
     number: int = 0  # grows with each commit of this lease, since replies overtake one another
-    new_clone: bool = False
+    leaving: bool = False
 
 
 class Envelope(Struct):
@@ -77,7 +95,7 @@ class Stop(Struct):
 
 class Status(Struct):
     name: str
-    state: Literal["ready", "silent"] = "silent"
+    state: Literal["ready", "draining", "silent"] = "silent"
     version: str = ""
     slots: int = 0
     colleagues: list[str] = []
@@ -87,4 +105,4 @@ class Status(Struct):
 
 
 def queue_of(worker: str) -> str:
-    return f"orq-1-worker-{worker}"
+    return f"orq-2-worker-{worker}"

@@ -14,11 +14,16 @@ from hashlib import sha256
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from events.home.files import replace_file
-from orchestrator.workers import files
+from orchestrator.workers import files, history
 from orchestrator.workers.transport import GitTransport
 from orchestrator.workers.wire import Lease, Lost, Reply, Sync, Version
+from tools.files.secrets import mask
+from tools.history import worktree
+from tools.history.names import as_text
+from tools.history.seed import exclude_of
 from tools.history.store import Store
 from tools.jobs.job import Job
 
@@ -35,6 +40,8 @@ class Record(msgspec.Struct):
     landing: str = ""  # the commit before, until the folder has all of `commit`
     withheld: list[str] = []  # files that hold a secret
     last: str = ""  # the latest worker to have had a clone
+    returns: bool = False  # to `last`, which was healthy
+    unprepared: bool = False  # `team.setup` is to run before the next call
 
 
 def project_key(home: str, project: str) -> str:
@@ -47,7 +54,7 @@ class Mirror:
     def __init__(self, home: str, folder: str) -> None:
         self.store, self.folder, self._file = Store(home), folder, Path(f"{folder}.remote")
         self._lock = threading.Lock()
-        self.record = Record()
+        self.record, self.base = Record(), history.base_of(folder)
         if self._file.exists():
             self.record = msgspec.json.decode(self._file.read_bytes(), type=Record)
         commits = self.record.commit, self.record.landing
@@ -61,9 +68,24 @@ class Mirror:
         with self._lock:
             if (was := self.record).lease != old:
                 return False
-            self.record = Record(new, worker, withheld=was.withheld, last=was.last)
+            self.record = replace(was, lease=new, worker=worker, commit="", number=0, landing="")
             self._write()
             return True
+
+    def note(self, **facts: bool) -> None:
+        with self._lock:
+            for name, value in facts.items():
+                setattr(self.record, name, value)
+            self._write()
+
+    def for_new_clone(
+        self, transport: GitTransport, project: str, sync: Sync, secrets: tuple[str, ...]
+    ) -> Sync:
+        """Adds what a clone needs besides its files."""
+        assert sync.files
+        rules = exclude_of(self.folder, worktree.sender_env(self.store, self.folder))
+        past = history.publish(transport, self.folder, project, sync.files.commit, secrets)
+        return replace(sync, history=past, ignore=as_text(mask(rules, secrets)))
 
     def publish(self, transport: GitTransport, project: str, secrets: tuple[str, ...]) -> Sync:
         """Sends the folder's files to the git remote, unless the lease's clone has them."""

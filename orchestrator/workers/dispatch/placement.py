@@ -13,18 +13,32 @@ from secrets import token_hex
 from typing import Any, Protocol, TypeVar
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
+from orchestrator.rules.loop import setup_input
 from orchestrator.workers.dispatch.mirror import Mirror
-from orchestrator.workers.dispatch.pool import Pool, Tell
+from orchestrator.workers.dispatch.pool import NONE_FREE, Pool, Tell
 from orchestrator.workers.transport import GitTransport, Unreachable, without_login
-from orchestrator.workers.wire import Call, Envelope, Lease, Lost, Reply, Stop, Sync
+from orchestrator.workers.wire import (
+    Call,
+    Envelope,
+    Lease,
+    Leaving,
+    Lost,
+    Reply,
+    Seating,
+    Stop,
+    Sync,
+)
 from tools import catalog
 from tools.git.run import off_loop
-from tools.tool import Outcome, ToolError
+from tools.tool import Context, Outcome, ToolError
 
 CONFIRMED_SECONDS = 5  # a lease that has been quiet for longer is asked before it gets a command
 STOP_SECONDS = 5  # for a stopped call to say what really happened
 GIT_RETRY_SECONDS = 2
+FULL_RETRY_SECONDS = 1
+UNSANDBOXED = Outcome("It was not run, since this worker has no OS sandbox.", error=True)
 NOT_RUN = Outcome("not run: the request was interrupted first.", error=True)
 UNKNOWN = Outcome(
     "[outcome unknown: its worker was lost. It was not run again, and your files are as they were "
@@ -40,6 +54,8 @@ class Listener(Protocol):
 
     def waiting(self, why: str) -> None: ...
     def leased(self, worker: str, moved: bool, withheld: list[str]) -> None: ...
+    def setup(self) -> str: ...
+    def prepared(self, outcome: Outcome, secrets: tuple[str, ...]) -> None: ...
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
 
 
@@ -51,12 +67,15 @@ class Placement:
         self.project, self.listener = project, listener
         self.stale = True  # the local folder may hold changes that the clone does not
         self._heard_at = 0.0
+        self._draining: Lease | None = None
+        self._in_flight: set[asyncio.Event] = set()  # each is set once its call has landed
         self._leasing, self._syncing = asyncio.Lock(), asyncio.Lock()
 
     async def inspect(self, call: Call, secrets: tuple[str, ...], tell: Tell) -> Reply:
         while True:
             with suppress(Lost):
-                return await self._ask(await self._lease(secrets), call, token_hex(8), tell)
+                lease = await self._lease(call.context, secrets)
+                return await self._ask(lease, call, token_hex(8), tell)
 
     async def run(
         self, call: Call, secrets: tuple[str, ...], tell: Tell, stop: asyncio.Event
@@ -97,58 +116,119 @@ class Placement:
         kind, job = catalog.TOOLS[call.tool].kind, call.context.job
         while True:
             if not bound[0]:
-                lease = await self._lease(secrets, confirm=kind == "run")
+                lease = await self._lease(call.context, secrets, confirm=kind == "run")
                 if kind != "read":
                     await off_loop(self.mirror.bind, job, lease)
                 bound[0] = lease.id
+            may_have_run = True
             if (current := self.mirror.record.lease) and current.id == bound[0]:
-                with suppress(Lost):
-                    reply = await self._ask(current, call, job, tell)
-                    if reply.number > self.mirror.record.number:
-                        async with self._syncing:
-                            await self._git(
-                                tell, self.mirror.accept, self.transport, current, reply
-                            )
-                    if reply.outcome and self.mirror.record.lease == current:
-                        return reply.outcome
-            if kind == "run":
+                try:
+                    return await self._outcome(current, call, tell)
+                except Lost as error:
+                    may_have_run = not isinstance(error, Leaving)
+            if kind == "run" and may_have_run:
                 return UNKNOWN
             bound[0] = ""
 
-    async def _lease(self, secrets: tuple[str, ...], confirm: bool = False) -> Lease:
-        """A lease whose clone has all that the local folder has."""
+    async def _outcome(self, lease: Lease, call: Call, tell: Tell) -> Outcome:
+        """Once the local folder has the files that the call left."""
+        self._in_flight.add(landed := asyncio.Event())
+        try:
+            reply = await self._ask(lease, call, call.context.job, tell)
+            if reply.number > self.mirror.record.number:
+                async with self._syncing:
+                    await self._git(tell, self.mirror.accept, self.transport, lease, reply)
+        finally:
+            self._in_flight.remove(landed)
+            landed.set()
+        if not reply.outcome or self.mirror.record.lease != lease:
+            raise Lost
+        return reply.outcome
+
+    async def _lease(
+        self, context: Context, secrets: tuple[str, ...], confirm: bool = False
+    ) -> Lease:
+        """A lease whose clone has all that the local folder has, and is set up."""
         async with self._leasing:
             while True:
                 record, quiet = self.mirror.record, time.monotonic() - self._heard_at
-                if record.lease and record.worker and not record.commit:  # its start was cut short
+                if record.lease and record.lease == self._draining:
+                    for landed in list(self._in_flight):
+                        await landed.wait()
+                    await self._leave(record.lease, lost=True)
+                elif record.lease and record.worker and not record.commit:  # it was cut short
                     await self._leave(record.lease, lost=True)
                 elif not (record.lease and record.commit):
                     with suppress(Lost):
-                        await self._take(record.lease or self._new_lease(), secrets)
+                        await self._take(secrets)
                 elif self.stale or (confirm and quiet > CONFIRMED_SECONDS):
                     with suppress(Lost):
                         async with self._syncing:
                             await self._sync(record.lease, await self._publish(secrets))
+                elif record.unprepared:
+                    with suppress(Lost):
+                        await self._prepare(record.lease, context, secrets)
                 else:
                     return record.lease
 
+    async def _prepare(self, lease: Lease, context: Context, secrets: tuple[str, ...]) -> None:
+        """Runs `team.setup` again. The rules ran it only for the colleague's first clone."""
+        if command := self.listener.setup():
+            tell, own = self.listener.waiting, replace(context, job="setup", deny=(), resumed=False)
+            call = Call("ejecutar", setup_input(command), own)
+            found = await self._ask(lease, call, "setup-plan", tell)
+            if found.plan and not any(need.guard == "unsandboxed" for need in found.plan.needs):
+                tell("team.setup runs in its new clone")
+                outcome = await self._outcome(lease, replace(call, plan=found.plan), lambda _: None)
+                tell("")
+            else:
+                outcome = found.outcome or UNSANDBOXED
+            self.listener.prepared(outcome, secrets)
+        await off_loop(self.mirror.note, unprepared=False)
+
     def _new_lease(self) -> Lease:
         clone = PurePath(self.mirror.folder).name
-        return Lease(token_hex(8), self.project, clone, without_login(self.transport.url))
+        remote = without_login(self.transport.url)
+        return Lease(token_hex(8), self.project, clone, remote, self.mirror.base)
 
-    async def _take(self, lease: Lease, secrets: tuple[str, ...]) -> None:
+    async def _take(self, secrets: tuple[str, ...]) -> None:
         self.stale = True
         files, last = await self._publish(secrets), self.mirror.record.last
-        await off_loop(self.mirror.move, None, lease)
-        try:
-            worker = await self.pool.lease(lease, self.listener.waiting)
-        except Lost:
-            await self._leave(lease, lost=False)
-            raise
-        await off_loop(self.mirror.move, lease, lease, worker)
-        reply = await self._sync(lease, files)
-        moved = bool(last) and (reply.new_clone or worker != last)
+        lease, worker, is_fresh = await self._seat()
+        if is_fresh:
+            complete, tell = self.mirror.for_new_clone, self.listener.waiting
+            files = await self._git(tell, complete, self.transport, self.project, files, secrets)
+        moved = bool(last) and (is_fresh or worker != last)
+        unprepared = moved or self.mirror.record.unprepared
+        await off_loop(self.mirror.note, returns=True, unprepared=unprepared)
+        await self._sync(lease, files)
         self.listener.leased(worker, moved, [] if last else self.mirror.record.withheld)
+
+    async def _seat(self) -> tuple[Lease, str, bool]:
+        """A lease, its worker, and whether that needs a new clone.
+
+        It waits for a slot at its own worker, which has its dependencies and build output.
+        """
+        tell = self.listener.waiting
+        while True:
+            record = self.mirror.record
+            lease, own = record.lease or self._new_lease(), record.last if record.returns else ""
+            await off_loop(self.mirror.move, None, lease)
+            try:
+                worker = await self.pool.lease(lease, tell, own)
+                await off_loop(self.mirror.move, lease, lease, worker)
+                seating = await self.pool.seating(worker, lease, tell)
+            except Lost:
+                await self._leave(lease, lost=True)
+                raise
+            if seating in (Seating.FRESH, Seating.KNOWN):
+                return lease, worker, seating is Seating.FRESH
+            await off_loop(self.mirror.move, lease, None)
+            if seating is Seating.DRAINING:
+                await off_loop(self.mirror.note, returns=False)
+            else:
+                tell(f"its worker, {own}, has no slot free" if own else NONE_FREE)
+                await asyncio.sleep(FULL_RETRY_SECONDS)
 
     async def _publish(self, secrets: tuple[str, ...]) -> Sync:
         if not self.stale:
@@ -184,11 +264,18 @@ class Placement:
         tell("")
         envelope = msgpack.decode(answer, type=Envelope)
         reply: Reply = await self._git(tell, self.transport.unwrap, envelope, Reply)
+        if reply.leaving:
+            self._draining = lease
+            raise Leaving
         return reply
 
     async def _leave(self, lease: Lease, lost: bool) -> None:
         worker = self.mirror.record.worker
         if await off_loop(self.mirror.move, lease, None):
+            if lost:  # perhaps in the middle of its setup
+                await off_loop(
+                    self.mirror.note, returns=False, unprepared=bool(self.mirror.record.last)
+                )
             self.listener.spawn(self._tidy(lease, worker, lost))
 
     async def _tidy(self, lease: Lease, worker: str, lost: bool) -> None:

@@ -26,9 +26,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers import wire
 from orchestrator.workers.connection import OUTAGES, connect, outage
-from orchestrator.workers.wire import Lease, Lost, Status
+from orchestrator.workers.wire import Lease, Lost, Seating, Status
 from tools.tool import ToolError
 
+NONE_FREE = "no worker is free"
 LOOK_SECONDS = 1.0  # a shorter wait is not worth telling
 MAX_LOOK_SECONDS = 5.0
 PROBE_SECONDS = 5.0
@@ -57,12 +58,16 @@ class Pool:
             self._client = self._client or await connect(self.settings)
         return self._client
 
-    async def lease(self, lease: Lease, tell: Tell) -> str:
-        """Waits for a worker with a free slot, and returns its name."""
+    async def lease(self, lease: Lease, tell: Tell, worker: str = "") -> str:
+        """Waits for that worker, or else any, to take it, and returns its name."""
         id, data = _lease_id(lease.id), msgpack.encode(lease)
+        queue, limits = wire.LEASES_QUEUE, {}
+        if worker:
+            patience = timedelta(seconds=self.settings.silence_seconds / 2)
+            queue, limits = wire.queue_of(worker), {"schedule_to_start_timeout": patience}
 
         async def taken() -> str:
-            await self._start("seat", data, id, wire.LEASES_QUEUE, retry_policy=_ONCE)
+            await self._start("seat", data, id, queue, retry_policy=_ONCE, **limits)
             seen = api.DescribeActivityExecutionResponse()
             while not seen.info.last_worker_identity:
                 if seen.info.HasField("close_time"):
@@ -70,9 +75,16 @@ class Pool:
                 seen = await self._patiently(lambda: self._describe(id, seen))  # noqa: B023
             return seen.info.last_worker_identity
 
-        return await self._watched(taken(), id, "no worker is free", tell)
+        queued = f"worker {worker} does not answer" if worker else NONE_FREE
+        return await self._watched(taken(), id, queued, tell)
 
-    async def ask(self, worker: str, data: bytes, id: str, tell: Tell) -> bytes:
+    async def seating(self, worker: str, lease: Lease, tell: Tell) -> Seating:
+        data, id = msgpack.encode(lease.id), f"orq-{lease.id}-seating"
+        return msgpack.decode(await self.ask(worker, data, id, tell, "seating"), type=Seating)
+
+    async def ask(
+        self, worker: str, data: bytes, id: str, tell: Tell, activity: str = "message"
+    ) -> bytes:
         """The worker's answer. The same `id` joins the message that is already on its way."""
         # Each poll that a vanished worker left open swallows a retry, for one more heartbeat.
         beat = timedelta(seconds=self.settings.silence_seconds / 4)
@@ -80,7 +92,7 @@ class Pool:
 
         async def answered(id: str) -> bytes:
             queue = wire.queue_of(worker)
-            await self._start("message", data, id, queue, retry_policy=_SOON, **limits)
+            await self._start(activity, data, id, queue, retry_policy=_SOON, **limits)
             try:
                 answer: bytes = await self._patiently(lambda: self._result(id))
             except ActivityFailureError as error:
@@ -147,7 +159,7 @@ class Pool:
             return Status(name)
 
         found = await asyncio.gather(*map(status, {poller.identity for poller in pollers}))
-        return sorted(found, key=lambda worker: (worker.state != "ready", worker.name))
+        return sorted(found, key=lambda worker: (worker.state == "silent", worker.name))
 
     async def _start(self, name: str, data: bytes, id: str, queue: str, **options: Any) -> None:
         options.setdefault("start_to_close_timeout", LONGEST)

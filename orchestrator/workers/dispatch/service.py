@@ -13,6 +13,7 @@ from events.kinds import Event, FilesChanged, NoteAdded, WorkerAwaited
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
+from orchestrator.rules import words
 from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers.dispatch.mirror import Mirror, project_key
 from orchestrator.workers.dispatch.placement import STOP_SECONDS, Placement
@@ -21,9 +22,11 @@ from orchestrator.workers.transport import GitTransport, address
 from projections.state.session import Agent, Session
 from projections.views.display import brief
 from tools.git.run import off_loop
-from tools.tool import ToolError
+from tools.pipeline import fit
+from tools.tool import Outcome, ToolError
 
 MAX_NAMES_CHARS = 1000
+MAX_SETUP_BYTES = 4000
 MOVED = (
     "[orq] You are on another worker now, with your files as last recorded. Your /tmp and ignored "
     "files, such as dependencies and build output, may be missing."
@@ -53,12 +56,25 @@ class Occupants:
     def leased(self, worker: str, moved: bool, withheld: list[str]) -> None:
         for agent in self.calling():
             self.engine.submit(self.session, WorkerAwaited("", worker, agent=agent.name), False)
-            setup = agent.queue[0].terms.setup
-            notes = [MOVED + f" `{setup}` sets them up." * bool(setup)] * moved
-            notes += [WITHHELD + brief(", ".join(withheld), MAX_NAMES_CHARS)] * bool(withheld)
-            for note in notes:
-                with suppress(Refused):  # it has too many to read already
-                    self.engine.submit(self.session, NoteAdded(note, agent=agent.name), False)
+        if moved:
+            self._note(MOVED)
+        if withheld:
+            self._note(WITHHELD + brief(", ".join(withheld), MAX_NAMES_CHARS))
+
+    def setup(self) -> str:
+        return next((agent.queue[0].terms.setup for agent in self.calling()), "")
+
+    def prepared(self, outcome: Outcome, secrets: tuple[str, ...]) -> None:
+        if outcome.error:
+            output = fit(outcome.text, secrets, MAX_SETUP_BYTES)
+            self._note(words.setup_failed(self.setup(), output))
+        else:
+            self._note(f"[orq] `{self.setup()}` has run again on your worker.")
+
+    def _note(self, text: str) -> None:
+        for agent in self.calling():
+            with suppress(Refused):  # it has too many to read already
+                self.engine.submit(self.session, NoteAdded(text, agent=agent.name), False)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self.engine.spawn(work)

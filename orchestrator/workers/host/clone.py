@@ -4,20 +4,14 @@ Its methods block, and one runs at a time.
 """
 
 import os
-import shutil
 import threading
-import time
 from pathlib import Path
 
-from events.home.paths import Home
-from orchestrator.workers import files
+from orchestrator.workers import files, history
 from orchestrator.workers.transport import GitTransport
-from orchestrator.workers.wire import Lease, Reply, Version
-from tools.git import layout
+from orchestrator.workers.wire import Lease, Reply, Sync, Version
 from tools.history.names import as_path
 from tools.history.store import Store, differences
-
-KEPT_DAYS = 7  # a colleague that returns within them finds its dependencies and build output
 
 
 class Clone:
@@ -32,6 +26,13 @@ class Clone:
         self._tree = ""  # the commit's
         self._scanned = ""  # the folder then: this machine's ignore rules can make it differ
         self._lock = threading.Lock()
+
+    def furnish(self, sync: Sync) -> None:
+        """For a new clone, in which nothing has run."""
+        Path(self.folder, ".git/info/exclude").write_text(sync.ignore)
+        if sync.history:
+            self.transport.fetch(sync.history)
+            history.install(self.store, self.folder, sync.history.commit)
 
     def start(self, version: Version, is_new: bool) -> None:
         """Whatever an earlier lease left unrecorded here is overwritten."""
@@ -78,16 +79,3 @@ class Clone:
 def source_of(store: Store, clone: str) -> Path:
     """An empty folder to fork from. It gives the clone a repository that can go with it."""
     return store.home / "sources" / clone
-
-
-def sweep(store: Store, in_use: set[str]) -> None:
-    """Removes the clones that no lease has used for a long time."""
-    for record in store.home.glob("worktrees/*.json"):
-        folder = Path(str(record).removesuffix(".json"))
-        unused = folder.name not in in_use and folder.is_dir()
-        if unused and folder.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
-            record.unlink()
-            source = source_of(store, folder.name)
-            private = Home(store.home).of_project(str(source))
-            for part in (folder, f"{folder}{layout.SNAPSHOTS}", source, private):
-                shutil.rmtree(part, ignore_errors=True)

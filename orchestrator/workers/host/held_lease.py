@@ -4,15 +4,16 @@ Temporal may deliver a message again, so each step acts once and then gives the 
 """
 
 import asyncio
-import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from events.values import Plan
 from orchestrator.settings.schema import Settings
+from orchestrator.workers.host import disk
 from orchestrator.workers.host.clone import Clone, source_of
 from orchestrator.workers.transport import GitTransport, Unreachable
 from orchestrator.workers.wire import Call, Lease, Reply, Sync, Version
@@ -30,18 +31,25 @@ class HeldLease:
         self.lease, self.transport, self.settings, self.env = lease, transport, settings, dict(env)
         self.home = transport.store.home
         self.clone = Clone(transport, lease, str(self.home / "worktrees" / lease.clone))
+        self._source = source_of(transport.store, lease.clone)
+        self._is_whole = Path(f"{self.clone.folder}{disk.WHOLE}")
         self.stops: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self.tasks: set[asyncio.Task[bytes]] = set()  # messages being answered
         self.left, self.gone = asyncio.Event(), asyncio.Event()
         self.used_at = time.monotonic()
         self._outcomes: dict[str, asyncio.Task[Outcome]] = {}
-        self._new_clone = not os.path.isdir(self.clone.folder)
+        self._syncing = asyncio.Lock()
+        self.draining = False
+        self.new_clone = not (self._is_whole.exists() and self._is_whole.read_text() == lease.base)
 
     async def answer(self, message: Sync | Call) -> Reply:
+        if self.draining and not self._has_begun(message):
+            return Reply(leaving=True)
         if isinstance(message, Sync):
             if message.files:
-                await self._sync(message.files, message.since)
-            return await off_loop(self.clone.stamped, Reply(new_clone=self._new_clone))
+                async with self._syncing:
+                    await self._sync(message.files, message)
+            return await off_loop(self.clone.stamped, Reply())
         context = self._surroundings(message.context)
         if message.plan is not None:
             outcome = await self._run(message, message.plan, context)
@@ -65,17 +73,30 @@ class HeldLease:
         for job in self._outcomes:
             await asyncio.to_thread(forget, str(self.home), job)
 
-    async def _sync(self, files: Version, since: str) -> None:
-        if await off_loop(self.transport.store.missing, [files.commit]):
+    def _has_begun(self, message: Sync | Call) -> bool:
+        return isinstance(message, Call) and self._job(message.context) in self._outcomes
+
+    def _job(self, sent: Context) -> str:
+        return f"{self.lease.id}-{sent.job}"
+
+    async def _sync(self, files: Version, sync: Sync) -> None:
+        store = self.transport.store
+        if await off_loop(store.missing, [files.commit]):
             await off_loop(self.transport.fetch, files)
-        if since:
-            await off_loop(self.clone.receive, since, files)
+        if sync.since:
+            await off_loop(self.clone.receive, sync.since, files)
             return
-        source = source_of(self.transport.store, self.lease.clone)
-        source.mkdir(parents=True, exist_ok=True)
+        if self.clone.commit:
+            return
+        if self.new_clone:  # whatever a kill left of one
+            await off_loop(disk.remove_clone, store, Path(self.clone.folder))
+        self._source.mkdir(parents=True, exist_ok=True)
         tree = await off_loop(self.transport.git.line, "rev-parse", f"{files.commit}^{{tree}}")
-        await worktree.fork(str(self.home), str(source), self.lease.clone, os.environ, tree, 0)
-        await off_loop(self.clone.start, files, self._new_clone)
+        await worktree.fork(str(self.home), str(self._source), self.lease.clone, {}, tree, 0)
+        if self.new_clone:
+            await off_loop(self.clone.furnish, sync)
+        await off_loop(self.clone.start, files, self.new_clone)
+        self._is_whole.write_text(self.lease.base)
 
     async def _run(self, call: Call, plan: Plan, context: Context) -> Outcome:
         tool, job, stop = catalog.TOOLS[call.tool], context.job, self.stops[context.job]
@@ -104,7 +125,7 @@ class HeldLease:
             sent,
             folder=self.clone.folder,
             home=str(self.home),
-            job=f"{self.lease.id}-{sent.job}",
+            job=self._job(sent),
             agent=sent.agent and f"{self.lease.project}-{sent.agent}",
             env=self.env,
             pass_env=self.settings.pass_env,

@@ -1,17 +1,16 @@
 """A worker's process: it takes leases while it has free slots, and answers their messages.
 
-It has a new name each time that it starts, so no message for an earlier process can reach it.
+A message for an earlier process of the same name finds no lease here, and so does nothing.
 """
 
 import asyncio
+import math
 import os
 import re
-import socket
 import time
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import timedelta
-from secrets import token_hex
 from typing import Any
 
 import structlog
@@ -25,25 +24,26 @@ from events.errors import Expected
 from events.version import VERSION
 from orchestrator.settings.schema import Settings
 from orchestrator.workers import wire
-from orchestrator.workers.host import clone
+from orchestrator.workers.host import disk
 from orchestrator.workers.host.held_lease import HeldLease
 from orchestrator.workers.transport import GitTransport, Unreachable
-from orchestrator.workers.wire import Call, Envelope, Lease, Status, Stop, Sync
+from orchestrator.workers.wire import Call, Envelope, Lease, Seating, Status, Stop, Sync
 from tools.git.run import off_loop
 from tools.history.store import Store
 from tools.sandbox import bwrap
 
 IDLE_SECONDS = 600  # then a lease is given up: its daemon is gone, or its colleague is asking
+# A daemon sends a command without asking first to a lease that answered in the last 5 seconds.
+DRAINED_SECONDS = 7
+LOOK_SECONDS = 0.5
+TIDY_SECONDS = 60
+LONGEST_DRAIN = timedelta(days=30)
 ARRIVAL_SECONDS = 3  # a lease's first message can overtake the lease
 BEAT_SECONDS = 0.5  # the SDK sends fewer
 GIT_RETRY = timedelta(seconds=5)
 MAX_MESSAGES = 1000  # being answered at once
 POLLERS = 2  # each poll that a vanished worker leaves open can swallow one retry
 logger = structlog.get_logger()
-
-
-def new_name() -> str:
-    return f"{socket.gethostname()}-{token_hex(3)}"
 
 
 class Host:
@@ -53,9 +53,27 @@ class Host:
         self.name, self.store, self.slots = name, store, slots
         self.settings, self.env = settings, env
         self.leases: dict[str, HeldLease] = {}
-        self._arrival = asyncio.Condition()
+        self._seatings: dict[str, Seating] = {}  # of the latest leases
+        self._arrival, self._admitting = asyncio.Condition(), asyncio.Lock()
+        self._draining = asyncio.Event()
+        self._has_room, self._tidied_at = True, -math.inf
 
-    async def serve(self, client: Client, leaving: asyncio.Event) -> None:
+    def drain(self) -> None:
+        """Calls in flight finish, and it takes no others. A second time, it quits."""
+        if self._draining.is_set():
+            self.quit()
+            return
+        logger.info("draining", colleagues=len(self.leases))
+        self._draining.set()
+        for held in self.leases.values():
+            held.draining = True
+
+    def quit(self) -> None:
+        self._draining.set()
+        for held in self.leases.values():
+            held.left.set()
+
+    async def serve(self, client: Client) -> None:
         def polling(queue: str, at_once: int, *activities: Any) -> Worker:
             return Worker(
                 client,
@@ -63,18 +81,26 @@ class Host:
                 activities=activities,
                 max_concurrent_activities=at_once,
                 activity_task_poller_behavior=PollerBehaviorSimpleMaximum(min(at_once, POLLERS)),
+                graceful_shutdown_timeout=LONGEST_DRAIN,
             )
 
-        own = (self.message, self.stop, self.leave, self.status)
-        async with AsyncExitStack() as stack:
-            for worker in (
-                polling(wire.queue_of(self.name), MAX_MESSAGES, *own),
-                polling(wire.ROLL_QUEUE, 1, self.status),
-                polling(wire.LEASES_QUEUE, self.slots, self.lease),
-            ):
-                await stack.enter_async_context(worker)
-            logger.info("joined", name=self.name, slots=self.slots)
-            await leaving.wait()
+        own = (self.lease, self.seating, self.message, self.stop, self.leave, self.status)
+        async with (
+            polling(wire.queue_of(self.name), MAX_MESSAGES, *own),
+            polling(wire.ROLL_QUEUE, 1, self.status),
+        ):
+            try:
+                async with polling(wire.LEASES_QUEUE, self.slots, self.lease):
+                    logger.info("joined", name=self.name, slots=self.slots)
+                    try:
+                        await self._draining.wait()
+                    except asyncio.CancelledError:  # a poller has failed for good
+                        self.quit()
+                        raise
+                for held in list(self.leases.values()):
+                    await held.gone.wait()
+            finally:
+                self.quit()
 
     @activity.defn(name="seat")
     async def lease(self, data: bytes) -> None:
@@ -83,16 +109,19 @@ class Host:
             re.fullmatch(r"[\w-]+", name) for name in (lease.id, lease.project, lease.clone)
         ):
             raise ApplicationError(f"{lease} cannot name a folder.", non_retryable=True)
-        remote = self.settings.workers.git_remote or lease.git_remote
-        transport = await off_loop(GitTransport, self.store, remote, self.env)
         for earlier in [held for held in self.leases.values() if held.lease.clone == lease.clone]:
             earlier.left.set()
             await earlier.gone.wait()
-        held = self.leases[lease.id] = HeldLease(lease, transport, self.settings, self.env)
+        async with self._admitting:
+            self._seatings[lease.id] = await self._admit(lease)
+        for old in list(self._seatings)[:-MAX_MESSAGES]:
+            del self._seatings[old]
+        async with self._arrival:
+            self._arrival.notify_all()
+        if not (held := self.leases.get(lease.id)):
+            return
         logger.info("leased", colleague=lease.clone)
         try:
-            async with self._arrival:
-                self._arrival.notify_all()
             await _until_left(held)
         finally:
             held.left.set()
@@ -100,13 +129,28 @@ class Host:
             del self.leases[lease.id]
             held.gone.set()
             logger.info("left", colleague=lease.clone)
-        await off_loop(clone.sweep, self.store, {held.lease.clone for held in self.leases.values()})
+        async with self._admitting:
+            await self._tidy()
+
+    @activity.defn
+    async def seating(self, data: bytes) -> bytes:
+        """What became of a lease. Nothing, if it never came to this process."""
+        lease = msgpack.decode(data, type=str)
+        deadline = time.monotonic() + ARRIVAL_SECONDS
+        while lease not in self._seatings:
+            if time.monotonic() > deadline and not self._admitting.locked():
+                return b""
+            activity.heartbeat()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BEAT_SECONDS), self._arrival:
+                    await self._arrival.wait_for(lambda: lease in self._seatings)
+        return msgpack.encode(self._seatings[lease])
 
     @activity.defn
     async def message(self, data: bytes) -> bytes:
         """Nothing, if the lease is not held here: the daemon then looks for another."""
         envelope = msgpack.decode(data, type=Envelope)
-        if not (held := await self._held(envelope.lease)):
+        if not (held := self._held(envelope.lease)):
             return b""
         # The work outlives this attempt, which Temporal cancels if the network fails.
         held.tasks.add(task := asyncio.create_task(_answer(held, envelope)))
@@ -131,7 +175,7 @@ class Host:
 
     @activity.defn
     async def leave(self, data: bytes) -> None:
-        if held := await self._held(msgpack.decode(data, type=str)):
+        if held := self._held(msgpack.decode(data, type=str)):
             held.left.set()
             await held.gone.wait()
             with suppress(Expected):
@@ -144,14 +188,42 @@ class Host:
         status = Status(
             self.name, "ready", VERSION, self.slots, [held.lease.clone for held in leases]
         )
+        if self._draining.is_set():
+            status.state = "draining"
         status.calls, status.load = sum(len(held.tasks) for held in leases), os.getloadavg()[0]
         status.sandbox = await asyncio.to_thread(bwrap.problem)
         return msgpack.encode(status)
 
-    async def _held(self, lease: str) -> HeldLease | None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(ARRIVAL_SECONDS), self._arrival:
-                await self._arrival.wait_for(lambda: lease in self.leases)
+    async def _admit(self, lease: Lease) -> Seating:
+        if self._draining.is_set():
+            return Seating.DRAINING
+        if len(self.leases) >= self.slots:
+            return Seating.FULL
+        await self._tidy(spare=lease.clone)
+        if self.leases and not self._has_room:
+            return Seating.FULL
+        remote = self.settings.workers.git_remote or lease.git_remote
+        transport = await off_loop(GitTransport, self.store, remote, self.env)
+        if self._draining.is_set():
+            return Seating.DRAINING
+        held = self.leases[lease.id] = HeldLease(lease, transport, self.settings, self.env)
+        return Seating.FRESH if held.new_clone else Seating.KNOWN
+
+    async def _tidy(self, spare: str | None = None) -> None:
+        """Measuring takes a while, so it is seldom done, unless a full disk can now be emptied."""
+        can_empty = not (self._has_room or self.leases)
+        is_due = time.monotonic() > self._tidied_at + TIDY_SECONDS
+        if self._draining.is_set() or not (can_empty or is_due):
+            return
+        in_use = {held.lease.clone for held in self.leases.values()}
+        limit = self.settings.workers.disk_mb * 1_000_000
+        try:
+            self._has_room = await off_loop(disk.tidy, self.store, in_use, limit, spare)
+        except OSError as error:
+            logger.warning("tidy_failed", error=str(error))
+        self._tidied_at = time.monotonic()
+
+    def _held(self, lease: str) -> HeldLease | None:
         held = self.leases.get(lease)
         return held if held and not held.left.is_set() else None
 
@@ -166,6 +238,9 @@ async def _answer(held: HeldLease, envelope: Envelope) -> bytes:
 
 
 async def _until_left(held: HeldLease) -> None:
-    while not held.left.is_set() and (held.tasks or time.monotonic() < held.used_at + IDLE_SECONDS):
+    while not held.left.is_set():
+        patience = DRAINED_SECONDS if held.draining else IDLE_SECONDS
+        if not held.tasks and time.monotonic() > held.used_at + patience:
+            return
         with suppress(TimeoutError):
-            await asyncio.wait_for(held.left.wait(), IDLE_SECONDS / 10)
+            await asyncio.wait_for(held.left.wait(), LOOK_SECONDS)

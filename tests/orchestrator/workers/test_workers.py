@@ -76,16 +76,19 @@ def test_a_remote_colleague_starts_from_the_parents_files_and_its_work_is_integr
 
     read, _, status, _ = results(model)
     assert (read, status) == ("not committed\n", " M a.txt\n D gone\n?? run\n[exit 0]")
-    assert results(model, "look") == ["built\n"]
+    assert results(model, "look") == ["1\tbuilt\n"]
     assert (orq.read("a.txt"), orq.read("run")) == ("edited\n", "worker\n")
     assert os.access(orq.project / "run", os.X_OK)
     assert {path.name for path in orq.project.iterdir()} == {".git", ".gitignore", "a.txt", "run"}
     branch = orq.agents()["Bruno"]["branch"]
     assert orq.git("show", f"{branch}:run") == "worker\n"
-    assert "Files changed: a.txt, gone, run" in orq.events(sent, "parent_woken")[0]["text"]
+    assert (
+        "Files changed: a.txt (+1 -1), b.log, gone, run"
+        in orq.events(sent, "parent_woken")[0]["text"]
+    )
     assert f"on worker {cluster.machines[0].name}" in orq.run("replay", sent["session"]).stdout
     until(
-        lambda: len(cluster.git("for-each-ref", "refs/orq/" + orq.name + "-*/**").split("\n")) == 2
+        lambda: len(cluster.git("for-each-ref", "refs/orq/" + orq.name + "-*/**").split("\n")) == 3
     )
     assert not cluster.git("for-each-ref", "refs/heads", "refs/tags")
     orq.run("undo", "Ana")

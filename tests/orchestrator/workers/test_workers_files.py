@@ -9,6 +9,7 @@ from folders import files, sh
 from orchestrator.workers import files as trees
 from orchestrator.workers.dispatch.mirror import Mirror
 from orchestrator.workers.host import clone as clones
+from orchestrator.workers.host import disk
 from orchestrator.workers.host.clone import Clone
 from orchestrator.workers.transport import GitTransport, address, without_login
 from orchestrator.workers.wire import Lease, Lost, Reply
@@ -121,9 +122,15 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
         (source := clones.source_of(store, name)).mkdir(parents=True)
         asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([]), 0))
     sh(tmp_path, "cd worktrees; touch -d -8days old used")
-    clones.sweep(store, {"used"})
+    assert disk.tidy(store, {"used"}, 10**9)
     kept = [name + end for name in ("recent", "used") for end in ("", ".json", ".snapshots")]
     assert sh(tmp_path, "ls worktrees").split() == kept
+
+    store.keep([b"a version"])
+    assert not disk.tidy(store, {"used"}, 1)
+    assert sh(tmp_path, "ls worktrees").split() == kept[3:]
+    assert disk.tidy(store, set(), 1)
+    assert not sh(tmp_path, "ls worktrees; find history/objects -type f")
 
 
 def test_the_git_remote_is_a_url_a_path_or_a_remotes_name(tmp_path):

@@ -36,7 +36,7 @@ LOCAL_ONLY = (
     "test_the_preview_is_the_files_unified_diff",
     "test_a_torn_write_to_a_hard_linked_file_is_finished_after_a_crash",
     "test_modes_stay_and_no_draft_is_left",
-    # A worker is never sent the environment that names that file.
+    # A worker gets those rules with its clone, and never the environment that names their file.
     "test_the_senders_ignore_file_applies_wherever_git_would_find_it",
 )
 COMMANDS = (
@@ -87,6 +87,9 @@ class Link:
         pass
 
     leased = waiting
+
+    def setup(self):
+        return ""
 
     def spawn(self, work):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
