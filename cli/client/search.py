@@ -24,6 +24,7 @@ TABLES = ("said", "done")  # by people and agents; by tools. The first one's hit
 
 _TOKENS = "tokenize = 'porter unicode61 remove_diacritics 2'"
 _TERM = re.compile(r'"([^"]+)"|(\S+)')
+_WRITTEN = re.compile(r"""(?:(?<!=)>|\btee (?:-a )?) *["']?([^\s"';|&<>]+)""")  # by a command
 _WORD = re.compile(r"[^\W_]")
 # Chinese and Japanese have no spaces, so each character is indexed as a word.
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
@@ -151,9 +152,13 @@ def _turn(content: list[Block]) -> dict[str, tuple[str, str]]:
 
 def _arguments(input: msgspec.Raw) -> str:
     """Of a call that names a secret file, only that name."""
-    texts = list(_strings(msgspec.json.decode(input)))
-    named = [text for text in texts if "\n" not in text and " " not in text and not _is_open(text)]
-    return "\n".join(named or texts)
+    given = msgspec.json.decode(input)
+    texts = list(_strings(given))
+    names = [text for text in texts if "\n" not in text and " " not in text]
+    if isinstance(given, dict):
+        names += [str(given.get("ruta", "")), *_WRITTEN.findall(str(given.get("comando", "")))]
+    secret = {name: None for name in names if not _is_open(name)}
+    return "\n".join(secret or texts)
 
 
 def _is_open(name: str) -> bool:

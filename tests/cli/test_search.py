@@ -39,7 +39,8 @@ def test_an_index_catches_up_rebuilds_itself_and_is_forgotten(own_orq):
     assert hits(orq, "quokka")
     orq.run("why", "quokka.txt:1")
     write = call("escribir", ruta="b.env", contenido="NOTE=zyxwritesecret\n")
-    orq.model.on("wombat", call("leer", ruta=".env"), write, "done")
+    append = call("ejecutar", comando="echo MORE=zyxshellsecret >> b.env")
+    orq.model.on("wombat", call("leer", ruta=".env"), write, append, "done")
     sent = orq.submit("wombat", "Bea", yes=True)
     while orq.wait(sent)["status"] == "waiting":
         orq.answer("yes")

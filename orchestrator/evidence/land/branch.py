@@ -51,6 +51,10 @@ def make(scope: Scope, order: Land) -> Landed:
         landed.commits = _commit(staging, scope, replayed)
         landed.files = _files(staging, landed.commits, work)
         if not landed.files:
+            if any(map(net, work.values())):
+                landed.notes.append(
+                    "Its work is committed already. --onto starts from before that."
+                )
             return replace(landed, commits=[])
         if _signs(users):
             landed.notes.append("The commits are not signed: `git rebase -f -S` signs them.")

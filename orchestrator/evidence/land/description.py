@@ -98,7 +98,7 @@ def _file(file: FileView) -> str:
 
 def _ran(run: Run) -> str:
     last = f": {_code(run.output)}" if run.output.strip() else ""
-    return f"{_code(run.command)}, {_status(run)}{last}"
+    return f"{'check: ' if run.is_check else ''}{_code(run.command)}, {_status(run)}{last}"
 
 
 def _status(run: Run) -> str:

@@ -17,8 +17,9 @@ from orchestrator.history.scope import Scope
 from projections.views.changes import net
 from projections.wire.evidence import Blocked
 from tools.history.merge import Version
-from tools.history.names import LINK, as_text, git_mode
-from tools.history.worktrees import lines
+from tools.history.names import LINK, as_path, as_text, git_mode
+from tools.history.store import differences
+from tools.history.worktrees import lines, record
 
 MAX_SHOWN_LINES = 40
 RESTS = "the change rests on lines that are not committed."
@@ -43,6 +44,7 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
     """`users_files` are the paths of versions that were there first, and that no commit has."""
     done = Replayed()
     changes = {path: _by_request(scope, work, path) for path in work}
+    rebased = _rebased(staging, scope)
     stashes = {x.seq for x in scope.past.entries if _is_stash(x.change)}
     secret = {path for path in work if is_secret(path, work[path])}
     for path in secret & staging.committed.keys():  # by now, only those that it removed
@@ -60,12 +62,34 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
                 _only_remove(path, filtered[path], *changes[path][-1], done)
                 continue
             steps = [_step(staging, path, *pair, befores, afters) for pair in changes[path]]
+            if path in rebased and _runs_from(steps, rebased[path]):
+                # The agent has merged this file with the commit itself, conflicts and all.
+                steps = [steps[-1]._replace(before=staging.committed.get(path, Version()))]
             is_stashed = any(entry.seq in stashes for entry in work[path])
             last = _replay_file(staging, path, steps, done, may_skip=not is_stashed)
             if path in rules:
                 staging.git.stage([(last.mode, last.id, path)])
     _block_displacing(staging, done)
     return done
+
+
+def _rebased(staging: Staging, scope: Scope) -> dict[str, Version]:
+    """As a worktree began with them, the files whose later commits its agent has taken in."""
+    if not (staging.base and record.exists(scope.folder)):
+        return {}
+    own, git = record.read(scope.folder), staging.users
+    tip = record.resolve(git, own.ref)
+    if not (own.base and tip) or own.base == staging.base:
+        return {}
+    for older, newer in ((own.base, staging.base), (staging.base, tip)):
+        if git.line("merge-base", older, newer, ok=(0, 1)) != older:
+            return {}
+    changes = differences(git, own.base, staging.base)
+    return {as_path(change.path): Version(change.before, change.mode_before) for change in changes}
+
+
+def _runs_from(steps: list[_Step], first: Version) -> bool:
+    return steps[0].before == first and len(_chains(steps)) == 1
 
 
 def _only_remove(path: str, filter: str, request: int, last: Change, done: Replayed) -> None:

@@ -13,6 +13,7 @@ from tools.git import layout
 from tools.git.run import GitError, joined
 
 MAX_SEARCHED_BYTES = 8 << 20  # a larger file is not searched for keys
+SEARCHED_AT_ONCE = 100
 
 Work = dict[str, list[Entry]]  # by path, in order
 
@@ -75,20 +76,20 @@ def _ignored(staging: Staging, folder: str, work: Work, paths: list[str]) -> lis
 
 
 def _with_keys(staging: Staging, work: Work, keys: tuple[str, ...]) -> list[str]:
-    """A key that the file had before is not the agent's doing, and is no new line."""
+    """A key that the file had before is not the agent's doing."""
     if not keys:
         return []
-    changes = (entry.change for entries in work.values() for entry in entries)
-    ids = (id for change in changes for id in (change.before, change.after))
-    texts = staging.store.read(ids, MAX_SEARCHED_BYTES)
-    held = {id: {k for k in keys if holds_secret(text, (k,))} for id, text in texts.items()}
-    found = []
-    for path, entries in work.items():
-        ends = {entry.request.id: entry.change.after for entry in entries}
-        had = held.get(entries[0].change.before, set())
-        if any(held.get(id, had) - had for id in ends.values()):
-            found.append(path)
-    return found
+    firsts = {path: entries[0].change.before for path, entries in work.items()}
+    ends = {(path, x.request.id): x.change.after for path in work for x in work[path]}
+    ids = list({*firsts.values(), *ends.values()})
+    held: dict[str, set[str]] = {}
+    for start in range(0, len(ids), SEARCHED_AT_ONCE):
+        texts = staging.store.read(ids[start : start + SEARCHED_AT_ONCE], MAX_SEARCHED_BYTES)
+        held |= {id: {k for k in keys if holds_secret(text, (k,))} for id, text in texts.items()}
+    none: set[str] = set()
+    return [
+        path for (path, _), id in ends.items() if held.get(id, none) - held.get(firsts[path], none)
+    ]
 
 
 def _not_checked_out(staging: Staging, folder: str, work: Work) -> list[str]:

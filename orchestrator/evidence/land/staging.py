@@ -114,7 +114,7 @@ class Staging:
     def check_identity(self) -> None:
         try:
             for who in ("AUTHOR", "COMMITTER"):
-                self.users("-c", "user.useConfigOnly=false", "var", f"GIT_{who}_IDENT")
+                self.users("var", f"GIT_{who}_IDENT")
         except GitError:
             raise BadInput(
                 "Git does not know your name. Set it with `git config --global user.name NAME` "

@@ -138,6 +138,36 @@ def test_two_agents_of_one_file_and_a_worktree_land_as_branches_that_merge(start
     assert {"top", "middle", "end"} <= set(orq.read("a.txt").split())
 
 
+def test_a_conflict_that_the_agent_resolved_in_its_worktree_lands_as_resolved(started):
+    orq = started
+    orq.model.on("Five", call("ejecutar", comando="sed -i 's/line 5$/five/' a.txt"), "ok")
+    orq.run("send", "Ana", "Five", "--worktree", "--yes")
+    orq.write("a.txt", LINES.replace("line 5\n", "cinco\n"))
+    orq.write("theirs.txt", "new on main\n")
+    orq.commit()
+    assert land(orq, dry_run=True)["base"] == orq.git("rev-parse", "main~").strip()
+    resolve = "sed -i '/^[<=>]/d' a.txt; git add a.txt; GIT_EDITOR=true git rebase --continue"
+    runs(orq, "Rebase", f"git rebase main; {resolve}")
+    assert [file["path"] for file in land(orq)["files"]] == ["a.txt"]
+    assert orq.git("rev-parse", "work~") == orq.git("rev-parse", "main")
+    assert orq.git("show", "work:a.txt") == LINES.replace("line 5\n", "cinco\nfive\n")
+
+
+def test_what_the_agent_committed_itself_lands_onto_an_earlier_commit(started):
+    runs(started, "Add b", "echo b > b.txt; git add b.txt; git commit -qm b")
+    assert "--onto" in land(started)["notes"][0]
+    assert [file["path"] for file in land(started, onto="main~")["files"]] == ["b.txt"]
+
+
+def test_files_that_a_sparse_checkout_removed_are_not_deleted(started):
+    sparse = "git sparse-checkout set --no-cone /b.txt; echo b > b.txt"
+    started.model.on("Narrow", call("ejecutar", comando=sparse), "ok")
+    started.git("sparse-checkout", "set", "--no-cone", "/*")
+    started.send("Narrow", "Ana", yes=True, sandbox="off", allow=["ejecutar"])
+    assert not (started.project / "a.txt").exists()
+    assert [file["path"] for file in land(started)["files"]] == ["b.txt"]
+
+
 def test_a_filtered_file_is_never_committed_as_it_is_on_disk(started):
     orq = started
     orq.git("config", "filter.hide.clean", "tr a-z n-za-m")

@@ -77,6 +77,7 @@ def test_an_undo_a_fork_and_another_project_write_no_line(cart):
     works(cart, "Drop", run("sed -i /amount/d cart.py"), agent="Bea")
     cart.post("/agents/undo", agent="Bea", yes=True)
     cart.post("/forks", session="Ana", at=cart.events(done)[-1]["seq"])
+    cart.act("dismiss", "Ana")
     other = cart.other()
     other.write("cart.py", CODE)
     works(other, "Elsewhere", *rounding(), agent="Zoe")
