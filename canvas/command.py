@@ -42,6 +42,6 @@ def libraries() -> dict[str, Path]:
 def _folder_of(name: str) -> Path:
     package = find_spec(name)
     if not (package and package.origin):
-        how = "In orq's source folder, run `pipx install --force '.[canvas]'`."
+        how = "In orq's source folder, run `pipx install --force '.[standard]'`."
         raise Failure(f"The canvas needs orq's `canvas` extra. {how}", USAGE)
     return Path(package.origin).parent

@@ -51,7 +51,7 @@ def control(said: Said, team: Team) -> Control | None:
     read = _read(said, team)
     if read and read.sure:
         return read
-    return _stop_with_reasons(said, team) or read
+    return _stop_with_reasons(said, team) or _stop_after_reasons(said, team) or read
 
 
 def _taken_apart(said: Said, team: Team) -> Said:
@@ -101,6 +101,29 @@ def _stop_with_reasons(said: Said, team: Team) -> Control | None:
     return None
 
 
+def _stop_after_reasons(said: Said, team: Team) -> Control | None:
+    """Ana is in the wrong folder, stop her."""
+    *before, last = [said[each.start() : each.end()] for each in _CLAUSE.finditer(said.folded)] or [
+        said
+    ]
+    if not (before and any(map(words.PLAIN_STOP.fullmatch, _WORD.findall(last.folded)))):
+        return None
+    reasons = said[: said.text.rindex(last.text)]
+    named = named_in(reasons.text, team.here)
+    is_plan = words.CONDITION.search(reasons.folded) or any(
+        clause.skip(words.FILLER).after(words.TASK_START) for clause in before
+    )
+    if is_plan or len(named) != 1 or named[0] not in team.busy:
+        return None
+    read = _read(last, team)
+    if not (read and read.sure) or words.EVERYONE.intersection(_WORD.findall(last.folded)):
+        return None
+    act = Act("cancel", tuple(named))
+    return (
+        Control([act], sure=True, has_more=True) if read.acts[0] in (act, Act("cancel")) else None
+    )
+
+
 def is_part_of_a_task(said: Said, team: Team) -> bool:
     """Whether the verb is about the code: "add undo support", "make the retry loop stop"."""
     said = said.skip(words.FILLER)
@@ -129,6 +152,8 @@ def _read(said: Said, team: Team) -> Control | None:
         found = [each for each in wording.finditer(said.folded) if _is_verb(said, each, team)]
         if found:
             read = _control(verb, _rest(said, found, team, verb), team)
+            if read and verb == "progress" and _asks_after_one(said, found[0], team):
+                return read._replace(sure=True)
             if read and verb != "progress" and len(read.acts[0].agents) > 1:
                 read = _objects_first(read, said, found, team)
             if read and verb == "dismiss" and all(each["whole"] for each in found):
@@ -139,6 +164,13 @@ def _read(said: Said, team: Team) -> Control | None:
                     return read._replace(sure=False)
             return read
     return None
+
+
+def _asks_after_one(said: Said, verb: re.Match[str], team: Team) -> bool:
+    """ "How is Ana doing with the tests?" A look at progress harms nothing."""
+    opens = not _WORD.search(said.folded[: verb.start()])
+    is_question = said.text.endswith("?") and len(_CLAUSE.findall(said.folded)) == 1
+    return opens and is_question and len(named_in(said.text, team.here)) == 1
 
 
 def _objects_first(read: Control, said: Said, verbs: list[re.Match[str]], team: Team) -> Control:
@@ -203,7 +235,10 @@ def _rest(said: Said, verbs: list[re.Match[str]], team: Team, verb: Verb | None 
             everyone = True
         elif bare not in empty:
             other_words = True
-            if len(bare) > 2:
+            as_said = said.text[word.start() : word.end()]
+            stands_out = (as_said.istitle() and word.start()) or len(said.text.split()) <= 3
+            is_close = misspelt_in(bare, team.here) or named_in(bare, team.here)
+            if len(bare) > 2 and (stands_out or is_close):
                 likely += match(bare, team.here, team.spoken).names
     other_words = other_words or (sparing and not (spared and everyone))
     return _Rest(list(dict.fromkeys(named)), spared, likely, everyone, other_words)
@@ -211,6 +246,8 @@ def _rest(said: Said, verbs: list[re.Match[str]], team: Team, verb: Verb | None 
 
 def _control(verb: Verb, rest: _Rest, team: Team) -> Control | None:
     sure = not (rest.other_words or rest.likely)
+    if verb == "cancel":
+        rest = rest._replace(likely=[n for n in rest.likely if n in team.present + rest.named])
     alike = [name for name in rest.named if name in rest.likely]
     certain = [name for name in rest.named if name not in alike]
     if alike:

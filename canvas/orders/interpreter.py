@@ -59,7 +59,7 @@ def _is_only_a_task(task: Task, team: Team) -> bool:
     if task.agent not in team.busy and not named_in(task.text, team.here):
         # It has no work to stop, so "stop the dev server" is work for it.
         thing = said.after(words.VERB_AND_ARTICLE)
-        if thing and words.CONTROLS["cancel"].match(said.folded) and content_words(thing):
+        if thing and content_words(thing) and not words.OWN_WORK.search(thing.folded):
             return True
     return not _opens_with_control(task.text, team)  # "Ana, have the job stop on errors"
 
@@ -145,7 +145,8 @@ class _Reader(Team):
         rest = said.after(words.NEW)
         if not rest or not (name := self.name(rest.skip(words.PAUSE), self.here)):
             return None
-        if rest.skip(words.PAUSE).after(words.TASK_START) and not name.heard.istitle():
+        begins_task = rest.skip(words.PAUSE).after(words.TASK_START) or rest.after(words.PURPOSE)
+        if begins_task and not name.heard.istitle():
             return None  # "new agent: review it"
         text = content(name.rest).text
         if name.match.same:

@@ -139,7 +139,8 @@ class Team:
             return Task(agent, said.text)
         is_curt = len(said.text.split()) <= MAX_CURT_WORDS and not said.after(words.TASK_START)
         is_vague = words.VAGUE.search(said.folded) and content_words(said) <= MAX_VAGUE_WORDS
-        if said.after(words.TASK_START) and not said.folded.startswith(("take", "please")):
+        is_task = said.after(words.TASK_START) or said.after(words.VERB_AND_ARTICLE)
+        if is_task and not said.folded.startswith(("take", "please")):
             is_vague = False
         is_question = said.text.lower().startswith(("qué", "¿"))
         if (is_curt or is_vague) and agent in self.busy and not is_question:  # "Ana, chill"

@@ -81,7 +81,7 @@ TASK_START = _words(
         "add build change check clean commit create debug delete deploy document explain find fix "
         "finish implement improve install investigate list look merge move open push read refactor "
         "remove rename review run search show stop summarize test translate update upgrade write "
-        "continue try retry keep take handle sigue continua encargate "
+        "bump format lint rebase continue try retry keep take handle sigue continua encargate "
         "please pls porfa why what how where which talk speak "
         "abre actualiza agrega analiza anade arregla borra busca cambia comprueba corre corrige "
         "crea despliega documenta ejecuta elimina escribe explica habla haz implementa instala "
@@ -175,7 +175,7 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
         "|dej(?:a|e|en|ad)(?:lo)?|cort(?:a|en?)(?:lo|la)?|mata|suficiente|olvidalo",
     ),
     "dismiss": _anywhere(
-        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?"
+        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?|(?<=re )fired"
         "|(?:can (?:go|leave)(?: home)?|let(?= [\\w-]++ go[.!]?$)|irte|irse|vete|retirarte)"
         "(?! (?!now|ya|[\\w-]++ go)\\w)",
         whole="fired?|get rid of|remove|delete|close|retire|let go|send(?= [\\w-]++ home)"
@@ -214,7 +214,7 @@ EMPTY = frozenset(
         "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
         "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
         "necesito puedes esta estas estan haciendo trabajar trabajo tarea tareas agente agentes "
-        "momento segundo gracias vez tambien them her him needs anymore jobs hacer marcha en"
+        "momento segundo gracias vez tambien them her him needs anymore whoa jobs hacer marcha en"
     ).split("|")
 )
 EVERYONE = frozenset(
@@ -235,6 +235,8 @@ NEGATION = re.compile(r"\b(?:not|no|never|don['’]?t)\s++\Z")
 TOO = re.compile(r"\b(?:too|also|well|tambien)\b")
 # With few other words, these name no work: "back off", "don't touch anything", "suelta eso".
 VAGUE = re.compile(r"\b(?:off|down|a break|a rest|anything|nothing|anymore|nada|eso|descans\w+)\b")
+OWN_WORK = re.compile(r"\b(?:changes?|edits?|you|your|cambios?|que)\b")
+CONDITION = re.compile(r"\b(?:when|if|after|once|unless|until|then|cuando|si|despues|luego)\b")
 LATER = _words("when|if|after|once|before|unless|until|but|not|cuando|si|despues|antes|pero|no")
 EXCEPT = frozenset(_any("except but menos excepto salvo").split("|"))
 ARTICLES = frozenset(_any("a an the un una el la de del").split("|"))
@@ -273,6 +275,8 @@ ABOUT = re.compile(
     r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca del?"
     r"|para (?:hablar|que hablen) (?:de|sobre)|para)\b[\s,:]*+".replace(" ", r"\s++")
 )
-OF_TOPIC = re.compile(r"\bde\s++(?=l[oa]s?\b)")  # a project may follow too, so ABOUT goes first
+OF_TOPIC = re.compile(
+    r"\b(?:de|on)\s++(?=(?:l[oa]s?|the)\b)"
+)  # a project may follow too, so ABOUT goes first
 OF_PROJECT = re.compile(r"@|[\s,]++(?:del?|en|from|in|of|on|at)\b(?:\s++(?:the|el)\b)?\s*+")
 PROJECT = _words("project|proyecto")

@@ -164,6 +164,16 @@ def test_a_subagent_takes_no_orders():
     assert order == Which("scout", [Task("scout", "rest", new=True)])
 
 
+def test_of_everyday_orders_at_most_one_in_five_asks():
+    result = score(Path(__file__).with_name("phrases_everyday.txt"))
+    assert not result.faults and result.asked <= result.total / 5
+
+
+def test_words_after_a_stop_are_not_dropped_in_silence():
+    assert readings("Ana, stop, use tabs", TEAM, HERE).has_more
+    assert not readings("Ana, stop, please", TEAM, HERE).has_more
+
+
 def test_orders_about_orq_are_carried_out_or_offered_and_every_stop_comes_first():
     result = score(Path(__file__).with_name("phrases_control.txt"))
     assert not result.faults and result.total > 50
@@ -175,6 +185,7 @@ def test_orders_about_orq_are_carried_out_or_offered_and_every_stop_comes_first(
     [
         *((text, ()) for text in ("stop", "STOP!!", "stop everything", "para todo", "cancel")),
         *((text, ("Carla",)) for text in ("Carla, para ya", "Stop, Carla.", "tell Carla to stop")),
+        *((text, ("Bruno",)) for text in ("Parabruno.", "Brunostop", "Bruno, stop, wrong file")),
         ("detén a Ana y a Bruno", ("Ana", "Bruno")),
     ],
 )

@@ -119,7 +119,7 @@ const WORDS = {
   model: ["Model", "Modelo"],
   usualModel: ["the default", "el predeterminado"],
   check: ["Check", "Comprobación"],
-  checkHint: ["a command that decides success", "un comando que decide el éxito"],
+  checkHint: ["such as pytest -q", "como pytest -q"],
   tries: ["Attempts", "Intentos"],
   triesHint: [
     "Attempts run at once, and the first to pass the check is integrated. Put commas between models to compare them.",

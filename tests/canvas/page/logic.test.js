@@ -5,6 +5,7 @@ import test from "node:test";
 import { READ_MS, READ_UNDER_POINTER_MS, Stillness } from "../../../canvas/page/base/stillness.js";
 import { freeCell, overlap, pack, slideClear } from "../../../canvas/page/layout/placement.js";
 import { stateOf, withTeams } from "../../../canvas/page/panels/team.js";
+import { commentText } from "../../../canvas/page/review/comment.js";
 
 const overlapping = (rects) => rects.some((a, i) => rects.slice(0, i).some((b) => overlap(a, b)));
 
@@ -57,4 +58,9 @@ test("packed, added and displaced panels never overlap", () => {
     assert.ok(!overlapping(rects));
     assert.ok(!overlapping([wedge, ...slideClear(rects, [wedge])]));
   }
+});
+
+test("a comment names its line as the file now has it, unless the line is gone", () => {
+  assert.equal(commentText("a.py", ["same", 3, 5, "x = 1"], " why? "), "a.py:5\n> x = 1\n\nwhy?");
+  assert.match(commentText("a.py", ["removed", 3, null, "x"], "keep"), /^a.py, removed line 3\n/);
 });
