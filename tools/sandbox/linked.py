@@ -22,11 +22,11 @@ def cure_for(tree: str) -> str | None:
     if os.path.isdir(f"{tree}/.pnpm"):
         return "pnpm install --force"
     if os.path.exists(f"{tree}/../bun.lock") or os.path.exists(f"{tree}/../bun.lockb"):
-        return "bun pm cache rm && bun install --force"
+        return "bun pm cache rm"
     venv = f"{tree}/../../.."
     # `uv pip` leaves a lock in an environment that another tool made.
     if os.path.exists(f"{venv}/.lock") or "\nuv = " in layout.text_of(f"{venv}/pyvenv.cfg"):
-        return "uv cache clean && uv sync --reinstall"
+        return "uv cache clean"
     return None
 
 

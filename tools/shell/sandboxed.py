@@ -155,8 +155,8 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
     for tree in record.linked:
         if shared := linked.written(tree, record.started_ns):
             review.notes.append(
-                f"it wrote {hints.names(shared, context)} in place, and so changed the user's "
-                f"package cache, by a hard link. Tell the user to run `{linked.cure_for(tree)}`."
+                f"written in place while this ran: {hints.names(shared, context)}. By a hard link, "
+                f"the user's package cache changed too. Tell them to run `{linked.cure_for(tree)}`."
             )
     if mixed := _HALF_DONE.search(output):
         review.failed = True

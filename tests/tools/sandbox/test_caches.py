@@ -33,7 +33,7 @@ def test_a_write_that_reaches_the_users_cache_is_named(tmp_path, monkeypatch, cu
     (shop.project / (sign or "a.txt")).touch()
     assert shop.ok(f"cp {name} {name}.copy") == ""
     said = shop.ok(f"""python3 -c 'open("{name}", "a").write("patch")'""")
-    assert f"it wrote {name} in place" in said and cure in said
+    assert f"in place while this ran: {name}." in said and cure in said
 
 
 def test_a_file_tool_parts_a_dependency_from_the_cache(tmp_path):
