@@ -283,7 +283,7 @@ def say_where(agent: str, own: WorktreeView) -> None:
 
     from projections.views.worktrees import outlook
 
-    where = f"The work is on the branch {own.branch}. `orq integrate {quote(agent)}` brings it."
+    where = f"In its worktree, on {own.branch}. `orq integrate {quote(agent)}` brings its work."
     say("\n".join([where, *outlook(own)]), "yellow" if own.conflicts else "dim")
 
 
