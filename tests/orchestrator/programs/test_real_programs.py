@@ -26,7 +26,7 @@ def loopback():
         fcntl.ioctl(link, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
-@pytest.mark.parametrize("name", ["team", "claude_budget", "codex"])
+@pytest.mark.parametrize("name", ["team", "claude_budget", "codex", "eval"])
 def test_with_real_programs(tmp_path, name):
     """Runs `offline_NAME` in a network namespace, with an environment of its own."""
     programs = ("node", "claude-agent-acp", "codex-acp", "opencode")
@@ -93,7 +93,7 @@ def use_codex(orq, model):
         plain = {
             "model": body["model"],
             "stream": True,
-            "tools": [tool for tool in body["tools"] if tool["type"] == "function"],
+            "tools": [tool for tool in body.get("tools", []) if tool["type"] == "function"],
             "input": [{key: item[key] for key in known & item.keys()} for item in items],
         }
         return admit(json.dumps(plain).encode(), headers, path)
@@ -141,6 +141,19 @@ def offline_codex(orq, model):
     model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
     assert orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)["status"] == "limit"
     assert len(model.asked("Never stop.")) <= 4  # at $0.036 each
+
+
+def offline_eval(orq, model):
+    """Codex works in the sandbox, where it runs a command and does not find the solution."""
+    use_codex(orq, model)
+    fields = 'request = "Answer."\ncheck = "test -e answer"\neditable = ["answer"]\nexpect = ""\n'
+    orq.write("tasks/one/task.toml", fields)
+    orq.write("tasks/one/repo/README", "")
+    orq.write("tasks/one/solution/answer", "")
+    line = f"test -e {orq.project}/tasks || touch answer"
+    model.on("Answer.", call("exec_command", cmd=line), "Done.")
+    [result] = orq.json("eval", "tasks", "-n", 1, "--set", "type=codex")["results"]
+    assert result["verdict"] == "passed", result
 
 
 def offline_team(orq, model):
