@@ -11,6 +11,7 @@ from events import kinds as e
 from events.codec import blob_id
 from events.home.paths import Home
 from events.log.reader import Reader
+from events.names import key
 from orchestrator.errors import BadInput
 from orchestrator.evidence import changed
 from orchestrator.evidence.changed import Changed
@@ -19,7 +20,7 @@ from orchestrator.evidence.steps import cause_of, commands_of, run_of
 from orchestrator.history.past import Past
 from projections.views.changes import Entry
 from projections.views.display import count
-from projections.wire.evidence import Author, Origin
+from projections.wire.evidence import Author, Origin, Run
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError
@@ -95,8 +96,9 @@ class _Search:
         history = [c for c in changed.of_path(self.home, path) if self._is_ours(c)]
         history = [c for c in history if before is None or c.seq < before]
         source = None  # the version that a copy was made of
+        rivals: set[int] = set()
         for place, change in enumerate(history):
-            if source not in (None, change.after):
+            if source not in (None, change.after) or change.seq in rivals:
                 continue
             source = None
             after = self._version(change.after, history, place)
@@ -109,7 +111,8 @@ class _Search:
             elif found:
                 past = self.past(change.session)
                 entry = next((x for x in past.entries if _is_entry(x, change)), None)
-                older = history[place + 1 :]
+                rivals |= _not_integrated(past, entry) if entry else set()
+                older = [c for c in history[place + 1 :] if c.seq not in rivals]
                 if entry and (moved := self._moved_from(past, entry, found)):
                     return self.author(*moved, before=change.seq)
                 if entry and not _only_copies(past, entry, older):
@@ -157,6 +160,17 @@ def _is_entry(entry: Entry, change: Changed) -> bool:
     return entry.seq == change.seq and entry.change.path == change.path
 
 
+def _not_integrated(past: Past, entry: Entry) -> set[int]:
+    """For an integration, the session's changes in other folders, which may be just alike."""
+    call = cause_of(past, entry).call
+    agents = past.session.agents.values()
+    named = [a for a in agents if call.tool == "integrar" and key(a.name) == key(call.subject)]
+    if not named:
+        return set()
+    own = {agent.profile.folder for agent in named[0].tree}
+    return {other.seq for other in past.entries if past.folder_of(other) not in own}
+
+
 def _only_copies(past: Past, entry: Entry, older: list[Changed]) -> bool:
     """An undo, an integration, or a command that brought a known version back: `git stash pop`."""
     event = next(event for event in past.events if event.seq == entry.seq)
@@ -179,6 +193,22 @@ def _committed_names(root: str, path: str) -> list[str]:
     return []
 
 
+def _checks(past: Past, entry: Entry) -> list[Run]:
+    """The later commands in the agent's folder, and in those above it once the file got there."""
+    agents = past.session.agents
+    above = {agent.profile.folder for agent in agents[entry.agent].chain}
+    since: dict[str, int] = {}
+    for other in past.entries:
+        if other.seq >= entry.seq and other.change.path == entry.change.path:
+            since.setdefault(past.folder_of(other), other.seq)
+    return [
+        run_of(request, ran)
+        for request, ran in commands_of(past, entry.request.origin)
+        if (folder := agents[request.agent].profile.folder) in above
+        if ran.seq > since.get(folder, ran.seq)
+    ]
+
+
 def _author(past: Past, entry: Entry, number: int) -> Author:
     request, origin, cause = entry.request, entry.request.origin, cause_of(past, entry)
     steers = [
@@ -187,7 +217,6 @@ def _author(past: Past, entry: Entry, number: int) -> Author:
         if isinstance(event, e.NoteAdded) and event.steer and origin.seq < event.seq < entry.seq
         if event.agent in (origin.agent, entry.agent)
     ]
-    later = [run_of(*pair) for pair in commands_of(past, origin) if pair[1].seq > entry.seq]
     return Author(
         session=past.session.id,
         agent=entry.agent,
@@ -204,5 +233,5 @@ def _author(past: Past, entry: Entry, number: int) -> Author:
         reason=cause.reason,
         status=request.result.status if request.result else None,
         answer=request.result.text if request.result else "",
-        checks=later[-MAX_CHECKS:],
+        checks=_checks(past, entry)[-MAX_CHECKS:],
     )

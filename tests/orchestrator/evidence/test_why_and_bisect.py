@@ -94,6 +94,21 @@ def test_a_colleagues_line_has_its_task_and_the_users_words(cart):
         assert found["task"] == "Round it"
 
 
+def test_of_two_equal_attempts_the_integrated_one_wrote_it_and_only_its_checks_count(cart):
+    write = run("echo 'print(total([]))' >> cart.py")
+    cart.model.on("First", write, run("echo first"), "ok")
+    cart.model.on("Second", write, run("echo second"), "ok")
+    tasks = {"Bea": "First", "Eva": "Second"}
+    team = [{"nombre": name, "tarea": task, "aislado": True} for name, task in tasks.items()]
+    works(cart, "Try", call("abrir", colegas=team), "waiting", "both are done")
+    for name, task in tasks.items():
+        works(cart, f"Take {name}", call("integrar", agente=name))
+        found = why(cart, "cart.py", 4)["author"]
+        assert found["agent"] == name
+        assert [check["output"] for check in found["checks"]] == [task.lower()]
+        cart.post("/agents/undo", agent="Ana", yes=True)
+
+
 def test_why_names_what_is_wrong_with_a_place(cart):
     cart.write(".env", "KEY=hunter2hunter2\n")
     cart.write("a.bin", b"\0")
