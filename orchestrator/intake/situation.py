@@ -48,6 +48,8 @@ async def news(session: Session, agent: Agent, sender: Sender) -> dict[str, str]
     if agent.native:
         denied = denied_paths(request.terms.deny, "read", request.terms.path_tools)
         topics = await _place(agent.profile.folder, sender, denied)
+        if agent.profile.remote:
+            topics["folder"] = _on_worker(request.terms)
         topics["permission"] = await asyncio.to_thread(_permission, agent, sender)
     if sender.subfolder:
         topics["subfolder"] = f"The user sent this from the subfolder {brief(sender.subfolder)}."
@@ -80,6 +82,12 @@ async def _place(folder: str, sender: Sender, denied: DeniedPaths) -> dict[str, 
         except (TimeoutError, ToolError):
             topics["changes"] = "Uncommitted: not known; see git status."
     return topics
+
+
+def _on_worker(terms: Terms) -> str:
+    """Its folder here is only a copy, whose path means nothing there."""
+    line = "Root: a clone on another machine, so use relative paths."
+    return line if terms.setup else f"{line} It has no ignored files, such as dependencies."
 
 
 def _look_at(folder: str, sender: Sender) -> asyncio.Future[list[tuple[str, str]]]:

@@ -83,6 +83,7 @@ def install(store: Store, folder: str, commit: str) -> None:
         (own / "shallow").write_text(about.shallow)
     # Git then takes the missing versions as a partial clone's, and not as damage.
     git("config", "remote.orq.promisor", "true")
+    git("config", "remote.orq.partialclonefilter", "blob:none")
     for _, id, name in listing(store.git, commit):
         if name != ABOUT:
             git("index-pack", "--stdin", "--promisor", stdin=store.git("cat-file", "blob", id))

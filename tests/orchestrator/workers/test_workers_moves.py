@@ -77,6 +77,25 @@ def test_the_clone_has_history_tags_and_the_senders_ignore_rules(orq, model, clu
     assert mirror.read_text() == "3\n" and not mirror.with_name("a.swp").exists()
 
 
+def test_what_commands_can_do_here_works_there_or_is_refused_by_name(orq, model):
+    listed = model.url.removeprefix("http://")
+    status = "curl -s --noproxy '' -o /dev/null -w '%{http_code}'"
+    model.on(
+        "work",
+        call("ejecutar", comando="sleep 9", fondo=True),
+        call("ejecutar", comando="true", fuera=True),
+        call("escribir", ruta="/tmp/note", contenido="scratch\n"),
+        sh("cat /tmp/note"),
+        sh(f"{status} {model.url}/nothing"),
+        "finished",
+    )
+    assert orq.send("go", "Ana", yes=True, hosts=[listed])["status"] == "done"
+    background, outside, _, note, reached = results(model)
+    assert "fondo" in background and "fuera" in outside and "worker" in outside
+    assert (note, reached) == ("scratch\n[exit 0]", "404\n[exit 0]")
+    assert "a clone on another machine" in model.asked("work")[0].text
+
+
 def test_a_killed_worker_leaves_no_command_and_the_next_clone_is_set_up(orq, model, cluster):
     alive = cluster.shared / "alive"
     model.on("work", sh(f"flock {alive} sleep 600"), sh("cat .deps"), "finished")
