@@ -244,7 +244,7 @@ class Facts(Value, frozen=True):
     piped_exit: int | None = None  # the last failing status that a pipe hid: `pytest | tail`
     background: int | None = None  # the number of the background command that it started
     running: bool = False  # the background command that it started, or read, goes on
-    refused_hosts: tuple[str, ...] = ()  # those that a command was not let reach
+    refused_hosts: tuple[str, ...] = ()  # those that the sandbox refused a command
     unrecorded: bool = False  # a command's changes are missing, as after a full disk
 
 

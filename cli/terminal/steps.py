@@ -58,7 +58,7 @@ def _after_command(command: CallView) -> list[list[Span]]:
     if facts.piped_exit:
         spans.append((f"a command before the pipe exited {facts.piped_exit}", "yellow"))
     if facts.refused_hosts:
-        spans.append((f"was not let reach {', '.join(facts.refused_hosts)}", "yellow"))
+        spans.append((f"the sandbox refused {', '.join(facts.refused_hosts)}", "yellow"))
     if command.paths:
         spans.append((f"changed {', '.join(command.paths[:MAX_DIFF_ROWS])}", "green"))
     return [[BELOW, span] for span in spans]

@@ -39,11 +39,10 @@ def openings_of(context: Context) -> Openings:
     return Openings(hosts, sorted(ports), str(_refusals(context)) if hosts else "")
 
 
-def socket_mounts(context: Context) -> list[str]:
-    """Blocking. bubblewrap's options that show the listed sockets."""
+def open_sockets(context: Context) -> list[str]:
+    """Blocking. The real paths of those that are listed."""
     named = (expand_home(entry, context.env) for entry in _ports(context) if not entry.isdecimal())
-    sockets = [path for path in map(os.path.realpath, named) if Path(path).is_socket()]
-    return [word for path in sockets for word in ("--ro-bind", path, path)]
+    return [path for path in map(os.path.realpath, named) if Path(path).is_socket()]
 
 
 def take_refusals(context: Context) -> dict[str, str]:

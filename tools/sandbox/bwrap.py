@@ -19,6 +19,7 @@ from pathlib import Path
 from tools.files.ripgrep import find_ripgrep
 from tools.jobs.env import sandboxed
 from tools.jobs.job import tmp_of
+from tools.jobs.openings import open_sockets
 from tools.sandbox import git, known
 from tools.sandbox.home import clear_way, digest
 from tools.sandbox.policy import Policy
@@ -110,8 +111,11 @@ def build(
     if policy.git_data:
         mounts.bind([policy.git_data], writable=policy.writes_git)
     watched = _protect(mounts, policy) if policy.writes else {}
+    opened = open_sockets(context) if launched else []
     for path in (*policy.hidden, *policy.sockets):
-        mounts.hide(os.path.realpath(path))
+        if (real := os.path.realpath(path)) not in opened:
+            mounts.hide(real)
+    mounts.bind(opened, writable=False)
     replaced = {file.path: name for file in policy.secret if (name := mounts.replace(file))}
     settings, files = git.settings(context.folder, mounts.hidden, policy.diffed, context.env)
     mounts.files |= {name: (data, 0o600) for name, data in files.items()}
@@ -268,7 +272,8 @@ class _Mounts:
             # bwrap makes its mount points, and would follow a link that a command left there.
             point = self.point(os.path.dirname(path))
             if point in self.private:
-                is_file = any(os.path.isfile(os.path.join(own, name)) for name in source)
+                sources = (Path(own, name) for name in source)
+                is_file = any(found.is_file() or found.is_socket() for found in sources)
                 clear_way(self.private[point], path[len(point) + 1 :], to_a_file=is_file)
         for path in self.read_only:
             if self.at[path] == ("--tmpfs",):

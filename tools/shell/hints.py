@@ -11,7 +11,7 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError, joined
 from tools.jobs.env import environment
-from tools.jobs.openings import socket_mounts, users_ports
+from tools.jobs.openings import open_sockets, users_ports
 from tools.sandbox import sight
 from tools.sandbox.bwrap import STAND_IN
 from tools.sandbox.home import Home
@@ -111,7 +111,7 @@ def _out_of_sight(context: Context, words: list[str], failing: list[str]) -> lis
         return []
     seen, found = sight.of(context), []
     sockets = [path for path in outside if os.path.exists(path) and Path(path).is_socket()]
-    opened = socket_mounts(context) if sockets else []
+    opened = open_sockets(context) if sockets else []
     if closed := [path for path in sockets if path not in opened]:
         found.append(f"the socket {closed[0]} is hidden. The user can add it to `ports`.")
     hidden = [path for path in outside if path not in sockets and seen.hides(path)]

@@ -106,7 +106,7 @@ def in_sandbox(box: bwrap.Sandbox, context: Context, order: Order, place: Place)
     """Blocking. Makes the order and the place those of a command in that sandbox."""
     variables = [word for pair in box.env.items() for word in ("--setenv", *pair)]
     place.argv = [bwrap.program("bwrap"), *place.argv]
-    place.options = [*box.options, *openings.socket_mounts(context), *variables]
+    place.options = [*box.options, *variables]
     place.overlays, order.watched = box.overlays, box.watched
 
 

@@ -64,10 +64,11 @@ def test_only_listed_hosts_are_reached(tmp_path):
     assert found["asked"] == [*SERVED.values(), "listed.test"]
 
 
-@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
-def test_a_listed_port_or_socket_is_open_for_as_long_as_it_is_listed(tmp_path, family):
+@pytest.mark.parametrize("folder", [None, ".", "home"])
+def test_a_listed_port_or_socket_is_open_for_as_long_as_it_is_listed(tmp_path, folder):
     needs("curl")
-    shop, path = Shop(tmp_path, repository=False), str(tmp_path / "db.sock")
+    shop, path = Shop(tmp_path, repository=False), f"{tmp_path}/{folder}/db"
+    family = socket.AF_UNIX if folder else socket.AF_INET
 
     def answer(server):
         with server.accept()[0] as client:
