@@ -66,7 +66,7 @@ def intro(name: str, project: str, parent: str = "", isolated: bool = False) -> 
     if not parent:
         return f"You are {name}, in the project {project}."
     text = f"You are {name}, a colleague that {parent} opened in the project {project}."
-    own = f" You work in your own copy. orq commits what you leave, and {parent} integrates it."
+    own = f" You work in your own copy. What you leave is committed, and {parent} integrates it."
     return text + own if isolated else text
 
 

@@ -40,7 +40,7 @@ def results(session: Session, tasks: list[Request], room_chars: int) -> str:
 
 
 def wake(session: Session, tasks: list[Request], room_chars: int) -> str:
-    lead = "Your colleagues have answered. What stands above their words is from the log.\n\n"
+    lead = "Your colleagues have answered. For each, facts from the log, then its words.\n\n"
     return lead + results(session, tasks, room_chars)
 
 

@@ -58,6 +58,8 @@ def page_of_chunks(
     last = first + lines - 1
     shown = shown.removesuffix("\n")
     note = f"[Cut: lines {first}-{last}{of_total}. Go on with desde={last + 1}.]"
+    if lines == count:  # it has what it asked for, so nothing invites another read
+        note = f"[Lines {first}-{last}{of_total}.]"
     return Page(f"{shown}\n{note}", last, lines)
 
 

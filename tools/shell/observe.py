@@ -100,6 +100,8 @@ def _hints(
         )
     if result.exit == 127 and "job: command not found" in text:
         notes.append("`job read N`, `job wait N` and `job stop N` each need a call of their own.")
+    if result.piped_exit and not result.exit:
+        notes.append(f"a command before a pipe had exit status {result.piped_exit}")
     if result.left:
         names = ", ".join(list(dict.fromkeys(result.left))[:MAX_NAMED])
         advice = "Leave out the `&`." if command.background else "To keep one, use `fondo`."

@@ -48,9 +48,7 @@ def test_pages_follow_one_another_with_nothing_lost(agent):
 
 def test_a_range_of_lines_is_given_and_one_past_the_end_is_explained(agent):
     agent.put("f", "a\nb\x0cb\nc\nd")
-    assert agent.call("leer", ruta="f", desde=2, lineas=2).text == (
-        "b\x0cb\nc\n[Cut: lines 2-3 of 4. Go on with desde=4.]"
-    )
+    assert agent.call("leer", ruta="f", desde=2, lineas=2).text == ("b\x0cb\nc\n[Lines 2-3 of 4.]")
     assert agent.call("leer", ruta="f", desde=4, lineas=10**30).text == "d"
     assert "the last line is 4" in agent.call("leer", ruta="f", desde=5).text
 

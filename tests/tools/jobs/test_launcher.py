@@ -86,7 +86,10 @@ def test_a_status_that_a_pipe_hides_is_a_fact_and_the_line_does_the_same(shop, l
         text=True,
         start_new_session=True,
     )
-    assert sorted(outcome.text.splitlines()[:-1]) == sorted(alone.stdout.splitlines())
+    lines = outcome.text.splitlines()[:-1]
+    if hidden and not alone.returncode:
+        assert lines.pop() == f"[a command before a pipe had exit status {hidden}]"
+    assert sorted(lines) == sorted(alone.stdout.splitlines())
     assert (outcome.exit, outcome.facts.piped_exit) == (alone.returncode, hidden)
 
 
