@@ -111,7 +111,11 @@ def _replaced(line: Line, fixed: list[str], context: Context) -> list[str]:
     found: list[str] = []
     git = Git(context.folder, GIT_LITERAL_PATHSPECS="1")
     named = [word for words in moving for word in words[2:] if word == "-" or word[:1] != "-"]
-    for word in named[:MAX_REVISIONS]:
+    if any(map(_takes_a_computed_branch, moving)):
+        with suppress(GitError):
+            latest = ("--sort=-committerdate", f"--count={MAX_REVISIONS}", "--format=%(objectname)")
+            named[:0] = git.line("for-each-ref", *latest, "refs/heads").split()
+    for word in named[: 2 * MAX_REVISIONS]:
         for revision in ("@{-1}",) if word == "-" else (word, f"origin/{word}"):
             with suppress(GitError):
                 compared = ("diff-tree", "-r", "-z", "--name-only", "HEAD", f"{revision}^{{tree}}")
@@ -133,6 +137,12 @@ def stays_secret(file: SecretFile, copy: str, context: Context) -> bool:
     unscanned = {".git", *DEPENDENCIES}.intersection(copy[len(folder) :].split("/"))
     named = is_secret_file(copy) and not is_passed(copy, folder, context)
     return named and not unscanned and keeps_secret(file, os.path.basename(copy))
+
+
+def _takes_a_computed_branch(words: tuple[str, ...]) -> bool:
+    takes_one = words[1] in ("checkout", "merge", "rebase", "switch")
+    files_or_new = {"--", "-b", "-c"}.intersection(words)
+    return takes_one and not files_or_new and bool(re.search("[$`]", " ".join(words)))
 
 
 def _is_edited(git: Git, name: str) -> bool:

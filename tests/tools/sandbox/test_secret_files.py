@@ -145,8 +145,9 @@ def test_git_changes_branch_whole_or_not_at_all(shop):
     shop.host("mkdir .husky; echo : > .husky/pre-commit; git config core.hooksPath .husky/_")
     shop.host("git add .; git commit -qm a; git switch -qc other; echo ls > .husky/pre-commit")
     shop.host("sed -i s/3000/4000/ infra/.env; git commit -qam b; git switch -q main")
-    with pytest.raises(OutOfBounds, match=r".husky/pre-commit"):
-        shop.run("git switch other && make")
+    for line in ("git switch other && make", 'b=other; git switch "$b"'):
+        with pytest.raises(OutOfBounds, match=r".husky/pre-commit"):
+            shop.run(line)
     assert shop.host("git branch --show-current") == "main\n"
     assert shop.verdict("git merge -q other", yes=True).decision == "ask"
     assert shop.verdict("git switch -c third", yes=True).decision == "allow"
