@@ -175,7 +175,8 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
         "|dej(?:a|e|en|ad)(?:lo)?|cort(?:a|en?)(?:lo|la)?|mata|suficiente|olvidalo",
     ),
     "dismiss": _anywhere(
-        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?|(?<=re )fired"
+        "dismiss(?:ed)?|despid(?:e|an?)(?:l[oa]s?)?|despedir?|despedid[oa]s?"
+        "|you(?:['’]re| are) fired"
         "|(?:can (?:go|leave)(?: home)?|let(?= [\\w-]++ go[.!]?$)|irte|irse|vete|retirarte)"
         "(?! (?!now|ya|[\\w-]++ go)\\w)",
         whole="fired?|get rid of|remove|delete|close|retire|let go|send(?= [\\w-]++ home)"

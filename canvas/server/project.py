@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from canvas.server import messages, remembered
 from canvas.server.activities import Activities
-from canvas.server.history.timeline import Timeline
+from canvas.server.timeline import Timeline
 from canvas.server.viewer import Viewer
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stopped, Stream

@@ -8,7 +8,7 @@ from msgspec import inspect
 from canvas.orders.kinds import Reading
 from canvas.server import messages, transcript
 from canvas.server.history.review import Review
-from canvas.server.history.timeline import Moment
+from canvas.server.timeline import Moment
 from projections.wire.evidence import Landed
 from projections.wire.history import UndoPlan
 

@@ -1,1 +1,1 @@
-"""What agents did: changes to review, and a session as it was at any event."""
+"""Reviewing, undoing, landing and forking what agents did."""

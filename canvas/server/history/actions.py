@@ -5,8 +5,8 @@ import sys
 
 from canvas.server.asked import Asked
 from canvas.server.history.review import Changes, changes_of
-from canvas.server.history.timeline import Moment, Timeline
 from canvas.server.project import Project
+from canvas.server.timeline import Moment, Timeline
 from projections.wire import evidence, history, routes
 from projections.wire.api import Integrate
 
