@@ -17,8 +17,12 @@ from projections.views.call import Calls, CallView, State
 from projections.views.display import first_line
 from projections.views.trace import note_of, warning_of
 
-# After these, what was streamed is either in the log or void.
-ENDS_DRAFT = (k.ModelTurn, k.ModelFailed, k.ProgramReported, k.ResultReturned)
+
+def ends_draft(event: k.Event) -> bool:
+    """Whether what was streamed is now either in the log or void."""
+    if isinstance(event, k.ProgramReported):
+        return event.kind != "spent"
+    return isinstance(event, k.ModelTurn | k.ModelFailed | k.ResultReturned)
 
 
 class _Row(Struct, kw_only=True, tag=str.lower):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from canvas.server import markdown, messages
-from canvas.server.transcript import ENDS_DRAFT, Transcript
+from canvas.server.transcript import Transcript, ends_draft
 from cli.client.stream import Logged
 from events.codec import encode
 from events.kinds import Event
@@ -79,18 +79,18 @@ class Viewer:
 
     def _hear_event(self, agent: str, event: Event) -> None:
         transcript = self.transcripts[agent]
-        ends_draft = isinstance(event, ENDS_DRAFT) and not transcript.ends_in_queue(event)
+        draft_over = ends_draft(event) and not transcript.ends_in_queue(event)
         rows = transcript.feed(event)
-        if ends_draft:
+        if draft_over:
             self.drafts.pop(agent, None)
             self.grown.pop(agent, None)
-        if rows or ends_draft:
-            self.tell(messages.Rows(agent, rows, ends_draft))
+        if rows or draft_over:
+            self.tell(messages.Rows(agent, rows, draft_over))
 
     def drop_drafts(self) -> None:
         """A turn that a restart cut short is asked for again, from its first word."""
         for agent in self.drafts:
-            self.tell(messages.Rows(agent, [], ends_draft=True))
+            self.tell(messages.Rows(agent, [], draft_over=True))
         self.drafts.clear()
         self.grown.clear()
 
