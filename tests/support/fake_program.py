@@ -112,7 +112,6 @@ def sized(tokens):
 def loop(tokens):
     """Works for ever, and says how large each model call was, unless `tokens` is 0."""
     while True:
-        note(turn=True)
         run("true")
         if tokens:
             sized(tokens)

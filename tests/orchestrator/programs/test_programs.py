@@ -406,7 +406,7 @@ def test_a_budget_stops_a_program_in_the_middle_of_its_turn(orq, size):
 def test_a_token_limit_stops_one_whose_model_is_unknown(orq):
     limits = {"max_tokens": 50_000, "allow": ["ejecutar(true)"]}
     view = orq.send(do(["loop", 20_000]), "Ana", type="fake", **limits)
-    assert view["status"] == "limit" and len(heard(orq, "turn")) <= 4
+    assert view["status"] == "limit" and len(view["commands"]) == 2  # its third call passes it
 
 
 def test_a_last_answer_is_kept_though_it_passes_the_budget(orq):

@@ -89,6 +89,8 @@ def use_codex(orq, model):
     def plainly(data, headers, path):
         body = json.loads(data)
         items = [item for item in body["input"] if item.get("role") != "developer"]
+        if (body.get("text") or {}).get("format"):  # its side request for a title
+            items = [{"role": "user", "content": "A title."}]
         known = {"type", "role", "content", "call_id", "name", "arguments", "output"}
         plain = {
             "model": body["model"],
@@ -99,6 +101,7 @@ def use_codex(orq, model):
         return admit(json.dumps(plain).encode(), headers, path)
 
     model.admit = plainly
+    model.on("A title.", '{"title": "A title"}')
 
 
 def costing(reply, tokens):
@@ -140,7 +143,7 @@ def offline_codex(orq, model):
 
     model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
     assert orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)["status"] == "limit"
-    assert len(model.asked("Never stop.")) <= 4  # at $0.036 each
+    assert len(model.asked("Never stop.")) == 3  # at $0.036 each
 
 
 def offline_eval(orq, model):
