@@ -11,6 +11,7 @@ Answer = Literal["yes", "no", "always"]
 QuestionKind = Literal["permission", "line", "balance", "question"]
 # What runs unasked: only reads; what rules allow; also edits; also sandboxed commands.
 Mode = Literal["plan", "ask", "edits", "yes"]
+Api = Literal["anthropic", "chat", "responses"]  # a model server's protocol
 FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported"]
 # What a server can refuse of a request, and orq can then send in another way.
 Part = Literal[
@@ -84,6 +85,7 @@ class Model(Value, frozen=True):
     alias: str = ""  # its name in the settings' `models`, which say where it is served
     thinking: Literal["", "adaptive", "budget"] = ""  # how to turn it on
     price: tuple[float, ...] = ()  # as the user set it; else the catalog's applies
+    api: Api = "anthropic"
 
 
 class Prompt(Value, frozen=True):
