@@ -86,6 +86,15 @@ class ReviewSheet {
     return button(classes, run, label);
   }
 
+  /** A refusal shows the conflict's hunks, and the way to merge all the same. */
+  integrateButton(agent) {
+    const refused = (error) => [
+      h("pre", { role: "alert" }, error.message),
+      this.actButton(".plain", t("withMarkers"), () => integrate(agent, true)),
+    ];
+    return this.actButton(".plain", t("integrate"), () => integrate(agent).catch(refused));
+  }
+
   /** @param {Review} review */
   show({ requests, changes, attempts, worktree }) {
     const { agent, request } = this;
@@ -113,13 +122,11 @@ class ReviewSheet {
     const own = changes.files.filter(({ view }) => !view.worktree);
     const redo = own.every(({ view }) => view.undone);
     const conflicts = worktree?.conflicts ?? [];
-    const markers = conflicts.length > 0;
     fill(
       this.buttons,
       own.length && [
         this.actButton(".plain", t(redo ? "redoAll" : "undoAll"), () => undo({ ...scope, redo })),
-        team.get(agent).branch && this.actButton(".plain", t("integrate"), () => integrate(agent)),
-        markers && this.actButton(".plain", t("withMarkers"), () => integrate(agent, true)),
+        team.get(agent).branch && this.integrateButton(agent),
         !redo && this.actButton(".primary", t("land"), () => land(agent, request, this.tell)),
       ],
     );
@@ -128,7 +135,7 @@ class ReviewSheet {
     const columns = attempts.map((attempt) => this.attemptColumn(attempt));
     fill(
       this.body,
-      markers && h("p.flag", {}, t("conflicts", listed(conflicts))),
+      conflicts.length && h("p.flag", {}, t("conflicts", listed(conflicts))),
       columns.length && h("div.attempts", {}, columns),
       (own.length || !columns.length) &&
         drawChanges(listedChanges, { commentsTo: agent, buttonFor: undoFile }),
@@ -147,7 +154,7 @@ class ReviewSheet {
       h("header", {}, avatar(agent), h("span.title", {}, h("b", {}, agent), about), chip),
       why && h("p.note", {}, why),
       drawChanges(changes, { commentsTo: agent }),
-      isLeftOver && this.actButton(".plain", t("integrate"), () => integrate(agent)),
+      isLeftOver && this.integrateButton(agent),
     );
   }
 }
