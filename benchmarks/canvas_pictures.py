@@ -18,7 +18,11 @@ from rig import HERE, ModelServer, call, held, until, user
 from browsing import Canvas, launch, serve
 
 SIZES = {1440: 900, 390: 800}
-IN_THE_MANUAL = {"board": "canvas", "review": "canvas-review", "timeline": "canvas-timeline"}
+IN_THE_MANUAL = {
+    "board": ("canvas.png", {"width": 1840, "height": 880}),
+    "review": ("canvas-review.png", {"width": 1200, "height": 680}),
+    "timeline": ("canvas-timeline.png", {"width": 1400, "height": 720}),
+}
 SETTLE_MS = 500
 CHECK = "python -m unittest -q"
 TEST = {
@@ -93,6 +97,12 @@ def screens(canvas):
     yield "order"
 
 
+def take(page, file, size):
+    page.set_viewport_size(size)
+    page.wait_for_timeout(SETTLE_MS)
+    page.screenshot(path=file)
+
+
 def main(folder=None):
     with closing(ModelServer()) as model, user(model) as orq, sync_playwright() as playwright:
         shutil.copytree(HERE.parent / "cli/demo/demo-files/tab", orq.project, dirs_exist_ok=True)
@@ -107,11 +117,11 @@ def main(folder=None):
             viewport = {"width": width, "height": SIZES[width]}
             canvas = Canvas(browser, url, viewport=viewport, color_scheme=theme).open()
             for name in screens(canvas):
-                canvas.page.wait_for_timeout(SETTLE_MS)
                 if folder:
-                    canvas.page.screenshot(path=Path(folder, f"{name}-{width}-{theme}.png"))
+                    take(canvas.page, Path(folder, f"{name}-{width}-{theme}.png"), viewport)
                 elif name in IN_THE_MANUAL:
-                    canvas.page.screenshot(path=HERE.parent / f"docs/{IN_THE_MANUAL[name]}.png")
+                    file, size = IN_THE_MANUAL[name]
+                    take(canvas.page, HERE.parent / "docs" / file, size)
             canvas.context.close()
         process.terminate()
         orq.post("/agents/dismiss", agent="Diego")  # ends its server

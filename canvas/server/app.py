@@ -18,6 +18,7 @@ from aiohttp.typedefs import Handler
 from canvas.server import actions, messages
 from canvas.server.asked import Asked
 from canvas.server.guard import HOST, Guard, add_headers
+from canvas.server.markdown import clean
 from canvas.server.project import Project
 from canvas.server.shell import Shell
 from canvas.server.speech import MAX_AUDIO_BYTES, SpeechUnavailable
@@ -49,7 +50,7 @@ async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
     except SpeechUnavailable as missing:
         return json_response({"error": missing.detail, "reason": f"speech.{missing.reason}"}, 400)
     except (Failure, OSError, ValueError) as error:
-        return json_response({"error": str(error)}, 400)
+        return json_response({"error": clean(str(error))}, 400)
 
 
 class Server:

@@ -165,3 +165,14 @@ def test_progress_is_shown_and_a_stopped_request_is_sent_again_as_it_was(orq, mo
     first, second = orq.events(sent, "request_received")
     assert first["attachments"] == second["attachments"]
     assert first["terms"] | {"sender": ""} == second["terms"] | {"sender": ""}
+
+
+def test_an_order_to_undo_given_twice_does_not_bring_the_changes_back(orq, model, visit):
+    model.on("work", write("a.txt", "a\n"), "Done.")
+    orq.send("work", "Ana", yes=True)
+    canvas = visit(orq)
+    for news in ("Undid the changes of Ana: a.txt", "There is nothing to undo."):
+        canvas.give("undo Ana's last change")
+        canvas.button("Send now").click()
+        expect(canvas.page.locator("#toasts")).to_contain_text(news)
+        assert not (orq.project / "a.txt").exists()

@@ -9,6 +9,7 @@ import { listed, t } from "../base/words.js";
 import { dismiss, stop } from "../panels/ending.js";
 import { showState } from "../panels/panel.js";
 import { isBusy, stateOf, team, withTeams } from "../panels/team.js";
+import { undo } from "../review/acts.js";
 
 /** @import { Reading } from "../base/messages.js" */
 
@@ -23,8 +24,8 @@ const VERBS = {
   dismiss,
   recall: ([agent]) => ask("recall", { agent }),
   undo: async ([agent]) => {
-    const { files, redone } = await ask("undo", { agent });
-    toast(t(redone ? "redone" : "undone", agent, listed(files.map((file) => file.path))));
+    const news = await undo({ agent, redo: false }, { announced: true });
+    if (news) toast(news);
   },
   progress: async (agents) => showProgress(agents),
 };

@@ -13,19 +13,21 @@ const paths = (files) => files.map((file) => file.path);
 const flag = (text) => h("p.flag", {}, text);
 const reasons = (files) => files.map(({ path, why }) => flag(`${path} · ${why}`));
 
-/** `scope` is `{agent, request, all, paths, redo}`. */
-export async function undo(scope) {
+/** `scope` is `{agent, request, all, paths, redo}`. What was `announced` asks only if in doubt. */
+export async function undo(scope, { announced = false } = {}) {
   /** @type {UndoPlan} */
   const plan = await ask("plan_undo", scope);
   const caveats = [...reasons(plan.left), ...plan.notes.map(flag)];
   if (plan.unrecorded) caveats.push(flag(t("unrecorded", plan.unrecorded)));
   // The daemon takes an undo of what is undone already for a redo, and the user did not.
-  if (!plan.files.length || plan.redo !== scope.redo) return [t("nothingToUndo"), ...caveats];
+  if (!plan.files.length || plan.earlier || plan.redo !== scope.redo)
+    return [t("nothingToUndo"), ...caveats];
   const item = ({ path, observed }) =>
     h("li", {}, path, " ", observed && h("small", {}, t("file.observed")));
   const verb = plan.redo ? "redo" : "undo";
   const list = h("ul", {}, plan.files.map(item));
-  if (!(await confirm(t(`${verb}These`), t(verb), list, caveats))) return;
+  const isPlain = announced && !caveats.length && !plan.files.some((file) => file.observed);
+  if (!(isPlain || (await confirm(t(`${verb}These`), t(verb), list, caveats)))) return;
   const done = await ask("undo", { ...scope, confirmed: paths([...plan.files, ...plan.left]) });
   const told = t(done.redone ? "redone" : "undone", scope.agent, listed(paths(done.files)));
   return [told, ...reasons(done.left)];

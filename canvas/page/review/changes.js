@@ -123,7 +123,7 @@ export function drawChanges({ files, notes, check, unrecorded }, options = {}) {
   let room = LINES_OPEN_AT_FIRST;
   const sections = files.map((file) => {
     const { section, draw } = fileSection(file, options);
-    if (file.lines.length <= room && !file.view.undone) {
+    if (file.lines.length <= room && file.view.added !== null && !file.view.undone) {
       room -= file.lines.length;
       section.open = true;
       draw();

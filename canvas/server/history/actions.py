@@ -3,8 +3,11 @@
 import asyncio
 import sys
 
+from msgspec.structs import replace
+
 from canvas.server.asked import Asked
 from canvas.server.history.review import Changes, changes_of
+from canvas.server.markdown import clean
 from canvas.server.project import Project
 from canvas.server.timeline import Moment, Timeline
 from projections.wire import evidence, history, routes
@@ -33,13 +36,19 @@ def undo(project: Project, asked: Asked) -> history.Undone:
 
 def integrate(project: Project, asked: Asked) -> str:
     order = Integrate(agent=asked.agent, markers=asked.markers, **project.client.caller())
-    return project.client.ask(routes.INTEGRATE, order).text
+    return clean(project.client.ask(routes.INTEGRATE, order).text)
 
 
 def land(project: Project, asked: Asked) -> evidence.Landed:
     caller = project.client.caller()
     order = evidence.Land(agent=asked.agent, request=asked.request, branch=asked.branch, **caller)
-    return project.client.ask(routes.LAND, order)
+    landed = project.client.ask(routes.LAND, order)
+    return replace(
+        landed,
+        check=landed.check and replace(landed.check, output=clean(landed.check.output)),
+        blocked=[replace(each, lines=clean(each.lines)) for each in landed.blocked],
+        description=clean(landed.description),
+    )
 
 
 def fork(project: Project, asked: Asked) -> history.Forked:

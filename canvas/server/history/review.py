@@ -1,6 +1,7 @@
 """What there is to review of a request, or of all that an agent and its team did."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from canvas.server.history.patch import DiffLine, Patch
 from canvas.server.markdown import clean
@@ -48,8 +49,13 @@ def changes_of(client: Client, agent: str, request: int, at: int | None = None) 
     for (worktree, path), lines in patch.files.items():
         view = history.FileView(path, "changed", observed=False, worktree=worktree)
         files.append(ChangedFile(view, visible(path), lines))
+    files.sort(key=lambda file: file.view.added is None)  # those with lines to read come first
     check = diff.check and Command(clean(diff.check.command), diff.check.exit)
     return Changes(files, patch.notes, check, diff.unrecorded)
+
+
+def _attempt(client: Client, view: AttemptView) -> Attempt:
+    return Attempt(replace(view, why=clean(view.why)), changes_of(client, view.agent, view.request))
 
 
 def review(client: Client, agent: str, request: int) -> Review:
@@ -62,6 +68,6 @@ def review(client: Client, agent: str, request: int) -> Review:
     return Review(
         [(each.request, visible(brief(each.task))) for each in own],
         changes,
-        [Attempt(each, changes_of(client, each.agent, each.request)) for each in shown.attempts],
+        [_attempt(client, each) for each in shown.attempts],
         shown.worktree,
     )
