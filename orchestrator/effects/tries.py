@@ -83,7 +83,7 @@ async def integrate(work: Work, effect: IntegrateAttempt) -> None:
             if files_are != _tries(work).attempts[effect.attempt].files_were or work.stop.is_set():
                 engine.submit(session, replace(event, stale=True))
                 return
-        done = await worktree.integrate(folder, into, job)
+        done = await worktree.integrate(folder, into, job, seq=engine.log.seq)
     except merge.Conflict:
         if has_begun:
             raise

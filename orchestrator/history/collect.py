@@ -14,8 +14,10 @@ from orchestrator.history.versions import Ledger, verdict
 from projections.state.session import Agent
 from projections.wire.history import KEPT_REQUESTS, Collect, Collected, Freeable
 from tools.history import link, prune, worktree
+from tools.history.keeper.wire import InUse
+from tools.history.reach import Names
 from tools.history.store import Store
-from tools.upkeep import leftovers
+from tools.upkeep import forget, leftovers
 
 MAX_ORPHANED_BYTES = 64 << 20
 # To get under the limit: how many requests of each project stay whole, and whether small files do.
@@ -37,7 +39,8 @@ def collect(home: Home, reader: Reader, order: Collect, is_active: Active) -> Co
     if order.dry_run:
         survey = _survey(home, reader, order.seen or seq, is_active)
         return Collected([*survey.found, *_versions(store, survey, order)], before, before, seq)
-    with link.paused(home.folder):
+    forget.finish(home, reader)
+    with link.paused(home.folder) as in_use:
         survey = _survey(home, reader, order.seen or seq, is_active)
         versions = list(_versions(store, survey, order))
         taken = []
@@ -56,7 +59,7 @@ def collect(home: Home, reader: Reader, order: Collect, is_active: Active) -> Co
         keep = judged.keep
         if order.all:
             keep = {id: name for id, name in keep.items() if id not in judged.last_copies}
-        prune.sweep(store, keep, give_back=prune.orphaned_bytes(store) > MAX_ORPHANED_BYTES)
+        _sweep(store, keep, in_use)
     store.full.unlink(missing_ok=True)
     taken += (item for item in versions if order.all or not item.precious)
     return Collected(taken, before, bytes_under(home.folder), seq)
@@ -65,16 +68,20 @@ def collect(home: Home, reader: Reader, order: Collect, is_active: Active) -> Co
 def hold_to_limit(home: Home, reader: Reader, limit: int) -> int:
     """Blocking. Drops old versions until the store fits, and returns its size."""
     store = Store(home.folder)
-    with link.paused(home.folder):
+    with link.paused(home.folder) as in_use:
         ledger = Ledger()
         for past in _pasts(home, reader):
             ledger.add(past, busy=past.session.busy)
         for requests, small in STAGES:
             keep = verdict(store, ledger, requests=requests, small=small).keep
-            prune.sweep(store, keep, give_back=prune.orphaned_bytes(store) > MAX_ORPHANED_BYTES)
+            _sweep(store, keep, in_use)
             if (size := store.size()) <= limit:
                 break
     return size
+
+
+def _sweep(store: Store, keep: Names, in_use: InUse) -> None:
+    prune.sweep(store, keep, in_use, give_back=prune.orphaned_bytes(store) > MAX_ORPHANED_BYTES)
 
 
 def _pasts(home: Home, reader: Reader) -> Iterator[Past]:

@@ -19,7 +19,7 @@ from tools.history import seed, timeline, worktree
 from tools.history.keeper import journal
 from tools.history.names import as_path, as_text, git_mode, stand_in
 from tools.history.store import Store, listing
-from tools.history.worktree import Worktree
+from tools.history.worktree import When, Worktree
 
 Files = dict[str, tuple[int, str]]  # each path's mode and id
 
@@ -66,7 +66,7 @@ def files_at(past: Past, folder: str, event: Event, env: Mapping[str, str]) -> M
 
 
 async def check_out(
-    store: Store, source: str, label: str, env: dict[str, str], files: Files, at: float
+    store: Store, source: str, label: str, env: dict[str, str], files: Files, event: Event
 ) -> Worktree:
     def restore_modes(folder: str) -> None:  # a tree only says whether a file is executable
         for path, (mode, _) in files.items():
@@ -74,7 +74,7 @@ async def check_out(
                 Path(folder, as_path(path)).chmod(mode & 0o777)
 
     tree = await off_loop(store.tree, ((*files[path], as_path(path)) for path in files))
-    made = await worktree.fork(str(store.home), source, label, env, tree, at)
+    made = await worktree.fork(str(store.home), source, label, env, tree, When(event.at, event.seq))
     await off_loop(restore_modes, made.folder)
     return made
 

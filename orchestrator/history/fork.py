@@ -43,7 +43,7 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
         labels = {old: f"{new}-{id}" for old, new in renamed.items()}
         job = f"{past.session.id}-{engine.log.seq + 1}"
         moments = await _moments(past, team, events[-1], job, order.env)
-        moved = await _move(past, team, events[-1].at, moments, labels, order.env)
+        moved = await _move(past, team, events[-1], moments, labels, order.env)
         inexact = sorted({path for moment in moments.values() for path in moment.inexact})
         session = Session(id)
         copied = copy_into(session, events, renamed, engine.log.seq, round(time.time(), 3))
@@ -112,7 +112,7 @@ async def _moments(
 async def _move(
     past: Past,
     team: list[Agent],
-    at: float,
+    event: e.Event,
     moments: dict[str, Moment],
     labels: dict[str, str],
     env: dict[str, str],
@@ -125,7 +125,7 @@ async def _move(
         folder, branch = folders[agent.name], ""
         if folder not in made:
             label = labels[agent.name]
-            own = await check_out(past.store, folder, label, env, moments[folder].files, at)
+            own = await check_out(past.store, folder, label, env, moments[folder].files, event)
             made[folder], branch = own.folder, own.branch
         moved[agent.name] = replace(agent.profile, folder=made[folder], branch=branch, remote=False)
     return moved

@@ -89,7 +89,12 @@ async def _carry_out(
     file = _folder(engine) / intent.job
     try:
         done = await worktree.integrate(
-            intent.source, intent.into, intent.job, markers=intent.markers, undone=session.undone_at
+            intent.source,
+            intent.into,
+            intent.job,
+            seq=engine.log.seq,
+            markers=intent.markers,
+            undone=session.undone_at,
         )
     except Expected:
         await off_loop(file.unlink)  # the caller is told

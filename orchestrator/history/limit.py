@@ -17,7 +17,7 @@ from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import prune
 from tools.history.store import Store
-from tools.upkeep import leftovers
+from tools.upkeep import forget, leftovers
 
 QUIET_SECONDS = 3
 CACHES_SECONDS = 3600  # between two measurements, which read every folder
@@ -51,7 +51,7 @@ class Limit:
             if time.time() > self._caches_at + CACHES_SECONDS:
                 self._caches_at = time.time()
                 await off_loop(lambda: leftovers.trim_caches(self._engine.home))
-        except (Expected, OSError) as error:  # as while a command runs; its end brings another try
+        except (Expected, OSError) as error:  # the next request's end brings another try
             logger.info("store_not_trimmed", why=str(error))
         finally:
             self._waiting = False
@@ -61,6 +61,7 @@ class Limit:
         if not (home.folder / "history").exists():
             return
         clear_litter(home)
+        forget.finish(home, self._engine.reader)
         store, limit = Store(home.folder), limit_bytes(home)
         size = store.size()
         if size > max(limit, self._stuck_at * REGROWTH):

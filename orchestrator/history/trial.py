@@ -55,7 +55,7 @@ async def run_check(
         if tree is None:
             await worktree.create(home, source, name, sender.env, commit=commit, with_branch=False)
         else:
-            await worktree.fork(home, source, name, sender.env, tree, 0, with_branch=False)
+            await worktree.fork(home, source, name, sender.env, tree, with_branch=False)
         if changes:
             await off_loop(merge.apply, Store(home), folder, changes)
         context = _context(home, sender, folder, name)

@@ -20,7 +20,7 @@ from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope, names
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Left, Undo, Undone, UndoPlan
-from tools.history import merge, repositories, worktree
+from tools.history import folders, merge, repositories, worktree
 from tools.history.store import Store
 
 
@@ -170,9 +170,10 @@ def _undone(scope: Scope) -> list[Change]:
 def _checked(scope: Scope, changes: list[Change], *, redo: bool) -> Steps:
     store = scope.past.store
     of_git = repositories.plan(store, scope.folder, changes, redo=redo)
+    of_folders, blocked = folders.plan(scope.folder, changes)
     changes = [change for change in changes if change.kind == "file"]
     scope.past.gather(changes)
-    changes += of_git.changes
+    changes += (*of_git.changes, *of_folders)
     left: dict[str, str] = {}
     try:
         result = merge.checked_plan(store, scope.folder, changes)
@@ -180,7 +181,7 @@ def _checked(scope: Scope, changes: list[Change], *, redo: bool) -> Steps:
         left = merge.obstacles(store, scope.folder, changes)
         changes = [change for change in changes if change.path not in left]
         result = merge.plan(store, scope.folder, changes)
-    return Steps(changes, result, left | of_git.left, redo, of_git.notes)
+    return Steps(changes, result, left | of_git.left | blocked, redo, of_git.notes)
 
 
 def _check_consent(steps: Steps, order: Undo) -> None:

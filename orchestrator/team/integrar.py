@@ -103,7 +103,12 @@ async def run(call: Integrar, plan: Plan, caller: TeamContext, stop: asyncio.Eve
                 f"{colleague.name} changed more files since this was allowed. Call it again."
             )
     done = await worktree.integrate(
-        folder, context.folder, context.job, markers=call.marcar, undone=caller.session.undone_at
+        folder,
+        context.folder,
+        context.job,
+        seq=caller.engine.log.seq,
+        markers=call.marcar,
+        undone=caller.session.undone_at,
     )
     return Outcome(summary(colleague, done), changes=done.changes)
 

@@ -123,7 +123,7 @@ def returned(session: Session, agent: Agent, event: ToolReturned) -> None:
 def files_changed(session: Session, agent: Agent, event: FilesChanged) -> None:
     agent.unsaved = bool(agent.profile.branch)
     if event.why == "undo":
-        session.undone_at |= {change.path: event.at for change in event.changes}
+        session.undone_at |= {change.path: (event.at, event.seq) for change in event.changes}
     if event.why == "program":
         _changed(session, session.requests[event.request], event.changes, event.seq)
 

@@ -229,7 +229,7 @@ class Session(Struct, eq=False, weakref=True):
     lines: dict[LineKey, Line] = {}
     writers: dict[str, str] = {}  # file version: who wrote it
     changed_at: dict[tuple[str, str], int] = {}  # folder and path: the `seq` of its last change
-    undone_at: dict[str, float] = {}  # path: when an undo last changed it
+    undone_at: dict[str, tuple[float, int]] = {}  # path: the time and `seq` of its last undo
     windows: dict[str, int] = {}  # model: the window that its server stated
     refusals: dict[Model, dict[Part, int]] = {}  # what its server refused; the most `max_tokens`
     warned: bool = False

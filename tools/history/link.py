@@ -5,8 +5,8 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -25,10 +25,6 @@ ATTEMPTS = 3  # a keeper may be leaving just as it is reached
 _answers = msgspec.msgpack.Decoder(wire.Answer)
 _links: dict[tuple[str, str], "Link"] = {}
 _links_lock = threading.Lock()
-
-
-class Busy(ToolError):
-    pass
 
 
 class Link:
@@ -67,7 +63,7 @@ class Link:
     def _follow(self, store: Store, env: Mapping[str, str]) -> socket.socket:
         place = store.about(self.folder, "scan")
         follow = wire.Follow(os.fsencode(self.folder), os.fsencode(place))
-        with _gate(store, fcntl.LOCK_SH):
+        with between_pauses(store):
             with store.locked(store.path, "keeper"):
                 found = _connect(store)
                 link = self._socket = found or _start(store)
@@ -88,15 +84,20 @@ def link_to(home: str, folder: str) -> Link:
 
 
 @contextmanager
-def paused(home: str | Path) -> Iterator[None]:
-    """Meanwhile no keeper runs, so versions may be deleted. Raises `Busy` if a command is."""
-    store = Store(home)
-    with _gate(store, fcntl.LOCK_EX):
+def paused(home: str | Path, forgotten: Sequence[str] = ()) -> Iterator[wire.InUse]:
+    """Meanwhile the keeper leaves the store alone, so all but what it gives may be deleted."""
+    store, in_use = Store(home), wire.InUse()
+    with _gate(store, fcntl.LOCK_EX), ExitStack() as stack:
         if link := _connect(store):
-            with link, suppress(ConnectionError):
-                _exchange(link, wire.Stop())
-                raise Busy("A command is running, and its files are being kept. Try again later.")
-        yield
+            stack.enter_context(link)
+            with suppress(ConnectionError):  # it had no call open, and has ended
+                in_use = _exchange(link, wire.Pause(list(forgotten))).in_use
+        yield in_use
+
+
+def between_pauses(store: Store) -> AbstractContextManager[None]:
+    """For storing a version that a sweep under way would not know of."""
+    return _gate(store, fcntl.LOCK_SH)
 
 
 @contextmanager

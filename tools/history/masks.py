@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from tools.files import secret_text
-from tools.files.secrets import MIN_SECRET_CHARS, ordered
+from tools.files.secrets import MIN_SECRET_CHARS, is_secret_file, ordered
 from tools.history.keeper import journal
 from tools.history.store import Store
 
@@ -13,17 +14,25 @@ MAX_SECRET_FILE_BYTES = 1 << 20
 
 def kept_secrets(store: Store, folders: Iterable[str]) -> tuple[str, ...]:
     """Blocking. Longest first."""
-    versions = {
-        (os.path.basename(path), entry.id)
-        for folder in set(folders)
-        for mark in journal.read(store.about(folder, "scan"))
+    return values_in(store, secret_versions(store.about(f, "scan") for f in set(folders)))
+
+
+def secret_versions(places: Iterable[Path]) -> set[tuple[str, str]]:
+    """The path and id of each in these folders' snapshots."""
+    return {
+        (path, entry.id)
+        for place in places
+        for mark in journal.read(place)
         for path, entry in mark.files.items()
-        if entry and entry.secret
+        if entry and (entry.secret or is_secret_file(path))
     }
+
+
+def values_in(store: Store, versions: set[tuple[str, str]]) -> tuple[str, ...]:
     stored = store.read((id for _, id in versions), MAX_SECRET_FILE_BYTES) if versions else {}
     values: set[str] = set()
-    for name, id in versions:
+    for path, id in versions:
         text = stored.get(id, b"").decode(errors="replace")
-        for start, end in secret_text.spans(name, text):
+        for start, end in secret_text.spans(os.path.basename(path), text):
             values.update(line.strip() for line in text[start:end].splitlines())
     return ordered(value for value in values if len(value) >= MIN_SECRET_CHARS)

@@ -23,7 +23,7 @@ from tools.files.secrets import is_secret_file
 from tools.files.status import stamp, status_inside
 from tools.git.layout import has_dot_git
 from tools.git.run import GitError
-from tools.history import repositories, snapshots
+from tools.history import folders, repositories, snapshots
 from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
 from tools.history.store import Store
 from tools.tool import ToolError
@@ -58,7 +58,7 @@ def inverse(changes: Sequence[Change]) -> list[Change]:
 def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:
     """What applying `changes` in order would do to the files, each named once.
 
-    Those of git's own files come from `repositories.plan`, and are taken as they are.
+    The others come from `repositories.plan` and `folders.plan`, and are taken as they are.
     """
     of_git = [change for change in changes if change.kind != "file"]
     changes = [change for change in changes if change.kind == "file"]
@@ -129,7 +129,10 @@ def apply(
         if announce and result:
             announce(result)
         apart = _linked_by_accident(folder, changes, files)
-        with snapshots.writing(store.home, folder, (change.path for change in files)):
+        with (
+            snapshots.writing(store.home, folder, (change.path for change in result)),
+            folders.restoring(folder, result),
+        ):
             for change in sorted(files, key=lambda c: bool(c.after)):
                 if change.after:
                     _write(folder, change, versions, keep_links=change.path not in apart)

@@ -20,6 +20,11 @@ def stand_in(found: os.stat_result) -> str:
     return blob_id(b"not stored %d %d %d" % (found.st_ino, found.st_size, found.st_mtime_ns))
 
 
+def folder_id(*, is_empty: bool) -> str:
+    """Stands for a folder in a change. Nothing is stored under it."""
+    return blob_id(b"an empty folder" if is_empty else b"a folder")
+
+
 def as_text(path: str) -> str:
     """The log is UTF-8 and a file's name need not be: a stray byte becomes U+FFFD and its hex."""
     if path.isascii():

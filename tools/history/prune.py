@@ -1,4 +1,4 @@
-"""Making the store smaller. Whatever deletes versions runs while no keeper does."""
+"""Making the store smaller. Whatever deletes versions runs while the keeper is paused."""
 
 import os
 import shutil
@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from events.home.files import remove_tree, replace_file
+from events.home.files import replace_file
 from tools.history import reach
 from tools.history.keeper import journal
 from tools.history.keeper.objects import BORROWED, SECRET, packed_ids
+from tools.history.keeper.wire import InUse
 from tools.history.reach import Names
 from tools.history.store import Store
 from tools.history.timeline import timeline_at
@@ -28,12 +29,13 @@ def own_objects(store: Store) -> dict[Path, list[str]]:
     return found | {path: [id.hex() for id in packed_ids(path)] for path in packs}
 
 
-def sweep(store: Store, keep: Names, *, give_back: bool) -> bool:
-    """Leaves only `keep`, with each file's versions stored as differences.
+def sweep(store: Store, keep: Names, in_use: InUse, *, give_back: bool) -> bool:
+    """Leaves only `keep` and `in_use`, with each file's versions stored as differences.
 
     With `give_back` it lets go of the objects that it borrowed, and copies those that it needs.
     False if the disk had no room to rewrite the packs, so that only single objects went.
     """
+    keep = reach.reached(store, in_use.versions) | keep
     files = own_objects(store)
     for path, ids in list(files.items()):
         if ids and not any(id in keep for id in ids):
@@ -54,8 +56,9 @@ def sweep(store: Store, keep: Names, *, give_back: bool) -> bool:
         for path in stale - {pack}:
             _remove(path)
     if give_back:
-        remove_tree(store.path / BORROWED)
-        (store.path / BORROWED / "pack").mkdir(parents=True)
+        for path in (store.path / BORROWED).glob("*/*"):
+            if f"{path.parent.name}/{path.name}" not in in_use.borrowed:
+                path.unlink()
     return True
 
 
@@ -86,7 +89,7 @@ def drop_snapshots(
         if kept:
             replace_file(place / "timeline", "\n".join(map(str, kept)).encode())
         for path in place.iterdir():  # the others name versions that are about to go
-            if path.name != "journal" and not (kept and path.name == "timeline"):
+            if path.name not in ("journal", "lock") and not (kept and path.name == "timeline"):
                 path.unlink()
 
 

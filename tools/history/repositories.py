@@ -39,9 +39,8 @@ def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> 
     """`wanted` is in the order in which to apply it. Raises if files must not be touched either."""
     done = Restoration()
     whole = [change for change in wanted if change.kind == "repository"]
-    absent = store.missing(change.after for change in whole) if whole else set()
     for change in whole:
-        _plan_repository(folder, change, change.after in absent, done, redo=redo)
+        _plan_repository(store, folder, change, done, redo=redo)
     returning = {change.path for change in done.changes}
     by_folder: dict[str, list[Change]] = {}
     for change in wanted:
@@ -83,22 +82,35 @@ def described(changes: Sequence[Change]) -> Iterator[str]:
 
 
 def _plan_repository(
-    folder: str, change: Change, absent: bool, done: Restoration, *, redo: bool
+    store: Store, folder: str, change: Change, done: Restoration, *, redo: bool
 ) -> None:
     now = summary(refs.read(f"{folder}/{change.path}"))
     if redo or (not change.after and not now):
         return
     if not change.after:
         done.notes.append(f"The new repository {change.path} stays, with its commits.")
-    elif absent:
+        return
+    files, lacking = _files_of(store, change.after)
+    if "HEAD" not in files or any(name.startswith("objects/") for name in lacking):
         done.left[change.path] = "No copy was kept of the repository"
-    else:
-        done.changes.append(replace(change, before=now))
-        if now:
-            done.notes.append(
-                f"The repository that took the place of {change.path} is put in "
-                f"{change.path}/{_aside(change)}."
-            )
+        return
+    done.changes.append(replace(change, before=now))
+    if lacking:  # a backup holds no `config`, since a remote's address may have a password
+        done.notes.append(f"{change.path} comes back without: {', '.join(lacking)}.")
+    if now:
+        done.notes.append(
+            f"The repository that took the place of {change.path} is put in "
+            f"{change.path}/{_aside(change)}."
+        )
+
+
+def _files_of(store: Store, tree: str) -> tuple[dict[str, tuple[int, str]], list[str]]:
+    """The mode and id of a git folder's stored files, and the names of the others."""
+    listed = [] if store.missing([tree]) else listing(store.git, tree)
+    files = {os.fsdecode(unquote_to_bytes(name)): (mode, id) for mode, id, name in listed}
+    absent = store.missing(id for _, id in files.values())
+    lacking = sorted(name for name, (_, id) in files.items() if id in absent)
+    return {name: file for name, file in files.items() if file[1] not in absent}, lacking
 
 
 def _once_back(store: Store, changes: list[Change], notes: list[str]) -> list[Change]:
@@ -175,9 +187,7 @@ def _staged(git: Git, index: Path) -> bytes:
 
 def _restore_repository(store: Store, folder: str, change: Change) -> None:
     git_folder = Path(folder, as_path(change.path))
-    files = {
-        os.fsdecode(unquote_to_bytes(n)): (m, id) for m, id, n in listing(store.git, change.after)
-    }
+    files, _ = _files_of(store, change.after)
     aside = git_folder / _aside(change)
     if (
         change.before

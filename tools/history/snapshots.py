@@ -16,7 +16,7 @@ from events.values import Change, Facts
 from tools.git.run import off_loop
 from tools.history.keeper import wire
 from tools.history.keeper.folder import WATCHED
-from tools.history.link import Link, link_to
+from tools.history.link import Link, between_pauses, link_to
 from tools.history.store import Store
 from tools.tool import Context, Outcome, ToolError
 
@@ -94,7 +94,8 @@ def keep(home: str, version: bytes, *, secret: bool = False) -> None:
         store = Store(home)
         if store.room() >= len(version):
             git = store.secret_git() if secret else store.git
-            git("hash-object", "-w", "--stdin", stdin=version)
+            with between_pauses(store):
+                git("hash-object", "-w", "--stdin", stdin=version)
     except (ToolError, OSError) as error:
         _log.warning("A file's version was not kept: %s", error)
 
@@ -114,7 +115,8 @@ async def _ask(context: Context, order: wire.Order) -> tuple[Change, ...] | None
         replace(change, observed=not context.isolated)
         for change in changes
         if not any(secret in change.path for secret in context.secrets)
-        and not (context.remote and change.kind == "git")  # a worker's refs stay at the worker
+        # A worker's refs and empty folders stay at the worker.
+        and not (context.remote and change.kind in ("git", "folder") and not change.lost)
     )
 
 

@@ -41,6 +41,7 @@ class Store:
         self.path = self.home / "history"
         self.objects = self.path / "objects"
         self.full = self.path / "full"  # there while what must stay exceeds the store's limit
+        self.unswept = self.path / "unswept"  # there while forgotten versions may be left
         self.git = Git(self.path, GIT_DIR=self.path)
         if not (self.path / "HEAD").exists():
             self._create()
@@ -74,7 +75,7 @@ class Store:
         return wider
 
     def follow(self, old: str, new: str) -> None:
-        """A folder's snapshots go with it when it moves. No keeper may be running."""
+        """A folder's snapshots go with it when it moves. The keeper must be paused."""
         if old == new:
             return
         for name, between in (("journal", b""), ("timeline", b"\n")):

@@ -15,7 +15,7 @@ from tools.history.worktrees.deliver import (
     plan_integration,
 )
 from tools.history.worktrees.make import Worktree, create, fork, not_committed, refresh, stamps
-from tools.history.worktrees.record import TRIAL, exists, folders, sender_env, was_removed
+from tools.history.worktrees.record import TRIAL, When, exists, folders, sender_env, was_removed
 from tools.history.worktrees.snapshot import first_files, save, uncommitted
 from tools.history.worktrees.upkeep import (
     delivered_versions,
@@ -30,6 +30,7 @@ __all__ = [
     "Conflicting",
     "File",
     "Integration",
+    "When",
     "Worktree",
     "create",
     "delivered_versions",

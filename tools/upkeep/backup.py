@@ -16,16 +16,15 @@ from events.codec import blob_id
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
+from events.values import Change
 from tools.files.secrets import is_secret_file, is_secret_name, secret_values
-from tools.history import reach, worktree
-from tools.history.keeper import journal
+from tools.history import masks, reach, worktree
 from tools.history.keeper.objects import secret_ids
 from tools.history.store import Store, copy_objects
 from tools.tool import ToolError
 from tools.upkeep import logged
+from tools.upkeep.key_search import KeySearch
 
-MAX_SEARCHED_BYTES = 8 << 20  # a larger file is not searched for keys
-BATCH_BYTES = 64 << 20
 # Trust is not among them: it is given again where the backup is restored.
 PLAIN_FILES = (
     *("canvas.json", "*.md", "agents/**/*", "commands/**/*", "skills/**/*"),
@@ -48,23 +47,24 @@ def backup(home: Home, target: Path, env: Mapping[str, str]) -> list[str]:
 class _Packing:
     def __init__(self, home: Home, carrier: Store, keys: Iterable[str]) -> None:
         self.home, self.carrier, self.store = home, carrier, Store(home.folder)
-        self.keys = {os.fsencode(key) for key in keys}
+        self.search = KeySearch(keys, carrier)
         self.notes: list[str] = []
         self.settings = self._settings()
 
     def versions(self, reader: Reader) -> None:
         changes = list(logged.changes(reader))
         roots = reach.in_changes(changes)
-        secret = secret_ids(self.store.path)
-        secret.update(reach.in_changes(c for c in changes if c.secret or is_secret_file(c.path)))
-        for place in reach.places(self.store):
+        places = reach.places(self.store)
+        for place in places:
             roots |= reach.in_snapshots(place)
-            entries = (item for mark in journal.read(place) for item in mark.files.items())
-            secret.update(e.id for path, e in entries if e and (e.secret or is_secret_file(path)))
         found = reach.reached(self.store, roots)
-        secret.update(id for id, name in found.items() if is_secret_file(name))
-        wanted = found.keys() - (secret - {blob_id(b"")})
-        keyed = self._with_keys(self.store, wanted)
+        named = reach.in_changes(c for c in changes if c.secret or is_secret_file(c.path))
+        named |= {id: path for id, path in found.items() if is_secret_file(path)}
+        versions = masks.secret_versions(places) | {(path, id) for id, path in named.items()}
+        self.search.add_values(masks.values_in(self.store, versions))
+        secret = (secret_ids(self.store.path) | {id for _, id in versions}) - {blob_id(b"")}
+        wanted = found.keys() - secret - self._secret_histories(changes, found)
+        keyed = self.search.holders(self.store, wanted)
         self._note_keys("Versions of", {found[id] or "a file" for id in keyed})
         needed = sum(self.store.disk_sizes(wanted).values())
         if 2 * needed > shutil.disk_usage(self.carrier.path).free:
@@ -89,7 +89,7 @@ class _Packing:
             name = str(file.relative_to(self.home.folder))
             if not file.is_file() or is_secret_file(name):
                 continue
-            if any(key in file.read_bytes() for key in self.keys):
+            if self.search.finds(file.read_bytes()):
                 self._note_keys("The file", {name})
             else:
                 yield name, file
@@ -97,32 +97,19 @@ class _Packing:
             yield str(file.relative_to(self.carrier.home)), file
 
     def _withheld(self, store: Store, files: list[worktree.File]) -> set[str]:
-        keyed = self._with_keys(store, {id for _, id, _ in files})
+        keyed = self.search.holders(store, {id for _, id, _ in files})
         paths = {path for _, id, path in files if id in keyed}
         self._note_keys("In a worktree,", paths)
         return paths
 
-    def _with_keys(self, store: Store, ids: set[str]) -> set[str]:
-        sizes = store.sizes(ids) if self.keys else {}
-        batches: list[list[str]] = [[]]
-        room = BATCH_BYTES
-        for id, size in sizes.items():
-            if size <= MAX_SEARCHED_BYTES:
-                if size > room:
-                    batches.append([])
-                    room = BATCH_BYTES
-                batches[-1].append(id)
-                room -= size
-        keyed = set()
-        for batch in filter(None, batches):
-            bodies = store.git("cat-file", "--batch", stdin="\n".join(batch).encode())
-            end = 0
-            for id in batch:
-                start = bodies.index(b"\n", end) + 1
-                end = start + sizes[id] + 1
-                if any(bodies.find(key, start, end) >= 0 for key in self.keys):
-                    keyed.add(id)
-        return keyed
+    def _secret_histories(self, changes: list[Change], found: reach.Names) -> set[str]:
+        """A deleted repository's files are compressed, so what its commits hold is looked at."""
+        left_out = set()
+        for tree, path in {c.before: c.path for c in changes if c.kind == "repository"}.items():
+            if tree in found and (parts := self.search.secret_history(self.store, tree)):
+                left_out |= parts
+                self._note_keys("The deleted repository", {path})
+        return left_out
 
     def _note_keys(self, what: str, paths: set[str]) -> None:
         if paths:
@@ -150,8 +137,8 @@ class _Packing:
             variable = name.upper().replace("-", "_") if isinstance(value, str) else "LIST"
             found = secret_values({variable: text}) if "${" not in text else ()
             flagged = name == "args" and any(_is_secret_flag(str(word)) for word in texts)
-            if found or flagged or any(key in os.fsencode(text) for key in self.keys):
-                self.keys.update(map(os.fsencode, found))
+            if found or flagged or self.search.finds(os.fsencode(text)):
+                self.search.keys.update(map(os.fsencode, found))
                 del table[name]
                 yield prefix + name
 

@@ -1,4 +1,4 @@
-"""`orq forget`: no byte of a session stays in the state folder. No daemon may be running."""
+"""`orq forget`: no byte of a session stays in the state folder."""
 
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +8,9 @@ from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
 from tools.history import link, prune, reach, worktree
+from tools.history.keeper.wire import InUse
 from tools.history.store import Store
+from tools.tool import ToolError
 from tools.upkeep import leftovers, logged
 
 SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
@@ -26,27 +28,46 @@ FROM valid JOIN spans USING (session) WHERE folder IS NOT NULL AND first IS NOT 
 
 
 def forget(home: Home, sessions: list[str], worktrees: list[str]) -> dict[str, str]:
-    """Returns the worktrees that stay, and why."""
-    with link.paused(home.folder):
+    """Returns the worktrees that stay, and why. No daemon may be running."""
+    store = Store(home.folder)
+    with link.paused(home.folder, sessions) as in_use:
         reasons = {f: leftovers.work_in(f) for f in worktrees if worktree.exists(f)}
         staying = {folder: why for folder, why in reasons.items() if why}
+        store.unswept.touch()
         named = portable.forget(home.log, sessions)
         for session in sessions:
             leftovers.erase(home, session)
-        store = Store(home.folder)
         for folder in worktrees:
             if folder not in staying:
                 worktree.remove(folder, for_good=True)
             remove_tree(store.about(folder, "scan").parent)
         if worktrees:
             worktree.tidy_repositories(home.folder, expire="now")
+        for left in store.path.glob("tmp/*"):
+            if not left.name.startswith("undo-"):
+                remove_tree(left)
         with closing(Reader(home.log)) as reader:
-            _prune(store, reader, named)
+            _drop_snapshots(store, reader)
+            if not _sweep(store, reader, named, in_use):
+                raise ToolError(
+                    "The session is out of the log, but some of its file versions are left: the "
+                    "disk has no room to rewrite the file history. Once there is room, `orq gc` "
+                    "or the next request removes them."
+                )
     return staying
 
 
-def _prune(store: Store, reader: Reader, named: set[str]) -> None:
-    """Keeps each version that the other sessions name, and the snapshots that they took."""
+def finish(home: Home, reader: Reader) -> None:
+    """Removes the versions that a full disk or a crash made `forget` leave. A daemon may run."""
+    store = Store(home.folder)
+    if store.unswept.exists():
+        with link.paused(home.folder) as in_use:
+            _drop_snapshots(store, reader)
+            _sweep(store, reader, set(), in_use)
+
+
+def _drop_snapshots(store: Store, reader: Reader) -> None:
+    """Keeps those that the sessions in the log took."""
     spans: dict[Path, list[tuple[float, float]]] = {}
     for folder, first, last in reader.query(_WORKED):
         spans.setdefault(store.about(folder, "scan"), []).append((first, last + SLACK_SECONDS))
@@ -55,17 +76,17 @@ def _prune(store: Store, reader: Reader, named: set[str]) -> None:
         of_session=set(reader.sessions()).__contains__,
         at_time=lambda place, at: any(first <= at <= last for first, last in spans.get(place, [])),
     )
+
+
+def _sweep(store: Store, reader: Reader, named: set[str], in_use: InUse) -> bool:
+    """Keeps each version that the log or a snapshot names. False if there was no room."""
     # By their bytes, damaged events name versions too. A branch's commit needs no keeping.
     versions = store.sizes(named | worktree.delivered_versions(store.home))
     roots = dict.fromkeys(versions, "")
     roots |= reach.in_changes(logged.changes(reader))
     for place in reach.places(store):
         roots |= reach.in_snapshots(place)
-    for left in store.path.glob("tmp/*"):
-        if not left.name.startswith("undo-"):
-            remove_tree(left)
-    if not prune.sweep(store, reach.reached(store, roots), give_back=True):
-        raise OSError(
-            "The session is out of the log, but the disk has no room to rewrite the file history. "
-            "Make room, and run `orq gc`."
-        )
+    swept = prune.sweep(store, reach.reached(store, roots), in_use, give_back=True)
+    if swept:
+        store.unswept.unlink()
+    return swept

@@ -16,6 +16,7 @@ from tools.tool import ToolError
 
 # Whatever belongs to one agent or call is named `SESSION-...`, and lies in one of these.
 PLACES = ("tmp/", "jobs/", "background/", "launcher/refused-")
+FORGOTTEN = "forgotten"  # in a private home that was in use when a session of it was forgotten
 UNUSED_HOME_SECONDS = 7 * 86_400
 MAX_CACHE_BYTES = 10 << 30  # of all private homes
 
@@ -29,9 +30,10 @@ def temporary(home: Home, session: str) -> list[Path]:
 def unused_homes(home: Home) -> list[Path]:
     """Projects' private home folders, which hold caches. Each command marks its own as used."""
     since = time.time() - UNUSED_HOME_SECONDS
-    if any(job.running for job in jobs_in(str(home.folder), background=True)):
+    if _all_running(home):
         return []
-    return [path for path in home.folder.glob("homes/*") if path.stat().st_mtime < since]
+    homes = home.folder.glob("homes/*")
+    return [path for path in homes if path.stat().st_mtime < since or (path / FORGOTTEN).exists()]
 
 
 def trim_caches(home: Home, limit: int = MAX_CACHE_BYTES) -> None:
@@ -40,8 +42,7 @@ def trim_caches(home: Home, limit: int = MAX_CACHE_BYTES) -> None:
     sizes = {private: sum(map(bytes_under, _caches(private))) for private in homes}
     total = sum(sizes.values())
     for private in homes:
-        jobs = (*jobs_in(str(home.folder)), *jobs_in(str(home.folder), background=True))
-        if total <= limit or any(job.running for job in jobs):
+        if total <= limit or _all_running(home):
             return
         # Moved first, so that a command that starts now finds no half of one.
         trash = Path(tempfile.mkdtemp(prefix="trash-", dir=private))
@@ -58,6 +59,11 @@ def _caches(private: Path) -> list[Path]:
     names = ("caches", *(f"home/{name}" for name in (".cache", *known.CACHES)))
     outermost = (private.resolve() / name for name in names if not name.startswith("home/.cache/"))
     return [path for path in outermost if path.is_dir() and path.resolve() == path]
+
+
+def _all_running(home: Home) -> list[Job]:
+    jobs = (*jobs_in(str(home.folder)), *jobs_in(str(home.folder), background=True))
+    return [job for job in jobs if job.running]
 
 
 def running(home: Home, session: str) -> list[Job]:
@@ -90,7 +96,9 @@ def erase(home: Home, session: str) -> None:
         remove_tree(own)
         # Its commands may have written anywhere in the project's private home.
         others = {agent.name.partition("-")[0] for agent in own.parent.glob("*")}
-        if not any(running(home, other) for other in others):
+        if any(job.folder.name.partition("-")[0] in others for job in _all_running(home)):
+            (own.parents[1] / FORGOTTEN).touch()
+        else:
             remove_tree(own.parents[1])
     for intent in home.folder.glob("integrations/*"):
         if f'"{session}"'.encode() in intent.read_bytes():

@@ -92,7 +92,7 @@ class HeldLease:
             await off_loop(disk.remove_clone, store, Path(self.clone.folder))
         self._source.mkdir(parents=True, exist_ok=True)
         tree = await off_loop(self.transport.git.line, "rev-parse", f"{files.commit}^{{tree}}")
-        await worktree.fork(str(self.home), str(self._source), self.lease.clone, {}, tree, 0)
+        await worktree.fork(str(self.home), str(self._source), self.lease.clone, {}, tree)
         if self.new_clone:
             await off_loop(self.clone.furnish, sync)
         await off_loop(self.clone.start, files, self.new_clone)

@@ -20,7 +20,8 @@ FIRST, RUNS = int(os.environ.get("UNDO_FIRST", 0)), int(os.environ.get("UNDO_RUN
 RUNS_PER_DAEMON = 20
 
 START = """
-mkdir -p src/deep data vendor/lib node_modules/x; git init -q -b main
+mkdir -p src/deep data/empty uploads vendor/lib node_modules/x; git init -q -b main
+chmod 700 data uploads
 printf 'data/\\n*.db\\n.env\\nnode_modules/\\n' > .gitignore; echo vendor >> .git/info/exclude
 seq 9 > src/a; printf 'b\\r\\n' > src/deep/b; echo run > run; chmod 755 run; ln -s src/a link
 for n in 0 1 2 3 4 5 6 7; do echo $n > theirs$n; done
@@ -35,12 +36,13 @@ FILES = [
     *("src/a", "src/deep/b", "run", "link", "notes", "data/rows.csv", "dev.db", ".env"),
     *("vendor/lib/c", "fresh", "src/fresh", "data/huge"),
 ]
-FOLDERS = ["src", "src/deep", "data", "vendor", "vendor/lib"]
+FOLDERS = ["src", "src/deep", "data", "vendor", "vendor/lib", "uploads"]
 STEPS = [
     *("rm -f {file}", "rm -rf {folder}", "mv {file} {other}", "mv {folder} moved{n}"),
     *("echo {n} > {file}", "echo {n} >> {file}", "sed -i s/./{n}/ {file}", "chmod 640 {file}"),
     *("cp {file} {other}", "ln -sfn nowhere{n} {file}", "gzip -f {file}"),
     *("mkdir -p {folder}/new{n} && echo {n} > {folder}/new{n}/f", "rm -rf node_modules"),
+    *("chmod 750 {folder}", "mkdir -p {folder}/bare{n}"),
 ]
 GIT_STEPS = [
     *("git add -A && git commit -qm {n}", "git commit -qa --amend -m {n}", "git stash -u"),
@@ -61,6 +63,12 @@ def script(rng):
         n = rng.randrange(10**6)
         lines.append(step.format(file=file, other=other, folder=rng.choice(FOLDERS), n=n))
     return "\n".join(lines)
+
+
+def folders(root):
+    """Each one's mode, but for those that a tool can make again."""
+    found = (path for path in root.rglob("*") if path.is_dir() and not path.is_symlink())
+    return {p: p.stat().st_mode for p in found if not {".git", "node_modules"} & set(p.parts)}
 
 
 def refs(folder):
@@ -94,7 +102,9 @@ class Run:
             sh(orq.project, f"echo {seed} > data/huge; truncate -s {MAX_FILE_BYTES + 1} data/huge")
         self.expected, self.untouched = files(orq.project), [f"theirs{n}" for n in range(8)]
         self.histories = {f: history(orq.project / f) for f in (".", "vendor/lib")}
-        self.story = []
+        self.folders, self.story = folders(orq.project), []
+        # One run in four has none, where a command can also destroy what the sandbox guards.
+        self.sandbox = {} if seed % 4 else {"sandbox": "off"}
 
     def someone_elses_path(self):
         path = self.untouched.pop()
@@ -122,15 +132,17 @@ class Run:
 
     def play(self):
         orq, rng = self.orq, self.rng
-        turns = []
+        turns, scripts = [], orq.project.with_name(f"{orq.project.name}-scripts")
+        scripts.mkdir()
         for number in range(rng.randint(1, 4)):
-            file = orq.project.with_name(f"{orq.project.name}-{number}.sh")
+            file = scripts / f"{number}.sh"
             wait = f"touch {file}.ran; until test -e {file}.go; do sleep 0.01; done"
             file.write_text(f"{script(rng)}\n{wait}")
             turns.append((file, held(call("ejecutar", comando=f"sh {file}"))))
         last = held("done")
         self.model.on(f"destroy {self.seed}.", *(turn for _, turn in turns), last)
-        sent = orq.submit(f"destroy {self.seed}.", "Ana", yes=True, sandbox="off")
+        settings = {"yes": True, "writable": [str(scripts)], **self.sandbox}
+        sent = orq.submit(f"destroy {self.seed}.", "Ana", **settings)
         for file, turn in turns:
             turn.reached()
             if rng.random() < 0.4:
@@ -173,6 +185,7 @@ class Run:
             assert "written in place" in said, self.story
             wrong -= {left["path"] for left in done["left"]}
         assert not wrong, (self.seed, self.story, done)
+        assert self.folders.items() <= folders(orq.project).items(), (self.story, done)
         for folder, then in self.histories.items():
             check_history(orq.project / folder, then)
 

@@ -7,13 +7,17 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from folders import files
+from folders import files, repository, sh
 from harness import ApiError, Daemon, call, needs, until
 
 from events.codec import blob_id
+from events.log.reader import Reader
 from tools.history.store import Store
+from tools.tool import ToolError
+from tools.upkeep.forget import forget
 
 FREELY = {"yes": True}
 LARGE_BYTES = 1_200_000
@@ -147,6 +151,81 @@ def test_gc_takes_old_versions_and_finished_worktrees_and_the_rest_only_with_a_y
     assert pending.exists() and not store.missing([blob_id(photo)])
     orq.run("gc", "--keep", "1", "--all", "--yes")
     assert not pending.exists() and store.missing([blob_id(photo)])
+
+
+def test_gc_and_forget_work_beside_running_commands_which_can_still_be_undone(mortal, model):
+    orq = mortal
+    orq.write("a", "mine\n")
+    orq.commit()
+    orq.write("notes", "untracked\n")
+    gone = run(orq, model, "echo zebra-words > z", "Zoe")
+    run(orq, model, "rm z", "Zoe")
+    wait = "until test -e {}; do sleep 0.02; done"
+    serve = call("ejecutar", comando=f"{wait.format('go2')}; echo 2 > served", fondo=True)
+    model.on("serve", serve, "up")
+    orq.send("serve", "Eva", **FREELY)
+    line = f"echo 1 > notes; touch begun; {wait.format('go')}; rm -rf .git a; echo 2 > notes"
+    orq.write("clean.sh", line)
+    model.on("destroy", call("ejecutar", comando="sh clean.sh"), "done")
+    sent = orq.submit("destroy", "Ana", sandbox="off", **FREELY)
+    until((orq.project / "begun").exists)
+    orq.run("forget", "Zoe", "--yes")
+    stored = every_byte(orq.home.folder)
+    assert b"zebra-words" not in stored and gone["session"].encode() not in stored
+    orq.run("gc", "--keep", "0", "--all", "--yes")
+    orq.write("go", "")
+    assert orq.wait(sent)["status"] == "done"
+    assert orq.post("/agents/undo", agent="Ana", yes=True)["left"] == []
+    assert (orq.read("a"), orq.read("notes")) == ("mine\n", "untracked\n")
+    orq.git("fsck")
+    orq.run("gc")
+    orq.write("go2", "")
+    until((orq.project / "served").exists)
+    model.on("look", call("ejecutar", comando="touch later"), "seen")
+    orq.send("look", "Eva", **FREELY)
+    assert "served" in orq.run("diff", "Eva", "--all").stdout
+
+
+def test_a_backup_holds_no_copy_of_a_secret_nor_a_deleted_history_with_one(mortal, model):
+    orq = mortal
+    orq.write(".env", "TOKEN=hunter2-a8f3k2l9x7q1\nDB_PASSWORD=postgres\n")
+    orq.write("small", "T=hunter2-a8f3k2l9x7q1\n")
+    orq.write("large", bytes(9 << 20) + b"hunter2-a8f3k2l9x7q1")
+    orq.write("plain", "we use postgres\n")
+    for name, file in (("leaky", "server.key"), ("clean", "readme")):
+        (orq.project / name).mkdir()
+        repository(orq.project / name, f"echo sesame-{name} > {file}")
+        sh(orq.project / name, f"git rm -q {file}; git commit -qm gone; git gc -q")
+    model.on("destroy", call("ejecutar", comando="rm -rf small large plain leaky clean"), "done")
+    orq.send("destroy", "Ana", sandbox="off", **FREELY)
+    said = orq.run("backup", "../copy.db").stderr
+    assert "Versions of large, small" in said and "repository leaky/.git" in said
+    orq.daemon.stop()
+    shutil.rmtree(orq.home.folder)
+    orq.run("restore", "../copy.db")
+    assert b"hunter2" not in every_byte(orq.home.folder)
+    left = orq.post("/agents/undo", agent="Ana", yes=True)["left"]
+    assert [file["path"] for file in left] == ["large", "leaky/.git", "small"]
+    assert sh(orq.project / "clean", "git show HEAD~:readme") == "sesame-clean\n"
+
+
+def test_what_a_forget_had_no_room_to_remove_goes_later(mortal, model, monkeypatch):
+    orq = mortal
+    kept = run(orq, model, "echo stays > kept", "Zoe")
+    gone = run(orq, model, "echo zebra-words > a")
+    run(orq, model, "rm a", "Eva")
+    orq.run("gc")  # which puts both versions in one pack
+    orq.daemon.stop()
+    with monkeypatch.context() as patch, pytest.raises(ToolError, match="no room"):
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        with closing(Reader(orq.home.log)) as reader:
+            others = set(reader.sessions()) - {kept["session"]}
+        forget(orq.home, sorted(others), [])
+    assert gone["session"] in others and b"zebra-words" in every_byte(orq.home.folder)
+    orq.start()
+    orq.run("gc")
+    assert b"zebra-words" not in every_byte(orq.home.folder)
+    assert not Store(orq.home.folder).unswept.exists()
 
 
 def test_the_limit_drops_old_versions_and_never_a_last_copy(mortal, model):

@@ -120,7 +120,7 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
     store = Store(tmp_path)
     for name in ("old", "used", "recent"):
         (source := clones.source_of(store, name)).mkdir(parents=True)
-        asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([]), 0))
+        asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([])))
     sh(tmp_path, "cd worktrees; touch -d -8days old used")
     assert disk.tidy(store, {"used"}, 10**9)
     kept = [name + end for name in ("recent", "used") for end in ("", ".json", ".snapshots")]

@@ -7,6 +7,7 @@ import pytest
 from folders import repository, sh
 
 from events.codec import blob_id
+from tools.history import folders, merge
 from tools.history.keeper import journal
 from tools.history.keeper.folder import Folder
 from tools.history.keeper.wire import Begin
@@ -49,6 +50,23 @@ def test_moved_new_and_replaced_folders_are_followed(kept):
     assert list(kept.observe("mv a c; mkdir -p a/x; touch a/x/g")) == ["a/b/f", "a/x/g", "c/b/f"]
     assert list(kept.observe("echo 2 > c/b/f; echo 2 > a/x/g")) == ["a/x/g", "c/b/f"]
     assert list(kept.observe("rm -r a; ln -s c a")) == ["a", "a/x/g"]
+
+
+def test_empty_folders_and_folders_modes_come_back(kept):
+    def tree():
+        return sh(kept.folder, "find . -exec ls -ld {} + | awk '{print $1, $NF}' | sort")
+
+    sh(kept.folder, "mkdir -p a/empty own used set; chmod 700 own a; echo 1 | tee own/f set/f")
+    before, folder = tree(), str(kept.folder)
+    line = "rm -r a; mv own/f own/g; touch used/f; chmod 750 set; mkdir -p new/deep"
+    wanted = merge.inverse(list(kept.observe(line).values()))
+    after = tree()
+    for expected in (before, after):  # undo, then redo
+        files = [change for change in wanted if change.kind == "file"]
+        wanted = merge.inverse(
+            merge.apply(kept.store, folder, files + folders.plan(folder, wanted)[0])
+        )
+        assert tree() == expected
 
 
 def test_a_write_through_another_name_is_seen(kept):

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import assert_never
 
@@ -22,7 +22,6 @@ from tools.history.keeper.wire import Answer
 
 BUSY_TICK_SECONDS = 0.02  # with no daemon, how late a command's end may be seen
 TICK_SECONDS = 0.5
-IDLE_SECONDS = 900  # then a folder's watches and open files are given up
 MAX_DESCRIPTORS = 200_000
 
 _orders: msgspec.msgpack.Decoder[wire.Orders] = msgspec.msgpack.Decoder(wire.Orders)
@@ -35,7 +34,8 @@ class Followed:
 
 
 class Keeper:
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, umask: int) -> None:
+        self.umask = umask  # the daemon's, with which undo makes folders
         self.store, self.lock, self.connections = store, threading.Lock(), 0
         self.followed: dict[bytes, Followed] = {}
 
@@ -53,8 +53,7 @@ class Keeper:
                 if isinstance(first, wire.Follow):
                     self._follow(link, first)
                 else:
-                    self._stop()
-                    wire.send(link, Answer(refusal="a command is running"))
+                    self._pause(link, first.forgotten if isinstance(first, wire.Pause) else [])
         except Exception:
             traceback.print_exc()
         finally:
@@ -63,16 +62,28 @@ class Keeper:
                 if not self.connections:
                     os._exit(0)
 
-    def _stop(self) -> None:
-        """Returns only if a call is open."""
-        with self.lock:
+    def _pause(self, link: socket.socket, forgotten: list[str]) -> None:
+        """Commands go on meanwhile. The kernel notes what they change, and their ends wait."""
+        with ExitStack() as held:
+            held.enter_context(self.lock)
+            in_use, open_folders = wire.InUse(), []
             for followed in self.followed.values():
-                followed.lock.acquire()
-            spans = (s for f in self.followed.values() if f.folder for s in f.folder.spans.values())
-            if all(span.order.background for span in spans):
+                held.enter_context(followed.lock)
+                if not (folder := followed.folder):
+                    continue
+                folder.pause(forgotten)
+                if folder.is_idle:
+                    folder.files.close()
+                    followed.folder = None
+                else:
+                    folder.add_needs(in_use)
+                    open_folders.append(folder)
+            if not open_folders:
                 os._exit(0)
-            for followed in self.followed.values():
-                followed.lock.release()
+            for folder in open_folders:
+                held.callback(folder.resume)
+            wire.send(link, Answer(in_use=in_use))
+            link.recv(1)
 
     def _follow(self, link: socket.socket, order: wire.Follow) -> None:
         with self.lock:
@@ -101,6 +112,8 @@ class Keeper:
         waiting.register(link, select.POLLIN)
         while True:
             with followed.lock:
+                if not (followed.folder or isinstance(order, wire.Follow)):
+                    return  # it was given up during a pause, and the caller will follow it anew
                 answer = self._answer(order, followed, link)
             wire.send(link, answer)
             idle = 0.0
@@ -109,16 +122,17 @@ class Keeper:
                 orphans = folder and any(s.owner is None for s in list(folder.spans.values()))
                 seconds = BUSY_TICK_SECONDS if orphans else TICK_SECONDS
                 if folder and not folder.spans:
-                    folder.files.objects.sync()
+                    with followed.lock:
+                        folder.files.objects.sync()
                 if waiting.poll(seconds * 1000):
                     break
                 idle += seconds
-                if folder:
-                    with followed.lock:
+                with followed.lock:
+                    if folder is not followed.folder:
+                        return
+                    if folder:
                         folder.tick()
-                if not self.store.exists() or (
-                    idle > IDLE_SECONDS and not (folder and folder.spans)
-                ):
+                if not self.store.exists() or (folder and idle > folder.patience()):
                     return
             order = wire.receive(link, _orders)
 
@@ -126,7 +140,7 @@ class Keeper:
         try:
             if isinstance(order, wire.Follow) and order.seed and not followed.folder:
                 root, place = os.fsdecode(order.folder), Path(os.fsdecode(order.place))
-                followed.folder = Folder(root, self.store, place, order.seed)
+                followed.folder = Folder(root, self.store, place, order.seed, self.umask)
             if not followed.folder:
                 return Answer(refusal="it is not followed")
             followed.folder.files.room = order.room
@@ -151,7 +165,7 @@ def _perform(order: wire.Orders, folder: Folder, owner: object) -> Answer:
             folder.snapshot(order.job)
         case wire.Claim():
             folder.claim(order.paths, owner, order.token)
-        case wire.Follow() | wire.Stop():
+        case wire.Follow() | wire.Pause():
             pass
         case _:
             assert_never(order)
@@ -163,8 +177,8 @@ def main() -> None:
     with suppress(OSError, ValueError):
         most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
-    os.umask(0o077)
-    Keeper(Path(sys.argv[1])).run(socket.socket(fileno=int(sys.argv[2])))
+    umask = os.umask(0o077)
+    Keeper(Path(sys.argv[1]), umask).run(socket.socket(fileno=int(sys.argv[2])))
 
 
 if __name__ == "__main__":

@@ -59,6 +59,12 @@ class Files:
         while self._held:
             os.close(self._held.popitem()[1])
 
+    def reopen_store(self) -> None:
+        """Of what it held, only the versions in `known` are sure to be there still."""
+        self.objects = objects.Objects(self.objects.store)
+        known = self.known.items()
+        self._seed.clean = {p: self._seed.clean[p] for p, e in known if self._is_borrowed(p, e.id)}
+
     def refresh(self, *, in_call: bool) -> dict[str, Difference]:
         """Brings `known` up to date. Only `in_call` does it matter what became of old versions."""
         # The earlier of the two, should the clock have been set meanwhile.
@@ -112,8 +118,8 @@ class Files:
         """The stored version of one of a git folder's files, even of a borrowed one."""
         if entry.id:
             return None if entry.unkept else entry.id
-        name = _GIT_OBJECT.sub(r"\1", path)
-        with suppress(OSError), open(self.objects.store / objects.BORROWED / name, "rb") as file:
+        borrowed = self.objects.store / objects.BORROWED / borrowed_name(path)
+        with suppress(OSError), open(borrowed, "rb") as file:
             if entry.size <= self.room:
                 self.room -= entry.size
                 return self.objects.put_open(file.fileno())
@@ -247,6 +253,10 @@ class Files:
 
     def _full(self, path: str) -> str:
         return f"{self.root}/{as_path(path)}"
+
+
+def borrowed_name(path: str) -> str:
+    return _GIT_OBJECT.sub(r"\1", path)
 
 
 def _is_secret(path: str) -> bool:

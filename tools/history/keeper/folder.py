@@ -7,19 +7,22 @@ is nobody's, or perhaps that of a background command.
 import os
 import time
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from events.values import Change
 from tools.history.keeper import journal, refs
-from tools.history.keeper.files import Difference, Files
+from tools.history.keeper.files import Difference, Files, borrowed_name
 from tools.history.keeper.journal import Entry, Mark
-from tools.history.keeper.span import Span
-from tools.history.keeper.wire import Begin, Seed
+from tools.history.keeper.span import Span, of_folder
+from tools.history.keeper.wire import Begin, InUse, Seed
 from tools.history.names import as_path
 
 WATCHED = "watched"  # a file beside the journal, there while any call is open
+# An idle folder is given up after about a hundred times as long as it takes to follow it again.
+IDLE_SECONDS, IDLE_SECONDS_PER_FILE, MAX_IDLE_SECONDS = 10, 0.002, 900
 
 
 class Unrecorded(Exception):
@@ -29,10 +32,10 @@ class Unrecorded(Exception):
 class Folder:
     """One thread uses it at a time. An `owner` is whoever asks: a connection."""
 
-    def __init__(self, root: str, store: Path, place: Path, seed: Seed) -> None:
+    def __init__(self, root: str, store: Path, place: Path, seed: Seed, umask: int = 0o022) -> None:
         place.mkdir(parents=True, exist_ok=True)
         state = journal.resume(place)
-        self.place = place
+        self.place, self._umask = place, umask
         self.files = Files(root, store, state.files, seed)
         self.spans: dict[str, Span] = {}
         self._repositories = state.repositories
@@ -41,6 +44,51 @@ class Folder:
         self._claims: dict[tuple[object, int], set[str]] = {}
         self._unsure: dict[str, Span] = {}  # by agent: what its background commands may have done
         self._unwritten: dict[str, list[Change]] = {}  # results that the disk had no room for
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.spans or self._unsure or self._unwritten)
+
+    def patience(self) -> float:
+        """For how many seconds it is still followed, when nobody asks anything."""
+        if self.spans:
+            return inf
+        if not self.is_idle:
+            return MAX_IDLE_SECONDS
+        return min(IDLE_SECONDS + IDLE_SECONDS_PER_FILE * len(self.files.known), MAX_IDLE_SECONDS)
+
+    def pause(self, forgotten: list[str]) -> None:
+        """Before versions are deleted from the store."""
+        theirs = tuple(f"{session}-" for session in forgotten)
+        for spans in (self.spans, self._unsure):
+            for key in [key for key, span in spans.items() if span.order.job.startswith(theirs)]:
+                del spans[key]
+        self._unwritten = {j: c for j, c in self._unwritten.items() if not j.startswith(theirs)}
+        self.tick()
+        if not self.is_idle:
+            self._refresh()
+        self.files.objects.sync()
+
+    def add_needs(self, in_use: InUse) -> None:
+        spans = (*self.spans.values(), *self._unsure.values())
+        for path, entry in (*self.files.known.items(), *(e for s in spans for e in s.git_files)):
+            if entry.id:
+                in_use.versions[entry.id] = path
+            else:
+                in_use.borrowed.add(borrowed_name(path))
+        for changes in (*self._unwritten.values(), *(span.so_far() for span in spans)):
+            in_use.versions |= {id: c.path for c in changes for id in (c.before, c.after) if id}
+
+    def resume(self) -> None:
+        """The store has lost versions, and the journal may have been rewritten."""
+        self.files.reopen_store()
+        state, known = journal.resume(self.place), self.files.known
+        paths = state.files.keys() | known.keys()
+        self._unjournaled = {p: known.get(p) for p in paths if known.get(p) != state.files.get(p)}
+        self._journaled = state.repositories
+        if self.spans:
+            with suppress(OSError):
+                (self.place / WATCHED).touch()
 
     def begin(self, order: Begin, owner: object) -> None:
         self.abandon(order.job)
@@ -133,6 +181,14 @@ class Folder:
             if path not in claimed:
                 for span in takers:
                     span.add(path, difference)
+        for path, (old, new) in self.files.walker.reshaped().items():
+            if (
+                takers
+                and path not in claimed
+                and (change := of_folder(path, old, new, self._umask))
+            ):
+                for span in takers:
+                    span.extend(change)
         before = self._repositories
         self._read_repositories([path for path in differences if refs.in_git(path)])
         if waited_for:

@@ -12,8 +12,9 @@ from events.values import Change
 from tools.history.keeper.files import Difference, Files
 from tools.history.keeper.journal import Entry, Repository
 from tools.history.keeper.refs import LINKED, in_git
+from tools.history.keeper.walk import Shape
 from tools.history.keeper.wire import Begin
-from tools.history.names import as_path, git_mode
+from tools.history.names import as_path, folder_id, git_mode
 
 GRACE_SECONDS = 2
 
@@ -31,19 +32,26 @@ class Span:
             self._git_files.setdefault(path, difference.old)
             return
         for change in _changes(path, difference):
-            stretches = self._stretches.setdefault(path, [])
-            last = stretches[-1] if stretches else None
-            if (
-                last
-                and last.kind == change.kind
-                and last.after == (change.stand_in or change.before)
-            ):
-                secret = last.secret or change.secret
-                stretches[-1] = replace(
-                    last, after=change.after, mode_after=change.mode_after, secret=secret
-                )
-            else:
-                stretches.append(change)
+            self.extend(change)
+
+    def extend(self, change: Change) -> None:
+        stretches = self._stretches.setdefault(change.path, [])
+        last = stretches[-1] if stretches else None
+        if last and last.kind == change.kind and last.after == (change.stand_in or change.before):
+            secret = last.secret or change.secret
+            stretches[-1] = replace(
+                last, after=change.after, mode_after=change.mode_after, secret=secret
+            )
+        else:
+            stretches.append(change)
+
+    @property
+    def git_files(self) -> list[tuple[str, Entry]]:
+        """As they were, those that have changed."""
+        return [(path, entry) for path, entry in self._git_files.items() if entry]
+
+    def so_far(self) -> list[Change]:
+        return [change for path in sorted(self._stretches) for change in self._stretches[path]]
 
     def overdue(self) -> bool:
         """Call it once the command has ended. A daemon that is there gets a moment to finish."""
@@ -56,7 +64,7 @@ class Span:
             self._repositories, self._git_files = now, {}
 
     def changes(self, files: Files, repositories: dict[str, Repository]) -> list[Change]:
-        found = [c for path in sorted(self._stretches) for c in self._stretches[path]]
+        found = self.so_far()
         if self._git_files or repositories is not self._repositories:
             for folder in sorted(self._repositories.keys() | repositories.keys()):
                 found += self._of_repository(folder, files, repositories.get(folder))
@@ -111,6 +119,24 @@ def _of_refs(folder: str, then: Repository, now: Repository) -> list[Change]:
 def summary(repository: Repository | None) -> str:
     """Stands for a repository that is there, and so needs no copy."""
     return blob_id(ascii(sorted(repository.refs.items())).encode()) if repository else ""
+
+
+def of_folder(path: str, old: Shape | None, new: Shape | None, umask: int) -> Change | None:
+    """None if putting back the folder's files puts back the folder too."""
+    if in_git(f"{path}/"):
+        return None
+    if not old:
+        matters = bool(new and new.is_empty)
+    elif not new:
+        matters = old.is_empty or stat.S_IMODE(old.mode) != 0o777 & ~umask
+    else:
+        matters = old.is_empty or old.mode != new.mode
+    if not matters:
+        return None
+    ids = (folder_id(is_empty=shape.is_empty) if shape else "" for shape in (old, new))
+    modes = (shape.mode if shape else 0 for shape in (old, new))
+    (before, after), (mode_before, mode_after) = ids, modes
+    return Change(path, before, after, mode_before, mode_after, kind="folder")
 
 
 def _changes(path: str, difference: Difference) -> list[Change]:

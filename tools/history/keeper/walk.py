@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tools.files import inotify
 from tools.files.status import TEMPORARY, status
@@ -22,12 +23,20 @@ _CHANGES |= inotify.MOVED_FROM | inotify.MOVED_TO | inotify.CREATE | inotify.DEL
 Found = dict[str, os.stat_result | None]  # a folder's status means one that is not followed
 
 
+class Shape(NamedTuple):
+    mode: int
+    is_empty: bool
+
+
 class Walker:
     """`known` is the caller's, who brings it up to date with what `look` finds."""
 
     def __init__(self, root: str, known: Mapping[str, Entry], seed: Seed, skip: str) -> None:
         self._root, self._known, self._seed, self._skip = root, known, seed, skip
         self._names: dict[str, set[str]] = {}  # what each followed folder holds
+        self._modes: dict[str, int] = {}  # of folders
+        self._shapes: dict[str, Shape] = {}  # as the last `reshaped` saw them
+        self._visited: set[str] = set()  # since then
         self._remade: dict[str, set[str]] = {}  # and each of the others
         self._linked: set[str] = set()  # a write through another name gives no event here
         self.dirty = {""}  # what to look at next; the empty path is everything
@@ -80,6 +89,20 @@ class Walker:
             self._visit("", top)
         return self._found
 
+    def reshaped(self) -> dict[str, tuple[Shape | None, Shape | None]]:
+        """The folders that came, went, changed mode, filled or emptied since the last call."""
+        changed = {}
+        while self._visited:
+            path = self._visited.pop()
+            old, new = self._shapes.pop(path, None), None
+            if path in self._names and path in self._modes:
+                new = self._shapes[path] = Shape(self._modes[path], not self._names[path])
+            else:
+                self._modes.pop(path, None)
+            if path and old != new:
+                changed[path] = old, new
+        return changed
+
     def _look_at(self, paths: set[str]) -> None:
         walked: set[str] = set()
         for path in sorted(paths):
@@ -88,6 +111,7 @@ class Walker:
                 walked.add(path)
             elif parent in self._names and TEMPORARY not in name:
                 self._names[parent].add(name)
+                self._visited.add(parent)
                 self._visit(path, status(self._full(path)))
                 walked.add(path)
 
@@ -99,6 +123,8 @@ class Walker:
                 pending += self._enter(path, found)
                 continue
             self._remade.pop(path, None)
+            if path in self._names:
+                self._visited.add(path)
             pending += ((_join(path, name), None) for name in self._names.pop(path, ()))
             if found and stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK):
                 self._file(path, found)
@@ -122,6 +148,8 @@ class Walker:
         if full == self._skip:
             return []
         self._subscribe(path, full, found)
+        self._modes[path] = found.st_mode
+        self._visited.add(path)
         try:
             descriptor = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError:  # what cannot be seen is not thereby gone

@@ -67,16 +67,26 @@ class Claim(Order):
     paths: list[str]
 
 
-class Stop(Order):
-    pass
+class Pause(Order):
+    """Until the connection closes, the keeper leaves the store alone. With no call open it ends."""
+
+    forgotten: list[str] = []  # sessions whose calls no longer matter
+
+
+class InUse(msgspec.Struct):
+    """What open calls need from the store, and the log may not name yet."""
+
+    versions: dict[str, str] = {}  # each id, and a path that it had
+    borrowed: set[str] = set()  # object files, by their names in that folder
 
 
 class Answer(msgspec.Struct):
     changes: list[Change] = []
     refusal: str | None = None
+    in_use: InUse = msgspec.field(default_factory=InUse)
 
 
-Orders = Follow | Begin | End | Abandon | Collect | Snapshot | Claim | Stop
+Orders = Follow | Begin | End | Abandon | Collect | Snapshot | Claim | Pause
 
 
 def send(link: socket.socket, message: Order | Answer) -> None:

@@ -55,7 +55,7 @@ def unpack(home: str | Path, old_folder: str, data: bytes) -> bool:
     Path(folder).parent.mkdir(0o700, exist_ok=True)
     old = packed.record
     record = Record(folder + layout.SNAPSHOTS, old.branch, old.start, old.bases, linked=False)
-    record.env, record.removed = old.env, old.removed
+    record.env, record.removed, record.seqs = old.env, old.removed, old.seqs
     record.delivered = moved_deliveries(old, os.path.dirname(old_folder), os.path.dirname(folder))
     if not record.removed:
         make.begin(store, folder, record)

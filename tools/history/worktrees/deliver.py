@@ -18,13 +18,13 @@ from tools.history import merge
 from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
 from tools.history.worktrees import branch, conflicts, repository, snapshot
-from tools.history.worktrees.record import Delivery, Record, git_in, opened, resolve, write
+from tools.history.worktrees.record import Delivery, Record, When, git_in, opened, resolve, write
 
 CACHES = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache"),
     *(".coverage", ".eslintcache", ".turbo", ".DS_Store"),
 )
-Undone = Mapping[str, float]  # path: when an undo last changed it
+Undone = Mapping[str, tuple[float, int]]  # path: the time and `seq` of its last undo
 
 
 class Integration(msgspec.Struct, frozen=True):
@@ -60,10 +60,19 @@ async def plan_integration(
 
 
 async def integrate(
-    folder: str, into: str, job: str = "", *, markers: bool = False, undone: Undone | None = None
+    folder: str,
+    into: str,
+    job: str = "",
+    *,
+    seq: int = 0,
+    markers: bool = False,
+    undone: Undone | None = None,
 ) -> Integration:
-    """Brings what is new since the last time. A repeat with the same `job` returns the same."""
-    return await off_loop(_integrate, folder, into, job, markers, undone or {})
+    """Brings what is new since the last time. A repeat with the same `job` returns the same.
+
+    `seq` is the log's last event.
+    """
+    return await off_loop(_integrate, folder, into, job, seq, markers, undone or {})
 
 
 def outlook(folder: str, into: str, undone: Undone) -> Outlook:
@@ -101,7 +110,9 @@ def _outcome(folder: str, record: Record, settled: conflicts.Settled) -> Integra
     )
 
 
-def _integrate(folder: str, into: str, job: str, markers: bool, undone: Undone) -> Integration:
+def _integrate(
+    folder: str, into: str, job: str, seq: int, markers: bool, undone: Undone
+) -> Integration:
     with opened(folder) as (store, record):
         last = record.delivered.get(into, Delivery(record.bases[0][1]))
         if job and job == last.job and not last.previous:
@@ -125,6 +136,7 @@ def _integrate(folder: str, into: str, job: str, markers: bool, undone: Undone) 
             raise
         else:
             delivery.previous = ""
+            record.seqs[len(record.bases)] = seq
             record.bases.append((time.time(), commit))
         finally:
             write(folder, record)
@@ -178,7 +190,8 @@ def _news(
 
 def _taken_back(store: Store, record: Record, into: str, undone: Undone) -> list[Change]:
     """The steps of earlier integrations that an undo took out of `into`, the latest first."""
-    paths = {path for path, at in undone.items() if at >= record.bases[-1][0]}
+    latest = len(record.bases) - 1
+    paths = {path for path, when in undone.items() if record.had_base(latest, When(*when))}
     steps = []
     for (_, before), (_, after) in reversed([*pairwise(record.bases)] if paths else []):
         for step in differences(record.git, before, after):

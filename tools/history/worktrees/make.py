@@ -18,6 +18,7 @@ from tools.history.store import Store, copy_objects, listing
 from tools.history.worktrees import branch, checkout, dependencies, index, repository, snapshot
 from tools.history.worktrees.record import (
     Record,
+    When,
     exists,
     git_in,
     is_worktree,
@@ -42,7 +43,7 @@ class _Order:
     env: Mapping[str, str]
     commit: str | None = None
     tree: str | None = None
-    at: float = 0.0
+    when: When | None = None
     with_dependencies: bool = True
     with_branch: bool = True
 
@@ -73,15 +74,15 @@ async def fork(
     name: str,
     env: Mapping[str, str],
     tree: str,
-    at: float,
+    when: When | None = None,
     *,
     with_branch: bool = True,
 ) -> Worktree:
-    """Starts from `tree` of the store: the source's files at the time `at`.
+    """Starts from `tree` of the store: the source's files at the event `when`.
 
     If the source is a worktree, what it had not delivered by then is this one's to deliver.
     """
-    order = _Order(source_folder, env, tree=tree, at=at, with_branch=with_branch)
+    order = _Order(source_folder, env, tree=tree, when=when, with_branch=with_branch)
     return await off_loop(_create, Store(home), name, order)
 
 
@@ -250,7 +251,8 @@ def _inherited(store: Store, record: Record, order: _Order) -> str | None:
     parent = read(order.source) if is_worktree(store.home, order.source) else None
     if not (parent and parent.bases and os.path.isdir(parent.repository)):
         return None
-    base = max(base for base in parent.bases if base[0] <= order.at)[1]
+    had = (n for n in range(len(parent.bases)) if order.when and parent.had_base(n, order.when))
+    base = parent.bases[max(had, default=0)][1]
     tree = parent.git.line("rev-parse", f"{base}^{{tree}}")
     copy_objects(parent.git, record.git, _new_in(record, tree), "--revs")
     return tree

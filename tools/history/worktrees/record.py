@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,6 +15,13 @@ from tools.history.store import Store
 from tools.tool import ToolError
 
 TRIAL = "trial"  # ends the name of a worktree that lasts for one check
+
+
+class When(NamedTuple):
+    """An event of the log."""
+
+    at: float
+    seq: int
 
 
 class Delivery(msgspec.Struct):
@@ -45,6 +53,13 @@ class Record(msgspec.Struct):
     copied: list[str] | None = None  # the dependencies; None until they have been looked for
     published: list[str] = []  # the last two commits that orq gave the user's branch
     off_branch: list[str] = []  # changed files that the branch lacks
+    seqs: dict[int, int] = {}  # by place in `bases`: the log's last event before it became one
+
+    def had_base(self, place: int, then: When) -> bool:
+        """Clocks can be set back, so they decide only for the bases of version 0.1.0."""
+        if place in self.seqs:
+            return self.seqs[place] < then.seq
+        return self.bases[place][0] <= then.at
 
     @property
     def git(self) -> Git:

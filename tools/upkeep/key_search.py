@@ -1,0 +1,90 @@
+"""Which stored versions hold a key, or a value from a secret file."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
+
+from tools.files.secrets import is_secret_file
+from tools.git.run import GitError
+from tools.history.store import Store, listing
+
+BATCH_BYTES = 64 << 20  # read at once; a larger version is searched on the disk
+# Such as `postgres`. Most of a project's files would be left out for holding it.
+_PLAIN_WORD = re.compile(r"[a-z]{,11}")
+
+
+class KeySearch:
+    def __init__(self, keys: Iterable[str], workspace: Store) -> None:
+        self.keys = set(map(os.fsencode, keys))
+        self._workspace = workspace
+
+    def add_values(self, values: Iterable[str]) -> None:
+        self.keys.update(os.fsencode(v) for v in values if not _PLAIN_WORD.fullmatch(v))
+
+    def finds(self, data: bytes | mmap.mmap) -> bool:
+        return any(data.find(key) >= 0 for key in self.keys)
+
+    def holders(self, store: Store, ids: Iterable[str]) -> set[str]:
+        sizes = store.sizes(ids) if self.keys else {}
+        found = {id for id, size in sizes.items() if size > BATCH_BYTES and self._in(store, id)}
+        for batch in _batches(sizes):
+            bodies = store.git("cat-file", "--batch", stdin="\n".join(batch).encode())
+            end = 0
+            for id in batch:
+                start = bodies.index(b"\n", end) + 1
+                end = start + sizes[id] + 1
+                if self.finds(bodies[start:end]):
+                    found.add(id)
+        return found
+
+    def secret_history(self, store: Store, tree: str) -> set[str]:
+        """If the git folder in `tree` holds a secret file or a key: that tree and its objects."""
+        files = [(id, unquote(name)) for _, id, name in listing(store.git, tree)]
+        objects = [(id, name) for id, name in files if name.startswith("objects/")]
+        with self._workspace.scratch() as scratch:
+            unpacked = Store(scratch)
+            try:
+                store.check_out(objects, unpacked.path)
+                has_secret = self._has_secret(unpacked)
+            except GitError:  # what cannot be read cannot be vouched for
+                has_secret = True
+        return {tree, *(id for id, _ in objects)} if has_secret else set()
+
+    def _has_secret(self, repository: Store) -> bool:
+        """Also in what no branch leads to any more."""
+        check = ("cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)")
+        kinds = [line.split() for line in repository.git.line(*check).splitlines()]
+        commits = "".join(f"{id}\n" for id, kind in kinds if kind == "commit").encode()
+        shown = repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", stdin=commits)
+        trees = b"".join(line + b"\n" for line in shown.splitlines()[1::2])
+        walk = ("rev-list", "--objects", "--missing=allow-any", "--stdin")
+        names = repository.git.line(*walk, stdin=trees).split("\n")
+        if any(is_secret_file(line[41:]) for line in names if line[41:]):
+            return True
+        return bool(self.holders(repository, (id for id, kind in kinds if kind == "blob")))
+
+    def _in(self, store: Store, id: str) -> bool:
+        with self._workspace.scratch() as scratch:
+            store.check_out([(id, id)], scratch)
+            with (
+                open(scratch / id, "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+            ):
+                return self.finds(content)
+
+
+def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    room = BATCH_BYTES
+    for id, size in sizes.items():
+        if size > BATCH_BYTES:
+            continue
+        if size > room:
+            yield batch
+            batch, room = [], BATCH_BYTES
+        batch.append(id)
+        room -= size
+    if batch:
+        yield batch
