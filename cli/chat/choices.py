@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cli.terminal.width import Span
+from projections.views.display import VERBS
 from projections.wire.api import QuestionView
 
 SETTLE_SECONDS = 0.3  # an arrow pressed sooner was meant for what stood here before
@@ -58,6 +59,13 @@ class Choices:
         return [*rows, [(f"  {hint}", "dim")]]
 
 
+def _in_words(rule: str) -> str:
+    tool, _, pattern = rule.partition("(")
+    if pattern.startswith("/") and VERBS.get(tool) != "run":
+        pattern = f".{pattern}"  # in a rule, `/` is the project's folder
+    return f"{VERBS[tool]} {pattern.removesuffix(')')}".rstrip() if tool in VERBS else rule
+
+
 def for_question(question: QuestionView, more: int, answer: Callable[[str, str], None]) -> Choices:
     """`answer` takes the answer and its reason. `more` questions wait behind this one."""
 
@@ -72,7 +80,7 @@ def for_question(question: QuestionView, more: int, answer: Callable[[str, str],
         title, reminder = "Allow it?", question.text
         choices = [plain("Yes", "yes")]
         if question.rules:
-            choices.append(plain(f"Always: {', '.join(question.rules)}", "always"))
+            choices.append(plain(f"Always: {', '.join(map(_in_words, question.rules))}", "always"))
         choices += [
             plain("No", "no"),
             Choice("No, and say why", lambda why: answer("no", why), True),

@@ -11,8 +11,7 @@ from cli.commands.changes import UNSURE, left_by_cause, listed, paths_argument
 from cli.errors import FAILED, USAGE, Failure
 from cli.options import agent_argument, options
 from cli.terminal.output import paint_diff, say, show, show_json
-from projections.views.call import VERBS
-from projections.views.display import brief, count
+from projections.views.display import brief, count, verb_of
 from projections.wire import routes
 from projections.wire.evidence import Author, Bisect, Bisected, Land, Landed, Run, Why
 
@@ -176,7 +175,7 @@ def _show_bisected(found: Bisected) -> None:
 
 
 def _call(tool: str, subject: str) -> str:
-    return f"{VERBS.get(tool, tool)} {subject}".strip()
+    return f"{verb_of(tool)} {subject}".strip()
 
 
 def _ran(run: Run) -> str:

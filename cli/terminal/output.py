@@ -1,6 +1,7 @@
 """Printing. Results go to stdout and all else to stderr; colour is only for a terminal."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -24,6 +25,7 @@ STYLES = {
     "done": "green",
     "request": "bold",
 }
+MIN_LAST_COLUMN = 10
 
 
 def is_terminal(file: TextIO) -> bool:
@@ -82,7 +84,7 @@ def table(rows: Iterable[Sequence[Cell]], head: Sequence[str] = (), indent: str 
     room = sys.maxsize
     if is_terminal(sys.stdout):
         before = len(indent) + sum(size + 2 for size in widths[:-1] if size)
-        room = max(20, columns(sys.stdout) - before)
+        room = max(MIN_LAST_COLUMN, columns(sys.stdout) - before)
     for row in cells:
         parts = []
         for column, (text, style) in enumerate(row):
@@ -104,6 +106,33 @@ def diff_style(line: str) -> str:
     if line.startswith(("+++ ", "--- ", "diff ")):
         return "bold"
     return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")
+
+
+def numbered(diff: list[str]) -> list[tuple[str, str, str]]:
+    """Each line of a unified diff as its number in the file, its text and its style.
+
+    A removed line has its old number. The numbers are of one width, and stand for the `@@` lines.
+    """
+    rows: list[tuple[str, str, str]] = []
+    old = new = old_left = new_left = 0
+    for line in diff:
+        sign = line[:1]
+        if hunk := re.match(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", line):
+            old, old_left, new, new_left = (int(part or 1) for part in hunk.groups())
+            if rows and rows[-1][0]:
+                rows.append(("", "…", "dim"))
+        elif sign == "-" and old_left > 0:
+            rows.append((str(old), line, "red"))
+            old, old_left = old + 1, old_left - 1
+        elif sign in ("+", " ") and new_left > 0:
+            rows.append((str(new), line, diff_style(sign)))
+            new, new_left = new + 1, new_left - 1
+            if sign == " ":
+                old, old_left = old + 1, old_left - 1
+        else:
+            rows.append(("", line, diff_style(line)))
+    size = max((len(number) for number, _, _ in rows), default=0)
+    return [(number.rjust(size), line, style) for number, line, style in rows]
 
 
 def paint_diff(text: str, file: TextIO | None = None) -> str:

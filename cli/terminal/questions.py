@@ -9,10 +9,9 @@ from typing import TextIO
 
 from cli.client.api import Client
 from cli.errors import USAGE, Failure
-from cli.terminal.output import diff_style, paint, say
+from cli.terminal.output import numbered, paint, say
 from events.values import Answer
-from projections.views.call import VERBS
-from projections.views.display import brief, count
+from projections.views.display import action_of, brief, count
 from projections.wire.api import QuestionView
 
 LOOK_SECONDS = 0.2
@@ -30,7 +29,7 @@ def headline(question: QuestionView) -> str:
         return question.text
     if question.guards and not question.why:  # asked by a release that logged only the sentence
         return question.text
-    verb = VERBS.get(question.tool, f"use {question.tool}")
+    verb = action_of(question.tool)
     what = "" if question.subject in brief(question.preview, 2000) else f" {question.subject}"
     if question.is_diff:
         what = f" {question.subject}"
@@ -55,11 +54,12 @@ def describe(
     rows = question.preview.rstrip("\n").split("\n") if question.preview.strip() else []
     if question.is_diff and rows[:1] == [f"--- a/{question.subject}"]:
         rows = rows[2:]  # the headline names the file
-    bar = paint("│ ", "dim", file)
-    for row in rows[:most]:
-        lines.append(bar + paint(row, diff_style(row) if question.is_diff else "", file))
-    if most and len(rows) > most:
-        lines.append(f"{bar}… {count(len(rows) - most, 'more line')}: `orq questions`")
+    preview = numbered(rows) if question.is_diff else [("", row, "") for row in rows]
+    for number, row, style in preview[:most]:
+        bar = f"{number} │ " if number else "│ "
+        lines.append(paint(bar, "dim", file) + paint(row, style, file))
+    if most and len(preview) > most:
+        lines.append(f"… {count(len(preview) - most, 'more line')}: `orq questions`")
     if not choosing:
         lines += [paint(f"{number}. {text}") for number, text in enumerate(question.options, 1)]
     if line := question.line:

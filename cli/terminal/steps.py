@@ -1,7 +1,9 @@
 """A tool call as a line of work: `read a.py (54 lines)`, `edit a.py +1 -1`, `$ make → ok`."""
 
-from cli.terminal.output import diff_style
-from cli.terminal.width import Span, clip, width
+import re
+
+from cli.terminal.output import numbered
+from cli.terminal.width import Span, clip, width, wrap
 from projections.views.call import CallView
 from projections.views.display import brief, count, visible
 
@@ -9,11 +11,12 @@ MAX_DIFF_ROWS = 14
 MAX_FAILURE_ROWS = 5
 MAX_UNCUT_CHARS = 30  # a longer outcome may not fit its step
 BELOW = ("    ", "")
+_ERROR_LABEL = re.compile(r"^Error(?: \(\w+\))?: ")  # for the model; here the colour says it
 
 
 def doing(call: CallView) -> str:
     subject = brief(call.subject, 500)
-    if call.by_user:
+    if call.by_user or call.by == "hook":
         return f"{call.verb}: {subject}"
     return f"$ {subject}" if call.verb == "run" else f"{call.verb} {subject}".strip()
 
@@ -22,6 +25,8 @@ def step(call: CallView, room: int) -> list[Span]:
     """When room is short the subject gives way, since the outcome is the news."""
     facts, outcome = call.facts, visible(call.outcome)
     failed = call.state == "failed" or bool(call.exit)
+    if _has_cause_below(call):
+        outcome = "failed"
     style, after = "", (f" → {outcome}" if outcome else "", "red" if failed else "dim")
     if not failed and call.exit is None:
         if facts.added is not None:
@@ -32,18 +37,32 @@ def step(call: CallView, room: int) -> list[Span]:
     return [(subject, style), after]
 
 
-def evidence(call: CallView) -> list[list[Span]]:
-    """What to see under a step: an edit's diff, or how a command failed."""
+def is_news(call: CallView) -> bool:
+    """A hook runs around every call, and mostly has nothing to say."""
+    return call.by != "hook" or call.state == "failed" or bool(call.exit or call.paths)
+
+
+def _has_cause_below(call: CallView) -> bool:
+    return call.state == "failed" and call.exit is None and not call.facts.last_line
+
+
+def evidence(call: CallView, room: int) -> list[list[Span]]:
+    """What to see under a step: an edit's diff, how a command failed, or why a call did."""
     if call.exit is not None:
         return _after_command(call)
+    if _has_cause_below(call):
+        cause = visible(_ERROR_LABEL.sub("", brief(call.output.lstrip().partition("\n")[0], 400)))
+        return [[BELOW, (row, "dim")] for row in wrap(cause, room - len(BELOW[0]))]
     lines = call.diff.rstrip("\n").split("\n") if call.diff else []
     if lines and lines[0].startswith("--- "):
-        lines = lines[3:]  # the step names the file
-    while lines and not lines[0].strip():
-        del lines[0]
-    rows = [[BELOW, (line, diff_style(line[:1]) or "dim")] for line in lines[:MAX_DIFF_ROWS]]
-    if len(lines) > MAX_DIFF_ROWS:
-        rows.append([BELOW, (f"… {count(len(lines) - MAX_DIFF_ROWS, 'more line')}", "dim")])
+        lines = lines[2:]  # the step names the file
+    diff = numbered(lines)
+    rows = [
+        [BELOW, (f"{number} ", "dim"), (line, style or "dim")]
+        for number, line, style in diff[:MAX_DIFF_ROWS]
+    ]
+    if len(diff) > MAX_DIFF_ROWS:
+        rows.append([BELOW, (f"… {count(len(diff) - MAX_DIFF_ROWS, 'more line')}", "dim")])
     return rows
 
 

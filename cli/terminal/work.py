@@ -208,6 +208,8 @@ class Work:
                 self._activity = "summarising the conversation"
             case k.RequestStopped():
                 self._activity = "stopping"
+            case k.AttemptIntegrated(stale=False, problem=""):
+                self._check = "passed"
             case _:
                 if isinstance(event, k.MemoryCompacted | k.ParentWoken):
                     self._activity = "thinking"
@@ -226,7 +228,8 @@ class Work:
             case k.RequestReceived():
                 self._row([name, (f"← {brief(event.text)}", "")])
             case k.ToolReturned() if calls[0].paths or calls[0].exit is not None:
-                self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
+                if steps.is_news(calls[0]):
+                    self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
             case k.ResultReturned():
                 status = (event.status, STYLES[event.status])
                 self._row([name, status, (f": {brief(event.text)}", "dim")])
@@ -293,10 +296,11 @@ class Work:
                 self._words = words
                 return
             self._activity = "thinking"
-        if call.tool and not (call.verb in SAID_BY_THEIR_EFFECT and call.state == "done"):
+        said = call.verb in SAID_BY_THEIR_EFFECT and call.state == "done"
+        if call.tool and not said and steps.is_news(call):
             self._row([("  ", ""), *steps.step(call, _room() - 2)])
-            if call.exit is not None or call.id not in self._asked:
-                for row in steps.evidence(call):
+            if not (call.diff and call.id in self._asked):
+                for row in steps.evidence(call, _room()):
                     self._row(row, MAX_EVIDENCE_CHARS)
         self._asked.discard(call.id)
 

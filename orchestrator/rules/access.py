@@ -13,7 +13,7 @@ from orchestrator.rules.permissions import Verdict, judge
 from projections.state.calls import arguments, subject
 from projections.state.lines import line_key
 from projections.state.session import Agent, Call, Session
-from projections.views.display import brief
+from projections.views.display import action_of, brief
 
 MESSAGES_PER_EXCHANGE = 2
 
@@ -22,7 +22,7 @@ def inspected(session: Session, agent: Agent, call: Call, plan: Plan) -> Events:
     verdict = _verdict(agent, call, plan)
     if verdict.decision == "ask":
         why = f" ({verdict.why})" if verdict.why else ""
-        text = f"{agent.name} wants to use {brief(f'{call.name} {subject(call)}')}{why}."
+        text = f"{agent.name} wants to {brief(f'{action_of(call.name)} {subject(call)}')}{why}."
         number, rules = session.asked + 1, verdict.rules
         yield e.QuestionAsked(
             number, "permission", call.id, text, plan, rules, why=verdict.why, agent=agent.name

@@ -10,7 +10,7 @@ from projections.state.calls import ready, subject
 from projections.state.lines import lines_of
 from projections.state.requests import mode_of
 from projections.state.session import Agent, Request, Session
-from projections.views.display import brief
+from projections.views.display import brief, verb_of
 from projections.views.worktrees import attempt_views, worktree_view
 from projections.wire.api import (
     AgentView,
@@ -38,7 +38,7 @@ def _state(session: Session, agent: Agent) -> tuple[State, str]:
         return "working", "stopping"
     if calls := ready(agent):
         call = next((call for call in calls if call.stage == "asking"), calls[0])
-        doing = brief(f"{call.name} {subject(call)}")
+        doing = brief(f"{verb_of(call.name)} {subject(call)}")
         if call.stage == "asking":
             return "asking", doing
         if agent.held_up:

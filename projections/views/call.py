@@ -13,29 +13,16 @@ from msgspec.structs import replace
 
 from events import kinds as k
 from events.losses import losses
+from events.rule import MCP_PREFIX
 from events.values import Facts
 from projections.state.calls import subject_of
 from projections.state.messages import Block, blocks
 from projections.state.on_demand import true_call
-from projections.views.display import brief, count
+from projections.views.display import brief, count, verb_of
 
 State = Literal["open", "done", "failed"]
 
-VERBS = {
-    "leer": "read",
-    "buscar": "search",
-    "editar": "edit",
-    "escribir": "write",
-    "ejecutar": "run",
-    "delegar": "delegate",
-    "preguntar": "question",
-    "abrir": "open",
-    "decir": "tell",
-    "mirar": "look at",
-    "despedir": "dismiss",
-    "integrar": "integrate",
-    "conversar": "ask",
-}
+MAX_ARGUMENT_CHARS = 60
 # The first release logged this fact only as a sentence, so the wording is part of the log's format.
 _RELEASED_UNRECORDED = "[orq could not record which files this changed]\n"
 _NO_FACTS = Facts()
@@ -62,12 +49,13 @@ class CallView(Struct, frozen=True, gc=False):
 
     @property
     def verb(self) -> str:
-        """In English. A tool that has none goes by its name."""
-        return VERBS.get(self.name, self.name)
+        return "hook" if self.by == "hook" else verb_of(self.name)
 
     @property
     def subject(self) -> str:
         with suppress(ValueError, RecursionError):  # arguments may be of any shape
+            if self.tool.startswith(MCP_PREFIX) and not self.subject_argument:
+                return _named_arguments(self.input)
             return subject_of(self.tool, self.input, self.subject_argument)
         return ""
 
@@ -139,6 +127,18 @@ class CallView(Struct, frozen=True, gc=False):
         """The last rows of its output that say something, and whether others come before them."""
         said = [row.rstrip() for row in self.output.split("\n") if row.strip(" \r-=")]
         return said[-rows:], len(said) > rows
+
+
+def _named_arguments(input: bytes) -> str:
+    """One who joins a session late does not know which argument says what a call is about."""
+    given = msgspec.json.decode(input, type=dict[str, object])
+    texts = {
+        name: brief(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+        for name, value in given.items()
+    }
+    if len(texts) == 1:
+        return "".join(texts.values())
+    return " ".join(f"{name}={brief(text, MAX_ARGUMENT_CHARS)}" for name, text in texts.items())
 
 
 def facts_of(result: k.ToolReturned) -> Facts:

@@ -7,6 +7,31 @@ from typing import Protocol
 MAX_BRIEF_CHARS = 200
 # C0 but tab and newline, C1, lone surrogates, and the marks that reorder or break a line.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+VERBS = {
+    "leer": "read",
+    "buscar": "search",
+    "editar": "edit",
+    "escribir": "write",
+    "ejecutar": "run",
+    "delegar": "delegate",
+    "preguntar": "question",
+    "abrir": "open",
+    "decir": "tell",
+    "mirar": "look at",
+    "despedir": "dismiss",
+    "integrar": "integrate",
+    "conversar": "ask",
+}
+
+
+def verb_of(tool: str) -> str:
+    """In English. A tool that has none goes by its name."""
+    return VERBS.get(tool, tool)
+
+
+def action_of(tool: str) -> str:
+    """What follows "wants to"."""
+    return VERBS.get(tool, f"use {tool}")
 
 
 def visible(text: str) -> str:

@@ -5,8 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cli.chat.completion import best_matches
+from cli.terminal import steps
 from cli.terminal.markdown import Markdown, render
+from cli.terminal.output import numbered
 from cli.terminal.width import STYLING, fit, width
+from events.kinds import ToolReturned
+from projections.views.call import CallView
+from tools.files.preview import unified_diff
 
 PIECES = [
     "```",
@@ -74,3 +79,27 @@ def test_a_fitted_row_fits(texts, room):
 def test_a_files_own_name_ranks_first():
     paths = ["a/cart/x.py", "core/art.py", "deep/down/Cart.py", "other.py"]
     assert best_matches(paths, "cart") == ["deep/down/Cart.py", "a/cart/x.py", "core/art.py"]
+
+
+LINES = st.lists(st.sampled_from(["a", "b", "", "-- a/x", "++ b/x", "@@ -1 +1 @@"]), max_size=40)
+
+
+@given(LINES, LINES)
+def test_each_number_of_a_diff_is_that_lines_place_in_its_file(old, new):
+    diff = unified_diff("x", *("".join(f"{line}\n" for line in side) for side in (old, new)))
+    for number, line, style in numbered(diff.splitlines()[2:]):
+        if line != "…":
+            assert (old if style == "red" else new)[int(number) - 1] == line[1:]
+
+
+def test_why_a_call_failed_is_whole_on_a_narrow_screen():
+    cause = "src/click/exceptions.py changed since you read it (Bruno edited it)."
+    result = ToolReturned("c", f"Error (function): {cause}", error=True, agent="Ana")
+    rows = steps.evidence(CallView("c", "editar", result=result), 40)
+    assert " ".join(row[1][0] for row in rows) == cause and len(rows) == 2
+
+
+@pytest.mark.parametrize(("exit", "shown"), [(0, False), (2, True)])
+def test_a_hook_that_has_nothing_to_say_has_no_row(exit, shown):
+    result = ToolReturned("c", "", exit=exit, agent="Ana")
+    assert steps.is_news(CallView("c", "hook", by="hook", result=result)) == shown

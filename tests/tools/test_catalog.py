@@ -71,4 +71,4 @@ def test_a_question_names_the_declared_subject(orq, model):
     sent = orq.submit("go", "Ana")
     orq.answer("no")
     orq.wait(sent)
-    assert orq.events(sent, "question_asked")[0]["text"] == "Ana wants to use escribir app.py."
+    assert orq.events(sent, "question_asked")[0]["text"] == "Ana wants to write app.py."

@@ -329,7 +329,7 @@ def test_notify_hears_of_questions_and_results_as_text(orq, model):
     orq.answer("yes")
     orq.wait(sent)
     until(lambda: "result $(touch pwned)" in heard.read_text())
-    assert heard.read_text().startswith("question Ana wants to use escribir x")
+    assert heard.read_text().startswith("question Ana wants to write x")
 
 
 @pytest.mark.parametrize(

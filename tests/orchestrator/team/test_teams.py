@@ -188,7 +188,7 @@ def test_a_script_is_told_when_a_task_queues_behind_an_old_question(orq, model):
     model.on("lead", call("decir", agente="Eva", mensaje="more"), "…")
     orq.send("open", "Ana")
     orq.send("write", "Eva")
-    assert "Eva wants to use escribir x" in orq.run("send", "Ana", "lead", status=3).stderr
+    assert "Eva wants to write x" in orq.run("send", "Ana", "lead", status=3).stderr
 
 
 def test_steering_a_waiting_parent_is_a_turn_of_its_own(orq, model):

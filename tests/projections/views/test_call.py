@@ -96,3 +96,9 @@ def test_unrecorded_changes_are_a_field_and_only_old_logs_say_so_in_words():
     words = "[orq could not record which files this changed]\n[exit 0]"
     assert unrecorded("reworded", Facts(unrecorded=True)) and unrecorded(words, None)
     assert not unrecorded(words, Facts())  # a command printed them
+
+
+def test_a_servers_tool_is_never_labelled_with_a_guessed_argument():
+    given = b'{"path": "a.txt", "content": "hi", "lines": [1]}'
+    assert CallView("c", "mcp__fs__write", given).subject == "path=a.txt content=hi lines=[1]"
+    assert CallView("c", "mcp__fs__write", given, subject_argument="path").subject == "a.txt"
