@@ -18,6 +18,7 @@ from canvas.orders.words import Said
 MAX_CONTROL_WORDS = 14  # in a longer order, the verb must be near its start or its end
 MAX_WORDS_TO_EDGE = 5
 MAX_RUN_TOGETHER_WORDS = 5
+MAX_VERBS_READ = 20  # each costs a pass over the order
 MAX_OPENING_CLAUSES = 4
 MAX_JOINT_CHARS = 20
 _ELIDED = "0"  # stands for the middle of a long order: a word that is no name and no verb
@@ -130,7 +131,7 @@ def is_part_of_a_task(said: Said, team: Team) -> bool:
     found = [each for wording in words.CONTROLS.values() for each in wording.finditer(said.folded)]
     if said.after(_STOP_IT_FROM):
         return len(found) == 1
-    if not said.after(words.TASK_START):
+    if not said.after(words.TASK_START) or len(found) > MAX_VERBS_READ:
         return False
     for verb in found:
         if not _is_verb(said, verb, team):

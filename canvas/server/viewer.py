@@ -90,7 +90,7 @@ class Viewer:
     def drop_drafts(self) -> None:
         """A turn that a restart cut short is asked for again, from its first word."""
         for agent in self.drafts:
-            self.tell(messages.Rows(agent, [], draft_over=True))
+            self.tell(messages.Rows(agent, [], ends_draft=True))
         self.drafts.clear()
         self.grown.clear()
 
