@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import BadInput
+from orchestrator.models.sdks.on_demand import import_on_demand
 from orchestrator.models.server import Server
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def load(maker: str) -> Connect:
     """The collector need not walk its thousands of classes, as they load or ever after."""
     for name in AMBIENT:
         os.environ.pop(name, None)
+    import_on_demand(maker)
     gc.disable()
     try:
         return _imported(maker)
