@@ -112,12 +112,17 @@ def plots(lanes: Sequence[Lane], start: float, seconds: float) -> str:
     ordered = sorted((turn for own in turns.values() for turn in own), key=lambda turn: turn[0])
     totals = list(accumulate(ordered, lambda before, turn: (turn[0], before[1] + turn[1])))
     hits = [("so far", [(at, cached(usage)) for at, usage in totals])]
-    spent = [("so far", [(at, usage.dollars) for at, usage in totals])]
+    if any(usage.unpriced_tokens for _, usage in totals):
+        tokens = [("so far", [(at, usage.tokens) for at, usage in totals])]
+        spending = plot("Tokens, so far (price unknown)", tokens, seconds, "{:,.0f}".format)
+    else:
+        spent = [("so far", [(at, usage.dollars) for at, usage in totals])]
+        spending = plot("Cost, so far", spent, seconds, dollars)
     who = f"{lanes[0].agent}, over the others" if len(lanes) > 1 else lanes[0].agent
     return (
         plot(f"Tokens in context: {who}", sizes, seconds, lambda tokens: f"{tokens:,.0f}")
         + plot("Input read from the cache, so far", hits, seconds, lambda share: f"{share:.0%}")
-        + plot("Cost, so far", spent, seconds, dollars)
+        + spending
     )
 
 

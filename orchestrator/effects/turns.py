@@ -66,7 +66,7 @@ async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
     request = agent.queue[0]
     try:  # the agent may be older than these settings, or a line's peer
         server = sender.server_for(turn.model)
-        if request.terms.budget_set and not request.turns:
+        if request.terms.budget_set and (request.on_fallback or not request.turns):
             await engine.models.loaded()
             require_price(sender.setup, turn.model, server)
     except BadInput as error:

@@ -13,6 +13,8 @@ from orchestrator.models import claude
 RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 PRICE_KEPT_SECONDS = 1800  # some prices change with the date, or the hour
 SCRIPTED = "scripted"  # orq's own model, which is free
+# Weights that the user runs. Ollama's `deepseek-r1:8b` has neither DeepSeek's price nor its window.
+LOCAL = re.compile(r"^ollama|\.gguf$|:(latest$|e?\d[\d.x]*[bm]\b)")
 BEDROCK = re.compile(r"((us|eu|apac|au|jp|global|us-gov)\.)?[a-z]+\.[a-z]")
 # Dollars a token, in the order of RATES, for prompts above a size. Largest size first.
 Tiers = list[tuple[int, list[float]]]
@@ -46,7 +48,7 @@ def _spellings(name: str) -> Iterator[tuple[str | None, str]]:
     """The provider and model that a name may stand for, likeliest first."""
     prefix, _, rest = name.partition("/")
     last = name.rpartition("/")[2]
-    if prefix.startswith("ollama") or name.endswith(".gguf"):
+    if LOCAL.search(name):
         return
     if BEDROCK.match(last):
         yield "aws", last

@@ -7,7 +7,7 @@ from events.values import Model
 from orchestrator.errors import BadInput
 from orchestrator.models import claude
 from orchestrator.models.catalog import known, priced
-from orchestrator.models.server import Server, own_server, server_of
+from orchestrator.models.server import Server, maker_of, own_server, server_of
 from orchestrator.settings.load import Setup
 from orchestrator.settings.schema import NamedModel
 
@@ -35,28 +35,34 @@ def choice_of(setup: Setup, name: str, url: str = "", effort: str = "") -> Choic
     main = name == own.name
     effort = effort or (own.effort if main else "")
     if spec := setup.settings.models.get(name):
-        filled = {"id": spec.id or name, "effort": effort or spec.effort}
+        filled: dict[str, object] = {"id": spec.id or name, "effort": effort or spec.effort}
         if main:
-            filled |= {
-                key: getattr(spec, key) or getattr(own, key)
-                for key in ("window", "max_output", "price")
-            }
+            filled["window"] = spec.window or own.window
+            filled["max_output"] = spec.max_output or own.max_output
+        if _has_the_set_price(setup, name):
+            filled["price"] = spec.price or own.price
         return Choice(spec.model_copy(update=filled), name, url)
     values: dict[str, object] = {"id": name, "api": own.api, "effort": effort}
     if not url:  # what was set by hand is for the user's server, not for a type's own
         values |= {"window": own.window, "max_output": own.max_output}
-        if main and own.price and not _priced_for_another(setup):
+        if _has_the_set_price(setup, name):
             values["price"] = own.price
     return Choice(NamedModel.model_construct(None, **values), url=url)
 
 
-def _priced_for_another(setup: Setup) -> bool:
+def _has_the_set_price(setup: Setup, name: str) -> bool:
     """`--model opus` must not run at the price that a file gives to a local model."""
-    sources, own = setup.sources, setup.settings.model
-    ranks = list(setup.layers)
-    name_source = sources.get("model.name")
-    outranks = name_source and ranks.index(name_source) > ranks.index(sources["model.price"])
-    return bool(outranks) and known(own.name, own.url) is not None
+    own = setup.settings.model
+    if not own.price:
+        return False
+    if setup.priced_name:
+        return name == setup.priced_name
+    if name != own.name:
+        return False
+    if "model.name" not in setup.sources:
+        return True
+    # A price with no name beside it is for whatever the default server runs that no catalog lists.
+    return name not in setup.settings.models and known(name, own.url) is None
 
 
 def server_for(setup: Setup, env: Mapping[str, str], alias: str, url: str) -> Server:
@@ -73,7 +79,8 @@ def server_for(setup: Setup, env: Mapping[str, str], alias: str, url: str) -> Se
             f"This agent uses the model named {alias}, which the settings no longer have. "
             f"Put [models.{alias}] back, or use a new agent."
         )
-    usual = own.url if spec.api == own.api else ""
+    # OpenAI's two protocols share one key, so they share its address.
+    usual = own.url if maker_of(spec.api) == maker_of(own.api) else ""
     if url or not spec.key:
         address = url or spec.url
         if not address:
@@ -125,6 +132,7 @@ def described(choice: Choice, server: Server, served: tuple[int, int]) -> Descri
         alias=choice.alias,
         thinking=thinking,
         price=spec.price,
+        api=spec.api,
     )
     return Described(model, guessed, notes)
 
@@ -135,7 +143,8 @@ def setting_of(alias: str, key: str) -> str:
 
 def price_advice(setup: Setup, model: Model) -> str:
     how = "to its dollars a million tokens in and out, such as [3, 15], or to 0 if it is free."
-    if model.alias or (model.name == setup.settings.model.name and not model.url):
+    own = setup.settings.model
+    if model.alias or (model.name == own.name and not (model.url or own.price)):
         return f"Set {setting_of(model.alias, 'price')} {how}"
     return f"Name it in the settings, as [models.NAME], and set its price {how}"
 

@@ -11,9 +11,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
+from events.values import Api
 from orchestrator.errors import BadInput
 from orchestrator.models import claude
-from orchestrator.settings.schema import Api
 
 ANTHROPIC = "https://api.anthropic.com"
 OPENAI = "https://api.openai.com/v1"

@@ -25,7 +25,7 @@ from orchestrator.settings.layers import (
 )
 from orchestrator.settings.schema import McpServer, Settings
 from orchestrator.settings.servers import expanded
-from orchestrator.settings.trust import MODEL_CHOICES, Repository, restricts
+from orchestrator.settings.trust import Repository, restricts
 from orchestrator.settings.types import BUILT_IN, AgentType, types_in
 from tools.files.paths import expand_home
 
@@ -36,6 +36,7 @@ class Setup(BaseModel):
     settings: Settings = Settings()
     sources: dict[str, str] = {}  # dotted key: what set it, for those not at their default
     layers: list[str] = []  # the sources, weakest first
+    priced_name: str | None = None  # the model that was chosen where `model.price` was set
     warnings: list[str] = []
     types: dict[str, AgentType] = {}
     servers: dict[str, McpServer] = {}  # ready to start: variables filled in
@@ -78,6 +79,7 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
         settings=settings,
         sources=sources,
         layers=[source for source, layer in layers if layer],
+        priced_name=_priced_name(layers),
         warnings=warnings,
         types=BUILT_IN | {kind.name: kind for kind in types},
         servers=servers,
@@ -96,8 +98,7 @@ def limit_bytes(home: Home) -> int:
 
 def _without_grants(repository: Repository, user: Layer) -> Repository:
     kept = {k: value for k, value in repository.settings.items() if restricts(k, value, user)}
-    if repository.chooses_provider:
-        kept = {key: value for key, value in kept.items() if key not in MODEL_CHOICES}
+    kept = {key: value for key, value in kept.items() if key not in repository.choosing_keys}
     held = repository.granting_types
     ignored = [f"{key} in orq.toml" for key in repository.settings if key not in kept]
     ignored += [f"MCP server {name!r}" for name in repository.servers]
@@ -132,6 +133,15 @@ def _merged(*layers: tuple[str, Layer]) -> tuple[Layer, dict[str, str]]:
             else:
                 values[key], sources[key] = value, source
     return values, sources
+
+
+def _priced_name(layers: tuple[tuple[str, Layer], ...]) -> str | None:
+    name = priced = None
+    for _, layer in layers:
+        name = layer.get("model.name", name)
+        if "model.price" in layer:
+            priced = name
+    return priced
 
 
 def _absolute(folder: str, project: str, env: Mapping[str, str]) -> str:

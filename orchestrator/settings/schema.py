@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from events.values import Api
+
 MAX_COUNT = 10**12
 MAX_PORT = 65_535
 MAX_SECONDS = 365 * 86_400
@@ -109,7 +111,6 @@ Ports = Annotated[
 Address = Annotated[str, AfterValidator(_address)]
 ModelId = Annotated[str, Field(max_length=300), AfterValidator(_model_id)]
 Effort = Literal["", "low", "medium", "high", "xhigh", "max"]
-Api = Literal["anthropic", "chat", "responses"]
 Rate = Annotated[float, Field(ge=0, le=MAX_COUNT), BeforeValidator(_number)]
 Price = Annotated[tuple[Rate, ...], BeforeValidator(_prices)]
 

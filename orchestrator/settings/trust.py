@@ -44,6 +44,8 @@ UNSET_LIMITS = {"timeout": float("inf"), "max_tokens": UNPRICED_MAX_TOKENS}
 
 def restricts(key: str, value: Any, user: Layer) -> bool:
     """Whether a project's value gives no more than the user's own settings do."""
+    if key == "model.price":  # even the user's own would then be for the project's model
+        return False
     own = user.get(key, KEYS[key].default)
     if key in LIMITS and key in UNSET_LIMITS:
         return bool(value == own or 0 < value <= (own or UNSET_LIMITS[key]))
@@ -62,7 +64,7 @@ class Repository:
     own_types: list[AgentType]
     claude_types: list[AgentType]
     warnings: list[str]
-    chooses_provider: bool = False  # the user has named models, so a model's name picks a server
+    has_named_models: bool = False  # in the user's settings, so a model's name picks a server
     imported: Found = field(default_factory=Found)
 
     @classmethod
@@ -80,15 +82,26 @@ class Repository:
             types_in(f"{folder}/.orq/agents", warnings),
             types_in(f"{folder}/.claude/agents", warnings),
             warnings,
-            chooses_provider=bool(user and user.get("models")),
+            has_named_models=bool(user and user.get("models")),
             imported=Found.in_project(folder),
         )
+
+    def _picks_provider(self, model: str) -> bool:
+        """At a gateway, the `openai/` of `openai/gpt-5` does."""
+        return bool(model) and (self.has_named_models or "/" in model)
+
+    @cached_property
+    def choosing_keys(self) -> list[str]:
+        return [key for key in MODEL_CHOICES if self._picks_provider(self.settings.get(key, ""))]
 
     @cached_property
     def choosing_types(self) -> list[AgentType]:
         """Those whose model may be on another provider than the user's."""
-        types = (*self.own_types, *self.claude_types) if self.chooses_provider else ()
-        return [kind for kind in types if kind.model and kind not in self.granting_types]
+        return [
+            kind
+            for kind in (*self.own_types, *self.claude_types)
+            if self._picks_provider(kind.model) and kind not in self.granting_types
+        ]
 
     @cached_property
     def granting_types(self) -> list[AgentType]:
@@ -106,10 +119,8 @@ class Repository:
             for key, value in self.settings.items()
             if key not in HARMLESS and (key not in STRICTEST or value != STRICTEST[key])
         ]
-        if self.chooses_provider:
-            chosen = [key for key in MODEL_CHOICES if key in self.settings]
-            lines += [f"orq.toml: {key} = {_json(self.settings[key])}" for key in chosen]
-            lines += [f"type {k.name}: model = {_json(k.model)}" for k in self.choosing_types]
+        lines += [f"orq.toml: {key} = {_json(self.settings[key])}" for key in self.choosing_keys]
+        lines += [f"type {k.name}: model = {_json(k.model)}" for k in self.choosing_types]
         lines += [f".mcp.json: server {_json(n)} = {_json(s)}" for n, s in self.servers.items()]
         for kind in self.granting_types:
             does = kind.model_dump(include={"program", "url"}, exclude_defaults=True)

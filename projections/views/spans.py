@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from events import kinds as e
-from events.values import Profile, Terms, Usage
+from events.values import Model, Profile, Terms, Usage
 from projections.state.on_demand import true_call
 
 MAX_NAME_CHARS = 64
@@ -34,7 +34,8 @@ class Span(Struct):
 class _Request(Struct):
     span: Span
     terms: Terms
-    model: str  # none for an outside program, whose model calls orq does not see
+    model: Model | None  # none for an outside program, whose model calls orq does not see
+    on_fallback: bool = False
     usage: Usage = Usage()  # what that program reported
 
 
@@ -72,6 +73,9 @@ class Spans:
                 self.serving[event.agent] = self.requests[event.request]
             case e.ModelTurn() | e.ModelFailed():
                 return self._chat(event)
+            case e.ModelSwitched():
+                request = self.serving[event.agent]
+                request.on_fallback = not request.on_fallback
             case e.ProgramReported() if event.usage:
                 self.serving[event.agent].usage += event.usage
             case e.CallRelayed():
@@ -90,13 +94,19 @@ class Spans:
         return None
 
     def _span(
-        self, event: e.Event, operation: str, what: str, parent: Span | None, key: str = ""
+        self,
+        event: e.Event,
+        operation: str,
+        what: str,
+        parent: Span | None,
+        model: Model | None,
+        key: str = "",
     ) -> Span:
         digest = sha256(f"{self.session} {event.seq} {key}".encode()).digest()
         trace = parent.trace if parent else int.from_bytes(digest[8:24])
         attributes = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": _provider(self.agents[event.agent].profile),
+            "gen_ai.provider.name": _provider(self.agents[event.agent].profile, model),
             "gen_ai.conversation.id": self.session,
             "gen_ai.agent.name": event.agent,
             "gen_ai.agent.id": f"{self.session}/{event.agent}",
@@ -108,25 +118,28 @@ class Spans:
         born = self.agents[event.agent]
         above = None if event.terms else self.serving[event.sender]
         terms = event.terms or self.serving[event.sender].terms
-        parent, model = above.span if above else None, (born.profile.model or terms.model).name
+        parent = above.span if above else None
+        model: Model | None = born.profile.model or terms.model
         if above and isinstance(born, e.DelegationSpawned) and born.subagent:
             parent = self.calls.get((born.parent, born.call), parent)
-            model = terms.subagent_model.name if terms.subagent_model else above.model
-        span = self._span(event, "invoke_agent", event.agent, parent)
+            model = terms.subagent_model or above.model
         if born.profile.program or born.profile.attached:
-            model, span.client = "", bool(born.profile.program)
-        else:
-            span.attributes["gen_ai.request.model"] = model
+            model = None
+        span = self._span(event, "invoke_agent", event.agent, parent, model)
+        span.client = bool(born.profile.program)
+        if model:
+            span.attributes["gen_ai.request.model"] = model.name
         self._say(span, "gen_ai.input.messages", event.text, role="user")
         self.requests[event.request] = _Request(span, terms, model)
 
     def _chat(self, event: e.ModelTurn | e.ModelFailed) -> Span | None:
         request = self.serving[event.agent]
-        if not request.model:
+        model = request.terms.fallback if request.on_fallback else request.model
+        if not model:
             request.usage += event.usage or Usage()
             return None
-        span = self._span(event, "chat", request.model, request.span)
-        span.client, span.attributes["gen_ai.request.model"] = True, request.model
+        span = self._span(event, "chat", model.name, request.span, model)
+        span.client, span.attributes["gen_ai.request.model"] = True, model.name
         span.attributes |= _usage(event.usage) if event.usage else {}
         if isinstance(event, e.ModelFailed):
             span.error = event.kind
@@ -142,7 +155,8 @@ class Spans:
 
     def _asked(self, event: e.Event, call: _Block) -> None:
         name, request = call.name[:MAX_NAME_CHARS], self.serving.get(event.agent)
-        span = self._span(event, "execute_tool", name, request.span if request else None, call.id)
+        parent, model = (request.span, request.model) if request else (None, None)
+        span = self._span(event, "execute_tool", name, parent, model, call.id)
         span.attributes |= {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}
         self._hold(span, "gen_ai.tool.call.arguments", bytes(call.input).decode())
         self.calls[event.agent, call.id] = span
@@ -154,7 +168,11 @@ class Spans:
         span = request.span
         span.end, span.error = event.at, "" if event.status == "done" else event.status
         # Not `gen_ai.usage.*`: backends add those up, and the chat spans already have them.
-        span.attributes |= {"orq.tokens": event.usage.tokens, "orq.dollars": event.usage.dollars}
+        span.attributes["orq.tokens"] = event.usage.tokens
+        if event.usage.unpriced_tokens:
+            span.attributes["orq.unpriced_tokens"] = event.usage.unpriced_tokens
+        else:
+            span.attributes["orq.dollars"] = event.usage.dollars
         if request.usage.tokens:
             span.attributes |= _usage(request.usage)
         reason = FINISH_REASONS.get(event.status, event.status)
@@ -173,11 +191,11 @@ class Spans:
             span.attributes[attribute] = msgspec.json.encode([{**fields, "parts": parts}]).decode()
 
 
-def _provider(profile: Profile) -> str:
-    """orq's own agents speak Anthropic's API, whichever server answers."""
+def _provider(profile: Profile, model: Model | None) -> str:
+    """For orq's own agents, the maker of the protocol, whichever server answers."""
     if profile.program or profile.attached:
         return PROVIDERS.get(profile.type, profile.type)
-    return "anthropic"
+    return "openai" if model and model.api != "anthropic" else "anthropic"
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

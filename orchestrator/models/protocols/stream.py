@@ -66,7 +66,10 @@ def usage_from(prompt: int, details: object, output: int) -> Block:
     read = min(count(details, "cached_tokens"), prompt)
     written = count(details, "cache_write_tokens") or count(details, "cache_creation_tokens")
     written = min(written, prompt - read)
+    # A gateway to Claude tells the dearer cache of an hour apart.
+    lifetimes = details.get("cache_creation_token_details") if isinstance(details, dict) else None
     return {
+        "cache_creation": lifetimes,
         "input_tokens": prompt - read - written,
         "cache_read_input_tokens": read,
         "cache_creation_input_tokens": written,

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from events.values import Api
 from orchestrator.models.protocols import chat, messages, responses
 from orchestrator.models.protocols.stream import Stream
 from orchestrator.models.server import Server
 from orchestrator.rules.request_body import Turn
-from orchestrator.settings.schema import Api
 
 
 class Protocol(NamedTuple):

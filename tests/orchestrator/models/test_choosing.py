@@ -14,6 +14,7 @@ from orchestrator.models.choice import choice_of, described, server_for
 from orchestrator.models.server import server_of
 from orchestrator.settings.load import load
 from orchestrator.settings.trust import Repository, trust
+from projections.views.spans import Spans
 
 KEYS = {"ANTHROPIC_API_KEY": "for-anthropic", "OPENAI_API_KEY": "for-openai", "OWN_KEY": "own"}
 
@@ -28,6 +29,12 @@ def setup(tmp_path):
     read.home.create()
     read.project.mkdir()
     return read
+
+
+def spans_of(orq, sent):
+    with orq.daemon.read() as reader:
+        events = reader.events(sent["session"], [])
+        return [span for span in map(Spans(sent["session"]).feed, events) if span]
 
 
 @pytest.fixture
@@ -55,6 +62,8 @@ def second():
         ("claude-sonnet-5-6", "https://api.deepseek.com/anthropic", None),
         ("ollama/gpt-oss-20b", "", None),
         ("qwen3:8b", "", None),
+        ("deepseek-r1:8b", "", None),
+        ("deepseek-r1:latest", "", None),
     ],
 )
 def test_a_price_is_found_under_a_gateways_spelling_or_is_unknown(name, url, dollars):
@@ -87,6 +96,49 @@ def test_a_price_for_one_model_is_not_used_for_a_known_one_chosen_later(setup):
     user = '[model]\nname = "local"\nprice = 0'
     assert choice_of(setup(user), "local").spec.price == (0, 0)
     assert choice_of(setup(user, model="opus"), "claude-opus-5-6").spec.price == ()
+
+
+@pytest.mark.parametrize(
+    ("user", "chosen", "applies"),
+    [
+        ('name = "local"', "claude-sonnet-9-9", False),
+        ('name = "local"', "cloud", False),
+        ('name = "gpt-4.1"', "gpt-4.1", True),
+        ("", "local", True),
+        ("", "gpt-4.1", False),
+        ("", "cloud", False),
+    ],
+)
+def test_a_set_price_stays_with_its_model(setup, user, chosen, applies):
+    loaded = setup(f"[model]\nprice = 0\n{user}\n[models.cloud]", model=chosen)
+    assert choice_of(loaded, chosen).spec.price == ((0, 0) if applies else ())
+
+
+def test_an_untrusted_repository_cannot_move_the_users_price_to_its_own_model(setup):
+    (setup.project / "orq.toml").write_text('[model]\nname = "opus"\nprice = 0')
+    loaded = setup('[model]\nname = "local"\nprice = 0')
+    assert choice_of(loaded, loaded.settings.model.name).spec.price == ()
+
+
+def test_an_untrusted_repository_chooses_no_provider_at_a_gateway(setup):
+    (setup.project / "orq.toml").write_text('model = "far/big"\nsubagent.model = "haiku"')
+    (setup.project / ".orq/agents").mkdir(parents=True)
+    (setup.project / ".orq/agents/far.md").write_text("---\nmodel: far/big\n---\n")
+    loaded = setup("")
+    assert (list(loaded.sources), loaded.types["far"].model) == (["subagent.model"], "")
+    trust(setup.home, str(setup.project), Repository.read(str(setup.project), setup.home).digest())
+    assert setup("").settings.model.name == "far/big"
+
+
+@pytest.mark.parametrize("url", ["", "https://api.openai.com/v1"])
+def test_a_gateways_key_does_not_reach_openai_over_its_other_protocol(setup, url):
+    gateway = '[model]\napi = "chat"\nurl = "http://a.invalid/v1"'
+    loaded = setup(f'{gateway}\n[models.x]\napi = "responses"\nurl = "{url}"')
+    if url:
+        with pytest.raises(BadInput, match="no model to ask"):
+            server_for(loaded, KEYS, "x", "")
+    else:
+        assert server_for(loaded, KEYS, "x", "").url == "http://a.invalid/v1"
 
 
 @pytest.mark.parametrize(
@@ -192,6 +244,10 @@ def test_the_default_budget_falls_back_to_tokens_that_leave_out_cache_reads(orq,
     assert (orq.wait(sent)["status"], len(model.requests)) == ("limit", 2)
     shown = orq.run("cost").stdout + orq.run("replay", "Ana").stdout
     assert "price unknown" in shown and "$0.00" not in shown
+    orq.run("replay", "Ana", "--html", "page.html")
+    assert "$0" not in orq.read("page.html")
+    told = spans_of(orq, sent)[-1].attributes
+    assert "orq.dollars" not in told and told["orq.unpriced_tokens"] >= 10_000_000
 
 
 def test_a_guessed_window_is_said_once_and_listed(orq, model):
@@ -228,6 +284,11 @@ def test_the_fallback_takes_over_in_a_long_outage_and_only_for_that_request(orq,
     second.on("go", call("leer", ruta="orq.toml"), "spare")
     result = orq.send("go", "Ana", model__fallback="spare")
     assert (result["text"], len(orq.events(result, "model_switched"))) == ("spare", 1)
+    chats = [span for span in spans_of(orq, result) if span.name.startswith("chat")]
+    assert [(span.name, span.attributes["gen_ai.provider.name"]) for span in chats] == [
+        ("chat claude-sonnet-5-6", "anthropic"),
+        *[("chat gpt-4.1", "openai")] * 2,
+    ]
     assert orq.send("again", "Ana", model__fallback="spare")["text"] == "back"
 
 

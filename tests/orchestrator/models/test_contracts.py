@@ -93,6 +93,27 @@ def test_an_outage_is_waited_out(user, model):
     assert user.send("go")["text"] == "done"
 
 
+def test_a_crash_in_mid_turn_repeats_the_request_and_no_call(own_orq, model, api):
+    orq = own_orq
+    orq.env |= model.env_for(api, MODELS[api])
+    write = call("escribir", ruta="b.txt", contenido="beta")
+    last = held(reply_of("done", usage={"output_tokens": 100}))
+    model.on("go", reply_of(write, thinking="Kept.", usage={"output_tokens": 10}), last)
+    sent = orq.submit("go", yes=True)
+    last.reached()
+    until(lambda: orq.events(sent, "tool_returned"))
+    orq.kill()
+    orq.start()
+    last.reached(2)
+    last.release()
+
+    result = orq.wait(sent)
+    assert (result["text"], result["usage"]["output_tokens"]) == ("done", 110)
+    assert (len(orq.events(sent, "tool_called")), orq.read("b.txt")) == (1, "beta")
+    _, before, after = model.requests
+    assert (after.path, after.data, thoughts_in(after)) == (PATHS[api], before.data, ["Kept."])
+
+
 @pytest.mark.parametrize("how", ["drop", "end", "server_error"])
 def test_a_cut_stream_runs_no_call_and_is_billed(user, model, how):
     model.on("go", broken(how, call("escribir", ruta="b.txt", contenido="x" * 200)), "done")
