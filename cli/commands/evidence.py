@@ -2,20 +2,24 @@
 
 import re
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
-from cli.client.api import Client
+from cli.client.api import Client, new_key
 from cli.commands.changes import UNSURE, left_by_cause, listed, paths_argument
 from cli.errors import FAILED, USAGE, Failure
 from cli.options import agent_argument, options
 from cli.terminal.output import paint_diff, say, show, show_json
 from projections.views.display import brief, count, verb_of
 from projections.wire import routes
-from projections.wire.evidence import Author, Bisect, Bisected, Land, Landed, Run, Why
+from projections.wire.evidence import Author, Bisect, Bisected, BisectQuery, Land, Landed, Run, Why
 
 MAX_QUOTED_LINES = 12
+LOOK_SECONDS = 0.5
 _PLACE = re.compile(r"(.+?):(\d{1,9})(?::\d+)?:?", re.DOTALL)  # as compilers print one
 
 request_option = click.option(
@@ -90,19 +94,47 @@ def why(place: str) -> None:
 def bisect(agent: str, check: str, request: int | None) -> None:
     """Find the step that broke a check, from the files as they were at each one.
 
-    No model is called, and the project is not changed.
+    No model is called, and the project is not changed. Ctrl-C stops it.
     """
     if not check.strip():
         raise Failure("--check needs a command.", USAGE)
     client = Client(options.folder)
-    order = Bisect(agent=agent, check=check, request=request or 0, **client.caller())
-    found = client.ask(routes.BISECT, order)
+    order = Bisect(agent=agent, check=check, request=request or 0, key=new_key(), **client.caller())
+    with _saying_trials(client, order.key):
+        found = client.ask(routes.BISECT, order)
     if options.json:
         show_json(found)
     else:
         _show_bisected(found)
     if not found.step:
         sys.exit(FAILED)
+
+
+@contextmanager
+def _saying_trials(client: Client, key: str) -> Iterator[None]:
+    """A line as each run of the check begins, with how the one before it ended."""
+    over = threading.Event()
+
+    def watch() -> None:
+        said = 0
+        while not over.wait(LOOK_SECONDS):
+            with suppress(Failure):  # the bisect itself reports a daemon that is away
+                trials = client.ask(routes.TRIALS, BisectQuery(key=key))
+                for number, trial in enumerate(trials[said:], said):
+                    last = ""
+                    if number:
+                        last = "It passed. " if trials[number - 1].passed else "It failed. "
+                    side = "after" if trial.is_after else "before"
+                    say(f"{last}Checking {side} step {trial.step} of {trial.steps}.", "dim")
+                    said += 1
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join(LOOK_SECONDS)
 
 
 def _show_landed(done: Landed) -> None:

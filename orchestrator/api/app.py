@@ -26,7 +26,7 @@ from orchestrator.api import (
     stream,
 )
 from orchestrator.api import settings as setup
-from orchestrator.api.http import ENGINE, Handlers, json
+from orchestrator.api.http import ENGINE, Handlers, client_left, json
 from orchestrator.crashes import report_crash
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput
@@ -90,8 +90,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         await request.read()
         if "Orq-Build" in request.headers and _hung_up(request):
             return json(Problem("The client gave up before this began."), 408)
-        # A client that hangs up must not leave its command half done.
-        return await asyncio.shield(engine.spawn(_awaited(handler, request)))
+        return await _to_its_end(engine, handler, request)
     except (BadInput, Unresolved) as error:
         return json(Problem(str(error), error.candidates), 400)
     except LogError as error:
@@ -114,6 +113,17 @@ def _hung_up(request: web.Request) -> bool:
     poll = select.poll()
     poll.register(request.transport.get_extra_info("socket").fileno(), select.POLLHUP)
     return bool(poll.poll(0))
+
+
+async def _to_its_end(engine: Engine, handler: Handler, request: web.Request) -> web.StreamResponse:
+    """A client that hangs up must not leave its command half done."""
+    left = asyncio.Event()
+    client_left.set(left)
+    try:
+        return await asyncio.shield(engine.spawn(_awaited(handler, request)))
+    except asyncio.CancelledError:
+        left.set()
+        raise
 
 
 async def _awaited(handler: Handler, request: web.Request) -> web.StreamResponse:

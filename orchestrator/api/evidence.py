@@ -6,7 +6,7 @@ from secrets import token_hex
 
 from msgspec.structs import replace
 
-from orchestrator.api.http import Handlers
+from orchestrator.api.http import Handlers, client_left
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, busy
@@ -20,7 +20,17 @@ from orchestrator.intake import lookup
 from orchestrator.intake.send import sender_in
 from projections.wire import routes
 from projections.wire.api import Act
-from projections.wire.evidence import Bisect, Bisected, Land, Landed, Origin, Run, Why
+from projections.wire.evidence import (
+    Bisect,
+    Bisected,
+    BisectQuery,
+    Land,
+    Landed,
+    Origin,
+    Run,
+    Trial,
+    Why,
+)
 from projections.wire.history import Select
 from tools.files.secrets import mask, secret_values
 from tools.git.run import off_loop
@@ -31,6 +41,7 @@ from tools.tool import Context, ToolError
 MAX_OUTPUT_LINES = 30
 
 handlers = Handlers()
+_bisecting: dict[str, list[Trial]] = {}  # by key
 
 
 @handlers.serve(routes.LAND)
@@ -74,9 +85,23 @@ async def bisect_steps(engine: Engine, order: Bisect) -> Bisected:
     if await off_loop(os.path.isdir, scope.folder):
         job = f"{scope.past.session.id}-{engine.log.seq + 1}"
         await snapshots.mark(Context(scope.folder, str(engine.home.folder), job, order.env))
-    return await bisect(
-        scope, order.env, lambda tree: _check(engine, scope, order, order.check, tree=tree)
-    )
+
+    async def check(tree: str) -> Run:
+        run = await _check(engine, scope, order, order.check, tree=tree)
+        if client_left.get().is_set():
+            raise BadInput("Nobody waits for this bisect any more.")
+        return run
+
+    begun = _bisecting[order.key] = []
+    try:
+        return await bisect(scope, order.env, check, begun)
+    finally:
+        _bisecting.pop(order.key, None)
+
+
+@handlers.serve(routes.TRIALS, flush=False)
+async def trials(_: Engine, query: BisectQuery) -> list[Trial]:
+    return _bisecting.get(query.key, [])
 
 
 async def _scope(engine: Engine, order: Act, paths: list[str]) -> Scope:
@@ -101,7 +126,9 @@ async def _check(
     # The agent's own folder has the dependencies that it installed.
     source = scope.folder if await off_loop(os.path.isdir, scope.folder) else session.project
     home, job = str(engine.home.folder), f"{session.id}-{token_hex(4)}"
-    done = await run_check(home, sender, source, command, job=job, commit=commit, tree=tree)
+    done = await run_check(
+        home, sender, source, command, job=job, commit=commit, tree=tree, stop=client_left.get()
+    )
     last = done.output.strip().splitlines()[-MAX_OUTPUT_LINES:]
     return Run(command, done.exit, "\n".join(last), is_check=True)
 

@@ -1,7 +1,9 @@
 """The one place where a route's input is read and its output written. Handlers see no HTTP."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 import msgspec
@@ -18,6 +20,8 @@ from projections.wire.queries import Query
 from projections.wire.routes import Route
 
 ENGINE = web.AppKey("engine", Engine)
+# A POST goes on when its client hangs up. Work that only that client would read watches this.
+client_left: ContextVar[asyncio.Event] = ContextVar("client_left")
 NEEDED_VARIABLES = ("HOME", "PATH")  # the daemon's own, for a caller that gives none
 In = TypeVar("In", bound=msgspec.Struct)
 Out = TypeVar("Out")

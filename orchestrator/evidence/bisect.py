@@ -11,7 +11,7 @@ from orchestrator.evidence.steps import cause_of
 from orchestrator.history.files import files_at
 from orchestrator.history.scope import Scope
 from projections.views.changes import Entry, file_views
-from projections.wire.evidence import Bisected, Run, Step
+from projections.wire.evidence import Bisected, Run, Step, Trial
 from tools.git.run import off_loop
 from tools.history.names import as_path
 from tools.history.store import differences
@@ -29,8 +29,10 @@ class _Point(NamedTuple):
 class _Trials:
     """Each point's files are put together once, and each set of files is checked once."""
 
-    def __init__(self, scope: Scope, env: Mapping[str, str], check: Check) -> None:
-        self.scope, self.env, self.check = scope, env, check
+    def __init__(
+        self, scope: Scope, env: Mapping[str, str], check: Check, begun: list[Trial]
+    ) -> None:
+        self.scope, self.env, self.check, self.begun = scope, env, check, begun
         self.points = _points(scope)
         self.trees: dict[int, str] = {}
         self.runs: dict[str, Run] = {}
@@ -41,7 +43,11 @@ class _Trials:
             self.trees[number] = await off_loop(self._tree, self.points[number])
         tree = self.trees[number]
         if tree not in self.runs:
+            is_after = self.points[number].is_after
+            trial = Trial(step=number // 2 + 1, steps=len(self.points) // 2, is_after=is_after)
+            self.begun.append(trial)
             self.runs[tree] = await self.check(tree)
+            trial.passed = self.runs[tree].passed
         return self.runs[tree]
 
     def _tree(self, point: _Point) -> str:
@@ -52,8 +58,11 @@ class _Trials:
         return past.store.tree((*version, as_path(p)) for p, version in moment.files.items())
 
 
-async def bisect(scope: Scope, env: Mapping[str, str], check: Check) -> Bisected:
-    trials = _Trials(scope, env, check)
+async def bisect(
+    scope: Scope, env: Mapping[str, str], check: Check, begun: list[Trial]
+) -> Bisected:
+    """Adds each run of the check to `begun`, as it starts."""
+    trials = _Trials(scope, env, check, begun)
     if not trials.points:
         raise BadInput(f"{scope.agent.name} has changed no file, so no step can have broken it.")
     good, failing = None, []

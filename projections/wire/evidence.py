@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from events.values import Status
 from projections.wire.api import Act, Caller, Spend
 from projections.wire.history import FileView, Left
+from projections.wire.queries import Query
 
 
 class Run(Struct):
@@ -100,6 +101,20 @@ class Bisect(Act, kw_only=True):
     """With no `request`: every request of the agent."""
 
     check: Annotated[str, Meta(min_length=1)]
+    key: str = ""  # any unique text, by which to ask how far it is
+
+
+class BisectQuery(Query, kw_only=True):
+    key: str
+
+
+class Trial(Struct, kw_only=True):
+    """One run of a bisect's check, on the files from just before or after a step."""
+
+    step: int  # from 1
+    steps: int
+    is_after: bool
+    passed: bool | None = None  # none while it runs
 
 
 class Step(Struct, kw_only=True):

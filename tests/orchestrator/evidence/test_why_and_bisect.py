@@ -2,10 +2,11 @@
 
 import random
 import re
+import signal
 
 import pytest
 from folders import files
-from harness import call
+from harness import call, until
 
 from orchestrator.evidence.lines import lines_of, place_in
 
@@ -144,6 +145,21 @@ def test_bisect_finds_the_step_and_its_fork_retries_from_just_before(cart):
     fork = cart.json(*re.search(r"orq (fork .*)", shown)[1].split())
     assert sorted(files(fork["folder"])) == ["cart.py", *(f"f{number}" for number in range(5))]
     assert "dead code" not in str(cart.events(fork))
+
+
+def test_bisect_says_how_far_it_is_and_ctrl_c_ends_its_check(cart):
+    sent = works(cart, "Tidy", run("echo 1 > f1"), run("echo 2 > f2"))
+
+    def checkouts():
+        return list((cart.home.folder / "worktrees").glob(f"{sent['session']}-*"))
+
+    client = cart.spawn("bisect", "Ana", "--check", "test ! -e f2 && sleep 600")
+    assert client.stderr.readline() == "Checking after step 2 of 2.\n"
+    assert client.stderr.readline() == "It failed. Checking after step 1 of 2.\n"
+    until(checkouts)
+    client.send_signal(signal.SIGINT)
+    assert client.wait() == 130
+    until(lambda: not checkouts())
 
 
 def test_bisect_does_not_blame_the_agent_for_the_users_edit(cart):
