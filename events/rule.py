@@ -33,6 +33,7 @@ ALIASES = {
 }
 ANY_NAME = "<*>"  # stands for every name: a pattern that matches it is taken to match them all
 MAX_CACHED_RULES = 4096
+SETTINGS_FILES = ("/.claude/settings.json", "/.claude/settings.local.json")
 
 _RULE = re.compile(r"\s*([^\s()]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
@@ -111,6 +112,19 @@ def allows(text: str, need: Need, tools: PathTools) -> bool:
         return False
     matches = _matches_path if rule.access else _matches_text
     return matches(rule.pattern, need.subject) and _names_guard(rule.pattern, need)
+
+
+def changes_rules(need: Need, protected: tuple[str, ...]) -> bool:
+    """Whether it changes a file that holds permission rules, or a hook's script."""
+    return need.kind == "change" and any(
+        f"/{path}".lower().endswith(SETTINGS_FILES)
+        or any(is_protected(path, top) for top in protected)
+        for path in (need.subject, *need.aliases)
+    )
+
+
+def is_protected(path: str, top: str) -> bool:
+    return f"{path}/".lower().startswith(f"{top}/".lower())
 
 
 def denies_class(deny: tuple[str, ...], kind: ToolClass, tools: PathTools) -> bool:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from events.rule import ANY_NAME
+from events.rule import ANY_NAME, denied_paths
 from events.values import Facts, Need, Plan
-from tools.files import listing, paths
+from tools.files import listing, paths, ruled
 from tools.files.globs import Glob
 from tools.files.secrets import mask, mask_head
 from tools.tool import Arguments, Context, Outcome, OutOfBounds, Tool, ToolError
@@ -68,13 +68,20 @@ async def inspect(call: Buscar, context: Context) -> Plan:
 
 async def run(call: Buscar, plan: Plan, context: Context, stop: asyncio.Event) -> Outcome:
     place = paths.confirm(paths.resolve(call.ruta or ".", context), plan, context)
+    unasked = ruled.unasked(plan, context) if call.patron else ()
+    skipped = denied_paths(unasked, "read", context.path_tools).patterns
+    if skipped:
+        context = ruled.as_allowed(plan, context)
     left = threading.Event()
     try:
-        return await asyncio.get_running_loop().run_in_executor(
+        outcome = await asyncio.get_running_loop().run_in_executor(
             _SEARCHES, _search, call, place, context, lambda: stop.is_set() or left.is_set()
         )
     finally:
         left.set()
+    if skipped and os.path.isdir(place.real):
+        outcome.text += f"\n[Not searched: {' '.join(skipped)}. As ruta, they ask the user.]"
+    return outcome
 
 
 def _search(

@@ -6,11 +6,12 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from events.values import Need, Plan
+from tools.files import ruled
 from tools.history import snapshots
 from tools.jobs import background
 from tools.jobs.job import Job
 from tools.jobs.slots import slot
-from tools.shell import job_calls, observe, outside
+from tools.shell import job_calls, named, observe, outside
 from tools.shell.discards import unguard_own
 from tools.shell.moves import hook_changes
 from tools.shell.needs import denied_reads, may_show_secrets, needs_of, read_line
@@ -52,6 +53,7 @@ async def run(call: Ejecutar, plan: Plan, context: Context, stop: asyncio.Event)
     seconds = call.segundos
     if call.fondo and "segundos" not in call.model_fields_set:
         seconds = MAX_SECONDS
+    context = ruled.as_allowed(plan, context)
     command = Command(call.comando, seconds, plan, context, call.red, call.fondo, call.fuera)
     if asked := job_calls.CALL.fullmatch(call.comando):
         return await job_calls.run(command, asked[1], int(asked[2]), stop)
@@ -88,8 +90,8 @@ def _plan(call: Ejecutar, context: Context) -> Plan:
     if read_only and may_show_secrets(call.comando, context):
         needs = tuple(replace(need, free=False) for need in needs)
     needs += denied_reads(call.comando, context)
-    if context.ask:
-        needs += denied_reads(call.comando, replace(context, deny=context.ask))
+    if context.ask or not read_only:
+        needs += named.needs(call.comando, context, confined=confined)
     preview = call.comando
     if confined and not read_only and (hooks := hook_changes(read_line(call.comando)[0], context)):
         names = ", ".join(need.subject for need in hooks)

@@ -100,7 +100,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         writable=settings.writable,
         readable=(*settings.readable, *sender.skill_folders),
         skills=sender.skill_folders,
-        ask=request.terms.ask,
+        ask=request.terms.ask if not agent.is_users_command(call) else (),
         protected=request.terms.protected,
         hosts=settings.hosts,
         ports=settings.ports,

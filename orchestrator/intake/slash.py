@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from secrets import token_hex
 
 from events.rule import denies
-from events.values import Attachment
+from events.values import Attachment, Plan
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.settings.imported.found import rules_of
 from orchestrator.settings.imported.skills import SHELL, Skill
 from orchestrator.settings.layers import nearest
 from tools import catalog
+from tools.files import ruled
 from tools.jobs import job
 from tools.pipeline import fit
 from tools.shell import users
@@ -131,6 +132,7 @@ async def _output(
         pass_files=settings.pass_files,
         secrets=sender.secrets,
         deny=settings.deny,
+        ask=settings.ask,
         sandbox=settings.sandbox == "on",
         readable=(*settings.readable, *sender.skill_folders),
         path_tools=catalog.PATH_TOOLS,
@@ -147,7 +149,7 @@ async def _output(
         for rule in (*settings.deny, *settings.ask):
             if any(denies(rule, need, catalog.PATH_TOOLS) for need in needs):
                 raise ToolError(f"the rule {rule} covers it")
-        ended = await users.run(order, context, asyncio.Event())
+        ended = await users.run(order, ruled.as_allowed(Plan(), context), asyncio.Event())
     except (ToolError, OSError, ValueError) as error:
         sender.setup.warnings.append(f"/{call.skill.name}: `{line}` was not run: {error}")
         return f"[`{line}` was not run: {error}]"

@@ -92,7 +92,7 @@ def delivered(theirs: Session, line: Line, key: str) -> Request | None:
 def message(
     sessions: Mapping[str, Session], wanted: Line, text: str, *, peer_terms: Terms, key: str
 ) -> e.RequestReceived:
-    """The command that delivers a message. The asker pays, and its deny rules bind the peer too."""
+    """The command that delivers a message. The asker pays, and its deny and ask rules bind too."""
     ours = sessions[wanted.asker.session]
     request = ours.agents[wanted.asker.agent].queue[0]
     if request.stop:
@@ -131,6 +131,7 @@ def _on_account_of(payer: Request, peer_terms: Terms) -> Terms:
         max_tokens=tokens_left,
         max_unpriced_tokens=unpriced_left,
         deny=(*peer_terms.deny, *payer.terms.deny),
+        ask=(*peer_terms.ask, *payer.terms.ask),
         check="",
         setup="",
     )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from events.rule import MCP_PREFIX, allows, denies
+from events.rule import MCP_PREFIX, allows, changes_rules, denies
 from events.values import HookSaid, Need, Plan, Terms, Value
 
 WHY = {
@@ -14,8 +14,6 @@ WHY = {
     "unsandboxed": "there is no OS sandbox here",
     "outside": "it runs outside the sandbox",
 }
-
-SETTINGS_FILES = ("/.claude/settings.json", "/.claude/settings.local.json")
 
 
 class Verdict(Value, frozen=True):
@@ -70,11 +68,8 @@ def _always_asks(needs: tuple[Need, ...], terms: Terms, hooks: HookSaid | None) 
     for rule in terms.ask:
         if any(denies(rule, need, terms.path_tools) for need in needs):
             return f"the rule {rule} asks"
-    changed = (p for n in needs if n.kind == "change" for p in (n.subject, *n.aliases))
-    for path in (f"/{path}".lower() for path in changed):
-        protected = (f"{path}/".startswith(f"/{top}/".lower()) for top in terms.protected)
-        if path.endswith(SETTINGS_FILES) or any(protected):
-            return "it changes permission rules or a hook"
+    if any(changes_rules(need, terms.protected) for need in needs):
+        return "it changes permission rules or a hook"
     return None
 
 

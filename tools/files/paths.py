@@ -104,8 +104,9 @@ def check_writable(place: Place, context: Context) -> None:
         _check_opened_for_writing(place, context)
     if layout.has_dot_git(place.alias) or layout.belongs_to_git(place.folder, place.inside):
         raise OutOfBounds(f"{place.path} belongs to git and cannot be written. Use git commands.")
-    if context.deny and _within_any_case(place.real, os.path.realpath(f"{place.folder}/orq.toml")):
-        raise OutOfBounds(f"While deny rules apply, only the user changes {place.path}.")
+    is_ruled = context.deny or context.ask
+    if is_ruled and _within_any_case(place.real, os.path.realpath(f"{place.folder}/orq.toml")):
+        raise OutOfBounds(f"While ask or deny rules apply, only the user changes {place.path}.")
 
 
 def is_login(place: Place, context: Context) -> bool:

@@ -100,7 +100,7 @@ def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Gua
     for path in context.protected:
         git.guard(f"{context.folder}/{path}", guards)
     frozen = [*found.frozen, *guards.frozen]
-    if context.deny:
+    if context.deny or context.ask:
         frozen.append(f"{context.folder}/orq.toml")
     main = layout.main_checkout(context.folder)
     if context.isolated and main and main != context.folder:

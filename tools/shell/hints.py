@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from tools.files import ruled
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
@@ -61,6 +62,8 @@ def unasked(context: Context, line: str, output: str, replaced: list[str]) -> li
         found.append("git's global settings are a private copy: the user's own do not change.")
     if STAND_IN.decode()[:8] in output:
         found.append("denied files and credentials are replaced by a stand-in.")
+        if ruled.for_some_paths(context):
+            found.append("so is a file under an ask rule, unless the line names it, which asks.")
     if verbs & {"add", "status", "stash"} and (left_out := _left_out(context, replaced)):
         found.append(f"git leaves out what holds secrets: {names(left_out, context)}.")
     if unshown := [name for name in _BINARY.findall(output) if is_secret_file(name)]:
@@ -86,6 +89,11 @@ def of_failure(
         )
     if _UNWRITABLE.search(output):
         found.append(_what_is_writable(context, writes))
+        if writes and (context.protected or ruled.for_some_paths(context)):
+            found.append(
+                "to change a hook, its settings or a file under an ask rule, start the line with "
+                "`touch FILE;`, which asks the user."
+            )
     if _NO_AGENT.search(output):
         found.append("the user's keys and agents are hidden. `fuera` asks to run with them.")
     if links := _links_out_of_sight(context):

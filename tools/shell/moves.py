@@ -51,7 +51,7 @@ def removed(parts: list[Part]) -> list[str]:
 def hook_changes(line: Line, context: Context) -> tuple[Need, ...]:
     """Blocking. An agent can commit any hook, and the user's git would run it: so git asks too."""
     hooks = layout.hooks_folder(context.folder) if _only_git(line) else None
-    names = _replaced(line, [hooks], context) if hooks else []
+    names = replaced(line, [hooks], context) if hooks else []
     return tuple(Need("escribir", "change", name, guard="outside") for name in names)
 
 
@@ -98,11 +98,11 @@ def refuse_half_removed(line: Line, secret: list[SecretFile], context: Context) 
 
 def refuse_half_done(line: Line, fixed: list[str], context: Context) -> None:
     """Blocking. Git goes on past a file that it cannot replace, and leaves two versions mixed."""
-    if names := _replaced(line, fixed, context):
+    if names := replaced(line, fixed, context):
         raise _would_mix(names[0])
 
 
-def _replaced(line: Line, fixed: list[str], context: Context) -> list[str]:
+def replaced(line: Line, fixed: list[str], context: Context) -> list[str]:
     """The files under these paths that the line's git may replace."""
     spelled = (words for part in line.parts for words in shell_words.spellings(part.words))
     moving = [words for words in spelled if words[0] == "git" and GIT_VERBS & {*words[1:2]}]

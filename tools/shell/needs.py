@@ -34,11 +34,11 @@ def reach_of(command: str, context: Context) -> Reach:
     """Blocking."""
     line, guessed = read_line(command)
     parts, home = line.parts + guessed.parts, context.env.get("HOME", "~")
-    folders = _folders(parts, context.folder)
+    folders = folders_of(parts, context.folder)
     readers = [p.words for p in parts if p.words and p.words[0] not in shell_words.LISTING - {"cd"}]
     words = {HOME_PREFIX.sub(lambda _: home, word) for words in readers for word in words[1:]}
     leaving = (word for word in words if word.startswith("/") or ".." in word or folders[1:])
-    named = {path for word in leaving for path in _paths(word, folders)}
+    named = {path for word in leaving for path in paths_of(word, folders)}
     outside = sorted(path for path in named if not f"{path}/".startswith(context.folder + "/"))
     only_files = all(
         shell_words.is_read_only(part) or shell_words.FILE_COMMANDS.intersection(part.words[:1])
@@ -48,7 +48,7 @@ def reach_of(command: str, context: Context) -> Reach:
     return Reach(
         outside,
         git=git or line.unclear or bool(line.targets) or not only_files,
-        removed=[path for word in moves.removed(parts) for path in _paths(word, folders)],
+        removed=[path for word in moves.removed(parts) for path in paths_of(word, folders)],
         one_command=len(parts) == 1 and not line.targets,
         only_diffs=not line.unclear and _only_diffs(parts),
     )
@@ -94,14 +94,16 @@ def denied_reads(command: str, context: Context) -> tuple[Need, ...]:
     readers = [part for part in readers if part.words[0] not in shell_words.LISTING]
     if readers and denied.covers_all_in(""):
         return (Need("leer", "read", ANY_NAME, free=True),)
-    folders = _folders(parts, context.folder)
-    named = (path for part in readers for word in part.words[1:] for path in _paths(word, folders))
+    folders = folders_of(parts, context.folder)
+    named = (
+        path for part in readers for word in part.words[1:] for path in paths_of(word, folders)
+    )
     inside = (path for path in named if path.startswith(context.folder + "/"))
     files = [os.path.relpath(path, context.folder) for path in inside if os.path.isfile(path)]
     return tuple(Need("leer", "read", path, free=True) for path in files if denied.covers(path))[:1]
 
 
-def _paths(word: str, folders: list[str]) -> list[str]:
+def paths_of(word: str, folders: list[str]) -> list[str]:
     """The real paths that a word may name."""
     if len(word) > MAX_GLOB_CHARS:
         return []
@@ -112,7 +114,7 @@ def _paths(word: str, folders: list[str]) -> list[str]:
 def needs_of(command: str, folder: str, network: bool, confined: bool) -> tuple[Need, ...]:
     """Blocking: it resolves links. Outside the sandbox, showing a file is never free."""
     line, guessed = read_line(command)
-    folders = _folders(line.parts + guessed.parts, folder)
+    folders = folders_of(line.parts + guessed.parts, folder)
     needs = [_to_run(part, folders, confined) for part in line.parts]
     if line.unclear or not needs:
         # No pattern allows an empty subject, and a deny rule still sees whatever was guessed.
@@ -180,7 +182,7 @@ def _removed_repository(spellings: list[shell_words.Words], folders: list[str]) 
     objects = f"{folders[0]}/.git/objects/"
     sources = (w[1:] if w[0] == "rm" else w[1:-1] for w in spellings if w[0] in ("rm", "mv"))
     for word in (word for words in sources for word in words):
-        if any(objects.startswith(path.rstrip("/") + "/") for path in _paths(word, folders)):
+        if any(objects.startswith(path.rstrip("/") + "/") for path in paths_of(word, folders)):
             return word
     return ""
 
@@ -193,7 +195,7 @@ def _to_connect(need: Need) -> Need:
     return replace(need, tool="red", free=False, guard="network", rule=_rule_for("red", need))
 
 
-def _folders(parts: list[Part], folder: str) -> list[str]:
+def folders_of(parts: list[Part], folder: str) -> list[str]:
     """Every folder that the line may be in, the project first."""
     folders = [folder]
     for part in parts:

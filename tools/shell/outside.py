@@ -13,7 +13,8 @@ from tools.files.paths import expand_home, within
 from tools.git import layout
 from tools.jobs.env import unconfined
 from tools.sandbox.scan import scan
-from tools.shell.needs import denied_reads, needs_of
+from tools.shell import named
+from tools.shell.needs import needs_of
 from tools.tool import Context
 
 _USES_GIT = re.compile(r"\b(git|gh|glab)\b")
@@ -25,7 +26,8 @@ _LFS_HOOK = re.compile(r'#!/bin/sh\ncommand -v git-lfs [^\n]*\ngit lfs [a-z-]+ "
 def plan(line: str, context: Context) -> Plan:
     """Blocking. No need has a rule for `always` to save."""
     needs, preview = [], line
-    for need in (*needs_of(line, context.folder, False, False), *denied_reads(line, context)):
+    of_files = named.needs(line, context, confined=False)
+    for need in (*needs_of(line, context.folder, False, False), *of_files):
         if need.tool == "ejecutar":
             needs.append(Need(OUTSIDE, "run", need.subject, need.aliases, guard="outside"))
             needs.append(replace(need, free=True, rule=""))  # so that deny rules still bind it
@@ -57,10 +59,10 @@ def _hooks(context: Context) -> list[str]:
     folder, found = context.folder, list[Path]()
     for root in {folder, *map(os.path.dirname, scan(folder, context).repositories)}:
         settings = "\n".join(map(layout.text_of, layout.configs(root, context.env)))
-        named = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
+        places = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
         if data := layout.data_folder(root):
-            named.append(f"{data}/hooks")
-        for hooks in named:
+            places.append(f"{data}/hooks")
+        for hooks in places:
             with suppress(OSError):
                 found += filter(_is_active, Path(root, hooks).iterdir())
     if not found and (tracked := layout.hooks_folder(folder)):  # the line may check some out

@@ -147,10 +147,11 @@ def test_a_change_to_rules_or_a_hooks_script_always_asks(orq, model):
         call("editar", ruta="g.sh", viejo="true", nuevo="false"),
         call("escribir", ruta=".claude/settings.local.json", contenido="{}"),
         call("ejecutar", comando="cp /dev/null g.sh; cp g.sh .claude/settings.local.json"),
+        call("ejecutar", comando="dd if=g.sh of=.claude/settings.local.json; dd of=g.sh"),
     ]
     model.on("go", calls, "done")
     said = results(orq, orq.send("go", yes=True, unattended=True, allow=["change"]))
-    assert all("changes permission rules or a hook" in text for text in said[:2])
+    assert all("changes permission rules or a hook" in text for text in said[:3])
     assert orq.read("g.sh") == "true" and not (orq.project / ".claude/settings.local.json").exists()
 
 
