@@ -16,7 +16,7 @@ from orchestrator.engine.senders import Sender
 from orchestrator.rules.hooks import names_of
 from orchestrator.settings.imported.found import rules_of
 from orchestrator.settings.imported.settings_file import HookCommand
-from projections.state.calls import arguments, subject
+from projections.state.calls import arguments, is_command, subject
 from projections.state.requests import mode_of
 from projections.state.session import Call
 from tools.files.secrets import mask
@@ -127,7 +127,7 @@ def _applies(hook: HookCommand, call: Call, context: Context) -> bool:
     """A condition that orq cannot read holds, so that a guard is not passed over."""
     rules = rules_of([hook.condition], context.folder, context.env.get("HOME", "/"), grants=False)
     about = subject(call)
-    if call.name == "ejecutar":
+    if is_command(call):
         try:
             needs = needs_of(about, context.folder, False, True)
         except ToolError:

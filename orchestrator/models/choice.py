@@ -34,20 +34,29 @@ def choice_of(setup: Setup, name: str, url: str = "", effort: str = "") -> Choic
     own = setup.settings.model
     main = name == own.name
     effort = effort or (own.effort if main else "")
-    if spec := setup.settings.models.get(name):
-        filled: dict[str, object] = {"id": spec.id or name, "effort": effort or spec.effort}
+    if alias := _named(setup, name):
+        spec = setup.settings.models[alias]
+        filled: dict[str, object] = {"id": spec.id or alias, "effort": effort or spec.effort}
         if main:
             filled["window"] = spec.window or own.window
             filled["max_output"] = spec.max_output or own.max_output
         if _has_the_set_price(setup, name):
             filled["price"] = spec.price or own.price
-        return Choice(spec.model_copy(update=filled), name, url)
+        return Choice(spec.model_copy(update=filled), alias, url)
     values: dict[str, object] = {"id": name, "api": own.api, "effort": effort}
     if not url:  # what was set by hand is for the user's server, not for a type's own
         values |= {"window": own.window, "max_output": own.max_output}
         if _has_the_set_price(setup, name):
             values["price"] = own.price
     return Choice(NamedModel.model_construct(None, **values), url=url)
+
+
+def _named(setup: Setup, name: str) -> str | None:
+    """In any letter case: `--model Local` must not send the work to the default server."""
+    models = setup.settings.models
+    if name in models:
+        return name
+    return next((alias for alias in models if alias.casefold() == name.casefold()), None)
 
 
 def _has_the_set_price(setup: Setup, name: str) -> bool:
@@ -62,7 +71,7 @@ def _has_the_set_price(setup: Setup, name: str) -> bool:
     if "model.name" not in setup.sources:
         return True
     # A price with no name beside it is for whatever the default server runs that no catalog lists.
-    return name not in setup.settings.models and known(name, own.url) is None
+    return not _named(setup, name) and known(name, own.url) is None
 
 
 def server_for(setup: Setup, env: Mapping[str, str], alias: str, url: str) -> Server:

@@ -9,10 +9,13 @@ from events.values import Plan
 from orchestrator.team.context import TeamContext, team_tool
 from projections.views.activity import activity
 from projections.wire.api import AgentView
+from tools import catalog
 from tools.tool import Arguments, Outcome, nothing_more
 
 MAX_EVENTS = 400
 FOOTER_BYTES = 100
+# A busy agent's last events no longer hold its prompt, which says what each call is about.
+SUBJECTS = {name: tool.subject for name, tool in catalog.DECLARED.items() if tool.subject}
 
 
 class Mirar(Arguments):
@@ -27,7 +30,7 @@ async def run(call: Mirar, plan: Plan, caller: TeamContext, stop: asyncio.Event)
         rows = await asyncio.to_thread(
             caller.engine.reader.latest, view.session, view.name, MAX_EVENTS
         )
-        text = f"{_line(view)}\n\n{activity(map(decode, rows))}"
+        text = f"{_line(view)}\n\n{activity(map(decode, rows), SUBJECTS)}"
     else:
         text = "\n".join(_line(view) for view in reversed(project.views()))
     data, size = text.encode(), max(caller.context.max_output_bytes - FOOTER_BYTES, FOOTER_BYTES)

@@ -25,6 +25,11 @@ def arguments(call: Call) -> dict[str, Any]:
     return msgspec.json.decode(call.input, type=dict[str, Any])
 
 
+def is_command(call: Call) -> bool:
+    """Its subject is a shell line: the model's, the user's check, or an outside program's."""
+    return call.name == "ejecutar"
+
+
 def subject(call: Call) -> str:
     return subject_of(call.name, call.input, call.subject_argument)
 
@@ -166,7 +171,7 @@ def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturne
     agent.seen.update(event.seen)
     if event.changes:
         _changed(session, request, event.changes, event.seq, event.facts)
-    if call.name == "ejecutar":
+    if is_command(call):
         request.commands.append(Ran(subject(call), event.exit, event.facts or Facts(), event.seq))
     if call.by == "check":
         request.last_check = request.commands[-1]
@@ -179,7 +184,8 @@ def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturne
 
 
 def _checksum(call: Call, result: str, before: int = 0) -> int:
-    return crc32((call.name + result).encode(), crc32(call.input, before))
+    given = msgspec.json.encode(msgspec.json.decode(call.input), order="sorted")
+    return crc32((call.name + result).encode(), crc32(given, before))
 
 
 def _count_repeats(request: Request, checksum: int) -> None:

@@ -230,7 +230,7 @@ class Session(Struct, eq=False, weakref=True):
     writers: dict[str, str] = {}  # file version: who wrote it
     changed_at: dict[tuple[str, str], int] = {}  # folder and path: the `seq` of its last change
     undone_at: dict[str, tuple[float, int]] = {}  # path: the time and `seq` of its last undo
-    windows: dict[str, int] = {}  # model: the window that its server stated
+    windows: dict[Model, int] = {}  # the window that its server stated
     refusals: dict[Model, dict[Part, int]] = {}  # what its server refused; the most `max_tokens`
     warned: bool = False
     damaged: list[int] = []
@@ -266,4 +266,6 @@ class Session(Struct, eq=False, weakref=True):
 
     def window(self, request: Request) -> int:
         model = self.model(request)
-        return min(model.window, self.windows.get(model.name, model.window))
+        if not self.windows:
+            return model.window
+        return min(model.window, self.windows.get(model, model.window))

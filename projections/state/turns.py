@@ -95,7 +95,7 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
     if event.usage:
         charge(agent, event.usage)
     if event.window:
-        session.windows[session.model(request).name] = event.window
+        session.windows[session.model(request)] = event.window
     if event.kind in ("unsupported", "signature"):
         _remember(session, request, event)
     if event.kind == "passing":

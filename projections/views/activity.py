@@ -3,7 +3,7 @@
 Observations stay out: the reader may not have the permissions that they were made with.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from events import kinds as e
 from projections.state.messages import blocks
@@ -11,11 +11,11 @@ from projections.views.call import Calls, CallView
 from projections.views.display import brief
 
 
-def activity(events: Iterable[e.Event]) -> str:
+def activity(events: Iterable[e.Event], subjects: Mapping[str, str] | None = None) -> str:
     """Its requests, the latest first. Every text is whole, since a wake may have cut it."""
     tasks: dict[int, str] = {}
     requests: list[list[str]] = [[]]
-    calls = Calls()
+    calls = Calls(subjects)
     for event in events:
         if isinstance(event, e.RequestReceived):
             tasks[event.request] = f"received from {event.sender or 'the user'}: {event.text}"

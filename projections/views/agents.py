@@ -6,10 +6,10 @@ from msgspec.structs import astuple
 
 from events.kinds import QuestionAsked
 from events.values import Plan, Usage
-from projections.state.calls import ready, subject
+from projections.state.calls import is_command, ready, subject
 from projections.state.lines import lines_of
 from projections.state.requests import mode_of
-from projections.state.session import Agent, Request, Session
+from projections.state.session import Agent, Call, Request, Session
 from projections.views.display import brief, verb_of
 from projections.views.worktrees import attempt_views, worktree_view
 from projections.wire.api import (
@@ -134,14 +134,14 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         guards=list(dict.fromkeys(need.guard for need in question.plan.needs if need.guard)),
         missing=brief(question.plan.missing, 500),
         why=question.why,
-        is_diff=_edits(agent.calls[question.call].name, question.plan),
+        is_diff=_edits(agent.calls[question.call], question.plan),
         options=list(question.plan.options),
     )
 
 
-def _edits(tool: str, plan: Plan) -> bool:
+def _edits(call: Call, plan: Plan) -> bool:
     """A command that redirects into a file needs a change too, but its preview is its line."""
-    return tool != "ejecutar" and any(need.kind == "change" for need in plan.needs)
+    return not is_command(call) and any(need.kind == "change" for need in plan.needs)
 
 
 def holding_up(session: Session, request: Request) -> list[QuestionAsked]:

@@ -150,7 +150,9 @@ def facts_of(result: k.ToolReturned) -> Facts:
 class Calls:
     """Pairs each call with its result. Feed it one session's events in order, from any point."""
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Mapping[str, str] | None = None) -> None:
+        """`declared` is `Prompt.subjects` for an agent whose opening will not be fed."""
+        self._declared = declared
         self._open: dict[tuple[str, str], CallView] = {}
         self._subjects: dict[str, Mapping[str, str]] = {}  # by agent
 
@@ -180,7 +182,7 @@ class Calls:
         return replace(begun, result=result)
 
     def _begin(self, agent: str, view: CallView) -> CallView:
-        if agent in self._subjects:
-            view = replace(view, subject_argument=self._subjects[agent].get(view.tool))
+        if subjects := self._subjects.get(agent, self._declared):
+            view = replace(view, subject_argument=subjects.get(view.tool))
         self._open[agent, view.id] = view
         return view

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from events.kinds import Event, FilesChanged, ToolReturned
 from events.values import Change
+from projections.state.calls import is_command
 from projections.state.fold import fold
 from projections.state.session import Agent, Request, Session
 from projections.wire.history import FileView
@@ -33,7 +34,7 @@ def entries(session: Session, events: Iterable[Event]) -> list[Entry]:
             began = call.seq if (call := agent.calls.get(event.call)) else event.seq
             when = began, event.seq, event.at
             changes = event.changes
-            if call and call.name == "ejecutar":
+            if call and is_command(call):
                 changes = _seen_by(agent, session, changes)
             found += (Entry(c, agent.name, agent.request, *when) for c in changes)
         elif isinstance(event, FilesChanged) and (request := session.requests.get(event.request)):

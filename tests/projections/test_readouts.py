@@ -33,6 +33,11 @@ def test_an_account_has_words_calls_and_exits_but_no_observation_or_cancelled_ta
     ]
 
 
+def test_an_account_from_mid_session_names_a_new_tools_declared_subject():
+    move = e.CallRelayed("c", "mover", Raw(b'{"a": "new", "de": "old"}'), "program", agent="Bo")
+    assert activity([move], {"mover": "de"}) == "called mover old"
+
+
 def test_given_names_never_run_out_or_repeat_and_are_all_valid():
     taken = set()
     for name in islice(names.unused(taken), 3000):

@@ -66,3 +66,10 @@ def test_a_call_past_a_limit_is_an_error_that_names_it_and_the_loop_goes_on(mort
     results = [result.replace(",", "") for result in model.requests[-1].results]
     for result, limit in zip(results, (MAX_ENCARGO_CHARS, MAX_MESSAGE_CHARS, 50), strict=True):
         assert result.startswith("Error") and str(limit) in result
+
+
+def test_a_call_is_the_same_in_any_order_of_its_arguments(orq, model):
+    orq.write("a.txt", "alpha")
+    orders = call("buscar", patron="alpha", ruta="."), call("buscar", ruta=".", patron="alpha")
+    model.on("go", *orders * 4, "done")
+    assert (orq.send("go")["status"], len(model.requests)) == ("limit", 6)

@@ -163,6 +163,25 @@ def test_a_key_goes_only_to_its_own_server(setup, entry, url, key):
     assert server_for(loaded, KEYS, "x", "http://a-types-own.invalid").key == ""
 
 
+def test_a_name_in_another_letter_case_is_still_the_named_model(setup):
+    assert choice_of(setup('[models.local]\nurl = "http://a.invalid"'), "Local").alias == "local"
+
+
+def test_a_window_that_one_server_states_does_not_bind_another_with_that_model(orq, model):
+    model.strict = False  # the past is summarised
+    entry = 'id = "claude-sonnet-5-6"'
+    orq.write("orq.toml", f"[models.small]\n{entry}\n[models.large]\n{entry}")
+    orq.run("trust", "--yes")
+    too_long = error(400, "This model's maximum context length is 90000 tokens.")
+    model.on("go", call("leer", ruta="orq.toml"), too_long, "done")
+    model.on("again", "done")
+    windows = []
+    for task, name in (("go", "small"), ("again", "large")):
+        orq.send(task, "Ana", model=name)
+        windows.append(orq.agents()["Ana"]["window"])
+    assert windows == [90_000, 1_000_000]
+
+
 def test_with_a_key_and_a_token_a_gateway_gets_the_token():
     env = KEYS | {"ANTHROPIC_AUTH_TOKEN": "for-gateway"}
     assert [server_of(env, url).key for url in ("", "http://a.invalid")] == [
