@@ -1,7 +1,10 @@
-"""Writes the log: one connection on one thread, a task that no caller can cancel, group commit.
+"""Writes the log: one connection, one task that no caller can cancel, group commit.
 
 Whatever is added without an `await` in between commits together. A batch that cannot be written is
 kept and tried again, so nothing that follows it is ever written, started or told before it.
+
+Handing a commit to a thread costs more than a small commit does. So one that waits for neither the
+disk nor a lock runs on the event loop, and only the others go to the log's thread.
 """
 
 import asyncio
@@ -11,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from events.log import index, schema
 from events.log.reader import Reader
@@ -18,6 +22,8 @@ from events.log.reader import Reader
 LOCKED_WAIT_SECONDS = 30
 RETRY_SECONDS = 1.0
 MAX_STATEMENT_ROWS = 500
+MAX_QUICK_BYTES = 65_536
+MAX_QUICK_COMMITS = 100  # in a row; the next may checkpoint
 INSERTS = {
     "events": ("INSERT INTO events", "(?, ?, ?, ?, ?, CAST(? AS TEXT))"),
     "bodies": ("INSERT OR IGNORE INTO bodies", "(?, ?)"),
@@ -26,11 +32,22 @@ INSERTS = {
 }
 SETTINGS = """
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
-PRAGMA wal_autocheckpoint = 4000;
 PRAGMA journal_size_limit = 16000000;
 """
+
+
+class Mode(NamedTuple):
+    """How a commit is made. Each field is a pragma."""
+
+    synchronous: str
+    busy_timeout: int  # milliseconds
+    wal_autocheckpoint: int  # pages; 0 for never
+
+
+SYNCED = Mode("FULL", LOCKED_WAIT_SECONDS * 1000, 4000)
+UNSYNCED = SYNCED._replace(synchronous="NORMAL")
+QUICK = Mode("NORMAL", 0, 0)
 
 
 @cache
@@ -65,6 +82,10 @@ class Batch:
     def add(self, table: str, *row: object) -> None:
         self.rows.setdefault(table, []).append(row)
 
+    def size(self) -> int:
+        values = (value for rows in self.rows.values() for row in rows for value in row)
+        return sum([len(value) for value in values if isinstance(value, bytes)])
+
     def statements(self) -> Iterator[tuple[str, list[object]]]:
         for table, rows in self.rows.items():
             for start in range(0, len(rows), MAX_STATEMENT_ROWS):
@@ -81,7 +102,8 @@ class Log:
         self._next: Batch | None = None
         self._last: Batch | None = None
         self._writer: asyncio.Task[None] | None = None
-        self._synchronous = True
+        self._mode: Mode | None = None
+        self._quick_commits = 0
         self._thread = ThreadPoolExecutor(1, "log")
 
     async def open(self, index_version: str) -> None:
@@ -94,7 +116,9 @@ class Log:
         if not self.path.exists():
             _create(self.path, index_version)
         Reader(self.path).close()  # refuses a newer or damaged log before anything can write to it
-        self._db = sqlite3.connect(self.path, isolation_level=None, timeout=LOCKED_WAIT_SECONDS)
+        self._db = sqlite3.connect(
+            self.path, isolation_level=None, timeout=LOCKED_WAIT_SECONDS, check_same_thread=False
+        )
         try:
             [(last,)] = self._db.execute(schema.LAST_SEQ)
             if index.version_in(self._db.execute(index.DEFINITIONS)) != index_version:
@@ -103,7 +127,7 @@ class Log:
         except sqlite3.Error as error:
             self._db.close()
             raise schema.unreadable(self.path, error) from error
-        self.seq, self._synchronous = max(self.seq, last), True
+        self.seq, self._mode = max(self.seq, last), None
 
     async def close(self) -> None:
         with suppress(schema.LogError):
@@ -147,21 +171,29 @@ class Log:
         self._writer = None
 
     async def _commit(self, batch: Batch) -> sqlite3.Error | None:
+        self._quick_commits += 1
+        may_be_quick = not batch.sync and self._quick_commits <= MAX_QUICK_COMMITS
+        if may_be_quick and batch.size() <= MAX_QUICK_BYTES:
+            with suppress(sqlite3.Error):  # the thread tries again, with patience
+                self._run(batch, QUICK)
+                return None
+        self._quick_commits, mode = 0, SYNCED if batch.sync else UNSYNCED
         try:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._run, batch)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._run, batch, mode)
         except sqlite3.Error as error:
             return error
         return None
 
-    def _run(self, batch: Batch) -> None:
+    def _run(self, batch: Batch, mode: Mode) -> None:
         db = self._db
         statements = list(batch.statements())
         if len(statements) > 1:  # one statement is a transaction already
             statements = [("BEGIN IMMEDIATE", []), *statements, ("COMMIT", [])]
         db.rollback()  # what a failed attempt left
-        if batch.sync != self._synchronous:
-            db.execute(f"PRAGMA synchronous = {'FULL' if batch.sync else 'NORMAL'}")
-            self._synchronous = batch.sync
+        if mode != self._mode:
+            self._mode = None
+            db.executescript("".join(f"PRAGMA {k} = {v};" for k, v in mode._asdict().items()))
+            self._mode = mode
         for sql, values in statements:
             db.execute(sql, values)
 

@@ -114,7 +114,8 @@ async def _begin(work: Work, effect: Begin) -> None:
         await renew(work, sender.env)
     await backgrounds(engine).end_looser(work.session, agent, sender)
     started = e.RequestStarted(effect.request, agent=agent.name)
-    if agent.native:  # an outside program reads its own
+    just_read = agent.is_new and agent.profile.folder in sender.guides  # for its prompt
+    if agent.native and not just_read:  # an outside program reads its own
         text = await profiles.instructions(engine, sender, agent.profile.folder)
         if (hash := blob_id(text.encode())) != agent.instructions:
             update = prompts.project_file_changed(text)

@@ -55,6 +55,11 @@ class Sender(BaseModel):
         return {}
 
     @cached_property
+    def looks(self) -> dict[str, Any]:
+        """By folder: see `intake.situation.look_ahead`."""
+        return {}
+
+    @cached_property
     def skill_folders(self) -> tuple[str, ...]:
         """Those of the user's own skills, which tools and commands may read."""
         skills = (skill for skill in self.setup.imported.skills.values() if skill.has_folder)

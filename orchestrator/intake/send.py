@@ -16,7 +16,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.intake import attachments, lookup, profiles, prompts, slash, tries
+from orchestrator.intake import attachments, lookup, profiles, prompts, situation, slash, tries
 from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
 from orchestrator.rules.limits import task_problem
@@ -171,6 +171,8 @@ async def _request(
     kind = profiles.type_named(sender, order.type)
     known = _addressee(project, order, kind)
     native = (await lookup.loaded(engine, known))[1].native if known else not kind.program
+    if native and not (known or kind.isolated or order.worktree or order.tries):
+        situation.look_ahead(sender)
     terms = await profiles.terms(engine, sender, needs_model=native)
     if order.mode:
         terms = in_mode(terms, order.mode)

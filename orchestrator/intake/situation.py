@@ -46,11 +46,9 @@ async def news(session: Session, agent: Agent, sender: Sender) -> dict[str, str]
     """An outside program looks at its folder itself, and is told only of the request."""
     request, topics = agent.queue[0], {}
     if agent.native:
-        denied = denied_paths(request.terms.deny, "read", request.terms.path_tools)
-        topics = await _place(agent.profile.folder, sender, denied)
+        topics = await _place(agent, sender)
         if agent.profile.remote:
             topics["folder"] = _on_worker(request.terms)
-        topics["permission"] = await asyncio.to_thread(_permission, agent, sender)
     if sender.subfolder:
         topics["subfolder"] = f"The user sent this from the subfolder {brief(sender.subfolder)}."
     if request.check:
@@ -72,16 +70,26 @@ def _fit(line: str, sender: Sender) -> str:
     return sender.masked(line).encode(errors="replace").decode()
 
 
-async def _place(folder: str, sender: Sender, denied: DeniedPaths) -> dict[str, str]:
-    looking = _look_at(folder, sender) if os.path.lexists(f"{folder}/.git") else None
-    topics = await asyncio.to_thread(_on_disk, folder, sender, denied)
+def look_ahead(sender: Sender) -> None:
+    """For a request that will begin at once: git runs while the rest of it is made."""
+    sender.looks[sender.project] = _look_at(sender.project, sender)
+
+
+async def _place(agent: Agent, sender: Sender) -> dict[str, str]:
+    folder, terms = agent.profile.folder, agent.queue[0].terms
+    denied = denied_paths(terms.deny, "read", terms.path_tools)
+    ahead = sender.looks.pop(folder, None)
+    looking = ahead if ahead and agent.is_new else _look_at(folder, sender)
+    topics, permission = await asyncio.to_thread(
+        lambda: (_on_disk(folder, sender, denied), _permission(agent, sender))
+    )
     if looking and "branch" in topics:
         try:
             files = await asyncio.wait_for(asyncio.shield(looking), MAX_GIT_SECONDS)
             topics["changes"] = f"Uncommitted: {_changed(files, denied)}"
         except (TimeoutError, ToolError):
             topics["changes"] = "Uncommitted: not known; see git status."
-    return topics
+    return topics | {"permission": permission}
 
 
 def _on_worker(terms: Terms) -> str:
@@ -90,12 +98,14 @@ def _on_worker(terms: Terms) -> str:
     return line if terms.setup else f"{line} It has no ignored files, such as dependencies."
 
 
-def _look_at(folder: str, sender: Sender) -> asyncio.Future[list[tuple[str, str]]]:
+def _look_at(folder: str, sender: Sender) -> asyncio.Future[list[tuple[str, str]]] | None:
     def forget(done: asyncio.Future[list[tuple[str, str]]]) -> None:
         del _looking[folder]
         if not done.cancelled():
             done.exception()  # those who waited may have left
 
+    if not os.path.lexists(f"{folder}/.git"):
+        return None
     if folder not in _looking:
         _looking[folder] = asyncio.ensure_future(off_loop(changes.uncommitted, folder, sender.env))
         _looking[folder].add_done_callback(forget)

@@ -194,6 +194,11 @@ class Agent(Struct, eq=False):
         return any(note.steer for note in self.notes)
 
     @property
+    def is_new(self) -> bool:
+        """Whether it is one of the user's, at the request that opened it."""
+        return not self.parent and self.request is self.first
+
+    @property
     def native(self) -> bool:
         """Whether orq asks the model for its turns."""
         return not (self.profile.program or self.profile.attached)
