@@ -181,3 +181,27 @@ def test_two_tabs_keep_each_others_moves_and_a_phone_shows_every_control(orq, mo
     second.page.set_viewport_size({"width": 390, "height": 800})
     for name in ("Switch project", "Agents 2", "Settings", "Send"):
         expect(second.button(name)).to_be_in_viewport(ratio=1)
+
+
+def test_stacking_colours_and_a_pending_order_outlast_a_visit_to_another_project(orq, model, visit):
+    model.on("hi", "Hello.")
+    other = orq.other()
+    for user, name in [(orq, "Ana"), (orq, "Bruno"), (other, "Luis")]:
+        user.send("hi", name)
+    canvas = visit(orq)
+    look = "panels => panels.map(p => [+p.style.zIndex, p.style.getPropertyValue('--hue')])"
+    for name in ("Bruno", "Ana"):
+        canvas.panel(name).locator("textarea").click()
+    canvas.saved(orq, lambda layout: layout["stacking"] == ["Bruno", "Ana"])
+    hues = [hue for _, hue in canvas.agents.evaluate_all(look)]
+    canvas.give("Ana, fix the footer")
+    expect(canvas.order).to_contain_text("fix the footer")
+    canvas.page.goto(f"{canvas.url}&project={other.project}")
+    expect(canvas.page.locator("#toasts")).to_contain_text("An unsent order waits")
+    expect(canvas.order).to_be_empty()
+    canvas.open()
+    expect(canvas.order).to_contain_text("fix the footer")
+    expect(canvas.agents).to_have_count(2)
+    (ana_level, ana_hue), (bruno_level, bruno_hue) = canvas.agents.evaluate_all(look)
+    assert ana_level > bruno_level and [ana_hue, bruno_hue] == hues and ana_hue != bruno_hue
+    assert not model.asked("fix the footer")
