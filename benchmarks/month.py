@@ -61,7 +61,7 @@ def main(requests):
         before = bytes_under(orq.home.folder)
         seconds = timed(lambda: print(orq.run("gc").stderr))
         after = bytes_under(orq.home.folder)
-        print(f"State: {before / 1e6:,.0f} MB, then {after / 1e6:,.0f} MB; gc: {seconds:.0f} s")
+        print(f"State: {before / 1e6:.0f} MB, then {after / 1e6:.0f} MB; gc: {seconds:.0f} s")
         total, large, small = undoable(orq)
         print(f"Of {total} requests, {small} can undo their source file and {large} the large one")
         orq.run("undo", "Ana", "--all", "--yes")

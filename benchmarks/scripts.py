@@ -49,16 +49,32 @@ def files():
 def history():
     output = output_of("history.py")
     [[ours, theirs]] = found("clean files: # ms, git status # ms", output)
-    measure = "First snapshot of 50,000 clean files, against `git status`"
+    measure = "The first change in a clean checkout of 50,000 files, against `git status`"
     yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
-    [[untracked]] = found("ignored files: # ms", output)
-    yield Figure("First snapshot of 50,000 untracked or ignored files", untracked / 1000, "s")
+    for kind, ours in found("in (untracked|ignored) files: # ms", output):
+        yield Figure(f"The first change among 50,000 {kind} files", ours / 1000, "s")
+    [[large, smaller]] = found("a writing command: # ms, and # ms", output)
+    measure = "What history adds to a command that writes, in 50,000 files against 5,000"
+    yield ratio(measure, large / 1000, smaller / 1000, "≤ 1.5")
     for case, ours, theirs in found("^a command @: # ms, git status # ms", output):
         measure = f"What history adds there to a command {case}, against `git status`"
         yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
     [[large, small]] = found("an edit: # ms, and # ms", output)
     measure = "An edit there, against a tree of 20 files (10% for noise)"
     yield ratio(measure, large / 1000, small / 1000, "≤ 1.1")
+
+
+def month():
+    output = output_of("month.py")
+    [[before, after, seconds]] = found("State: # MB, then # MB; gc: # s", output)
+    measure = "The state folder after 200 requests that change a 20 MB file, and `orq gc`"
+    yield Figure(measure, after, "MB", detail=f"{before:,.0f} MB before; gc took {seconds:g} s")
+    [[total, small, large]] = found("Of # requests, # can undo their source file and #", output)
+    measure, detail = (
+        "Of those, requests that can undo their source file",
+        f"{large:g} also the large one",
+    )
+    yield Figure(measure, 100 * small / total, "%", "≥ 100", detail)
 
 
 def canvas():
@@ -106,4 +122,4 @@ def faults():
         yield Figure(measure, 100 * done / runs, "%", "≥ 100", f"{done:g} of {runs:g}")
 
 
-ROWS = (files, history, canvas, workers, prompts, floods, faults)
+ROWS = (files, history, month, canvas, workers, prompts, floods, faults)

@@ -62,14 +62,16 @@ class Link:
 
     def _follow(self, store: Store, env: Mapping[str, str]) -> socket.socket:
         place = store.about(self.folder, "scan")
-        follow = wire.Follow(os.fsencode(self.folder), os.fsencode(place))
+        follow = wire.Follow(os.fsencode(self.folder), os.fsencode(place), room=store.room())
         with between_pauses(store):
             with store.locked(store.path, "keeper"):
                 found = _connect(store)
                 link = self._socket = found or _start(store)
             if not found or _exchange(link, follow).refusal:
-                follow.seed = seed_of(store, self.folder, env)
-                if refusal := _exchange(link, follow).refusal:
+                follow.seed, clean = seed_of(store, self.folder, env)
+                link.settimeout(MAX_ANSWER_SECONDS)
+                wire.send(link, follow)
+                if refusal := _exchange(link, clean()).refusal:
                     raise ToolError(refusal)
         return link
 
@@ -110,7 +112,7 @@ def _gate(store: Store, how: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _exchange(link: socket.socket, order: wire.Order) -> wire.Answer:
+def _exchange(link: socket.socket, order: wire.Order | wire.Clean) -> wire.Answer:
     link.settimeout(MAX_ANSWER_SECONDS)
     wire.send(link, order)
     return wire.receive(link, _answers)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,24 +12,39 @@ from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.keeper import objects
 from tools.history.keeper.birth import now_ns
-from tools.history.keeper.wire import Seed
+from tools.history.keeper.wire import Clean, Seed
 from tools.history.names import as_text
 from tools.history.store import Store
 
 NO_SUBMODULES = "--ignore-submodules=all"  # git would look into one under its own settings
 _FILTER = re.compile(r"^(?!\s*#).*\s(filter|working-tree-encoding)=", re.MULTILINE)
-# An entry of `ls-files -v --stage` that is merged, and whose file git does look at.
-_ENTRY = re.compile(r"(?:^|(?<=\0))H 1(?:00644|00755|20000) ([0-9a-f]{40}) 0\t([^\0]*)")
+# The entries of `ls-files -v --stage`. `H` marks one whose file git does look at.
+_FILES = {"H 100644 ", "H 100755 ", "H 120000 "}
+_ID, _STAGE, _PATH = slice(9, 49), 50, slice(52, None)
+_FOLDER = re.compile(r"\t([^\0]*)/")
 
 
-def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> Seed:
-    """Blocking."""
+def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> tuple[Seed, Callable[[], Clean]]:
+    """Blocking. Gives at once what a walk needs. The clean files take longer to find."""
     objects.prepare(store.path)
-    seed = Seed(now_ns(), exclude=as_text(exclude_of(folder, env)))
-    if (repository := layout.of(folder)).index.exists():
-        with suppress(GitError, OSError):  # a broken repository is when history is needed most
-            _read_index(seed, store, folder, repository, env)
-    return seed
+    taken_ns, seed = now_ns(), Seed(exclude=as_text(exclude_of(folder, env)))
+    repository, git = layout.of(folder), index_of(store, folder)
+    listed = ""
+    if repository.index.exists():
+        with suppress(GitError):  # a broken repository is when history is needed most
+            listed = as_text(os.fsdecode(git("ls-files", "-z", "-v", "--stage")))
+    for path in set(_FOLDER.findall(listed)):
+        while path and path not in seed.tracked_folders:
+            seed.tracked_folders.add(path)
+            path = path.rpartition("/")[0]
+
+    def clean() -> Clean:
+        with suppress(GitError, OSError):
+            if repository.index.exists():
+                return Clean(taken_ns, _clean_files(store, folder, listed, env))
+        return Clean()
+
+    return seed, clean
 
 
 def exclude_of(folder: str, env: Mapping[str, str]) -> str:
@@ -44,31 +59,32 @@ def index_of(store: Store, folder: str) -> Git:
     return Git(folder, GIT_DIR=store.path, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
 
 
-def _read_index(
-    seed: Seed, store: Store, folder: str, repository: layout.Layout, env: Mapping[str, str]
-) -> None:
-    git = index_of(store, folder)
+def _clean_files(
+    store: Store, folder: str, listed: str, env: Mapping[str, str]
+) -> dict[str, tuple[str, int]]:
+    repository, git = layout.of(folder), index_of(store, folder)
     with ThreadPoolExecutor(2) as beside:
         changed = beside.submit(git.fields, "diff-files", "-z", "--name-only", NO_SUBMODULES)
-        borrowed = beside.submit(_borrow, store, repository.common / "objects")
-        listed = as_text(os.fsdecode(git("ls-files", "-z", "-v", "--stage")))
-        ids = {path: id for id, path in _ENTRY.findall(listed)}
-        borrowed.result()
-        sizes = beside.submit(store.sizes, ids.values())
-        for path in {path.rpartition("/")[0] for path in ids}:
-            while path and path not in seed.tracked_folders:
-                seed.tracked_folders.add(path)
-                path = path.rpartition("/")[0]
+        _borrow(store, repository.common / "objects")
+        ids = {
+            e[_PATH]: e[_ID]
+            for e in listed.split("\0")
+            if e[: _ID.start] in _FILES and e[_STAGE] == "0"
+        }
+        # A file whose line ends git converts differs from its object, and so does its size.
+        ask = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
+        sizes = beside.submit(store.git, *ask, stdin="\n".join(ids.values()).encode())
         rules = [Path(folder, path) for path in ids if path.endswith(".gitattributes")]
         rules += repository.attributes, Path(folder, ".gitattributes")
         rules.append(layout.rule_files(folder, env, trust_repository=True).attributes)
         if any(_FILTER.search(layout.text_of(file)) for file in rules):
-            return
-        for path in (*map(as_text, changed.result()), *filter(is_secret_file, ids)):
-            ids.pop(path, None)
-        # A file whose line ends git converts differs from its object, and so does its size.
-        stored = sizes.result()
-        seed.clean = {path: (id, stored[id]) for path, id in ids.items() if id in stored}
+            return {}
+        secret = list(filter(is_secret_file, ids))
+        stored = zip(ids.items(), sizes.result().splitlines(), strict=True)
+        clean = {path: (id, int(size)) for (path, id), size in stored if size.isdigit()}
+        for path in (*map(as_text, changed.result()), *secret):
+            clean.pop(path, None)
+        return clean
 
 
 def _borrow(store: Store, source: Path) -> None:

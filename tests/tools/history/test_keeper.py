@@ -23,11 +23,14 @@ class Kept:
 
     def observe(self, command, room=1 << 30):
         if not self.keeper:
-            seed = seed_of(self.store, str(self.folder), {})
-            seed.taken_ns += 10**8  # as if the files had not just been made
+            seed, find_clean = seed_of(self.store, str(self.folder), {})
+            clean = find_clean()
+            clean.taken_ns += 10**8  # as if the files had not just been made
             self.keeper = Folder(str(self.folder), self.store.path, self.place, seed)
             if not self.watches:
                 self.keeper.files.walker.close()
+            self.keeper.files.room = room
+            self.keeper.first_look(lambda: clean)
         self.calls += 1
         self.keeper.files.room = room
         self.keeper.begin(Begin(f"s-{self.calls}", "Ana"), self)

@@ -3,6 +3,7 @@
 It ends when nobody is connected and no call is open.
 """
 
+import gc
 import os
 import resource
 import select
@@ -11,6 +12,7 @@ import sys
 import threading
 import traceback
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import assert_never
 
@@ -23,8 +25,10 @@ from tools.history.keeper.wire import Answer
 BUSY_TICK_SECONDS = 0.02  # with no daemon, how late a command's end may be seen
 TICK_SECONDS = 0.5
 MAX_DESCRIPTORS = 200_000
+OBJECTS_PER_COLLECTION = 500_000  # a walk makes many, and no cycles
 
 _orders: msgspec.msgpack.Decoder[wire.Orders] = msgspec.msgpack.Decoder(wire.Orders)
+_clean = msgspec.msgpack.Decoder(wire.Clean)
 
 
 class Followed:
@@ -138,9 +142,8 @@ class Keeper:
 
     def _answer(self, order: wire.Orders, followed: Followed, link: socket.socket) -> Answer:
         try:
-            if isinstance(order, wire.Follow) and order.seed and not followed.folder:
-                root, place = os.fsdecode(order.folder), Path(os.fsdecode(order.place))
-                followed.folder = Folder(root, self.store, place, order.seed, self.umask)
+            if isinstance(order, wire.Follow) and order.seed:
+                self._begin_following(order, order.seed, followed, link)
             if not followed.folder:
                 return Answer(refusal="it is not followed")
             followed.folder.files.room = order.room
@@ -149,6 +152,23 @@ class Keeper:
             return Answer(refusal="its beginning was not recorded")
         except Exception as error:  # whatever a command left in the folder
             return Answer(refusal=ascii(error))
+
+    def _begin_following(
+        self, order: wire.Follow, seed: wire.Seed, followed: Followed, link: socket.socket
+    ) -> None:
+        clean = cache(lambda: wire.receive(link, _clean))
+        try:
+            if not followed.folder:
+                root, place = os.fsdecode(order.folder), Path(os.fsdecode(order.place))
+                folder = Folder(root, self.store, place, seed, self.umask)
+                folder.files.room = order.room
+                with ExitStack() as on_failure:
+                    on_failure.callback(folder.files.close)
+                    folder.first_look(clean)
+                    on_failure.pop_all()
+                followed.folder = folder
+        finally:
+            clean()  # the caller sends it whatever happens here
 
 
 def _perform(order: wire.Orders, folder: Folder, owner: object) -> Answer:
@@ -177,6 +197,7 @@ def main() -> None:
     with suppress(OSError, ValueError):
         most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     umask = os.umask(0o077)
     Keeper(Path(sys.argv[1]), umask).run(socket.socket(fileno=int(sys.argv[2])))
 

@@ -8,6 +8,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,11 +18,12 @@ from msgspec.structs import replace
 from events.codec import blob_id
 from events.values import Loss
 from tools.files.secrets import is_secret_file
+from tools.files.status import status as status_of
 from tools.history.keeper import objects
 from tools.history.keeper.birth import born_ns, now_ns
 from tools.history.keeper.journal import Entry
 from tools.history.keeper.walk import Found, Walker
-from tools.history.keeper.wire import Seed
+from tools.history.keeper.wire import Clean, Seed
 from tools.history.names import LINK, as_path, stand_in
 
 MAX_FILE_BYTES = 32 << 20
@@ -46,12 +48,9 @@ class Files:
     def __init__(self, root: str, store: Path, known: dict[str, Entry], seed: Seed) -> None:
         self.root, self.known, self.room = root, known, 0
         self.objects = objects.Objects(store)
-        self._seed = seed
+        self._clean = Clean()
         self._held: dict[str, int] = {}  # by stand-in
         self._looked_ns, self._looked_at = now_ns(), time.monotonic_ns()
-        for path, entry in known.items():  # the store may have been cleared since
-            if entry.changed_ns and not self._is_stored(path, entry.id):
-                known[path] = replace(entry, changed_ns=0)
         self.walker = Walker(root, known, seed, skip=str(store.parent))
 
     def close(self) -> None:
@@ -62,8 +61,25 @@ class Files:
     def reopen_store(self) -> None:
         """Of what it held, only the versions in `known` are sure to be there still."""
         self.objects = objects.Objects(self.objects.store)
-        known = self.known.items()
-        self._seed.clean = {p: self._seed.clean[p] for p, e in known if self._is_borrowed(p, e.id)}
+        known, clean = self.known.items(), self._clean.files
+        self._clean.files = {p: clean[p] for p, entry in known if self._is_borrowed(p, entry.id)}
+
+    def first_look(self, clean: Callable[[], Clean]) -> dict[str, Entry | None]:
+        """Brings `known` up to date, and gives what that changed. `clean` may have to wait."""
+        found, self._clean = self.walker.look(), clean()
+        for path, entry in self.known.items():  # the store may have been cleared since
+            if entry.changed_ns and path not in found and not self._is_stored(path, entry.id):
+                found[path] = status_of(self._full(path))
+        # Only this look may trust what git found: clocks can be set back.
+        entries = self._enter(found, set(), self._clean.taken_ns)
+        gone = dict.fromkeys(path for path in self.known if path in found and path not in entries)
+        changed = (
+            {p: e for p, e in entries.items() if e != self.known.get(p)} if self.known else entries
+        )
+        for path in gone:
+            del self.known[path]
+        self.known.update(changed)
+        return {**changed, **gone}
 
     def refresh(self, *, in_call: bool) -> dict[str, Difference]:
         """Brings `known` up to date. Only `in_call` does it matter what became of old versions."""
@@ -129,7 +145,7 @@ class Files:
         return self._is_borrowed(path, id) or self.objects.has(id)
 
     def _is_borrowed(self, path: str, id: str) -> bool:
-        return path in self._seed.clean and self._seed.clean[path][0] == id
+        return path in self._clean.files and self._clean.files[path][0] == id
 
     def _came(self, path: str, found: os.stat_result, since: int) -> bool:
         """Whether the file was somewhere else at the last look."""
@@ -138,18 +154,22 @@ class Files:
             return False
         return (born_ns(self._full(path)) or found.st_mtime_ns) < since
 
-    def _enter(self, found: Found, secrets: set[str]) -> dict[str, Entry]:
+    def _enter(self, found: Found, secrets: set[str], clean_at_ns: int = 0) -> dict[str, Entry]:
         entries, unread = {}, []
-        clean, taken_ns = self._seed.clean, self._seed.taken_ns
-        self._seed.taken_ns = 0  # only the first look may trust it: clocks can be set back
+        clean, surely_settled = self._clean.files, clean_at_ns - COARSE_TICK_NS
         for path, status in found.items():
             if not status:
                 continue
             id, size = clean.get(path, ("", -1))
-            if stat.S_ISDIR(status.st_mode):
+            mode, changed_ns = status.st_mode, status.st_ctime_ns
+            if stat.S_ISDIR(mode):
                 entries[path] = self._remade(path, status)
-            elif size == status.st_size and _settled(status, taken_ns):
-                entries[path] = _entry(status, id, status.st_ctime_ns)
+            elif size == status.st_size and (
+                changed_ns < surely_settled or _settled(status, clean_at_ns)
+            ):
+                entries[path] = Entry(
+                    LINK if stat.S_ISLNK(mode) else mode, id, status.st_ino, size, changed_ns
+                )
             elif self._borrow(path):
                 entries[path] = Entry(status.st_mode, "", size=status.st_size)
             else:

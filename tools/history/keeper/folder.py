@@ -6,6 +6,7 @@ is nobody's, or perhaps that of a background command.
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 from pathlib import Path
@@ -17,7 +18,7 @@ from tools.history.keeper import journal, refs
 from tools.history.keeper.files import Difference, Files, borrowed_name
 from tools.history.keeper.journal import Entry, Mark
 from tools.history.keeper.span import Span, of_folder
-from tools.history.keeper.wire import Begin, InUse, Seed
+from tools.history.keeper.wire import Begin, Clean, InUse, Seed
 from tools.history.names import as_path
 
 WATCHED = "watched"  # a file beside the journal, there while any call is open
@@ -44,6 +45,11 @@ class Folder:
         self._claims: dict[tuple[object, int], set[str]] = {}
         self._unsure: dict[str, Span] = {}  # by agent: what its background commands may have done
         self._unwritten: dict[str, list[Change]] = {}  # results that the disk had no room for
+
+    def first_look(self, clean: Callable[[], Clean]) -> None:
+        self._unjournaled = self.files.first_look(clean)
+        self.files.walker.reshaped()
+        self._read_repositories([p for p in self._unjournaled if ".git/" in p and refs.in_git(p)])
 
     @property
     def is_idle(self) -> bool:

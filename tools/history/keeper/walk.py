@@ -156,7 +156,10 @@ class Walker:
             self.dirty.add(path)
             return []
         try:
-            names = {as_text(name) for name in os.listdir(descriptor) if TEMPORARY not in name}
+            listed = os.listdir(descriptor)
+            joined = "/".join(listed)
+            is_plain = joined.isascii() and TEMPORARY not in joined
+            names = set(listed) if is_plain else {as_text(n) for n in listed if TEMPORARY not in n}
             if self._is_remade(path, names):
                 if self._remade.get(path, names) - names:
                     self.thinned.add(path)
@@ -176,16 +179,18 @@ class Walker:
         for name in self._names[folder]:
             path = prefix + name
             try:
-                found = os.lstat(as_path(name), dir_fd=descriptor)
+                found = os.lstat(name if name.isascii() else as_path(name), dir_fd=descriptor)
             except FileNotFoundError:
                 others.append((path, None))
             except OSError:
                 self.dirty.add(path)
             else:
-                if stat.S_ISREG(found.st_mode) and path not in self._names:
+                if not stat.S_ISREG(found.st_mode) or path in self._names:
+                    others.append((path, found))
+                elif found.st_nlink > 1 or path in self._known:
                     self._file(path, found)
                 else:
-                    others.append((path, found))
+                    self._found[path] = found
         return others
 
     def _is_remade(self, path: str, names: set[str]) -> bool:

@@ -13,12 +13,17 @@ T = TypeVar("T")
 
 
 class Seed(msgspec.Struct):
-    """What git knows of a folder, which spares reading most of it."""
+    """What git knows of a folder that a walk of it needs."""
 
-    taken_ns: int = 0
-    clean: dict[str, tuple[str, int]] = {}  # path: the id and size of its borrowed object
     tracked_folders: set[str] = set()
     exclude: str = ""  # the ignore rules that are not in the folder
+
+
+class Clean(msgspec.Struct):
+    """The files that need not be read. Git finds them while the keeper walks the folder."""
+
+    taken_ns: int = 0
+    files: dict[str, tuple[str, int]] = {}  # path: the id and size of its borrowed object
 
 
 class Order(msgspec.Struct, tag=True, kw_only=True):
@@ -28,7 +33,7 @@ class Order(msgspec.Struct, tag=True, kw_only=True):
 class Follow(Order):
     folder: bytes
     place: bytes  # where its journal is
-    seed: Seed | None = None  # needed unless the folder is already followed
+    seed: Seed | None = None  # needed unless the folder is already followed; `Clean` comes next
 
 
 class Begin(Order):
@@ -89,7 +94,7 @@ class Answer(msgspec.Struct):
 Orders = Follow | Begin | End | Abandon | Collect | Snapshot | Claim | Pause
 
 
-def send(link: socket.socket, message: Order | Answer) -> None:
+def send(link: socket.socket, message: Order | Clean | Answer) -> None:
     data = msgspec.msgpack.encode(message)
     link.sendall(len(data).to_bytes(LENGTH_BYTES) + data)
 
