@@ -27,6 +27,8 @@ def step(call: CallView, room: int) -> list[Span]:
     failed = call.state == "failed" or bool(call.exit)
     if _has_cause_below(call):
         outcome = "failed"
+    elif call.exit and len(facts.last_line) > max(MAX_UNCUT_CHARS, room // 2 - len(" → (exit 1)")):
+        outcome = f"exit {call.exit}"  # the line would be cut here, and is whole below
     style, after = "", (f" → {outcome}" if outcome else "", "red" if failed else "dim")
     if not failed and call.exit is None:
         if facts.added is not None:

@@ -16,6 +16,7 @@ from cli.terminal.output import STYLES, columns, has_colour, is_terminal, paint
 from cli.terminal.width import Span, fit, wrap
 from events import kinds as k
 from events.losses import losses
+from events.values import Change
 from projections.state.messages import blocks, text_in
 from projections.state.names import is_subagent
 from projections.views.call import Calls, CallView
@@ -50,7 +51,8 @@ class Work:
         self._open: dict[str, CallView] = {}  # the root's
         self._running: dict[str, tuple[float, str]] = {}  # since when, and the end of the output
         self._asked: set[str] = set()  # calls whose diff a question has shown
-        self._files: set[str] = set()
+        self._questions: dict[int, str] = {}  # what the agents asked in their own words, by number
+        self._files: dict[str, list[Change]] = {}
         self._check: Literal["passed", "failed"] | None = None
         self._activity = "thinking"
         self._page: Markdown | None = None
@@ -109,12 +111,10 @@ class Work:
             self._team.add(event.agent)
         if event.agent not in self._team:
             return
-        if isinstance(event, k.ToolReturned) and event.agent not in self._isolated:
-            self._files.update(calls[0].paths)
-        elif isinstance(event, k.FilesChanged) and event.agent not in self._isolated:
-            self._files.update(
-                c.path for c in event.changes if c.kind != "git" and not c.background
-            )
+        if isinstance(event, k.ToolReturned | k.FilesChanged) and event.agent not in self._isolated:
+            for change in event.changes:
+                if change.kind != "git" and not change.background:
+                    self._files.setdefault(change.path, []).append(change)
         if event.agent == self.root:
             self._own(event, calls)
         elif not is_subagent(event.agent):
@@ -189,6 +189,11 @@ class Work:
             case k.QuestionAsked():
                 self._say_words()
                 self._asked.add(event.call)
+                if event.kind == "question":
+                    self._questions[event.question] = event.text
+            case k.QuestionAnswered() if event.question in self._questions:
+                asked = brief(self._questions.pop(event.question), _room() // 2)
+                self.note(f"  {asked} You {note_of(event)}")
             case k.RequestReceived():
                 self.waiting[event.request] = event
                 if event.terms and not self.window:
@@ -218,6 +223,8 @@ class Work:
                 self._other(event)
 
     def _other(self, event: k.Event) -> None:
+        if isinstance(event, k.FilesChanged) and all(c.kind == "git" for c in event.changes):
+            return
         from_orq = isinstance(event, k.NoteAdded) and not event.sender
         if not (from_orq or isinstance(event, UNSHOWN)) and (text := note_of(event)):
             self._row([(f"  {text}", "dim")])
@@ -233,11 +240,13 @@ class Work:
             case k.ResultReturned():
                 status = (event.status, STYLES[event.status])
                 self._row([name, status, (f": {brief(event.text)}", "dim")])
-            case k.QuestionAnswered() | k.AgentDismissed():
+            case k.QuestionAnswered():
+                self._row([name, (f"← you {note_of(event)}", "dim")])
+            case k.AgentDismissed():
                 self._row([name, (note_of(event), "dim")])
 
     def _start(self, event: k.RequestStarted) -> None:
-        self.began, self._files, self._check = event.at, set(), None
+        self.began, self._files, self._check = event.at, {}, None
         self._activity = "thinking"
         if self.last_row:
             self.rows.append(self.last_row)
@@ -257,7 +266,8 @@ class Work:
         if len(lines) > MAX_MESSAGE_ROWS:
             self.note(f"  … {count(len(lines) - MAX_MESSAGE_ROWS, 'more line')}")
         for attachment in message.attachments:
-            self.note(f"  + {attachment.name}")
+            if not attachment.command:
+                self.note(f"  + {attachment.name}")
         self.gap()
 
     def _turn(self, turn: k.ModelTurn) -> None:
@@ -314,10 +324,11 @@ class Work:
         elif self.conversation and result.status != "cancelled":
             self.note(result.text, "red")
         self._say_words()
+        changed = sum(not _as_it_was(changes) for changes in self._files.values())
         parts = [
             "stopped at a limit" if result.status == "limit" else result.status,
             duration(result.at - self.began) if self.began else "",
-            f"{count(len(self._files), 'file')} changed" if self._files else "no file changed",
+            f"{count(changed, 'file')} changed" if changed else "no file changed",
             f"check {self._check}" if self._check else "",
             cost(result.usage),
             self.context(),
@@ -363,6 +374,14 @@ class Work:
         self._say_words()
         self.rows.append("".join(paint(*span, sys.stderr) for span in fit(spans, room or _room())))
         self._gap = False
+
+
+def _as_it_was(changes: list[Change]) -> bool:
+    """Such as a scratch file that was made and removed."""
+    first, last = changes[0], changes[-1]
+    if len(changes) == 1 or any(change.lost for change in changes):
+        return False
+    return (first.before, first.mode_before) == (last.after, last.mode_after)
 
 
 class _Thought(msgspec.Struct):

@@ -152,6 +152,8 @@ def attempt_checked(session: Session, request: Request, event: e.AttemptChecked)
     assert request.tries is not None
     if event.attempt:
         verdict, why = tries.verdict(request.check, request.tries.attempts[event.attempt], event)
+        if verdict == "chosen" and request.terms.plan:
+            verdict, why = "held", "you changed to plan mode, which changes no file"
         yield e.AttemptJudged(request.id, event.attempt, verdict, why, agent=request.agent)
         yield from settle(session, request)
     elif refusal := tries.refusal(request.check, event):

@@ -273,7 +273,10 @@ def note_of(event: k.Event) -> str:
         case k.AttemptIntegrated(stale=True):
             return "the files changed during that check, so it does not count"
         case k.FilesChanged():
-            return f"{event.why} changed {', '.join(change.path for change in event.changes)}"
+            paths = ", ".join(change.path for change in event.changes)
+            if any(change.background for change in event.changes):
+                return f"changed while a background command ran: {paths}"
+            return f"{event.why} changed {paths}"
         case k.LineChanged(line=line):
             balance = "ended" if line.closed else f"{line.spent}/{line.granted}"
             return f"line {line.asker.agent} ↔ {line.peer.agent} ({balance}): {line.topic}"

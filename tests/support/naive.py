@@ -111,6 +111,14 @@ class Naive:
         assert waiting[0]["request"] == event["request"], "out of turn"
         self.serving[who] = waiting[0]
 
+    def mode_changed(self, session, who, event):
+        request = self.requests[session, event["request"]]
+        assert request["origin"] is request and not request["line"], "not the user's own request"
+        request["terms"] |= {mode: mode == event["mode"] for mode in ("plan", "edits", "yes")}
+
+    def memory_compacted(self, session, who, event):
+        self.serving[who]["summarised"] = True
+
     def note_added(self, session, who, event):
         if event["steer"]:
             waiting = (r for r in self.requests.values() if r["who"] == who and not r["result"])
@@ -139,6 +147,7 @@ class Naive:
         uses = [block for block in event["content"] if block["type"] == "tool_use"]
         if event["summary"]:
             return
+        assert not request["compacts"], "/compact became a task"
         request["turns"] += 1
         request["checked"] = False
         assert not request["asked_parent"], "a turn after a question for the parent"
@@ -191,7 +200,9 @@ class Naive:
             assert not request["round"] and event["text"].strip() and not request["stopped"]
             assert bool(event["question"]) == bool(request["asked_parent"])
             check = self.checks[who] if request["sender"] else request["terms"].get("check")
-            if check and not event["question"]:
+            if request["compacts"]:
+                assert request["summarised"], "/compact is done, with no summary"
+            elif check and not event["question"] and not request["origin"]["terms"].get("plan"):
                 assert request["checked"], "done, with no check passed since its last turn"
             if request["line"]:
                 self.carried[pair(request["line"])] += 1
@@ -212,6 +223,7 @@ class Naive:
             assert not (request["chosen"] or request["won"] or request["stopped"]), "two winners"
             assert attempt["result"]["status"] == "done" and attempt["merged"]["exit"] == 0
             assert not attempt["merged"]["problem"]
+            assert not request["terms"].get("plan"), "an attempt is integrated in plan mode"
             assert "tests/" not in attempt["merged"]["changes"][0]["path"], "it changed the tests"
             request["chosen"] = event["attempt"]
 
@@ -259,7 +271,10 @@ class Naive:
             assert kind not in terms.get("deny", ()), "more permission than the user gave"
             assert kind == "read" or not (origin["line"] or who in self.subagents)
             saved = call["name"] in self.saved[self.projects[session]]
-            unasked = kind in ("read", "team") or terms.get("yes")
+            if terms.get("plan"):  # a question that was open when the mode changed still counts
+                assert kind in ("read", "team") or call.get("user_said_yes"), "it acts in plan mode"
+            accepted = kind == "change" and terms.get("edits")
+            unasked = kind in ("read", "team") or terms.get("yes") or accepted
             assert (unasked and not call.get("secret")) or saved or call.get("user_said_yes")
 
     def tool_called(self, session, who, event):

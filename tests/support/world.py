@@ -97,9 +97,9 @@ class World:
             if not (isinstance(effect, effects.Run) and self._awaits_peer(id, agent, effect))
         ]
 
-    def send(self, id, name, words, tries=0, **terms):
+    def send(self, id, name, words, tries=0, compacts=False, **terms):
         given = {"terms": replace(TERMS, **terms), "tries": (TERMS.model,) * tries}
-        return self.submit(id, e.RequestReceived(words, **given, agent=name))
+        return self.submit(id, e.RequestReceived(words, **given, compacts=compacts, agent=name))
 
     def submit_each(self, commands):
         for session, command in commands:

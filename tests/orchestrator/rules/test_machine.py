@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from typing import get_args
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -14,7 +15,7 @@ from cli.demo.scripted import validity
 from cli.demo.scripted.request import Request
 from events import kinds as e
 from events.codec import decode, encode
-from events.values import Hook, Usage
+from events.values import Hook, Mode, Usage
 from orchestrator.errors import Refused
 from orchestrator.history.verify import command_of
 from orchestrator.rules import due, free
@@ -43,6 +44,8 @@ TERMS = [
     {"yes": True, "max_turns": 2, "subagent_turns": 1},
     {"timeout": 5.0, "subagent_turns": 2},
     {"unattended": True},
+    {"plan": True, "check": "make"},
+    {"edits": True},
     {"yes": True, "unattended": True, "check": "make"},
     *[{}] * 3,
 ]
@@ -203,6 +206,22 @@ class Orq(RuleBasedStateMachine):
         else:
             with suppress(Refused):
                 self.world.submit(id, dice.choice(commands))
+        self.effects_finish(dice, 8)
+
+    @rule(dice=dice, mode=st.sampled_from(get_args(Mode)))
+    def the_user_changes_the_mode(self, dice, mode):
+        running = [(id, request) for id, agent in self.world.agents() for request in agent.queue]
+        if running:
+            id, request = dice.choice(running)
+            with suppress(Refused):
+                self.world.submit(id, e.ModeChanged(request.id, mode, agent=request.agent))
+        self.effects_finish(dice, 8)
+
+    @rule(dice=dice)
+    def the_user_compacts(self, dice):
+        id, agent = self.anyone(dice)
+        if agent.memory.turn_starts():
+            self.world.send(id, agent.name, "/compact", compacts=True, **dice.choice(TERMS))
         self.effects_finish(dice, 8)
 
     @rule(dice=dice)

@@ -1,0 +1,39 @@
+"""The rows that `send` and `chat` draw for an agent's events."""
+
+from cli.terminal.work import Work
+from events import kinds as k
+from events.values import Change, Usage
+
+
+def drawn(*events):
+    work = Work("Ana", conversation=True)
+    ending = k.ResultReturned(1, "done", "", Usage(), agent="Ana")
+    for event in (k.RequestStarted(1, agent="Ana"), *events, ending):
+        work.feed(event)
+    return "\n".join(work.take())
+
+
+def changed(*changes):
+    return k.ToolReturned("c", "", changes=changes, agent="Ana")
+
+
+def test_a_scratch_file_that_is_gone_again_is_no_changed_file():
+    made, removed = changed(Change("tmp", "", "1")), changed(Change("tmp", "1", ""))
+    assert "1 file changed" in drawn(made) and "no file changed" in drawn(made, removed)
+
+
+def test_what_undo_cannot_bring_back_is_said():
+    rows = drawn(changed(Change("node_modules", kind="folder", lost="remade")))
+    assert "! Undo cannot bring back what was in node_modules/" in rows
+
+
+def test_a_change_beside_a_background_command_is_not_put_down_to_the_agent():
+    def beside(change):
+        return drawn(k.FilesChanged("program", (change,), 1, agent="Ana"))
+
+    assert "while a background command ran: a" in beside(Change("a", "", "1", background=True))
+    assert "topic" not in beside(Change("refs/heads/topic", "", "1", kind="git", background=True))
+
+
+def test_the_last_row_of_tries_has_the_checks_verdict():
+    assert "check passed" in drawn(k.AttemptIntegrated(1, 2, agent="Ana"))
