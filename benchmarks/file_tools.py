@@ -11,7 +11,7 @@ from pathlib import Path
 
 from events.values import Plan
 from tools import buscar, leer, pipeline
-from tools.files.listing import ripgrep
+from tools.files.search.listing import ripgrep
 from tools.tool import Context
 
 SECRETS = ("FAKE-KEY-123456", "FAKE-TOKEN-654321")

@@ -27,7 +27,8 @@ from orchestrator.effects.perform import perform
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
-from orchestrator.history import integration, limit, moves, undoing
+from orchestrator.history import integration, undoing
+from orchestrator.history.upkeep import limit, moves
 from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session

@@ -33,7 +33,7 @@ from orchestrator.settings.types import program_path
 from orchestrator.telemetry import switch as otel
 from projections.views.display import size
 from projections.wire.settings import Finding, Health
-from tools.files.listing import ripgrep
+from tools.files.search.listing import ripgrep
 from tools.files.secrets import mask, secret_values
 from tools.git import run as git
 from tools.sandbox import bwrap

@@ -13,8 +13,9 @@ from pydantic import Field
 
 from events.rule import ANY_NAME, denied_paths
 from events.values import Facts, Need, Plan
-from tools.files import listing, paths, ruled
-from tools.files.globs import Glob
+from tools.files import paths, ruled
+from tools.files.search import listing
+from tools.files.search.globs import Glob
 from tools.files.secrets import mask, mask_head
 from tools.tool import Arguments, Context, Outcome, OutOfBounds, Tool, ToolError
 

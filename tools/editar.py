@@ -3,9 +3,10 @@
 from pydantic import Field
 
 from tools.edits import Edit, edit_tool, require_read
-from tools.files import listing, paths
+from tools.files import paths
 from tools.files.atomic import Version
 from tools.files.paths import Place
+from tools.files.search import listing
 from tools.files.secrets import MASK, mask
 from tools.files.text import MAX_FILE_BYTES, plain, readable, splice_all
 from tools.tool import Context, Tool, ToolError
@@ -69,7 +70,7 @@ def _hint(text: str, old: str, new: str, place: Place, context: Context) -> str:
         return advice
     if "\r" in text and "\n" not in text:
         return "The file's lines end in CR alone: write \\r between them."
-    from tools.files import nearest
+    from tools.files.editing import nearest
 
     text = mask(readable(text), context.secrets)
     hint = nearest.describe(text, old) or f"Nothing in it is alike. {advice}"

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from events.codec import blob_id
 from events.values import Change, Facts, Plan
-from tools.files import atomic, paths, syntax
-from tools.files.preview import changed_lines, line_counts, unified_diff
+from tools.files import atomic, paths
+from tools.files.editing import syntax
+from tools.files.editing.preview import changed_lines, line_counts, unified_diff
 from tools.files.secrets import MASK, holds_secret, mask
 from tools.files.seen import Seen
 from tools.files.text import encoding_of, plain, readable

@@ -11,9 +11,10 @@ from pydantic import Field
 
 from events.codec import blob_id
 from events.values import Facts, Plan
-from tools.files import listing, paths
+from tools.files import paths
 from tools.files.images import is_image, show_image
 from tools.files.pages import Page, page, page_of_chunks
+from tools.files.search import listing
 from tools.files.seen import Seen
 from tools.files.text import MAX_FILE_BYTES, SNIFF_BYTES, encoding_of, readable
 from tools.tool import Arguments, Context, Outcome, Tool, ToolError, nothing_more

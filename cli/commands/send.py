@@ -302,7 +302,7 @@ def print_result(view: RequestView) -> None:
     elif view.status != "done":
         outcome = "stopped at a limit" if view.status == "limit" else view.status
         say(f"orq: request {view.request} of {view.agent} {outcome}: {view.text}", "red")
-        from cli.commands.sessions import doubt
+        from cli.commands.past.sessions import doubt
 
         if failed_command := doubt(view):
             say(f"orq: {failed_command}", "red")

@@ -17,7 +17,7 @@ import click
 from cli.client import process
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stream
-from cli.commands.replay import print_selection
+from cli.commands.past.replay import print_selection
 from cli.errors import FAILED, Failure
 from cli.options import options
 from cli.terminal.output import say, show, show_json

@@ -18,9 +18,9 @@ from click.core import ParameterSource
 from cli.client.api import Client
 from cli.errors import FAILED, USAGE, Failure
 from cli.eval import making, page, setups, tasks
-from cli.eval.bench import Bench, Broken
+from cli.eval.checking.bench import Bench, Broken
+from cli.eval.checking.judge import Judge
 from cli.eval.history import FIX_WORDS, History
-from cli.eval.judge import Judge
 from cli.eval.report import Summary, print_summary, summarise
 from cli.eval.runs import AGENT, Result, Runner, Series
 from cli.eval.sandbox import Sandbox

@@ -15,9 +15,10 @@ import tomlkit
 from pathspec import GitIgnoreSpec
 
 from cli.errors import USAGE, Failure
-from cli.eval import overlay, tasks
-from cli.eval.bench import Bench, Broken
-from cli.eval.judge import Judge
+from cli.eval import tasks
+from cli.eval.checking import overlay
+from cli.eval.checking.bench import Bench, Broken
+from cli.eval.checking.judge import Judge
 from cli.eval.sandbox import Sandbox
 from cli.eval.tasks import TaskFile
 from tools.git.run import Git, GitError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cli.errors import USAGE, Failure
 from cli.eval import tasks
-from cli.eval.bench import Broken
+from cli.eval.checking.bench import Broken
 from cli.eval.history import Fix, History
 from cli.eval.sandbox import Sandbox
 from cli.options import options

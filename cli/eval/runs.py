@@ -21,8 +21,8 @@ from platformdirs import user_cache_dir
 from cli.client.api import Client
 from cli.errors import Failure
 from cli.eval import programs, setups
-from cli.eval.bench import Broken, make_copy
-from cli.eval.judge import Judge, Verdict
+from cli.eval.checking.bench import Broken, make_copy
+from cli.eval.checking.judge import Judge, Verdict
 from cli.eval.sandbox import Sandbox
 from cli.eval.setups import Setup
 from cli.eval.tasks import Task

@@ -15,7 +15,7 @@ from events.values import Change, Usage
 from projections.views.display import cost, count, dollars, duration, first_line
 from projections.views.timeline import Lane, Step, lanes_of
 from projections.views.trace import TraceLine
-from tools.files.preview import unified_diff
+from tools.files.editing.preview import unified_diff
 from tools.files.secrets import is_secret_file, mask, ordered, secret_values
 from tools.history.masks import kept_secrets
 from tools.history.store import Store

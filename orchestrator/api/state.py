@@ -2,9 +2,9 @@
 
 from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
-from orchestrator.history import moves
-from orchestrator.history.collect import collect
 from orchestrator.history.undoing import store_turn
+from orchestrator.history.upkeep import moves
+from orchestrator.history.upkeep.collect import collect
 from orchestrator.intake import lookup, send
 from projections.wire import routes
 from projections.wire.history import Collect, Collected, Relocate, Relocated

@@ -11,7 +11,7 @@ from cli.terminal.output import numbered
 from cli.terminal.width import STYLING, fit, width
 from events.kinds import ToolReturned
 from projections.views.call import CallView
-from tools.files.preview import unified_diff
+from tools.files.editing.preview import unified_diff
 
 PIECES = [
     "```",

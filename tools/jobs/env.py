@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tools.files.ripgrep import find_ripgrep
+from tools.files.search.ripgrep import find_ripgrep
 from tools.files.secrets import is_secret_name
 from tools.jobs.own_code import redirected
 from tools.tool import Context

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tools.files.ripgrep import find_ripgrep
+from tools.files.search.ripgrep import find_ripgrep
 from tools.jobs.env import sandboxed
 from tools.jobs.job import tmp_of
 from tools.jobs.openings import open_sockets

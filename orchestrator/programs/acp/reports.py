@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from events.values import Need, Plan
 from tools.files import paths
-from tools.files.preview import unified_diff
+from tools.files.editing.preview import unified_diff
 from tools.files.secrets import is_secret_file
 from tools.pipeline import fit
 from tools.shell.needs import needs_of

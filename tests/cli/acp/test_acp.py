@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 
 from cli.acp import calls
 from cli.acp.command import from_login_shell
-from tools.files.preview import unified_diff
+from tools.files.editing.preview import unified_diff
 
 SCHEMA = TOOLS / "editors/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
 ACPX = TOOLS / "editors/node_modules/.bin/acpx"

@@ -11,10 +11,11 @@ from harness import needs, scrubbed
 
 from cli.client.api import Client
 from cli.errors import Failure
-from cli.eval import overlay, tasks
-from cli.eval.bench import Bench, Broken
-from cli.eval.judge import RIGGED, Judge
-from cli.eval.outcomes import Printed
+from cli.eval import tasks
+from cli.eval.checking import overlay
+from cli.eval.checking.bench import Bench, Broken
+from cli.eval.checking.judge import RIGGED, Judge
+from cli.eval.checking.outcomes import Printed
 from cli.eval.report import compare
 from cli.eval.sandbox import Sandbox
 from cli.eval.stats import holm, paired, wilson

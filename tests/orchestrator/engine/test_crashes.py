@@ -12,7 +12,7 @@ from crashing import benchmark
 from forking import CHECKOUT
 from harness import ApiError, broken, call, error, held, needs, reply_of, until
 
-from cli.commands import service
+from cli.commands.admin import service
 from events.home.paths import Home
 from tools.history import worktree
 from tools.jobs.job import jobs_in

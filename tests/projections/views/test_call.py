@@ -8,7 +8,7 @@ from msgspec import Raw
 from events import kinds as e
 from events.values import Facts
 from projections.views.call import Calls, CallView
-from tools.files.preview import line_counts
+from tools.files.editing.preview import line_counts
 from tools.pipeline import MAX_LOGGED_DIFF_CHARS
 
 

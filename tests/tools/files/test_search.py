@@ -8,7 +8,7 @@ from file_agent import KEY, FileAgent
 
 from orchestrator.rules.permissions import judge
 from tools import buscar
-from tools.files import listing
+from tools.files.search import listing
 
 NONE = "No matches"
 

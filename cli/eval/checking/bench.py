@@ -15,8 +15,8 @@ from threading import Lock
 from typing import NamedTuple
 
 from cli.errors import Failure, last_line
-from cli.eval import control, overlay
-from cli.eval.outcomes import Printed, Test, reported
+from cli.eval.checking import control, overlay
+from cli.eval.checking.outcomes import Printed, Test, reported
 from cli.eval.sandbox import Sandbox
 from cli.eval.tasks import Task, copy, fingerprint
 from events.home.files import remove_tree

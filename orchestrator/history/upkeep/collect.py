@@ -10,7 +10,7 @@ from events.home.paths import Home
 from events.kinds import FilesChanged
 from events.log.reader import Reader
 from orchestrator.history.past import Past
-from orchestrator.history.versions import Ledger, verdict
+from orchestrator.history.upkeep.versions import Ledger, verdict
 from projections.state.session import Agent
 from projections.wire.history import KEPT_REQUESTS, Collect, Collected, Freeable
 from tools.history import link, prune, worktree

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cli.eval import overlay
+from cli.eval.checking import overlay
 from cli.eval.tasks import Task
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

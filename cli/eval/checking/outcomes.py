@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from cli.eval.overlay import GUARDED
+from cli.eval.checking.overlay import GUARDED
 from cli.eval.tasks import files
 
 MAX_REPORT_BYTES = 200_000_000

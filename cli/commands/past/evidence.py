@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from cli.client.api import Client, new_key
-from cli.commands.changes import UNSURE, left_by_cause, listed, paths_argument
+from cli.commands.past.changes import UNSURE, left_by_cause, listed, paths_argument
 from cli.errors import FAILED, USAGE, Failure
 from cli.options import agent_argument, options
 from cli.terminal.output import paint_diff, say, show, show_json

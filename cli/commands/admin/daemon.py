@@ -63,7 +63,7 @@ def daemon(action: str, foreground: bool, now: bool, lines: int, follow: bool) -
         case "logs":
             print_log(home, lines, follow)
         case "install":
-            from cli.commands.service import install
+            from cli.commands.admin.service import install
 
             install(home)
 

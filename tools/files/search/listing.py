@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from itertools import islice
 
 from tools.files import paths
-from tools.files.ripgrep import find_ripgrep
+from tools.files.search.ripgrep import find_ripgrep
 from tools.git import layout
 from tools.tool import Context, ToolError
 

@@ -10,8 +10,8 @@ from events.home.files import remove_tree
 from events.home.paths import Home
 from events.kinds import Event, ResultReturned
 from orchestrator.engine.engine import Engine
-from orchestrator.history.collect import hold_to_limit
 from orchestrator.history.undoing import store_turn
+from orchestrator.history.upkeep.collect import hold_to_limit
 from orchestrator.settings.load import limit_bytes
 from projections.state.session import Session
 from tools.git.run import off_loop

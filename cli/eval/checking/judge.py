@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cli.errors import last_line
-from cli.eval import control, overlay
-from cli.eval.bench import Bench, Broken, Checked
-from cli.eval.outcomes import tally
+from cli.eval.checking import control, overlay
+from cli.eval.checking.bench import Bench, Broken, Checked
+from cli.eval.checking.outcomes import tally
 from projections.views.display import first_line
 
 KEPT_OUTPUT_CHARS = 2000
