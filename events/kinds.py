@@ -314,6 +314,7 @@ class AttemptChecked(Base, frozen=True, tag="attempt_checked"):
     changes: tuple[Change, ...] = ()
     guarded: tuple[str, ...] = ()  # those that `--yes` would not let an edit make
     files_were: str = ""  # names the merged files
+    tampered: tuple[str, ...] = ()  # changed: a test inside them, or a script that the check runs
 
 
 class AttemptJudged(Base, frozen=True, tag="attempt_judged"):
