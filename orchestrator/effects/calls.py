@@ -71,7 +71,7 @@ async def run(work: Work, call: Call) -> None:
             workspace(work).changed()
     else:
         outcome = GONE
-    _observe(work, call, outcome, sync=call.kind != "read", instructions=instructions)
+    _observe(work, call, outcome, sync=work.agent.must_sync(call), instructions=instructions)
     has_job = call.kind == "run" and call.name in catalog.TOOLS
     if has_job or (call.kind == "change" and work.agent.profile.remote):
         await work.engine.log.batch.committed.wait()

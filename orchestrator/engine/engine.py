@@ -214,5 +214,6 @@ class Engine:
 def _commits_us(session: Session, event: Event) -> bool:
     """Whether acting on an event that a power cut could still undo would do harm."""
     if isinstance(event, ToolCalled):
-        return session.agents[event.agent].profile.prompt.tools.get(event.name) != "read"
+        agent = session.agents[event.agent]
+        return event.call not in agent.calls or agent.must_sync(agent.calls[event.call])
     return isinstance(event, ResultReturned) and not session.requests[event.request].parent

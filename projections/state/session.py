@@ -193,6 +193,13 @@ class Agent(Struct, eq=False):
     def steered(self) -> bool:
         return any(note.steer for note in self.notes)
 
+    def must_sync(self, call: Call) -> bool:
+        """Whether harm could follow if a power cut took the call or its result from the log.
+
+        A worker would outlive the cut, and keep a command's job under a name that is used again.
+        """
+        return call.kind != "read" and (self.profile.remote or not call.plan.read_only)
+
     @property
     def is_new(self) -> bool:
         """Whether it is one of the user's, at the request that opened it."""
