@@ -1,0 +1,1 @@
+"""Commands that set orq up and look after it."""

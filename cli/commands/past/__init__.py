@@ -1,0 +1,1 @@
+"""Commands that read, undo or copy what agents have done."""

@@ -1,0 +1,1 @@
+"""Keeping the file history small, and its folders where the log says."""

@@ -1,0 +1,1 @@
+"""What is said of an edit: its diff, a near miss, and whether it broke the file."""
