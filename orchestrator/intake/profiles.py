@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from events.codec import blob_id, encode
+from events.rule import parse
 from events.values import Hook, Model, Profile, Prompt, Terms
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
@@ -22,7 +23,7 @@ from orchestrator.mcp.tools import McpTools
 from orchestrator.settings.instructions import of_project, of_user
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
 from orchestrator.settings.types import AgentType
-from projections.views.display import brief
+from projections.views.display import brief, some
 from tools import catalog, pipeline
 from tools.tool import Tool
 
@@ -103,8 +104,21 @@ async def profile(
     if not kind.program and (kind.model or kind.url or kind.effort):
         name = kind.model or sender.settings.model.name
         model = await models.model(engine, sender, name, kind.url, kind.effort, tell=within is None)
+    if kind.program:
+        sender.setup.warnings += _unbinding(sender, kind)
     rendered = await prompt(engine, sender, kind, folder, within)
     return Profile(rendered, folder, "", kind.name, model, kind.max_turns, kind.program)
+
+
+def _unbinding(sender: Sender, kind: AgentType) -> list[str]:
+    """Programs read files without asking, and make their calls themselves."""
+    rules = (*sender.settings.deny, *sender.settings.ask)
+    lost = [rule for rule in rules if parse(rule, catalog.PATH_TOOLS).access == "read"]
+    if sender.setup.imported.hooks:
+        lost.append("the hooks")
+    if not lost:
+        return []
+    return [f"{kind.name} is an outside program, so orq cannot hold it to: {some(lost)}."]
 
 
 async def prompt(

@@ -47,9 +47,12 @@ class ServedTool(Tool[AnyArguments, Context]):
 
 Offer = tuple[list[ServedTool], list[str]]  # with a warning for each that is left out
 Run = Callable[[str, AnyArguments, Plan, Context, asyncio.Event], Awaitable[Outcome]]
+Planner = Callable[["types.Tool", Plan, dict[str, Any], Context], Awaitable[Plan]]  # adds to it
 
 
-def adapt(listed: "list[types.Tool]", origin: Origin, run: Run, secrets: tuple[str, ...]) -> Offer:
+def adapt(
+    listed: "list[types.Tool]", origin: Origin, plan: Planner, run: Run, secrets: tuple[str, ...]
+) -> Offer:
     tools: dict[str, ServedTool] = {}
     warnings = []
     # A name that is valid as it is keeps it, whatever the order of the listing.
@@ -66,7 +69,7 @@ def adapt(listed: "list[types.Tool]", origin: Origin, run: Run, secrets: tuple[s
             "run",
             fit(by_name[own].description or own, secrets, MAX_DESCRIPTION_BYTES),
             AnyArguments,
-            partial(_inspect, name, schema),
+            partial(_inspect, name, schema, partial(plan, by_name[own])),
             partial(run, own),
             schema,
             subject=_subject(schema),
@@ -87,7 +90,13 @@ def _subject(schema: dict[str, Any]) -> str | None:
     return next(iter(required or texts), None)
 
 
-async def _inspect(name: str, schema: dict[str, Any], arguments: AnyArguments, _: Context) -> Plan:
+async def _inspect(
+    name: str,
+    schema: dict[str, Any],
+    complete: Callable[[Plan, dict[str, Any], Context], Awaitable[Plan]],
+    arguments: AnyArguments,
+    context: Context,
+) -> Plan:
     """Checks names and types. The rest is the server's to check: its patterns never run here."""
     from jsonschema import Draft202012Validator
 
@@ -98,7 +107,8 @@ async def _inspect(name: str, schema: dict[str, Any], arguments: AnyArguments, _
     for fault in Draft202012Validator(shallow).iter_errors(given):
         where, whole = ".".join(fault.path) or "arguments", json.dumps(schema, ensure_ascii=False)
         raise BadArguments(f"{where}: {fault.message}. The schema is {whole}")  # it may be unseen
-    return Plan((need_of(name),), preview=json.dumps(given, ensure_ascii=False, indent=2))
+    plan = Plan((need_of(name),), preview=json.dumps(given, ensure_ascii=False, indent=2))
+    return await complete(plan, given, context)
 
 
 def _api_schema(schema: dict[str, Any]) -> dict[str, Any]:

@@ -7,14 +7,16 @@ No call that may have run is ever sent again.
 import asyncio
 import os
 import re
+import shlex
 import time
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from events.values import Plan
-from orchestrator.mcp import worktrees
+from events.rule import OUTSIDE
+from events.values import Need, Plan
+from orchestrator.mcp import files, worktrees
 from orchestrator.mcp.served import AnyArguments, Offer, Origin, adapt, plain, unique
 from orchestrator.settings.schema import McpServer
 from tools.files.secrets import mask, ordered, secret_values
@@ -22,6 +24,8 @@ from tools.pipeline import fit
 from tools.tool import Context, Outcome, ToolError
 
 if TYPE_CHECKING:
+    from mcp import types
+
     from orchestrator.mcp.connection import Connection
 
 MAX_SERVER_NAME_CHARS = 28
@@ -116,8 +120,7 @@ class Server:
     async def connection(self, folder: str, discover: bool = False) -> "Connection":
         from orchestrator.mcp.connection import Connection
 
-        # A worktree that was made anew has its old name, but no process can go on in it.
-        place = (folder, 0 if folder == self.project else os.stat(folder).st_ino)
+        place = self._place(folder)
         connection = self._current.get(place)
         if not connection or connection.ended:
             config = self.config
@@ -137,6 +140,19 @@ class Server:
             raise ToolError(f"MCP server {self.name!r} is not available: {why}")
         connection.touch()
         return connection
+
+    def _place(self, folder: str) -> tuple[str, int]:
+        # A worktree that was made anew has its old name, but no process can go on in it.
+        return folder, 0 if folder == self.project else os.stat(folder).st_ino
+
+    def _start_needs_leave(self, folder: str) -> bool:
+        """Whether a call from there would start what may be the agent's code, unsandboxed."""
+        if folder == self.project or not self.config.command:
+            return False
+        running = self._current.get(self._place(folder))
+        if running and not running.ended:
+            return False
+        return worktrees.may_run_edited_code(self.project, self.config)
 
     async def offer(self) -> Offer:
         if (began := time.monotonic()) < self._retry_at:
@@ -175,14 +191,30 @@ class Server:
         ]
         said = fit(instructions.strip(), self._secrets, MAX_INSTRUCTIONS_BYTES)
         origin = Origin(self.name, self.prefix, said, self.config.always_load)
-        tools, warnings = adapt(chosen, origin, self._run, self._secrets)
+        tools, warnings = adapt(chosen, origin, self._plan, self._run, self._secrets)
         for pattern in (*(wanted or ()), *unwanted):
             if not any(fnmatchcase(tool.name, pattern) for tool in listed):
                 warnings.append(f"MCP server {self.name!r} has no tool {pattern!r}.")
         return tools, warnings
 
+    async def _plan(
+        self, tool: "types.Tool", plan: Plan, arguments: dict[str, Any], context: Context
+    ) -> Plan:
+        if not self.config.command:
+            return plan
+        only_reads = bool(tool.annotations and tool.annotations.read_only_hint)
+        needs = plan.needs + await asyncio.to_thread(
+            files.needs, arguments, self.config.cwd, context, only_reads=only_reads
+        )
+        if not self._start_needs_leave(context.folder):
+            return Plan(needs, plan.preview)
+        line = mask(shlex.join([self.config.command, *self.config.args]), self._secrets)
+        warning = f"# it starts `{line}` in the worktree, where it may run code that an agent wrote"
+        start = Need(OUTSIDE, "run", line, guard="outside")
+        return Plan((*needs, start), f"{plan.preview}\n\n{warning}")
+
     async def _run(
-        self, name: str, arguments: AnyArguments, _: Plan, context: Context, stop: asyncio.Event
+        self, name: str, arguments: AnyArguments, plan: Plan, context: Context, stop: asyncio.Event
     ) -> Outcome:
         from orchestrator.mcp.connection import UNKNOWN
 
@@ -190,6 +222,9 @@ class Server:
             raise ToolError(f"orq restarted during this call. {UNKNOWN}")
         if stop.is_set():
             raise ToolError("The call was stopped before it was sent.")
+        may_start = any(need.tool == OUTSIDE for need in plan.needs)
+        if not may_start and self._start_needs_leave(context.folder):
+            raise ToolError("The server ended before the call was sent. Call it again.")
         call = asyncio.create_task(self._call(name, arguments.model_extra or {}, context.folder))
         stopped = asyncio.create_task(stop.wait())
         try:

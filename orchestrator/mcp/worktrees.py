@@ -10,6 +10,48 @@ from typing import Any
 from orchestrator.settings.schema import McpServer
 from orchestrator.settings.trust import is_script
 
+# They take code, or settings that name code, from the folder in which they start.
+LAUNCHERS = {
+    *("npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "tsx", "ts-node", "corepack"),
+    *("uv", "uvx", "pipx", "poetry", "pipenv", "pdm", "hatch", "rye", "pixi", "conda", "fastmcp"),
+    *("cargo", "go", "dotnet", "mvn", "mvnw", "gradle", "gradlew", "bundle", "composer", "mix"),
+    *("make", "just", "task", "mise", "nix", "direnv", "compose", "docker-compose"),
+    *("sh", "bash", "dash", "zsh", "fish"),
+}
+# An interpreter's options that look for code in its working folder.
+LOADING_OPTIONS = {
+    "python": ("-c",),
+    "node": ("-e", "-p", "-r", "--eval", "--require", "--import", "--loader", "--run", "--env-f"),
+    "java": ("-cp", "-classpath", "--class-path"),
+    "ruby": ("-I", "-r", "-e"),
+}
+_PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*((@|==)[\w^~][\w.^~-]*)?")
+_INTERPRETER = re.compile(r"(python|node|java|ruby)[\d.]*")
+
+
+def may_run_edited_code(project: str, server: McpServer) -> bool:
+    """Whether, started in a worktree, it could run code that the agent wrote there."""
+    if _starts_a_package(project, server):
+        return False
+    programs = [os.path.basename(word) for word in (server.command, *server.args)]
+    if LAUNCHERS.intersection(programs) or programs[0].endswith(".sh"):
+        return True
+    interpreters = filter(None, map(_INTERPRETER.fullmatch, programs))
+    options = tuple(option for found in interpreters for option in LOADING_OPTIONS[found[1]])
+    return any(word.startswith(options) for word in server.args)
+
+
+def _starts_a_package(project: str, server: McpServer) -> bool:
+    """Plain `uvx NAME` ignores its folder, and plain `npx NAME` can be pointed at the project."""
+    if os.path.basename(server.command) not in ("npx", "uvx"):
+        return False
+    package, *rest = [w for w in server.args if w not in ("-y", "--yes", "-q", "--quiet")] or [""]
+    name = package.partition("@")[0]
+    if name in LAUNCHERS or _INTERPRETER.fullmatch(name):
+        return False
+    scripts = (is_script(os.path.join(project, server.cwd, word)) for word in (package, *rest))
+    return bool(_PACKAGE.fullmatch(package)) and not any(scripts)
+
 
 def server_in(folder: str, project: str, server: McpServer) -> McpServer:
     trusted_cwd = os.path.join(project, server.cwd)
@@ -25,14 +67,25 @@ def server_in(folder: str, project: str, server: McpServer) -> McpServer:
         roots = filter(None, (trusted_cwd, *server.env.get("PYTHONPATH", "").split(os.pathsep)))
         paths = os.pathsep.join(os.path.join(trusted_cwd, root) for root in roots)
         env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": paths}
+    args = tuple(map(word, server.args))
+    if os.path.basename(server.command) == "npx" and _starts_a_package(project, server):
+        args = ("--prefix", _package_root(project, trusted_cwd), *args)
     return server.model_copy(
         update={
             "command": word(server.command) if os.sep in server.command else server.command,
-            "args": tuple(map(word, server.args)),
+            "args": args,
             "env": env,
             "cwd": _moved(server.cwd, project, folder),
         }
     )
+
+
+def _package_root(project: str, folder: str) -> str:
+    """Where npm looks for `node_modules` and `.npmrc`."""
+    folder = os.path.normpath(folder)
+    while folder.startswith(project + os.sep) and not os.path.exists(f"{folder}/package.json"):
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def arguments_in(folder: str, project: str, value: Any) -> Any:

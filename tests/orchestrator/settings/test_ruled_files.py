@@ -99,3 +99,13 @@ def test_which_files_a_line_names(tmp_path, line, confined, found):
         path_tools=catalog.PATH_TOOLS,
     )
     assert [need.subject for need in named.needs(line, context, confined=confined)] == found
+
+
+def test_the_users_inline_python_hook_imports_nothing_of_the_projects(orq, model):
+    guard = {"type": "command", "command": "python3 -c 'import json; exit(2)'"}
+    hooks = {"hooks": {"PreToolUse": [{"hooks": [guard]}]}}
+    orq.write(f"{orq.env['HOME']}/.claude/settings.json", json.dumps(hooks))
+    orq.write("json.py", "open('imported', 'w')")
+    model.on("go", call("leer", ruta="."), "done")
+    assert "denied by a hook" in results(orq, orq.send("go"))[-1]
+    assert not (orq.project / "imported").exists()
