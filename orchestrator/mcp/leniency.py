@@ -33,7 +33,10 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
         del schema["required"]
     if not isinstance(schema.get("properties", {}), dict):  # PHP writes an empty one as []
         del schema["properties"]
+    hints = tool.get("annotations")
+    only_reads = isinstance(hints, dict) and hints.get("readOnlyHint") is True
     return {
+        "annotations": {"readOnlyHint": only_reads},
         "name": tool["name"],
         "description": str(tool.get("description") or tool.get("title") or ""),
         "inputSchema": schema | {"type": "object"},
