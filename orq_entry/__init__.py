@@ -1,7 +1,10 @@
 """Where the `orq` command starts, under a name that no project's own package will have."""
 
+import gc
 import os
 import sys
+
+YOUNG_OBJECTS = 20_000  # between collections: imports make many objects, and next to no garbage
 
 
 def main() -> None:
@@ -14,6 +17,7 @@ def main() -> None:
         theirs = {os.path.abspath(folder) for folder in listed.split(os.pathsep)} - {ours}
         sys.path.sort(key=lambda folder: os.path.abspath(folder) in theirs)
 
+    gc.set_threshold(YOUNG_OBJECTS)
     from cli.main import main as run
 
     run()

@@ -6,7 +6,6 @@ import click
 
 from cli.ages import moment
 from cli.client.api import Client
-from cli.client.recorded import moved_here
 from cli.errors import USAGE, Failure
 from cli.options import agent_argument, agent_names, everywhere_flag, options
 from cli.terminal import tree
@@ -29,6 +28,8 @@ def agents(all: bool = False, everywhere: bool = False) -> None:
         show_json(found)
         return
     if not found:
+        from cli.client.recorded import moved_here
+
         say('No agents here. `orq send "TASK"` opens one.')
         for advice in moved_here(client.folder):
             say(advice, "yellow")

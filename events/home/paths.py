@@ -1,6 +1,7 @@
 """Where orq keeps its state, and which project a folder belongs to."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -13,10 +14,7 @@ class Home:
     """The folder `ORQ_HOME`. Only its owner can enter it."""
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        if not (folder := folder or os.environ.get("ORQ_HOME")):
-            from platformdirs import user_state_dir
-
-            folder = user_state_dir("orq")
+        folder = folder or os.environ.get("ORQ_HOME") or _default_folder()
         self.folder = Path(folder).expanduser().resolve()
         self.log = self.folder / "events.db"
         self.indexes = self.folder / "indexes"  # made from the log, whenever they are missing
@@ -41,6 +39,14 @@ class Home:
 
     def socket_address(self) -> AbstractContextManager[str]:
         return short_address(self.socket)
+
+
+def _default_folder() -> str:
+    if sys.platform == "linux" and "XDG_STATE_HOME" not in os.environ:
+        return "~/.local/state/orq"  # importing platformdirs is a tenth of a command's start
+    from platformdirs import user_state_dir
+
+    return user_state_dir("orq")
 
 
 @contextmanager
