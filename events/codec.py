@@ -1,7 +1,5 @@
 """Events and bodies as bytes, and the hashes that name and chain them."""
 
-from hashlib import sha1, sha256
-
 import msgspec
 
 from events.kinds import Event
@@ -21,9 +19,13 @@ def readable(data: bytes) -> Event | None:
 
 def blob_id(data: bytes) -> str:
     """The name of a stored body. It is git's, so file versions have one name everywhere."""
-    return sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+    import hashlib  # it loads OpenSSL, which a client that only decodes need not hold
+
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def link(previous: bytes, data: bytes) -> bytes:
     """The next link of a session's hash chain, which starts from no bytes."""
-    return sha256(previous + data).digest()[:16]
+    import hashlib
+
+    return hashlib.sha256(previous + data).digest()[:16]

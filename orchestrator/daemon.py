@@ -13,10 +13,8 @@ import time
 from contextlib import ExitStack, suppress
 from functools import partial
 
-import structlog
 import uvloop
 from aiohttp import web
-from structlog.typing import Processor
 
 from events.home.paths import ANOTHER_RUNS, Home
 from events.log.schema import LogError
@@ -29,6 +27,7 @@ from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.history import integration, undoing
 from orchestrator.history.upkeep import limit, moves
+from orchestrator.own_log import keep_own_log
 from orchestrator.team import catalog as team
 from orchestrator.telemetry import switch as otel
 from projections.state.session import Session
@@ -38,7 +37,7 @@ LOCK_TRIES = 20
 MAX_OPEN_FILES = 65_536
 MAX_OWN_LOG_BYTES = 10_000_000
 YOUNG_OBJECTS = 5000  # between collections; with fewer, those of turns in flight are walked again
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 
 
 async def serve(home: Home) -> bool:
@@ -80,7 +79,7 @@ async def serve(home: Home) -> bool:
         workspaces.resume(engine, busy)
         await integration.finish_interrupted(engine)
         await undoing.finish_interrupted(engine)
-        logger.info("started", pid=os.getpid(), build=BUILD, resumed=len(busy))
+        logger.info("started pid=%s build=%s resumed=%s", os.getpid(), BUILD, len(busy))
         del busy
         home.stopped.unlink(missing_ok=True)
         await runner.setup()
@@ -130,17 +129,6 @@ def _take_lock(home: Home) -> str:
     return home.lock.read_text().strip() or "unknown"
 
 
-def _keep_own_log() -> None:
-    """Through `logging`, which drops a line that a full disk refuses and raises nothing."""
-    logging.raiseExceptions = False
-    lines = logging.Logger("orq")
-    lines.addHandler(logging.StreamHandler(sys.stdout))
-    stamp = structlog.processors.TimeStamper("iso")
-    render = structlog.dev.ConsoleRenderer(colors=False)
-    processors: list[Processor] = [structlog.processors.add_log_level, stamp, render]
-    structlog.configure(processors, logger_factory=lambda *_: lines)
-
-
 def main() -> int:
     home = Home()
     try:
@@ -153,7 +141,7 @@ def main() -> int:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(ValueError, OSError):  # each streaming agent holds a socket
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, MAX_OPEN_FILES), most))
-        _keep_own_log()
+        keep_own_log()
         gc.set_threshold(YOUNG_OBJECTS)
         if uvloop.run(serve(home)):  # its threads have ended too, so none is starting a command
             uvloop.run(end_all(str(home.folder)))

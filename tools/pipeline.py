@@ -4,6 +4,7 @@ Whatever leaves here is fit for the model and the log: masked, valid UTF-8 and b
 """
 
 import asyncio
+import logging
 import traceback
 from typing import Any, TypeVar
 
@@ -235,8 +236,6 @@ def _explain(error: Exception, secrets: tuple[str, ...]) -> str:
     if isinstance(error, OSError):
         place = f": {error.filename}" if error.filename else ""
         return f"Error (function): {error.strerror or error}{place}"
-    import structlog
-
     trace = _clean("".join(traceback.format_exception(error)), secrets)
-    structlog.get_logger().error("tool_crashed", traceback=trace)
+    logging.getLogger(__name__).error("tool_crashed traceback=%s", trace)
     return f"Error (function): the tool failed unexpectedly ({type(error).__name__}: {error})."

@@ -1,9 +1,8 @@
 """What follows a committed event outside the log, such as `notify`."""
 
 import asyncio
+import logging
 from contextlib import suppress
-
-import structlog
 
 from events.kinds import Event, FilesChanged, QuestionAsked, ResultReturned, ToolCalled
 from orchestrator.engine.background import backgrounds
@@ -18,7 +17,7 @@ from tools.tool import Context
 
 NOTIFY_SECONDS = 30
 MAX_NOTICE_CHARS = 1000
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
@@ -89,10 +88,10 @@ async def _notify(
     try:
         process = await start_group(["/bin/sh", "-c", sender.settings.notify], session.project, env)
     except OSError as error:
-        logger.warning("notify_failed", error=str(error))
+        logger.warning("notify_failed error=%s", error)
         return
     try:
         if status := await asyncio.wait_for(process.wait(), NOTIFY_SECONDS):
-            logger.warning("notify_failed", status=status)
+            logger.warning("notify_failed status=%s", status)
     except TimeoutError:
         await end_group(process)

@@ -4,12 +4,12 @@ So the next daemon finishes one that a crash cut short, and `orq diff` and `orq 
 """
 
 import asyncio
+import logging
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
 import msgspec
-import structlog
 
 from events.errors import Expected
 from events.home.files import replace_file
@@ -21,7 +21,7 @@ from projections.state.session import Agent, Session
 from tools.git.run import off_loop
 from tools.history import worktree
 
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 
 
 class Intent(msgspec.Struct, kw_only=True):
@@ -65,7 +65,7 @@ async def finish_interrupted(engine: Engine) -> None:
             intent = msgspec.json.decode(file.read_bytes(), type=Intent)
             await _resume(engine, intent)
         except Exception as error:  # whatever it is, the daemon must start
-            logger.warning("integration_unfinished", error=str(error))
+            logger.warning("integration_unfinished error=%s", error)
             file.unlink(missing_ok=True)
 
 

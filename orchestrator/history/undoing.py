@@ -1,9 +1,8 @@
 """An undo inside the daemon: one at a time, logged, told to the agent, finished after a crash."""
 
 import asyncio
+import logging
 from contextlib import suppress
-
-import structlog
 
 from events.kinds import FilesChanged, NoteAdded
 from orchestrator.engine.engine import Engine
@@ -16,7 +15,7 @@ from projections.views.changes import file_views
 from projections.wire.history import Undo, Undone, UndoPlan
 from tools.git.run import off_loop
 
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 store_turn = asyncio.Lock()  # an undo stores versions that no event names yet, so `gc` waits
 
 
@@ -58,7 +57,7 @@ async def finish_interrupted(engine: Engine) -> None:
         try:
             await _finish(engine, await engine.session(id))
         except Exception as error:  # whatever it is, the daemon must start
-            logger.warning("undo_unfinished", error=str(error))
+            logger.warning("undo_unfinished error=%s", error)
 
 
 async def _finish(engine: Engine, session: Session) -> FilesChanged | None:

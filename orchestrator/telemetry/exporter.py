@@ -1,10 +1,10 @@
 """A thread that reads the log and sends spans. A slow collector delays only this thread."""
 
+import logging
 import threading
 from contextlib import closing, suppress
 from itertools import takewhile
 
-import structlog
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -46,7 +46,7 @@ class Exporter(threading.Thread):
                     self._catch_up(reader, collector)
                 self._catch_up(reader, collector)
         except Exception as error:
-            structlog.get_logger().error("telemetry_off", why=str(error))
+            logging.getLogger(__name__).error("telemetry_off why=%s", error)
 
     def _catch_up(self, reader: Reader, collector: OTLPSpanExporter) -> None:
         while rows := reader.page("1", (), self.after):

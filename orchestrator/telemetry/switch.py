@@ -1,5 +1,6 @@
 """Telemetry is on only when the user's settings or OTEL_ variables ask. Off, it loads no SDK."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -88,9 +89,7 @@ def exporting(home: Home, after: int) -> Iterator[None]:
     if not wanted(env):
         yield
     elif why := obstacle(env):
-        import structlog
-
-        structlog.get_logger().warning("telemetry_off", why=why)
+        logging.getLogger(__name__).warning("telemetry_off why=%s", why)
         yield
     else:
         from orchestrator.telemetry.exporter import Exporter

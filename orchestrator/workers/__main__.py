@@ -12,11 +12,11 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 import msgspec
-import structlog
 
 from events.errors import Expected
 from events.home.paths import Home, project_of
 from orchestrator.errors import BadInput, Refused
+from orchestrator.own_log import keep_own_log
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
 from orchestrator.workers.host import folder
@@ -38,7 +38,7 @@ async def serve(home: Home, slots: int, settings: Settings) -> None:
             with suppress(StopAsyncIteration):  # tries the namespace, the key and the version
                 await anext(client.list_activities("ActivityId='orq'", limit=1))
         if problem := bwrap.problem():
-            structlog.get_logger().warning("no_sandbox", why=problem)
+            logging.getLogger(__name__).warning("no_sandbox why=%s", problem)
         host = Host(name, Store(home.folder), slots, settings, _environment(settings))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, host.drain)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, host.quit)
@@ -69,11 +69,7 @@ def run(action: str, *words: str) -> None:
         sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(roll(settings.workers))))
         return
     folder.claim(home := Home(words[0]))
-    stamp, render = (
-        structlog.processors.TimeStamper("iso"),
-        structlog.dev.ConsoleRenderer(colors=False),
-    )
-    structlog.configure([structlog.processors.add_log_level, stamp, render])
+    keep_own_log()
     logging.getLogger("temporalio").setLevel(logging.ERROR)  # a retried attempt is no fault
     asyncio.run(serve(home, int(words[1]), settings))
 

@@ -1,9 +1,8 @@
 """Keeps the store and commands' caches under their limits, a while after a request has ended."""
 
 import asyncio
+import logging
 import time
-
-import structlog
 
 from events.errors import Expected
 from events.home.files import remove_tree
@@ -22,7 +21,7 @@ from tools.upkeep import forget, leftovers
 QUIET_SECONDS = 3
 CACHES_SECONDS = 3600  # between two measurements, which read every folder
 REGROWTH = 1.1  # what could not be freed is tried again once the store has grown by this
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 
 
 def clear_litter(home: Home) -> None:
@@ -52,7 +51,7 @@ class Limit:
                 self._caches_at = time.time()
                 await off_loop(lambda: leftovers.trim_caches(self._engine.home))
         except (Expected, OSError) as error:  # the next request's end brings another try
-            logger.info("store_not_trimmed", why=str(error))
+            logger.info("store_not_trimmed why=%s", error)
         finally:
             self._waiting = False
 

@@ -4,6 +4,7 @@ A message for an earlier process of the same name finds no lease here, and so do
 """
 
 import asyncio
+import logging
 import math
 import os
 import re
@@ -13,7 +14,6 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-import structlog
 from msgspec import msgpack
 from temporalio import activity
 from temporalio.client import Client
@@ -43,7 +43,7 @@ BEAT_SECONDS = 0.5  # the SDK sends fewer
 GIT_RETRY = timedelta(seconds=5)
 MAX_MESSAGES = 1000  # being answered at once
 POLLERS = 2  # each poll that a vanished worker leaves open can swallow one retry
-logger = structlog.get_logger()
+logger = logging.getLogger(__name__)
 
 
 class Host:
@@ -63,7 +63,7 @@ class Host:
         if self._draining.is_set():
             self.quit()
             return
-        logger.info("draining", colleagues=len(self.leases))
+        logger.info("draining colleagues=%s", len(self.leases))
         self._draining.set()
         for held in self.leases.values():
             held.draining = True
@@ -91,7 +91,7 @@ class Host:
         ):
             try:
                 async with polling(wire.LEASES_QUEUE, self.slots, self.lease):
-                    logger.info("joined", name=self.name, slots=self.slots)
+                    logger.info("joined name=%s slots=%s", self.name, self.slots)
                     try:
                         await self._draining.wait()
                     except asyncio.CancelledError:  # a poller has failed for good
@@ -120,7 +120,7 @@ class Host:
             self._arrival.notify_all()
         if not (held := self.leases.get(lease.id)):
             return
-        logger.info("leased", colleague=lease.clone)
+        logger.info("leased colleague=%s", lease.clone)
         try:
             await _until_left(held)
         finally:
@@ -128,7 +128,7 @@ class Host:
             await held.end()
             del self.leases[lease.id]
             held.gone.set()
-            logger.info("left", colleague=lease.clone)
+            logger.info("left colleague=%s", lease.clone)
         async with self._admitting:
             await self._tidy()
 
@@ -160,7 +160,7 @@ class Host:
         try:
             return b"" if held.left.is_set() else task.result()
         except Unreachable as error:
-            logger.warning("git_failed", error=str(error))
+            logger.warning("git_failed error=%s", error)
             raise ApplicationError(str(error), type="git", next_retry_delay=GIT_RETRY) from None
         except Exception as error:
             if not isinstance(error, Expected):
@@ -220,7 +220,7 @@ class Host:
         try:
             self._has_room = await off_loop(disk.tidy, self.store, in_use, limit, spare)
         except OSError as error:
-            logger.warning("tidy_failed", error=str(error))
+            logger.warning("tidy_failed error=%s", error)
         self._tidied_at = time.monotonic()
 
     def _held(self, lease: str) -> HeldLease | None:
