@@ -32,7 +32,7 @@ SECTIONS = {
     },
     "Team": {
         "agents": ("cli.commands.agents", "Draw the tree of agents, with their states."),
-        "cancel": ("cli.commands.agents", "Stop a request and everything that it brought."),
+        "cancel": ("cli.commands.agents", "Stop a request and everything that it started."),
         "dismiss": ("cli.commands.agents", "Send an agent away. Its memory stays."),
         "recall": ("cli.commands.agents", "Bring a dismissed agent back."),
         "clear": ("cli.commands.agents", "Give an agent an empty memory."),

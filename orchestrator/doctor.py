@@ -144,7 +144,7 @@ def _model(installation: Installation) -> Said:
 
 def _sandbox(installation: Installation) -> Said:
     if installation.setup.settings.sandbox == "off":
-        yield "warning", "Commands can reach all that you can. `orq config sandbox on` mends it."
+        yield "warning", "Commands can reach all that you can. `orq config sandbox on` fixes it."
     elif problem := bwrap.problem():
         yield "warning", f"Every command will ask: {problem}"
         if bwrap.program("bwrap") and _apparmor_restricts():

@@ -55,14 +55,14 @@ def act(verb: str, agent: str, request: int = 0) -> None:
     "--request", metavar="N", type=click.IntRange(min=0), default=0, help="A queued request."
 )
 def cancel(agent: str, request: int) -> None:
-    """Stop an agent's running request, and everything that it brought."""
+    """Stop an agent's running request, and everything that it started."""
     act("cancel", agent, request)
 
 
 @click.argument("names", metavar="[AGENT]...", nargs=-1, shell_complete=agent_names)
 @click.option("--older-than", metavar="AGE", help="All that have been idle this long, as in 30d.")
 def dismiss(names: tuple[str, ...], older_than: str | None) -> None:
-    """Send agents away, with all that they brought. Their memory and their work stay."""
+    """Send agents away, with their colleagues. Their memory and their work stay."""
     if bool(names) == bool(older_than):
         raise Failure("Name the agents to dismiss, or give --older-than AGE.", USAGE)
     client = Client(options.folder)

@@ -40,7 +40,7 @@ class Printed(Progress):
 
 @agent_argument(default="")
 def watch(agent: str) -> None:
-    """Follow an agent and all that it brings, or the whole project, until Ctrl-C.
+    """Follow an agent and all that it starts, or the whole project, until Ctrl-C.
 
     A request under way is shown from its start. A terminal is asked the questions that come up.
     """

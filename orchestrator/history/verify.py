@@ -111,7 +111,7 @@ def _compare(decided: Iterator[Event], logged: Event | None, seq: int) -> str:
 def _fold(session: Session, event: Event) -> None:
     if isinstance(event, ModelTurn) and not _answers_this_memory(session, event):
         raise _Damage(
-            f"The model request that event {event.seq} answers differs from the one rebuilt."
+            f"The model call that event {event.seq} answers differs from the one rebuilt."
         )
     try:
         evolve(session, event)
@@ -138,7 +138,7 @@ def _passed(session: str, outdated: list[int]) -> str:
     if not outdated:
         return f"Session {session} is intact, and the rules decide it the same way."
     return (
-        f"Session {session} is intact: its hash chain, stored files and model requests all match.\n"
+        f"Session {session} is intact: its hash chain, stored files and model calls all match.\n"
         f"Another version of orq decided {len(outdated)} of its steps in a way that this one would "
         f"not, the first at event {outdated[0]}. Those were not checked against the rules; this "
         "version decides all the others the same way."

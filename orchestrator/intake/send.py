@@ -144,10 +144,20 @@ async def _steer(
     request = free.steerable(agent)
     if not request:
         return None
+    adds_denials = not set(sender.settings.deny) <= set(request.terms.deny)
+    if adds_denials and sender.setup.sources.get("deny") == slash.SOURCE:
+        raise BadInput(
+            "A running request keeps its rules, so this command's disallowed-tools would not "
+            "apply. Nothing was sent. Without --steer it waits its turn."
+        )
     if flag := _unheeded(order, sender, request.terms):
         raise BadInput(
             f"A running request keeps its rules and limits. Steer without --{flag}, "
             "or cancel it and send again."
+        )
+    if unused := _ungranted(order, sender, request.terms):
+        sender.setup.warnings.append(
+            f"The running request keeps its rules and model, so it goes on without {some(unused)}."
         )
     note = NoteAdded(order.text, steer=True, key=order.key, attachments=attached, agent=agent.name)
     engine.submit(session, note)
@@ -157,8 +167,7 @@ async def _steer(
 def _unheeded(order: Send, sender: Sender, terms: Terms) -> str:
     """A flag that the user counts on to restrict the request, and that it does not run under."""
     settings = sender.settings.model_copy(update={"check": sender.check})
-    denies = order.settings.get("deny") or sender.setup.sources.get("deny") == slash.SOURCE
-    if denies and not set(settings.deny) <= set(terms.deny):
+    if order.settings.get("deny") and not set(settings.deny) <= set(terms.deny):
         return "deny"
     if order.mode and order.mode != mode_of(terms):
         return "mode"
@@ -166,6 +175,20 @@ def _unheeded(order: Send, sender: Sender, terms: Terms) -> str:
         if order.settings.get(name) is not None and getattr(settings, name) != getattr(terms, name):
             return name.replace("_", "-")
     return ""
+
+
+def _ungranted(order: Send, sender: Sender, terms: Terms) -> list[str]:
+    """What came with steering text and has no effect, though that puts nothing at risk."""
+    command = slash.invoked(order.text, sender)
+    granted = command.rules(sender, grants=True) if command else ()
+    given = (*(order.settings.get("allow") or ()), *granted)
+    unused = [f"allowing {rule}" for rule in given if rule not in (*terms.allow, *terms.imported)]
+    if order.settings.get("yes") and not (order.mode or terms.yes):
+        unused.append("--yes")
+    model = order.settings.get("model.name")
+    if model and model not in (terms.model.name, terms.model.alias):
+        unused.append(f"changing to {model}")
+    return unused
 
 
 async def _request(

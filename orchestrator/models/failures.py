@@ -86,7 +86,7 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str], server: Serve
     code = error.get("error_code") or (isinstance(details, dict) and details.get("error_code"))
     clues = f"{code} {error.get('code')} {error.get('type')} {said} {error.get('param')}"
     id = headers.get("request-id") or headers.get("x-request-id")
-    request = f" (request {id[:64]})" if id else ""
+    request = f" (its id for this call: {id[:64]})" if id else ""
     message = f"The model's server answered {status}{request}: {said.rstrip('.') or 'no reason'}."
     if 300 <= status < 400:
         target = headers.get("location", "another address")[:MAX_MESSAGE_CHARS]

@@ -103,7 +103,7 @@ def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
         yield from next_turn(session, agent)
     elif request.reply == "refused":
         category = f" ({turn.detail})" if turn.detail else ""
-        why = f"The model refused{category}. Another model may accept the request."
+        why = f"The model refused{category}. Another model may accept the task."
         yield from stop(session, request, "failed", why)
     elif request.reply == "unknown":
         yield from stop(session, request, "failed", f"The model stopped with {turn.stop!r}.")
@@ -133,7 +133,7 @@ def _overflowed(session: Session, agent: Agent, detail: str) -> Events:
         yield smaller
     else:
         why = (
-            f"The request does not fit the model's window even alone ({detail}). "
+            f"The task does not fit the model's window even alone ({detail}). "
             "Shorten the task or the project file, or use a larger window."
         )
         yield from stop(session, agent.queue[0], "failed", why)

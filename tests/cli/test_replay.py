@@ -92,7 +92,7 @@ def test_a_changed_rule_fails_verify_at_the_first_event_or_model_request(orq, lo
     with orq.daemon.read() as reader:
         assert verify(reader, session) == ""
         monkeypatch.setattr(requests, "told", lambda *given, **more: told(*given, "More.", **more))
-        assert f"model request that event {answer} answers" in verify(reader, session)
+        assert f"model call that event {answer} answers" in verify(reader, session)
         monkeypatch.undo()
         monkeypatch.setattr(loop.receipts, "wake", lambda *_: "Other words.")
         assert f"Event {woken} differs" in verify(reader, session)

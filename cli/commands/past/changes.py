@@ -33,7 +33,7 @@ all_flag = click.option("--all", "whole", is_flag=True, help="The whole conversa
 @all_flag
 @click.option("--stat", is_flag=True, help="Count the lines in each file, with no patch.")
 def diff(agent: str, paths: tuple[str, ...], request: int | None, whole: bool, stat: bool) -> None:
-    """Show what an agent's last request with changes did, with everything that it brought."""
+    """Show what an agent's last request with changes did, with everything that it started."""
     client = Client(options.folder)
     review = Review(
         agent=agent, request=request or 0, paths=[*paths], all=whole, stat=stat, **client.caller()

@@ -30,7 +30,7 @@ from projections.views.trace import Trace
     metavar="N",
     type=click.IntRange(min=0),
     default=0,
-    help="Only this request and what it brought.",
+    help="Only this request and what it started.",
 )
 @click.option("--tool", metavar="NAME", default="", help="Only this tool's calls and results.")
 @click.option("--text", metavar="WORDS", default="", help="Only steps that say this.")
