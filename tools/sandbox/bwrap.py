@@ -33,6 +33,7 @@ SYSTEM_FOLDERS = (
 )
 STAND_IN = b"# Hidden by orq's sandbox."
 MAX_STAND_IN_BYTES = 262_144
+MAX_FOLDER_STAND_IN_BYTES = 4_000_000
 MAX_MOUNTS = 1500
 PROBE_SECONDS = 10
 
@@ -117,6 +118,9 @@ def build(
             mounts.hide(real)
     mounts.bind(opened, writable=False)
     replaced = {file.path: name for file in policy.secret if (name := mounts.replace(file))}
+    for path in mounts.hidden if policy.git_data else ():
+        if path.startswith(f"{context.folder}/") and mounts.at.get(path) == ("--tmpfs",):
+            mounts.keep_names(path, git.tracked_in(path, context.folder))
     settings, files = git.settings(context.folder, mounts.hidden, policy.diffed, context.env)
     mounts.files |= {name: (data, 0o600) for name, data in files.items()}
     if policy.git_data:
@@ -232,9 +236,30 @@ class _Mounts:
             self.read_only.append(path)
             self.hidden.append(path)
         else:
-            # Git takes a file of another size or mode for a changed one.
-            size = status.st_size if status.st_size <= MAX_STAND_IN_BYTES else len(STAND_IN)
-            self._cover(path, STAND_IN.ljust(size)[:size], 0o600 | status.st_mode & 0o100)
+            self._cover(path, *_stand_in(status, MAX_STAND_IN_BYTES))
+
+    def keep_names(self, folder: str, tracked: list[str]) -> None:
+        """Git would take the files of an empty folder for deleted, and commit that."""
+        top, room = f"folder-{self.hidden.index(folder)}", MAX_FOLDER_STAND_IN_BYTES
+        entries = {}
+        for name in tracked:
+            path = f"{folder}/{name}"
+            with suppress(OSError):
+                status = os.lstat(path)
+                if os.path.realpath(parent := os.path.dirname(path)) != parent:
+                    continue  # through a link, or a `..` in an index that a command wrote
+                if stat.S_ISLNK(status.st_mode):
+                    entry = os.fsencode(os.readlink(path)), stat.S_IFLNK
+                elif stat.S_ISDIR(status.st_mode):  # a submodule
+                    entry = b"", stat.S_IFDIR
+                else:
+                    entry = _stand_in(status, min(room, MAX_STAND_IN_BYTES))
+                entries[f"{top}/{name}"] = entry
+                room -= len(entry[0])
+        if entries:
+            self.files |= entries
+            self.at = {p: how for p, how in self.at.items() if not p.startswith(f"{folder}/")}
+            self.add(folder, "--ro-bind", top)
 
     def replace(self, file: SecretFile) -> str | None:
         """The stand-in's name, unless the file is hidden already."""
@@ -257,9 +282,7 @@ class _Mounts:
             with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
                 (new := Path(scratch, "new")).mkdir()
                 for name, (data, mode) in self.files.items():
-                    (new / name).parent.mkdir(exist_ok=True)
-                    (new / name).write_bytes(data)
-                    (new / name).chmod(mode)
+                    _make(new / name, data, mode)
                 with suppress(OSError):  # another command has just made the same
                     new.rename(folder)
         return str(folder)
@@ -276,9 +299,26 @@ class _Mounts:
                 is_file = any(found.is_file() or found.is_socket() for found in sources)
                 clear_way(self.private[point], path[len(point) + 1 :], to_a_file=is_file)
         for path in self.read_only:
-            if self.at[path] == ("--tmpfs",):
+            if self.at.get(path) == ("--tmpfs",):
                 options += ["--remount-ro", path]
         return options
+
+
+def _stand_in(status: os.stat_result, max_bytes: int) -> tuple[bytes, int]:
+    """Git takes a file of another size or mode for a changed one."""
+    size = status.st_size if status.st_size <= max_bytes else len(STAND_IN)
+    return STAND_IN.ljust(size)[:size], 0o600 | status.st_mode & 0o100
+
+
+def _make(path: Path, data: bytes, mode: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if stat.S_ISLNK(mode):
+        path.symlink_to(os.fsdecode(data))
+    elif stat.S_ISDIR(mode):
+        path.mkdir(exist_ok=True)
+    else:
+        path.write_bytes(data)
+        path.chmod(mode)
 
 
 def _version(path: str) -> tuple[int, ...]:

@@ -84,7 +84,9 @@ def settings(
     marked = [*_UNSHOWN]
     for path in diffed:
         marked.append(f'"{_quoted(layout.literal_pattern(_from_repository(path, folder)))}" !diff')
-    marked += (f'"{name}" filter=orq -diff\n"{name}/**" -diff' for name in map(_quoted, names))
+    marked += (
+        f'"{name}" filter=orq -diff\n"{name}/**" filter=orq -diff' for name in map(_quoted, names)
+    )
     local = layout.of(folder).attributes
     first = layout.text_of(local) if os.path.realpath(local) == str(local) else ""
     files = {"info/attributes": [first, *marked]}
@@ -99,6 +101,17 @@ def settings(
         as_staged = {"clean": "git cat-file blob :%f", "smudge": "cat", "required": "true"}
         chosen |= {f"filter.orq.{key}": value for key, value in as_staged.items()}
     return chosen, {name: os.fsencode("\n".join([*lines, ""])) for name, lines in files.items()}
+
+
+def tracked_in(hidden: str, folder: str) -> list[str]:
+    """Blocking. What git tracks in one of the project's folders, from that folder."""
+    inside = _from_repository(hidden, folder)
+    try:
+        git = Git(hidden.removesuffix(inside), GIT_LITERAL_PATHSPECS="1")
+        names = git.fields("ls-files", "-z", "--", inside[1:])
+    except GitError:
+        return []
+    return [name[len(inside) :] for name in names if name.startswith(f"{inside[1:]}/")]
 
 
 def _quoted(pattern: str) -> str:

@@ -300,3 +300,17 @@ def test_cargo_test_works_with_no_set_up(shop):
     rustup = os.environ.get("RUSTUP_HOME") or Path(f"~{Path('/proc/self').owner()}/.rustup")
     env = shop.env | {"RUSTUP_HOME": os.path.expanduser(rustup)}
     assert "1 passed" in shop.ok("cargo test --lib", env=env)
+
+
+def test_git_takes_a_denied_folder_for_unchanged(shop):
+    shop.ok(
+        "mkdir -p vault/sub && echo PRIVATE > vault/sub/a && echo x > vault/run && "
+        "chmod +x vault/run && ln -s run vault/link && seq 99999 > vault/big && "
+        "git add -A && git commit -qm vault && echo new > vault/untracked"
+    )
+    denied = {"deny": ("leer(vault/**)",)}
+    assert "vault/sub" not in shop.ok("git status --short", **denied)
+    shop.ok("echo b > b.txt && git add -A && git commit -qam next", **denied)
+    assert "vault" not in shop.ok("git show --stat --format= HEAD")
+    shown = shop.ok("grep -r . vault | cut -c-80; ls vault; git log -p", **denied)
+    assert "PRIVATE" not in shown and "untracked" not in shown
