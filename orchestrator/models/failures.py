@@ -48,6 +48,8 @@ TOO_LONG = re.compile(
 )
 # Limits that are not in tokens: compaction cures them too, but their numbers are not the window.
 TOO_MUCH = re.compile(r"too much media|too many images|request_json_values_limit", re.IGNORECASE)
+# One request above a whole minute's allowance: no wait lets it through.
+ABOVE_ALLOWANCE = re.compile(r"Request too large.*tokens per min.*?Limit (\d{3,9})")
 WINDOW = re.compile(
     r"> ?(\d{3,9})"
     r"|(?:context (?:size|length|window)|model length)(?: is| of| of only)? \(?(\d{3,9})"
@@ -91,6 +93,8 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str], server: Serve
     if 300 <= status < 400:
         target = headers.get("location", "another address")[:MAX_MESSAGE_CHARS]
         return Failure("final", f"The model's server redirects to {target}. Set that address.")
+    if allowance := ABOVE_ALLOWANCE.search(said):
+        return Failure("overflow", message, window=int(allowance[1]))
     if status == 413 or (status == 400 and TOO_MUCH.search(clues)):
         return Failure("overflow", message, parts=("size",))
     if SPENT.search(clues):

@@ -25,7 +25,7 @@ WORDINGS: dict[Part, str] = {
     r"|max_(\w+_)?tokens.{0,20}(not supported|not permitted|unsupported)",
     "max_tokens": r"max_?(completion_|output_?|new_)?tokens|output tokens|maximum tokens",
     "effort": r"effort|output_config",
-    "reasoning": r"(messages|input)[.\[]\d+\]?\.\w|['\"]messages['\"], ?\d+"
+    "reasoning": r"(messages|input)[.\[]\d+|['\"]messages['\"], ?\d+"
     r"|reasoning_(content|details)|role:assistant",
     "thinking": r"thinking|reasoning",
 }

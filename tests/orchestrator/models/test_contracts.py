@@ -160,6 +160,16 @@ def test_a_model_that_takes_no_images_is_refused_once(user, model):
     assert [len(blocks_in(request, "image")) for request in model.requests] == [0, 1, 0, 0]
 
 
+def test_a_reply_that_its_own_server_will_not_take_back_goes_without_its_reasoning(user, model):
+    model.strict = False  # the past changes
+    refusal = error(400, "Additional properties are not allowed - 'messages.2'")
+    model.on("go", reply_of(call("leer", ruta="a.txt"), thinking="Odd."), refusal, "done")
+    user.send("go")
+    assert user.events(user.agents()["Ana"], "model_failed")[0]["part"] == "reasoning"
+    assert user.agents()["Ana"]["status"] == "done"
+    assert "Odd." not in thoughts_in(model.requests[-1])
+
+
 def test_a_lower_output_limit_is_learned_from_its_refusal(user, model):
     refusal = "max_tokens is too large: 128000. gpt-4o-2024-08-06 supports at most 16384."
     model.on("go", error(400, refusal), "done")

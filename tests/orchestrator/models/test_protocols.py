@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from cli.demo.scripted import chat, responses
 from events.codec import encode
 from events.values import Model
+from orchestrator.models.catalog import tiers_of, usage_of
 from orchestrator.models.protocols.table import PROTOCOLS
 from orchestrator.models.server import Server
 from orchestrator.rules.request_body import Turn
@@ -103,6 +104,14 @@ def test_thinking_that_litellm_repeats_with_its_signature_is_kept_once():
     signed = block | {"signature": "S"}
     stream = streamed({"thinking_blocks": [block]}, {"thinking_blocks": [signed]}, {"content": "a"})
     assert sent_back(stream)["thinking_blocks"] == [signed]
+
+
+def test_a_gateways_writes_to_the_hours_cache_are_billed_at_its_price():
+    lifetimes = {"ephemeral_1h_input_tokens": 1000}
+    details = {"cache_creation_tokens": 1000, "cache_creation_token_details": lifetimes}
+    usage = {"prompt_tokens": 1000, "prompt_tokens_details": details}
+    tiers = tiers_of(Model("claude-sonnet-4-6", 1, 1), "")
+    assert usage_of(tiers, streamed({"content": "a"}, usage=usage).usage).dollars == 0.006
 
 
 def test_another_models_calls_get_the_stand_ins_that_a_server_asked_for():

@@ -39,6 +39,10 @@ from projections.state.session import Session
         (400, "max_tokens: 128000 > 64000, which is the maximum allowed", "max_tokens"),
         (400, "Unrecognized request argument supplied: stream_options", "stream_options"),
         (400, "'messages.2' : property 'reasoning_content' is unsupported", "reasoning"),
+        (400, "Additional properties are not allowed ('x') - 'messages.2'", "reasoning"),
+        (400, {"message": "Invalid value: 'odd_call'.", "param": "input[2]"}, "reasoning"),
+        (429, "Request too large for m on tokens per min (TPM): Limit 30000, R", "overflow"),
+        (429, "Rate limit reached for m on tokens per min (TPM): Limit 30000, Used 9", "passing"),
         (400, "Tools with reasoning_effort are not supported. Use /v1/responses.", "final"),
     ],
 )
