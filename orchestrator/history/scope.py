@@ -132,7 +132,9 @@ def _last_with_changes(past: Past, agent: Agent, own: list[Request], paths: list
     latest = agent.latest or own[-1]
     for request in reversed(own[: own.index(latest) + 1]):
         scope = Scope(past, agent, [request], paths, earlier=request is not latest)
-        if scope.changes() or (not paths and scope.unrecorded()):
+        # What changed beside a background command may be the user's: no reason to go back.
+        changes = [c for c in scope.changes() if paths or not (scope.earlier and c.background)]
+        if changes or (not paths and scope.unrecorded()):
             return scope
     return Scope(past, agent, [latest], paths)
 

@@ -61,7 +61,7 @@ class _Packing:
         named = reach.in_changes(c for c in changes if c.secret or is_secret_file(c.path))
         named |= {id: path for id, path in found.items() if is_secret_file(path)}
         versions = masks.secret_versions(places) | {(path, id) for id, path in named.items()}
-        self.search.add_values(masks.values_in(self.store, versions))
+        self.search.keys.update(map(os.fsencode, masks.values_in(self.store, versions)))
         secret = (secret_ids(self.store.path) | {id for _, id in versions}) - {blob_id(b"")}
         wanted = found.keys() - secret - self._secret_histories(changes, found)
         keyed = self.search.holders(self.store, wanted)

@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
@@ -11,17 +10,12 @@ from tools.git.run import GitError
 from tools.history.store import Store, listing
 
 BATCH_BYTES = 64 << 20  # read at once; a larger version is searched on the disk
-# Such as `postgres`. Most of a project's files would be left out for holding it.
-_PLAIN_WORD = re.compile(r"[a-z]{,11}")
 
 
 class KeySearch:
     def __init__(self, keys: Iterable[str], workspace: Store) -> None:
         self.keys = set(map(os.fsencode, keys))
         self._workspace = workspace
-
-    def add_values(self, values: Iterable[str]) -> None:
-        self.keys.update(os.fsencode(v) for v in values if not _PLAIN_WORD.fullmatch(v))
 
     def finds(self, data: bytes | mmap.mmap) -> bool:
         return any(data.find(key) >= 0 for key in self.keys)

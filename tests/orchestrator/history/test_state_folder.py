@@ -186,6 +186,18 @@ def test_gc_and_forget_work_beside_running_commands_which_can_still_be_undone(mo
     assert "served" in orq.run("diff", "Eva", "--all").stdout
 
 
+def test_undo_does_not_go_back_to_a_request_for_what_may_be_the_users_edit(orq, model):
+    model.on("serve", call("ejecutar", comando="touch own; sleep 60", fondo=True), "up")
+    model.on("write", call("escribir", ruta="mine", contenido="1"), "done")
+    model.on("ask", "answer", forever=True)
+    orq.send("serve", "Ana", **FREELY)
+    orq.send("write", "Ana", **FREELY)
+    orq.write("users", "2")
+    orq.send("ask", "Ana", **FREELY)
+    orq.send("ask", "Ana", **FREELY)
+    assert orq.post("/agents/undo/plan", agent="Ana")["request"] == 2
+
+
 def test_a_backup_holds_no_copy_of_a_secret_nor_a_deleted_history_with_one(mortal, model):
     orq = mortal
     orq.write(".env", "TOKEN=hunter2-a8f3k2l9x7q1\nDB_PASSWORD=postgres\n")
