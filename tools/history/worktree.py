@@ -9,10 +9,12 @@ from tools.history.worktrees.backup import File, pack, pack_branch, unpack
 from tools.history.worktrees.conflicts import Conflicting
 from tools.history.worktrees.deliver import (
     Integration,
+    Undone,
     has_begun,
     integrate,
     outlook,
     plan_integration,
+    was_taken_back,
 )
 from tools.history.worktrees.make import Worktree, create, fork, not_committed, refresh, stamps
 from tools.history.worktrees.record import TRIAL, When, exists, folders, sender_env, was_removed
@@ -30,6 +32,7 @@ __all__ = [
     "Conflicting",
     "File",
     "Integration",
+    "Undone",
     "When",
     "Worktree",
     "create",
@@ -56,4 +59,5 @@ __all__ = [
     "uncommitted",
     "unpack",
     "was_removed",
+    "was_taken_back",
 ]

@@ -1,5 +1,6 @@
 """`orq forget`: no byte of a session stays in the state folder."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -27,11 +28,15 @@ FROM valid JOIN spans USING (session) WHERE folder IS NOT NULL AND first IS NOT 
 """
 
 
-def forget(home: Home, sessions: list[str], worktrees: list[str]) -> dict[str, str]:
+def forget(
+    home: Home, sessions: list[str], worktrees: Mapping[str, worktree.Undone]
+) -> dict[str, str]:
     """Returns the worktrees that stay, and why. No daemon may be running."""
     store = Store(home.folder)
     with link.paused(home.folder, sessions) as in_use:
-        reasons = {f: leftovers.work_in(f) for f in worktrees if worktree.exists(f)}
+        reasons = {
+            f: leftovers.work_in(f, worktrees[f]) for f in filter(worktree.exists, worktrees)
+        }
         staying = {folder: why for folder, why in reasons.items() if why}
         store.unswept.touch()
         named = portable.forget(home.log, sessions)

@@ -32,8 +32,12 @@ def unused_homes(home: Home) -> list[Path]:
     since = time.time() - UNUSED_HOME_SECONDS
     if _all_running(home):
         return []
-    homes = home.folder.glob("homes/*")
-    return [path for path in homes if path.stat().st_mtime < since or (path / FORGOTTEN).exists()]
+    old = {path for path in home.folder.glob("homes/*") if path.stat().st_mtime < since}
+    return sorted(old.union(forgotten_homes(home)))
+
+
+def forgotten_homes(home: Home) -> list[Path]:
+    return [mark.parent for mark in home.folder.glob(f"homes/*/{FORGOTTEN}")]
 
 
 def trim_caches(home: Home, limit: int = MAX_CACHE_BYTES) -> None:
@@ -72,11 +76,13 @@ def running(home: Home, session: str) -> list[Job]:
     return [job for job in jobs if job.folder.name.startswith(f"{session}-") and job.running]
 
 
-def work_in(folder: str) -> str | None:
+def work_in(folder: str, undone: worktree.Undone | None = None) -> str | None:
     """Why removing a worktree would lose something."""
     try:
         if worktree.has_news(folder):
             return "it has work that was not integrated"
+        if undone and os.path.isdir(folder) and worktree.was_taken_back(folder, undone):
+            return "it has work that an undo took back out"
         if others := [path for path in worktree.uncommitted(folder) if _has_value(folder, path)]:
             return f"it has files that no integration brings, such as {others[0]}"
     except ToolError as error:

@@ -128,6 +128,7 @@ def gc(dry_run: bool, keep: int, everything: bool, yes: bool) -> None:
 def forget(sessions: tuple[str, ...], older_than: str | None, yes: bool) -> None:
     """Remove sessions for good. Only a worktree with work that was not integrated stays."""
     from tools.upkeep.forget import forget
+    from tools.upkeep.leftovers import forgotten_homes
 
     if bool(sessions) == (older_than is not None):
         raise Failure("Name the sessions to forget, or give --older-than.", USAGE)
@@ -140,13 +141,23 @@ def forget(sessions: tuple[str, ...], older_than: str | None, yes: bool) -> None
     if not yes:
         confirm("\n".join(map(_about_to_go, chosen)), "Forget them?" if ids[1:] else "Forget it?")
     with process.exclusive(home):
-        team = [agent for session in _at_rest(home, tuple(ids)) for agent in _team(session)]
+        worktrees = {
+            agent.profile.folder: session.undone_at
+            for session in _at_rest(home, tuple(ids))
+            for agent in _team(session)
+            if agent.profile.branch
+        }
         try:
-            staying = forget(home, ids, [a.profile.folder for a in team if a.profile.branch])
+            staying = forget(home, ids, worktrees)
         except Expected as error:
             raise Failure(str(error)) from None
     lines = [f"Forgot session {id}." for id in ids]
     lines += (f"The worktree {folder} stays: {why}." for folder, why in staying.items())
+    lines += (
+        f"A running command uses the private home folder {folder}, so what was written there "
+        "stays. Once none runs, `orq gc` removes it."
+        for folder in forgotten_homes(home)
+    )
     report({"session": ids[0], "sessions": ids, "worktrees": list(staying)}, "\n".join(lines))
 
 

@@ -169,7 +169,7 @@ def test_gc_and_forget_work_beside_running_commands_which_can_still_be_undone(mo
     model.on("destroy", call("ejecutar", comando="sh clean.sh"), "done")
     sent = orq.submit("destroy", "Ana", sandbox="off", **FREELY)
     until((orq.project / "begun").exists)
-    orq.run("forget", "Zoe", "--yes")
+    assert "private home folder" in orq.run("forget", "Zoe", "--yes").stdout
     stored = every_byte(orq.home.folder)
     assert b"zebra-words" not in stored and gone["session"].encode() not in stored
     orq.run("gc", "--keep", "0", "--all", "--yes")
@@ -232,7 +232,7 @@ def test_what_a_forget_had_no_room_to_remove_goes_later(mortal, model, monkeypat
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
         with closing(Reader(orq.home.log)) as reader:
             others = set(reader.sessions()) - {kept["session"]}
-        forget(orq.home, sorted(others), [])
+        forget(orq.home, sorted(others), {})
     assert gone["session"] in others and b"zebra-words" in every_byte(orq.home.folder)
     orq.start()
     orq.run("gc")
@@ -272,6 +272,15 @@ def test_forget_leaves_no_byte_but_for_work_in_a_worktree(mortal, model):
     assert "No session" in orq.run("forget", "--older-than", "1h", "--yes").stdout
     orq.post("/agents/undo", agent="Zoe", yes=True)
     assert files(orq.project) == {}
+
+
+def test_forget_keeps_a_worktree_whose_integration_was_undone(mortal, model):
+    orq = mortal
+    folder = isolate(orq, model, "Bruno", "echo 1 > first")
+    orq.act("integrate", "Bruno")
+    orq.post("/agents/undo", agent="Ana", yes=True)
+    assert "an undo took back out" in orq.run("forget", "Ana", "--yes").stdout
+    assert (folder / "first").exists()
 
 
 def test_a_moved_project_is_named_and_found_again(mortal, model):

@@ -87,6 +87,13 @@ def outlook(folder: str, into: str, undone: Undone) -> Outlook:
         return Outlook(conflicting, list(left_behind(folder)), record.off_branch)
 
 
+def was_taken_back(folder: str, undone: Undone) -> bool:
+    """Blocking. Whether an undo left some of its integrated work nowhere but here."""
+    with opened(folder) as (store, record):
+        receivers = filter(os.path.isdir, record.delivered)
+        return any(_taken_back(store, record, into, undone) for into in receivers)
+
+
 def has_begun(folder: str, into: str, job: str) -> bool:
     """Blocking. Whether that integration may have written a file."""
     with opened(folder) as (_, record):
