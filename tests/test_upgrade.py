@@ -148,3 +148,17 @@ def test_an_agent_of_the_release_goes_on_with_its_own_tools_and_prefix(shop, mod
     assert first.system.startswith("\n\n".join(block["text"] for block in stored["system"]))
     assert first.json["messages"][: len(before)] == before
     assert "does not exist" in second.results[0] and "nine" in shop.read("list.txt")
+
+
+def test_land_why_search_and_bisect_read_the_releases_work(shop):
+    assert "Carla" in {hit["agent"] for hit in shop.json("search", "sed")}
+    assert shop.json("why", "list.txt:1")["author"]["agent"] == "Carla"
+    assert shop.json("why", "list.txt:2")["author"] is None
+    found = shop.json("bisect", "Carla", "--check", "test -e gone.txt")
+    assert "sed -i" in found["step"]["subject"]
+    for agent, paths in (("Carla", {"list.txt", "new/made.bin"}), ("Eva", {"cart.txt", "eva.txt"})):
+        shop.run("land", agent, "--branch", f"by-{agent}", "--check", "test ! -e mine.txt")
+        assert paths <= set(shop.git("diff", "--name-only", "main", f"by-{agent}").split())
+    assert shop.git("show", "by-Carla:list.txt") == NINE_LINES.replace("1", "one")
+    assert files(shop.project) == shop.files_at_start
+    sh(shop.project, "git fsck --strict")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import astuple, replace
 
 from orchestrator.errors import BadInput, Refused
-from orchestrator.evidence.land import description
+from orchestrator.evidence.land import description, foreign
 from orchestrator.evidence.land.replay import Replayed, replay
 from orchestrator.evidence.land.selection import Work, left_out
 from orchestrator.evidence.land.staging import Staging, users_git
@@ -35,12 +35,12 @@ def make(scope: Scope, order: Land) -> Landed:
         usage=Spend.total(Spend(*astuple(request.spent)) for request in scope.requests),
         notes=_notes(scope),
     )
-    work, left = _work(scope)
-    past.gather(entry.change for entries in work.values() for entry in entries)
     with past.store.scratch() as scratch:
         staging = Staging(past.store, scratch, project, order.env, landed.base)
         staging.check_identity()
-        users_files = _users_files(staging, scope)
+        work, left = _work(staging, scope)
+        past.gather(entry.change for entries in work.values() for entry in entries)
+        users_files = foreign.users_files(staging, scope, work)
         left |= left_out(staging, scope.folder, work, order.env)
         lasting = (path for path in sorted(left) if path not in work or net(work[path]))
         landed.left = [Left(as_text(path), left[path]) for path in lasting]
@@ -107,11 +107,11 @@ def _base(users: Git, scope: Scope, onto: str | None) -> str:
     return (users.line("merge-base", head, own, ok=(0, 1)) if own else "") or head
 
 
-def _work(scope: Scope) -> tuple[Work, dict[str, str]]:
+def _work(staging: Staging, scope: Scope) -> tuple[Work, dict[str, str]]:
     """What stands, by path, and why some paths are left out already."""
     work: Work = {}
     left = {}
-    for entry in scope.standing():
+    for entry in foreign.without_switches(staging, scope, scope.standing()):
         change, path = entry.change, as_path(entry.change.path)
         if change.kind != "file":
             continue
@@ -120,17 +120,6 @@ def _work(scope: Scope) -> tuple[Work, dict[str, str]]:
         else:
             work.setdefault(path, []).append(entry)
     return work, {path: why for path, why in left.items() if path not in work}
-
-
-def _users_files(staging: Staging, scope: Scope) -> dict[str, str]:
-    """The path of each version that the session found in a file that no commit has."""
-    first: dict[str, str] = {}
-    for entry in scope.past.entries:
-        if entry.change.kind == "file" and scope.past.folder_of(entry) == scope.folder:
-            first.setdefault(as_path(entry.change.path), entry.change.before)
-    committed = {version.id for version in staging.committed.values()}
-    untracked = {id: path for path, id in first.items() if id and path not in staging.committed}
-    return {id: path for id, path in untracked.items() if id not in committed}
 
 
 def _notes(scope: Scope) -> list[str]:

@@ -9,7 +9,6 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from events.codec import blob_id
 from events.values import Change
 from orchestrator.evidence.land.selection import Work, is_secret
 from orchestrator.evidence.land.staging import Staging, Stored, folders_of
@@ -119,8 +118,7 @@ def _block_unusable(
     ids = (id for found in changes.values() for _, c in found for id in (c.before, c.after))
     absent = staging.store.missing(ids)
     for path, found in list(changes.items()):
-        created = [x.change.after for x in work[path] if not x.change.before]
-        sources = {users_files[id] for id in created if id in users_files and id != blob_id(b"")}
+        sources = {_source(staging, users_files, entry.change) or path for entry in work[path]}
         if (sources := sources - {path}) and any(change.after for _, change in found):
             done.block(path, f"it was made from {as_text(min(sources))}, which is not committed.")
         elif any({change.before, change.after} & absent for _, change in found):
@@ -128,6 +126,13 @@ def _block_unusable(
         else:
             continue
         del changes[path]
+
+
+def _source(staging: Staging, users_files: dict[str, str], change: Change) -> str | None:
+    """The uncommitted file that a change copied. Two committed ones may just be edited alike."""
+    source = users_files.get(change.after)
+    is_edit = change.before and not change.observed
+    return None if is_edit and source in staging.committed else source
 
 
 def _convert(

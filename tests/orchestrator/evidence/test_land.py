@@ -80,6 +80,9 @@ def test_a_check_that_passes_only_with_the_users_files_fails_on_the_branch(start
         ("mv a.txt b.txt", "+mine"),
         ("echo more >> notes.txt", "notes.txt: the change rests on a file"),
         ("mv notes.txt public.txt", "public.txt: it was made from notes.txt"),
+        ("cp notes.txt public.txt", "public.txt: it was made from notes.txt"),
+        ("cp notes.txt .gitignore", ".gitignore: it was made from notes.txt"),
+        ("cp a.txt b.txt", "b.txt: it was made from a.txt"),
         ("mkdir gone && echo x > gone/x", "gone/x: it takes the place"),
     ],
 )
@@ -112,6 +115,29 @@ def test_after_a_merge_only_the_new_work_lands_and_undone_work_never_does(starte
     orq.post("/agents/undo", agent="Ana", yes=True)
     assert [commit["subject"] for commit in land(orq, branch="more")["commits"]] == ["Second"]
     assert orq.git("show", "more:a.txt") == LINES.replace("line 5\n", "FIVE\n")
+
+
+def test_the_users_later_copy_of_an_agents_file_stops_nothing(started):
+    runs(started, "Add b", "echo b > b.txt")
+    started.write("b.bak", "b\n")
+    assert land(started)["made"]
+
+
+@pytest.mark.parametrize("switch", ["other", "-c fix other", "--detach other"])
+def test_what_a_switch_of_branches_brought_is_not_the_agents(started, switch):
+    orq = started
+    orq.git("switch", "-qc", "other")
+    orq.write("a.txt", LINES.replace("line 2\n", "theirs\n"))
+    orq.write("theirs.txt", "of another branch\n")
+    (orq.project / ".gitignore").unlink()
+    orq.commit()
+    orq.git("switch", "-q", "main")
+    line = f"git switch -q {switch} && echo end >> a.txt && git commit -qam End"
+    runs(orq, "Go over", line, allow=["ejecutar(git *)"])
+    runs(orq, "Add b", "echo b > b.txt")
+    orq.git("switch", "-q", "main")
+    assert [file["path"] for file in land(orq)["files"]] == ["a.txt", "b.txt"]
+    assert orq.git("show", "work:a.txt") == f"{LINES}end\n"
 
 
 def test_a_stash_that_the_agent_pops_brings_none_of_the_users_lines(started):
