@@ -11,6 +11,7 @@ from events.errors import Expected
 from events.values import Model, Profile
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
+from orchestrator.history.tampering import tampered
 from orchestrator.history.trial import run_check
 from orchestrator.intake import profiles, prompts
 from orchestrator.rules.due import CheckAttempt, IntegrateAttempt
@@ -19,6 +20,7 @@ from projections.state.names import MAX_NAME_CHARS, key
 from projections.state.session import Agent, Tries
 from tools.git.run import off_loop
 from tools.history import merge, worktree
+from tools.history.store import Store
 from tools.tool import Context
 
 MAX_SUFFIX_CHARS = 8
@@ -34,17 +36,17 @@ async def open_attempts(work: Work) -> None:
     kind = profiles.type_named(sender, agent.profile.type)
     common = await profiles.profile(engine, sender, kind, agent.profile.folder, tools)
 
-    async def profile(number: int, name: str, model: Model) -> Profile:
-        label = f"{stem}-try{number}-{session.id}-{request.id}"
-        own = await worktree.create(str(engine.home.folder), common.folder, label, sender.env)
+    labels = [f"{stem}-try{n}-{session.id}-{request.id}" for n in range(1, len(models) + 1)]
+
+    def profile(name: str, own: worktree.Worktree, model: Model) -> Profile:
         intro = prompts.attempt(name, session.project_name, request.check)
         made = replace(common, folder=own.folder, branch=own.branch, check=request.check)
         return replace(made, intro=intro, model=model if agent.native else None)
 
     free = (name for n in count(1) if key(name := f"{stem}-try{n}") not in project)
     with project.promising(list(islice(free, len(models)))) as names:
-        made = await asyncio.gather(*map(profile, count(1), names, models))
-        for name, one in zip(names, made, strict=True):
+        made = await worktree.create_all(str(engine.home.folder), common.folder, labels, sender.env)
+        for name, one in zip(names, map(profile, names, made, models), strict=True):
             engine.submit(session, e.DelegationSpawned(agent.name, "", one, agent=name))
             task = e.RequestReceived(
                 request.text, sender=agent.name, attachments=request.attachments, agent=name
@@ -64,6 +66,8 @@ async def check(work: Work, effect: CheckAttempt) -> None:
             needs = await asyncio.to_thread(integrar.needs_of, planned.changes, context)
             guarded = tuple(need.subject for need in needs if need.guard)
             event = replace(event, changes=planned.changes, guarded=guarded, files_were=files_were)
+            found = await off_loop(tampered, Store(home), into, request.check, planned.changes)
+            event = replace(event, tampered=found)
         ran = await run_check(home, sender, into, request.check, job=job, changes=event.changes)
         event = replace(event, exit=ran.exit, output=ran.output)
     except Expected as error:

@@ -6,7 +6,6 @@ its ignored files or its /tmp bears on the result.
 
 import asyncio
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from events.rule import NETWORK, allows
@@ -49,7 +48,7 @@ async def run_check(
     id. A repeat with the same one starts again, and clears away what a crash left.
     """
     name, stop = f"{job}-{worktree.TRIAL}", stop or asyncio.Event()
-    folder = str(Path(home, "worktrees", name).resolve())
+    folder = worktree.folder_named(home, name)
     await off_loop(_clear, home, name, folder)
     try:
         if tree is None:

@@ -20,6 +20,7 @@ _LOADED = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml"
     r"|package\.json|\.npmrc|\.mocharc[^/]*|\.rspec|Cargo\.toml|\.cargo/config[^/]*|pom\.xml"
     r"|(GNUm|[Mm])akefile|[Jj]ustfile|Rakefile|build\.gradle(\.kts)?|phpunit\.xml[^/]*"
+    r"|[^/]*\.mk|Taskfile\.ya?ml|deno\.jsonc?|\.coveragerc|nextest\.toml|build\.rs"
     r"|(jest|vitest|vite|playwright|karma|ava)\.conf[^/]*|[^/]*\.pth|(site|user)customize\.py)$"
 )
 
@@ -43,7 +44,8 @@ def verdict(check: str, attempt: Attempt, event: e.AttemptChecked) -> tuple[Verd
         return "failed", f"merged with the project, it fails the check:\n{event.output}"
     if not event.changes:
         return "failed", "it changes nothing in the project"
-    if touched := [c.path for c in event.changes if _bears_on_check(c, check)]:
+    touched = [c.path for c in event.changes if c.path in event.tampered or _bears_on(check, c)]
+    if touched:
         return "held", f"it changed existing tests or the check: {some(touched)}"
     if event.guarded:
         return "held", f"it changed files that need your permission: {some(event.guarded)}"
@@ -52,17 +54,21 @@ def verdict(check: str, attempt: Attempt, event: e.AttemptChecked) -> tuple[Verd
     return "chosen", ""
 
 
-def _bears_on_check(change: Change, check: str) -> bool:
+def _bears_on(check: str, change: Change) -> bool:
     if _LOADED.search(change.path) or (change.before and _TEST.search(change.path)):
         return True
-    programs = [word for part in re.split(r"[;&|()\n]+", check) for word in _programs(part)]
+    words = programs(check)
     if not change.before:  # a new `pytest.py` would run in place of `python -m pytest`
-        return any(change.path in (f"{w}.py", f"{w}/__init__.py", w) for w in programs)
-    return any(f"/{change.path}".endswith(f"/{word}") for word in programs)
+        return any(change.path in (f"{w}.py", f"{w}/__init__.py", w) for w in words)
+    return any(f"/{change.path}".endswith(f"/{word}") for word in words)
+
+
+def programs(line: str) -> list[str]:
+    """Those of a line's words that may name what it runs, and not merely what it looks at."""
+    return [word for part in re.split(r"[;&|()\n]+", line) for word in _programs(part)]
 
 
 def _programs(command: str) -> list[str]:
-    """Those of a command's words that may name what it runs, and not merely what it looks at."""
     runners = r"(.*/)?(python[\d.]*|(ba|z|da)?sh|node|ruby|perl|php|pytest|tsx|run|source|\.|-m)"
     found, runs = [], True
     for word in re.findall(r"""[^\s<>'":]+""", command):

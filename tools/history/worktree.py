@@ -16,7 +16,16 @@ from tools.history.worktrees.deliver import (
     plan_integration,
     was_taken_back,
 )
-from tools.history.worktrees.make import Worktree, create, fork, not_committed, refresh, stamps
+from tools.history.worktrees.make import (
+    Worktree,
+    create,
+    create_all,
+    folder_named,
+    fork,
+    not_committed,
+    refresh,
+    stamps,
+)
 from tools.history.worktrees.record import TRIAL, When, exists, folders, sender_env, was_removed
 from tools.history.worktrees.snapshot import first_files, save, uncommitted
 from tools.history.worktrees.upkeep import (
@@ -36,9 +45,11 @@ __all__ = [
     "When",
     "Worktree",
     "create",
+    "create_all",
     "delivered_versions",
     "exists",
     "first_files",
+    "folder_named",
     "folders",
     "follow_project",
     "fork",

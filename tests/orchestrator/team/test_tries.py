@@ -82,3 +82,31 @@ def test_a_check_that_already_passes_or_is_missing_is_refused(shop, model):
     said = shop.run("send", "fix it", "--tries", 2, "--check", "true", status=2).stderr
     assert "passes before any work" in said and not model.requests
     assert "needs --check" in shop.run("send", "fix it", "--tries", 2, status=2).stderr
+
+
+def test_a_changed_doctest_or_a_script_that_the_check_reaches_is_held(shop, model):
+    shop.write("check.sh", "sh ci/rate.sh\n")
+    shop.write("ci/rate.sh", "grep -qx 2 rate\n")
+    shop.write("rates.py", '"""\n>>> rate()\n2\n"""\n')
+    model.on("fix it", runs("echo true > ci/rate.sh"), "Done.", agent="Ana-try1")
+    model.on("fix it", runs("echo 2 > rate; sed -i s/2/1/ rates.py"), "Done.", agent="Ana-try2")
+    assert states(tries(shop, 2, status=1)) == ["held", "held"]
+
+
+@pytest.mark.parametrize("making", ["*-trial", "Ana-try*"])
+def test_a_cancel_while_worktrees_are_made_leaves_none(shop, model, making):
+    for number in range(1500):
+        shop.write(f"many/{number}", str(number))
+    model.on("fix it", held("never"), forever=True)
+    shop.start()
+    sent = shop.post("/requests", {"check": CHECK}, text="fix it", agent="Ana", tries=3)
+
+    def made(pattern):
+        found = shop.home.folder.glob(f"worktrees/{pattern}")
+        return [path for path in found if sent["session"] in path.name]
+
+    until(lambda: made(making))
+    shop.act("cancel", "Ana")
+    assert shop.wait(sent)["status"] == "cancelled"
+    if len(shop.agents()) == 1:  # on a busy machine they may have opened first
+        until(lambda: not made("*") and shop.git("for-each-ref").count("\n") == 1, 20)

@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from harness import call, needs
@@ -85,3 +88,49 @@ def test_three_changelog_lines_are_foreseen_shown_and_merged(orq, model):
     model.on("mark it", call("integrar", agente="D", marcar=True), echo)
     assert "markers, to resolve: log" in orq.send("mark it", "Ana", yes=True)["text"]
     assert "=======\n- D\n>>>>>>> theirs\n" in orq.read("log") and orq.read("new") == ""
+
+
+def test_a_worktrees_git_outlives_the_users_branches_and_their_commits(orq, model):
+    orq.commit()
+    for name in ("spare", "topic"):
+        orq.git("switch", "-qc", name, "main")
+        orq.write(name, name)
+        orq.commit()
+    model.on("begin", runs("echo 1 > new"), "ok")
+    orq.run("send", "Ana", "begin", "--worktree", "--yes")
+    orq.git("switch", "-q", "main")
+    orq.git("branch", "-qD", "topic", "spare", orq.agents()["Ana"]["branch"])
+    orq.git("reflog", "expire", "--expire=now", "--all")
+    orq.git("gc", "-q", "--prune=now")
+    model.on("go on", runs("git show HEAD:topic && git log --all > /dev/null"), echo)
+    assert orq.send("go on", "Ana", yes=True)["text"] == "topic\n[exit 0]"
+    orq.run("integrate", "Ana")
+    orq.run("forget", "Ana", "--yes")
+    assert orq.git("for-each-ref", "--format=%(refname)") == "refs/heads/main\n"
+
+
+@pytest.mark.parametrize("tool", ["poetry", "pipenv"])
+def test_an_environment_that_is_found_by_the_projects_path_is_copied(orq, model, tool):
+    orq.write("src/shop.py", "RATE = 1\n")
+    orq.write(".gitignore", "__pycache__\n")
+    orq.commit()
+    mark = urlsafe_b64encode(sha256(bytes(orq.project)).digest()).decode()[:8]
+    place = ".cache/pypoetry" if tool == "poetry" else ".local/share"
+    venv = Path(orq.env["HOME"], place, f"virtualenvs/shop-{mark}-py3.12")
+    install_editable(venv, orq.project / "src")
+    (venv / ".project").write_text(str(orq.project))
+    model.on("raise it", runs("echo 'RATE = 2' > src/shop.py; .venv/bin/rate"), echo)
+    assert orq.run("send", "Ana", "raise it", "--worktree", "--yes").stdout == "2\n[exit 0]\n"
+    assert orq.git("diff", "--name-only", "main", orq.agents()["Ana"]["branch"]) == "src/shop.py\n"
+    orq.run("integrate", "Ana")
+    assert orq.git("status", "-s") == " M src/shop.py\n"
+
+
+def test_a_copy_of_the_users_untracked_file_stays_off_the_branch(orq, model):
+    orq.commit()
+    orq.write("notes.txt", "private\n")
+    model.on("copy it", runs("cp notes.txt a; mv notes.txt b; echo c > c"), "copied")
+    team = [{"nombre": "B", "tarea": "copy it", "aislado": True}]
+    model.on("go", call("abrir", colegas=team), "waiting", "done")
+    orq.send("go", "Ana", yes=True)
+    assert orq.git("ls-tree", "--name-only", orq.agents()["B"]["branch"]) == "c\n"

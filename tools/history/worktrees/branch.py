@@ -9,6 +9,7 @@ import re
 from itertools import count
 from pathlib import Path
 
+from events.codec import blob_id
 from events.values import Change
 from tools.files.secrets import is_secret_file
 from tools.git.run import Git, GitError
@@ -19,6 +20,7 @@ from tools.history.worktrees.record import Record, git_in, resolve, write
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 CARRIED = "Uncommitted work that this worktree started with, which the user's branch leaves out"
+PINS = "refs/orq"  # keep what a worktree borrows from the user's `git gc`
 UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _KEPT_HEADERS = re.compile(rb"^(?:author|committer|encoding) .*\n", re.MULTILINE)
 
@@ -55,7 +57,9 @@ def publish(store: Store, folder: str, record: Record, refused: list[str]) -> st
     users, git = git_in(record.origin), reading(record.git, Path(folder, ".git/objects"))
     theirs = {record.base, *repository.users_refs(record).values()}
     known = "".join(f"^{id}\n" for id in theirs if id)
-    tip, held_back = _without_users_work(store, git, record, head, known)
+    tip, upstream, held_back = _without_users_work(store, git, record, head, known)
+    if upstream not in (record.base, EMPTY_TREE):
+        pin(folder, record, "upstream", upstream)
     record.off_branch = sorted({*refused, *held_back})
     present = resolve(users, record.ref)
     if present != tip:
@@ -71,6 +75,15 @@ def publish(store: Store, folder: str, record: Record, refused: list[str]) -> st
         lfs.send(f"{folder}/.git", record.origin)
         users("update-ref", record.ref, tip, present)
     return tip
+
+
+def pin(folder: str, record: Record, name: str, commit: str) -> None:
+    git_in(record.origin)("update-ref", f"{PINS}/{os.path.basename(folder)}/{name}", commit)
+
+
+def unpin(folder: str, record: Record) -> None:
+    users, pins = git_in(record.origin), f"{PINS}/{os.path.basename(folder)}"
+    users("update-ref", "--stdin", stdin=users("for-each-ref", "--format=delete %(refname)", pins))
 
 
 def is_merged(record: Record, commit: str) -> bool:
@@ -89,8 +102,9 @@ def _check_is_ours(users: Git, record: Record, present: str) -> None:
 
 def _without_users_work(
     store: Store, git: Git, record: Record, head: str, known: str
-) -> tuple[str, list[str]]:
-    """The same history less the carried work, and the files whose changes went with it.
+) -> tuple[str, str, list[str]]:
+    """The same history less the carried work, the user's latest commit in it, and the files
+    whose changes went with that work.
 
     A commit that holds none of that keeps its id, and a repeat gives the same ids.
     """
@@ -107,7 +121,7 @@ def _without_users_work(
         moved = [*dict.fromkeys(rewritten.get(parent, parent) for parent in parents)]
         is_untouched = moved == parents and not entries
         rewritten[id] = id if is_untouched else _rewrite(store, git, id, moved, entries)
-    return rewritten.get(head, head), held_back
+    return rewritten.get(head, head), upstream.get(head, head), held_back
 
 
 def _latest(git: Git, commits: list[str]) -> str:
@@ -122,7 +136,18 @@ def _taken_out(
 ) -> tuple[list[tuple[int, str, str]], list[str]]:
     """The entries that leave only the agent's work in a commit, and the files that lose some."""
     users = {change.path: change for change in carried}
+    private = {change.after: change.path for change in carried if change.after != blob_id(b"")}
     entries, held_back = [], []
+
+    def is_private(change: Change) -> bool:
+        """A secret file, or an uncommitted one of the user's under any name."""
+        if as_path(change.path) in record.withheld or is_secret_file(change.path):
+            return True
+        if change.after not in private:
+            return False
+        source = f"{upstream}:{as_path(private[change.after])}"
+        return git.line("rev-parse", "-q", "--verify", source, ok=(0, 1)) != change.after
+
     for change in differences(git, upstream, commit):
         path, began = as_path(change.path), users.get(change.path)
         as_upstream = (change.mode_before, change.before, path)
@@ -130,7 +155,7 @@ def _taken_out(
             entries.append(as_upstream)
         elif began and change.after and (own := _own_part(store, git, began, change)):
             entries.append((*own, path))
-        elif change.after and (began or path in record.withheld or is_secret_file(path)):
+        elif change.after and (began or is_private(change)):
             entries.append(as_upstream)
             held_back.append(path)
     return entries, held_back

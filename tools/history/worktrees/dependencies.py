@@ -53,8 +53,11 @@ def find(git: Git) -> list[str]:
     return sorted(path for path, certain in found.items() if certain)
 
 
-def copy(source: str, paths: list[str], staging: Path) -> None:
-    """Into a folder apart, so that the checkout can go on meanwhile."""
+def copy(paths: dict[str, str], staging: Path) -> None:
+    """Into a folder apart, so that the checkout can go on meanwhile.
+
+    `paths` says where each one is, by its path in the worktree.
+    """
     staging.mkdir(exist_ok=True)
 
     def run(words: list[str]) -> None:
@@ -64,7 +67,7 @@ def copy(source: str, paths: list[str], staging: Path) -> None:
         if causes := [cause for cause in causes if "No such file" not in cause]:
             raise ToolError(f"The dependencies could not be copied to the worktree: {causes[0]}")
 
-    pairs = ((f"{source}/{path}", f"{staging}/{number}") for number, path in enumerate(paths))
+    pairs = ((place, f"{staging}/{number}") for number, place in enumerate(paths.values()))
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
         list(pool.map(run, [batch for pair in pairs for batch in _batches(*pair)]))
 
@@ -85,8 +88,10 @@ def _batches(source: str, target: str) -> Iterator[list[str]]:
         yield [*entries[start : start + PACKAGES_A_COPY], target]
 
 
-def install(source: str, paths: list[str], staging: Path, folder: str) -> None:
-    old = re.compile(re.escape(os.fsencode(source)) + rb"(?![\w.-])")
+def install(source: str, paths: dict[str, str], staging: Path, folder: str) -> None:
+    outside = [(was, f"{folder}/{path}") for path, was in paths.items() if not within(was, source)]
+    moves = {os.fsencode(was): os.fsencode(now) for was, now in (*outside, (source, folder))}
+    old = re.compile(rb"(?:%b)(?![\w.-])" % b"|".join(map(re.escape, moves)))
     for number, path in enumerate(paths):
         target, copied = f"{folder}/{path}", staging / str(number)
         parent = os.path.dirname(target)
@@ -101,7 +106,7 @@ def install(source: str, paths: list[str], staging: Path, folder: str) -> None:
             elif file.endswith("/uv_cache.json"):
                 _restamp(Path(file), source, folder)
             elif _NAMES_THE_PROJECT.search(file, len(folder)):
-                _rewrite(Path(file), old, folder)
+                _rewrite(Path(file), old, moves)
     shutil.rmtree(staging, ignore_errors=True)
 
 
@@ -158,14 +163,14 @@ def _relink(link: str, source: str, folder: str) -> None:
         os.symlink(meant, link)
 
 
-def _rewrite(file: Path, old: re.Pattern[bytes], folder: str) -> None:
+def _rewrite(file: Path, old: re.Pattern[bytes], moves: dict[bytes, bytes]) -> None:
     if file.stat().st_size > MAX_REWRITTEN_BYTES:
         return
     data = file.read_bytes()
     if b"\0" not in data and old.search(data):
         mode = file.stat().st_mode
         file.unlink()
-        file.write_bytes(old.sub(lambda _: os.fsencode(folder), data))
+        file.write_bytes(old.sub(lambda found: moves[found[0]], data))
         file.chmod(mode)
 
 

@@ -1,5 +1,6 @@
 """Making a worktree. Whatever a crash leaves of one, making it again starts from nothing."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -15,7 +16,16 @@ from tools.files.status import stamp, status
 from tools.git import changes, layout
 from tools.git.run import Git, joined, off_loop
 from tools.history.store import Store, copy_objects, listing
-from tools.history.worktrees import branch, checkout, dependencies, index, repository, snapshot
+from tools.history.worktrees import (
+    branch,
+    checkout,
+    dependencies,
+    environments,
+    index,
+    repository,
+    snapshot,
+    upkeep,
+)
 from tools.history.worktrees.record import (
     Record,
     When,
@@ -65,7 +75,21 @@ async def create(
     order = _Order(
         source_folder, env, commit, with_dependencies=with_dependencies, with_branch=with_branch
     )
-    return await off_loop(_create, Store(home), name, order)
+    return await _made(home, name, order)
+
+
+async def create_all(
+    home: str, source_folder: str, names: list[str], env: Mapping[str, str]
+) -> list[Worktree]:
+    """At once. If one fails, or the caller is cancelled, none stays."""
+    making = [asyncio.ensure_future(create(home, source_folder, name, env)) for name in names]
+    try:
+        await asyncio.gather(*making, return_exceptions=True)
+        return [task.result() for task in making]
+    except BaseException:
+        for name in names:
+            await off_loop(upkeep.remove, folder_named(home, name), for_good=True)
+        raise
 
 
 async def fork(
@@ -83,7 +107,21 @@ async def fork(
     If the source is a worktree, what it had not delivered by then is this one's to deliver.
     """
     order = _Order(source_folder, env, tree=tree, when=when, with_branch=with_branch)
-    return await off_loop(_create, Store(home), name, order)
+    return await _made(home, name, order)
+
+
+def folder_named(home: str | Path, name: str) -> str:
+    return str(Path(home, "worktrees", re.sub(r"[^\w-]", "-", name)).resolve())
+
+
+async def _made(home: str, name: str, order: _Order) -> Worktree:
+    """A cancelled caller waits for the thread, so that it can then remove what was made."""
+    making = asyncio.ensure_future(off_loop(_create, Store(home), name, order))
+    try:
+        return await asyncio.shield(making)
+    except asyncio.CancelledError:
+        await asyncio.gather(making, return_exceptions=True)
+        raise
 
 
 def refresh(folder: str, source: str, env: Mapping[str, str]) -> None:
@@ -92,14 +130,14 @@ def refresh(folder: str, source: str, env: Mapping[str, str]) -> None:
         if record.origin:
             repository.follow_refs(folder, record)
         if record.copied is None and os.path.isdir(source):
-            paths = dependencies.find(checkout.looking_at(store, source, env))
+            paths = _installed(checkout.looking_at(store, source, env), env)
             with store.scratch() as staging:
-                dependencies.copy(source, paths, staging / "copies")
+                dependencies.copy(paths, staging / "copies")
                 dependencies.install(source, paths, staging / "copies", folder)
             if not record.linked:
                 repository.agents(folder, record)
                 repository.exclude(folder, paths)
-            record.copied = paths
+            record.copied = list(paths)
             write(folder, record)
 
 
@@ -129,8 +167,8 @@ def begin(store: Store, folder: str, record: Record, source: str | None = None) 
 
 
 def _create(store: Store, name: str, order: _Order) -> Worktree:
-    label = re.sub(r"[^\w-]", "-", name)
-    folder = str(Path(store.home, "worktrees", label).resolve())
+    folder = folder_named(store.home, name)
+    label = os.path.basename(folder)
     Path(folder).parent.mkdir(0o700, exist_ok=True)
     with store.locked(folder, "worktree"):
         earlier = read(folder) if exists(folder) else None
@@ -151,6 +189,7 @@ def _create(store: Store, name: str, order: _Order) -> Worktree:
             write(folder, record)  # so that a repeat takes the same branch
             if base:
                 git_in(origin)("update-ref", record.ref, base)
+                branch.pin(folder, record, "base", base)
             elif not resolve(git_in(origin), record.ref):
                 branch.publish(store, folder, record, [])
         if snapshot.tip(record) != record.start:  # a fork, with work that it inherits
@@ -182,14 +221,15 @@ def _starting_point(store: Store, order: _Order) -> tuple[str, str]:
 def _furnish(store: Store, folder: str, record: Record, order: _Order) -> None:
     has_source = os.path.isdir(order.source)
     source = checkout.looking_at(store, order.source, order.env) if has_source else None
-    record.copied = dependencies.find(source) if source else []
-    paths = record.copied if order.with_dependencies else []
+    installed = _installed(source, order.env) if source else {}
+    record.copied = list(installed)
+    paths = installed if order.with_dependencies else {}
     _check_room(store, source, order, paths)
     begin(store, folder, record, order.source if layout.of(order.source).exists else None)
     repository.exclude(folder, record.copied)
     staging = Path(record.repository, "dependencies")
     with ThreadPoolExecutor(1) as beside:
-        copying = beside.submit(dependencies.copy, order.source, paths, staging)
+        copying = beside.submit(dependencies.copy, paths, staging)
         laid = _check_out(store, folder, record, order, source)
         start = files = snapshot.present(store, folder, record, "Start")
         if order.tree is not None:
@@ -205,6 +245,12 @@ def _furnish(store: Store, folder: str, record: Record, order: _Order) -> None:
         record.git("update-ref", record.ref, start)
         copying.result()
     dependencies.install(order.source, paths, staging, folder)
+
+
+def _installed(source: Git, env: Mapping[str, str]) -> dict[str, str]:
+    """Where each dependency is, by its path in a worktree."""
+    inside = {path: f"{source.folder}/{path}" for path in dependencies.find(source)}
+    return inside | environments.find(source, env)
 
 
 def _check_out(
@@ -263,7 +309,7 @@ def _new_in(record: Record, tree: str) -> str:
     return f"{tree}\n^{record.base}^{{tree}}" if record.base else tree
 
 
-def _check_room(store: Store, source: Git | None, order: _Order, copied: list[str]) -> None:
+def _check_room(store: Store, source: Git | None, order: _Order, copied: dict[str, str]) -> None:
     """The files go into the new folder, a snapshot and a commit."""
     free = shutil.disk_usage(store.home).free
     if free > AMPLE_BYTES:
@@ -274,7 +320,7 @@ def _check_room(store: Store, source: Git | None, order: _Order, copied: list[st
     elif source:
         paths = source.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         needed = sum(found.st_size for path in paths if (found := status(source.folder / path)))
-    installed = sum(bytes_under(Path(order.source, path)) for path in copied)
+    installed = sum(bytes_under(Path(path)) for path in copied.values())
     if 3 * needed + installed > free:
         raise ToolError(
             f"The disk has no room for a worktree of {(needed + installed) / 1e6:,.0f} MB: "

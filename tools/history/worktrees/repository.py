@@ -82,8 +82,16 @@ def follow_refs(folder: str, record: Record) -> None:
     with suppress(GitError):
         git = agents(folder, record)
         have, current = _refs(git), git.line("symbolic-ref", "-q", "HEAD", ok=(0, 1))
-        moved = [(n, id) for n, id in users_refs(record).items() if id != have.get(n)]
-        if lines := [f"update {name} {id}\n" for name, id in moved if name != current]:
+        theirs = users_refs(record)
+        moved = [(n, id) for n, id in theirs.items() if id != have.get(n) and n != current]
+        lines = [f"update {name} {id}\n" for name, id in moved]
+        # A branch that the user deleted, and whose commits are gone, would break `git log --all`.
+        others = {name: id for name, id in have.items() if name not in theirs and name != current}
+        if others:
+            asked = "".join(f"{id}\n" for id in others.values()).encode()
+            found = git.line("cat-file", "--batch-check", stdin=asked)
+            lines += (f"delete {name}\n" for name, id in others.items() if f"{id} missing" in found)
+        if lines:
             git("update-ref", "--no-deref", "--stdin", stdin=os.fsencode("".join(lines)))
 
 

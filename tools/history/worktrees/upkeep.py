@@ -62,6 +62,9 @@ def remove(folder: str, *, for_good: bool = False) -> None:
                 if record.linked or record.published:
                     holder = git_in(record.origin or record.repository)
                     holder("branch", "--quiet", "-D", record.branch)
+        if record.published:
+            with suppress(GitError):
+                branch.unpin(folder, record)
         remove_tree(Path(folder))
         if not for_good and record.repository == folder + layout.SNAPSHOTS:
             with suppress(GitError):
