@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tools.edits import Edit, edit_tool, require_read
-from tools.files import paths
+from tools.files import paths, ruled
 from tools.files.atomic import Version
 from tools.files.paths import Place
 from tools.files.search import listing
@@ -66,7 +66,7 @@ def _hint(text: str, old: str, new: str, place: Place, context: Context) -> str:
     if MASK in old or "\ufffd" in old:
         return "It holds a mark for text that you cannot see. Match the text around that."
     advice = "Copy the text exactly, with its spaces and tabs."
-    if place.secret:
+    if place.secret or ruled.asks_to_read(place, context):
         return advice
     if "\r" in text and "\n" not in text:
         return "The file's lines end in CR alone: write \\r between them."

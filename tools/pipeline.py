@@ -15,7 +15,7 @@ from events.errors import Expected
 from events.values import Facts, Need, Plan
 from tools.files import paths
 from tools.files.secrets import holds_secret, mask, ordered
-from tools.sandbox import secret_files
+from tools.sandbox import bwrap, secret_files
 from tools.tool import Context, Explained, Outcome, Tool, ToolError
 
 # A subject is refused rather than cut: a rule must see all of what it allows or denies.
@@ -70,9 +70,14 @@ async def inspect(
     """The schema and sandbox steps: what the call would do, or why it cannot."""
     try:
         call = _parse(tool, arguments)
-        plan = await tool.inspect(call, context)
+        given: Any = context
+        if tool.paths is not None and isinstance(context, Context):
+            given = await _as_commands_see(context)
+            if tool.kind != "read":  # its preview, and its hint on a miss, quote the file
+                given = _masking(await _values_of_secret_files(arguments, given), given)
+        plan = await tool.inspect(call, given)
         if tool.paths and isinstance(context, Context):
-            plan = await _with_paths(plan, tool, call, context)
+            plan = await _with_paths(plan, tool, call, given)
         return fit_plan(_with_class(plan, tool), secrets)
     except Exception as error:
         return Outcome(fit(_explain(error, secrets), secrets, MAX_REFUSAL_BYTES), error=True)
@@ -127,11 +132,13 @@ async def run(
     """The function step, for a call that has its permission."""
     of_files: tuple[str, ...] = ()
     try:
-        if tool.paths is not None and isinstance(context, Context):
-            of_files = await _values_of_secret_files(arguments, plan, context)
         given: Any = context
-        if of_files and tool.kind == "read":  # it must mask before it cuts
-            given = replace(given, secrets=ordered({*given.secrets, *of_files}))
+        if tool.paths is not None and isinstance(context, Context):
+            given = await _as_commands_see(context)
+            if not any(need.guard == "secret" for need in plan.needs):  # else the user agreed
+                of_files = await _values_of_secret_files(arguments, context)
+        if tool.kind == "read":  # it must mask before it cuts
+            given = _masking(of_files, given)
         outcome = await tool.run(_parse(tool, arguments), plan, given, stop)
     except Exception as error:
         outcome = Outcome(_explain(error, secrets), error=True)
@@ -147,12 +154,19 @@ async def run(
     )
 
 
-async def _values_of_secret_files(
-    arguments: bytes, plan: Plan, context: Context
-) -> tuple[str, ...]:
-    """They stay masked in any other file, unless the call has the user's leave or names them."""
-    if any(need.guard == "secret" for need in plan.needs):
-        return ()
+async def _as_commands_see(context: Context) -> Context:
+    """With no sandbox to be had, `/tmp` is the machine's for commands, so for file tools too."""
+    if context.sandbox and not bwrap.has_worked() and await asyncio.to_thread(bwrap.problem):
+        return replace(context, sandbox=False)
+    return context
+
+
+def _masking(values: tuple[str, ...], context: Context) -> Context:
+    return replace(context, secrets=ordered({*context.secrets, *values})) if values else context
+
+
+async def _values_of_secret_files(arguments: bytes, context: Context) -> tuple[str, ...]:
+    """They stay masked in any other file, unless the call names them."""
     values = secret_files.recent_values(context.folder)
     if values is None:
         values = await asyncio.to_thread(secret_files.values, context)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from events.rule import ANY_NAME, Access, DeniedPaths, changes_rules, denies, is_protected, parse
 from events.values import Need, Plan
-from tools.files.paths import within
+from tools.files.paths import Place, within
 from tools.tool import Context
 
 TOOL_FOR = {"read": "leer", "change": "escribir"}
@@ -36,6 +36,11 @@ def _need(path: str, access: Access, folder: str) -> Need:
     name = os.path.relpath(path, folder) if within(path, folder) else path
     inside = (os.path.normpath(f"{name}/{ANY_NAME}"),) if os.path.isdir(path) else ()
     return Need(TOOL_FOR[access], access, name, inside, free=True)
+
+
+def asks_to_read(place: Place, context: Context) -> bool:
+    need = Need(TOOL_FOR["read"], "read", place.path, place.aliases, free=True)
+    return any(denies(rule, need, context.path_tools) for rule in context.ask)
 
 
 def for_some_paths(context: Context) -> tuple[str, ...]:

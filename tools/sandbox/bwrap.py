@@ -67,6 +67,11 @@ def problem() -> str:
     return why
 
 
+def has_worked() -> bool:
+    """Never blocks. If false, `problem` has the answer."""
+    return bool(_probe.cache_info().currsize) and not _probe()[1]
+
+
 @cache
 def _probe() -> tuple[tuple[str, ...], str]:
     """The options that isolate a command on this machine, or why none do."""

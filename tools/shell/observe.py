@@ -12,7 +12,7 @@ from tools.jobs.audience import audience
 from tools.jobs.job import Job, Result, tmp_of
 from tools.jobs.launcher.wrapper import MAX_HEAD_BYTES
 from tools.shell import hints, report, sandboxed
-from tools.shell.start import ALONE, BRIDGED, Command
+from tools.shell.start import ALONE, BRIDGED, Command, is_confined
 from tools.tool import Outcome
 
 MAX_NAMED = 5
@@ -131,7 +131,7 @@ def _keep_whole(command: Command, job: Job, since: int, secrets: tuple[str, ...]
             descriptor, path = tempfile.mkstemp(".txt", "orq-output-", folder)
             with open(descriptor, "wb") as file:
                 file.write(report.output(whole, secrets, 8 * MAX_HEAD_BYTES).encode())
-            if command.context.sandbox and (command.confined or command.outside):
+            if is_confined(context):
                 path = f"/tmp/{os.path.basename(path)}"
             if whole.size > len(whole.head) + len(whole.tail):
                 return [f"the output's first {len(whole.head):,} bytes and its end are in {path}"]

@@ -3,6 +3,8 @@
 import pytest
 from file_agent import KEY, FileAgent
 
+from tools.sandbox import bwrap
+
 CODE = (
     "def total(cart):\n    sum = 0\n\n    for item in cart:\n        sum += item\n    return sum\n"
 )
@@ -151,3 +153,33 @@ def test_opened_folders_are_reached_under_the_same_rules(agent, tmp_path):
     assert agent.plan("escribir", ruta=f"{data}/n", contenido="x").needs[0].guard == "unkept"
     written = agent.call("escribir", ruta=f"{data}/n", contenido="x")
     assert (data / "n").read_text() == "x" and not written.changes
+
+
+def test_a_value_of_a_secret_file_shows_in_no_hint_or_preview_of_another_file(agent):
+    agent.put(".env", "DB_PASSWORD=hunter2hunter2xyzzy\n")
+    agent.put("conf.py", "host = 'a'\nurl = 'hunter2hunter2xyzzy'\n")
+    for old in ("host = 'a'\nurl = 'x'", "url = 'hunter2hunter2Q'"):
+        hint = edit(agent, "conf.py", old)
+        assert "viejo is not in" in hint and "xyzzy" not in hint
+    preview = agent.plan("editar", ruta="conf.py", viejo="'a'", nuevo="'b'").preview
+    assert "url = " in preview and "xyzzy" not in preview
+
+
+def test_a_miss_quotes_nothing_of_a_file_that_asks_before_it_is_read(tmp_path):
+    agent = FileAgent(tmp_path / "project", ask=("leer(pay/**)",))
+    for path in ("pay/a.txt", "open/a.txt"):
+        agent.put(path, "salary 9000\n")
+    assert "9000" not in edit(agent, "pay/a.txt", "salary 1")
+    assert "9000" in edit(agent, "open/a.txt", "salary 1")
+
+
+def test_a_denied_folder_is_not_suggested(agent):
+    agent.put("private/a.txt", "x")
+    assert "private" not in agent.call("leer", ruta="privat").text
+
+
+def test_without_a_sandbox_tmp_is_refused_and_the_agents_own_folder_is_named(agent, monkeypatch):
+    monkeypatch.setattr(bwrap, "has_worked", lambda: False)
+    monkeypatch.setattr(bwrap, "problem", lambda: "none here")
+    refused = agent.call("escribir", ruta="/tmp/try.txt", contenido="x")
+    assert refused.error and f"your own {agent.context.home}/tmp/s-Ana" in refused.text

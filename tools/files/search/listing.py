@@ -79,10 +79,15 @@ def _near(place: paths.Place, context: Context) -> list[str]:
         score_cutoff=MIN_LIKENESS_PERCENT,
         limit=200,
     )
-    shown = [(score, known[i]) for _, score, i in alike if may_show(place.at(known[i]), context)]
+    shown = [(score, known[i]) for _, score, i in alike if _may_name(place.at(known[i]), context)]
     best = [path for score, path in shown if score >= shown[0][0] - LIKENESS_SPREAD_PERCENT]
     best.sort(key=lambda path: -fuzz.ratio(place.inside, path))
     return [place.at(path).path for path in best[:MAX_SUGGESTIONS]]
+
+
+def _may_name(place: paths.Place, context: Context) -> bool:
+    """A folder whose files are all denied is not suggested either."""
+    return may_show(place, context) and not context.denied("read").covers_all_in(place.path)
 
 
 def may_show(place: paths.Place, context: Context) -> bool:
