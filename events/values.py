@@ -248,6 +248,7 @@ class Facts(Value, frozen=True):
     running: bool = False  # the background command that it started, or read, goes on
     refused_hosts: tuple[str, ...] = ()  # those that the sandbox refused a command
     unrecorded: bool = False  # a command's changes are missing, as after a full disk
+    line_counts: dict[str, tuple[int, int]] = {}  # by file, for a colleague's command
 
 
 class Image(Value, frozen=True):

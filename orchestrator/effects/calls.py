@@ -5,6 +5,7 @@ from typing import Any
 from events.kinds import ToolReturned
 from events.rule import MCP_PREFIX
 from orchestrator.effects import commands, hooks
+from orchestrator.effects.counting import with_line_counts
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Work
@@ -71,6 +72,8 @@ async def run(work: Work, call: Call) -> None:
             workspace(work).changed()
     else:
         outcome = GONE
+    if outcome.changes and work.agent.queue[0].parent:
+        outcome = await with_line_counts(outcome, context.home)
     _observe(work, call, outcome, sync=work.agent.must_sync(call), instructions=instructions)
     has_job = call.kind == "run" and call.name in catalog.TOOLS
     if has_job or (call.kind == "change" and work.agent.profile.remote):

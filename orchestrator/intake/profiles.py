@@ -31,7 +31,7 @@ SECRET_IN_COMMAND = "Write $NAME, and list NAME in pass_env."
 OWN_TYPE = AgentType(name="")
 SUBAGENT_TOOLS = [t for t in catalog.TOOLS.values() if t.kind == "read" and t.name != "delegar"]
 LEAN_WINDOW = 16_000  # tokens
-NOT_LEAN = ("delegar", *catalog.TEAM)
+NOT_LEAN = {"delegar", *catalog.TEAM} - {"preguntar"}
 NO_MODEL = Model("", window=200_000, max_output=0)
 
 

@@ -14,6 +14,7 @@ from itertools import islice
 from events.rule import DeniedPaths, denied_paths
 from events.values import Terms
 from orchestrator.engine.senders import Sender
+from orchestrator.intake.overview import overview
 from projections.state.session import Agent, Session
 from projections.views.display import brief
 from tools.files.secrets import is_secret_file
@@ -147,7 +148,7 @@ def _entries(folder: str, denied: DeniedPaths) -> str:
             if entry.name != ".git"
         ]
     names = [name for name in names if _may_name(name, denied)]
-    names.sort(key=lambda name: (name.startswith("."), not name.endswith("/"), name))
+    names = overview(names, MAX_ENTRIES)
     return _some([brief(name, 60) for name in names], MAX_ENTRIES) or "nothing"
 
 

@@ -154,14 +154,20 @@ def _changed(
         # A command in a shared folder also sees what the others' file tools write meanwhile.
         if session.writers.get(change.after, request.agent) == request.agent or not change.after:
             request.files[change.path] = None
-            _count_lines(request, change.path, facts if len(changes) == 1 else None)
+            _count_lines(request, change.path, _lines(change.path, facts, alone=len(changes) == 1))
 
 
-def _count_lines(request: Request, path: str, facts: Facts | None) -> None:
+def _lines(path: str, facts: Facts | None, *, alone: bool) -> tuple[int, int] | None:
+    if facts and alone and facts.added is not None and facts.removed is not None:
+        return facts.added, facts.removed
+    return facts.line_counts.get(path) if facts else None
+
+
+def _count_lines(request: Request, path: str, lines: tuple[int, int] | None) -> None:
     """Sums a file's edits. One change that was not counted leaves the sum unknown."""
     before = request.line_counts.get(path, (0, 0))
-    if before and facts and facts.added is not None and facts.removed is not None:
-        request.line_counts[path] = (before[0] + facts.added, before[1] + facts.removed)
+    if before and lines:
+        request.line_counts[path] = (before[0] + lines[0], before[1] + lines[1])
     else:
         request.line_counts[path] = None
 

@@ -5,7 +5,7 @@ import time
 import pytest
 from harness import call, needs
 
-LEAN = ["leer", "buscar", "editar", "escribir", "ejecutar"]
+LEAN = ["leer", "buscar", "editar", "escribir", "ejecutar", "preguntar"]
 
 
 def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(orq, model):
@@ -38,6 +38,17 @@ def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(orq
     for fact in ("Branch: fix", "no check", "from the root", "Unattended", "denied: the network"):
         assert fact in later
     assert "Root:" not in later and "Uncommitted" not in later
+
+
+def test_a_crowded_top_names_its_landmarks_and_gives_test_files_one_entry(orq, model):
+    for name in ("zoo.py", "pyproject.toml", "src/a.py", *(f"test_{n}.py" for n in range(60))):
+        orq.write(name, "x")
+    for number in range(5):
+        orq.write(f"pay{number}_test.go", "x")
+    model.on("look around", "Seen.")
+    orq.send("look around", deny=["leer(pay*)"])
+    text = model.asked("look around")[0].text
+    assert "It holds: pyproject.toml, test_*.py (60), src/, zoo.py\n" in text
 
 
 def test_looking_runs_no_program_that_the_repository_names(orq, model):

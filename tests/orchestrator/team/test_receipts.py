@@ -44,3 +44,14 @@ def test_a_colleagues_check_needs_permission_as_any_command_does(orq, model):
     colleagues = [{"tarea": "part one", "comprobar": "touch ran"}]
     wake = wake_after(orq, model, colleagues, unattended=True)
     assert "Check: not run" in wake and not (orq.project / "ran").exists()
+
+
+def test_lines_are_counted_in_the_files_that_a_command_changed(orq, model):
+    orq.write("a.py", "x = 1\n")
+    orq.write("old.py", "1\n2\n")
+    orq.commit()
+    edit = call("editar", ruta="a.py", viejo="x = 1", nuevo="x = 2")
+    line = call("ejecutar", comando="echo y >> a.py; seq 3 > new.py; rm old.py")
+    model.on("part one", [edit, line], "Done.")
+    wake = wake_after(orq, model, [{"tarea": "part one"}], yes=True)
+    assert "a.py (+2 -1), new.py (+3 -0), old.py (+0 -2)" in wake
