@@ -164,11 +164,10 @@ def _type_named(client: Client, kind: str, without: str) -> dict[str, Any]:
     """Empty for orq's own."""
     listed = _types(client)
     types = {entry["name"]: entry for entry in listed["types"]}
-    own = [warning.partition(f"{TYPE_FILE}: ")[2] for warning in listed["warnings"]]
-    unused = types.get(OWN_TYPE, {}).get("unused", [])
-    if without and (unused or any(own)):
-        cause = "".join(own) or f"there is no tool {unused[0]!r}."
-        raise Failure(f"without={without}: {cause}", USAGE)
+    if without and OWN_TYPE not in types:
+        raise Failure(f"without={without}: {' '.join(listed['warnings'])}", USAGE)
+    if without and (unused := types[OWN_TYPE]["unused"]):
+        raise Failure(f"without={without}: there is no tool {unused[0]!r}.", USAGE)
     if kind not in ("", "orq", *types):
         raise Failure(f"There is no agent type {kind!r}. There are: {', '.join(types)}.", USAGE)
     found: dict[str, Any] = types.get(kind, {})

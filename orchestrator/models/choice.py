@@ -9,7 +9,7 @@ from orchestrator.models import claude
 from orchestrator.models.catalog import known, priced
 from orchestrator.models.server import Server, maker_of, own_server, server_of
 from orchestrator.settings.load import Setup
-from orchestrator.settings.schema import NamedModel
+from orchestrator.settings.schema import MODEL_ALIASES, NamedModel
 
 GUESSED_WINDOW_TOKENS = 32_768
 MAX_OUTPUT_TOKENS = 128_000  # a server that gives less says so, and is then asked for that
@@ -68,7 +68,7 @@ def _has_the_set_price(setup: Setup, name: str) -> bool:
         return name == setup.priced_name
     if name != own.name:
         return False
-    if "model.name" not in setup.sources:
+    if name == MODEL_ALIASES["sonnet"]:  # the default
         return True
     # A price with no name beside it is for whatever the default server runs that no catalog lists.
     return not _named(setup, name) and known(name, own.url) is None

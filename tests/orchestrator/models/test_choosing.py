@@ -105,6 +105,7 @@ def test_a_price_for_one_model_is_not_used_for_a_known_one_chosen_later(setup):
         ('name = "local"', "cloud", False),
         ('name = "gpt-4.1"', "gpt-4.1", True),
         ("", "local", True),
+        ("", "claude-sonnet-5-6", True),
         ("", "gpt-4.1", False),
         ("", "cloud", False),
     ],
