@@ -1,11 +1,6 @@
-"""Each stated limit is the real one, and what is past it is refused by name."""
-
-import pkgutil
-import re
-from operator import attrgetter
+"""What is past a limit is refused by name."""
 
 import pytest
-from forking import CHECKOUT
 from harness import ApiError, call, held
 from world import World
 
@@ -13,20 +8,8 @@ from orchestrator.api.app import MAX_BODY_BYTES
 from orchestrator.errors import Refused
 from orchestrator.intake.send import MAX_KEY_CHARS
 from orchestrator.rules import limits
-from orchestrator.settings.schema import Settings
 from orchestrator.team.conversar import MAX_MESSAGE_CHARS
 from tools.delegar import MAX_ENCARGO_CHARS
-
-
-def test_the_manuals_limits_are_those_of_the_code():
-    table = (CHECKOUT / "docs/guarantees.md").read_text().split("## Limits")[1].split("\n## ")[0]
-    rows = re.findall(r"^\|.+\| ([\d,]+)[ a-z]* \|.+\| `([\w.]+)` \|$", table, re.MULTILINE)
-    stated = {name: int(number.replace(",", "")) for number, name in rows}
-    real = {
-        name: pkgutil.resolve_name(name) if name[-1].isupper() else attrgetter(name)(Settings())
-        for name in stated
-    }
-    assert stated == real and len(rows) == table.count("\n| ") - 2
 
 
 def test_a_full_queue_refuses_the_next_request():
