@@ -14,6 +14,7 @@ from tools.files import paths
 from tools.files.editing.preview import unified_diff
 from tools.files.secrets import is_secret_file
 from tools.pipeline import fit
+from tools.shell import named
 from tools.shell.needs import needs_of
 from tools.tool import Context, ToolError
 
@@ -87,9 +88,9 @@ class Report:
         """The project's files that it may have changed. None: any of them."""
         if (kind := self.text("kind")) in HARMLESS:
             return []
-        named = [path.removeprefix(context.folder + "/") for path in self.paths()]
-        plain = all(path == normpath(path) and not path.startswith(("/", "..")) for path in named)
-        return named if kind == "edit" and named and plain else None
+        files = [path.removeprefix(context.folder + "/") for path in self.paths()]
+        plain = all(path == normpath(path) and not path.startswith(("/", "..")) for path in files)
+        return files if kind == "edit" and files and plain else None
 
     def call(self, context: Context) -> tuple[str, dict[str, str]]:
         """Its name and arguments for the log."""
@@ -159,6 +160,7 @@ def _to_run(command: str, title: str, context: Context) -> tuple[Need, ...]:
     if len(command or title) > MAX_INPUT_BYTES:
         raise ToolError(f"The command is over {MAX_INPUT_BYTES:,} characters.")
     needs = needs_of(command or title, context.folder, network=False, confined=False)
+    needs += named.needs(command or title, context, confined=False)
     if not command:  # a title is only a guess at it: enough to deny, and never to allow
         needs = (*needs, Need("ejecutar", "run"))
         needs = tuple(replace(need, rule="") for need in needs)

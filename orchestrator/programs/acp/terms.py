@@ -62,7 +62,6 @@ def _may_write_unasked(work: Work, context: Context) -> bool:
     """As one of orq's own agents may. A rule that denies a path binds only a program that asks."""
     request = work.agent.queue[0]
     terms = request.terms
-    if terms.plan or request.origin.line or terms.ask:
+    if terms.plan or request.origin.line or terms.ask or terms.protected:
         return False
-    guarded = Context("", "", "", deny=terms.deny, path_tools=terms.path_tools).denied("change")
-    return (terms.yes or context.isolated) and not guarded.patterns
+    return (terms.yes or context.isolated) and not context.denied("change").patterns

@@ -39,7 +39,18 @@ async def ask(work: Work) -> None:
     sender = await engine.senders.get(request.terms.sender)
     folder, home = agent.profile.folder, str(engine.home.folder)
     isolated = folder != work.session.project
-    context = Context(folder, home, "", sender.env, secrets=sender.secrets, isolated=isolated)
+    context = Context(
+        folder,
+        home,
+        "",
+        sender.env,
+        secrets=sender.secrets,
+        isolated=isolated,
+        deny=request.terms.deny,
+        ask=request.terms.ask,
+        protected=request.terms.protected,
+        path_tools=request.terms.path_tools,
+    )
     await _learn_secrets(context, work.session.project)
     if agent.in_flight:
         await Changes(work, context).recover()

@@ -70,6 +70,23 @@ def test_a_task_that_passes_untouched_or_cannot_be_checked_is_broken_and_never_s
     assert not model.requests
 
 
+def test_none_of_the_users_own_files_count(orq, model):
+    own = {
+        ".claude/CLAUDE.md": "HABIT",
+        ".codex/AGENTS.md": "HABIT",
+        ".claude/rules/a.md": "HABIT",
+        ".agents/skills/s/SKILL.md": "---\ndescription: HABIT\n---\nDo.",
+        ".claude/agents/a.md": "---\nname: a\ndescription: HABIT\n---\nDo.",
+        ".claude/settings.json": '{"permissions": {"deny": ["Edit"]}}',
+    }
+    for name, text in own.items():
+        orq.write(Path(orq.env["HOME"], name), text)
+    add_task(orq, "one")
+    model.on("Do one.", *SOLVE)
+    assert evaluate(orq)["results"][0]["verdict"] == "passed"
+    assert not any(b"HABIT" in request.data for request in model.requests)
+
+
 def test_without_a_tool_it_is_not_offered_and_a_real_difference_is_told(orq, model):
     for number in range(6):
         add_task(orq, f"one{number}")

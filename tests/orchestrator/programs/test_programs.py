@@ -98,6 +98,21 @@ def test_yes_covers_edits_in_the_project_and_a_deny_rule_beats_it(orq):
     assert not (orq.project / "b.lock").exists()
 
 
+def test_imported_rules_bind_the_files_that_a_programs_command_names(orq):
+    rules = {"deny": ["Read(./private/**)", "Edit(./kept)"]}
+    orq.write(".claude/settings.json", json.dumps({"permissions": rules}))
+    orq.write("private/a", "A")
+    orq.write("kept", "K")
+    lines = ("cat priv*/a", "rm kept", "rm .claude/settings.json")
+    task = do(*(["run", line] for line in lines), ["say", "ok"])
+    sent = orq.submit(task, "Ana", type="fake", unattended=True, allow=["ejecutar(rm *)"])
+    orq.wait(sent)
+    assert "cannot hold it to: leer(./private/**)" in sent["warnings"][0]
+    read, removed, unguarded = (by for _, by in decisions(orq, sent))
+    assert (read, removed) == ("rule leer(./private/**)", "rule editar(./kept)")
+    assert "changes permission rules" in unguarded
+
+
 def test_what_is_not_plainly_a_project_file_needs_the_user(orq):
     calls = [
         {"kind": "edit", "locations": [{"path": "../outside.txt"}]},
