@@ -86,6 +86,7 @@ class Conversation:
         self._watch: Watch | None = None
         self._outputs: list[Upload] = []  # of `!` commands, for the next message
         self._settled: set[str] = set()  # questions that an older listing may still hold
+        self._heard_at = 0.0  # the time of the latest event that is on the screen
         self._warned: set[str] = set()
         self._run_mode: Mode | None = None  # the running request's
         self._mode_timer: asyncio.TimerHandle | None = None
@@ -230,6 +231,7 @@ class Conversation:
         self.address = address_of(past.agent.name, self.address if typed is None else typed)
         self.session = past.agent.session
         self._follow(past.drawn(), past.events[-1].seq if past.events else 0)
+        self._heard_at = max((agent.updated_at for agent in past.team), default=0.0)
         self.display.remember(past.said())
         if self.running:
             self._run_mode = past.agent.mode
@@ -261,6 +263,7 @@ class Conversation:
             self.flush()
 
     def _logged(self, event: k.Event) -> None:
+        self._heard_at = max(self._heard_at, event.at)
         own = event.agent == self.work.root
         if own and isinstance(event, k.RequestStarted):
             received = self.work.waiting.get(event.request)
@@ -282,6 +285,8 @@ class Conversation:
     def _see(self, agents: list[AgentView], questions: list[QuestionView]) -> None:
         self.team = self.work.learn(agents)
         ours = [q for q in questions if self.work.root in q.chain and q.id not in self._settled]
+        # A listing can overtake the events that lead up to a question. They bring another listing.
+        ours = [question for question in ours if question.at <= self._heard_at]
         asking = self.choices.question if self.choices else ""
         if asking not in [question.id for question in ours]:
             if ours:

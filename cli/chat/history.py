@@ -29,8 +29,7 @@ class Past:
         work.learn(self.team)
         if len(self.events) >= MAX_EVENTS:
             work.note(f"For what came earlier: orq replay {self.agent.session}")
-        for event in self.events:
-            work.feed(event)
+        work.look_back(self.events)
         if work.began is None and self.agent.state not in ("idle", "dismissed", "damaged"):
             work.began = self.agent.since  # before the first event that was read
         return work

@@ -11,7 +11,7 @@ from cli.options import agent_argument, options
 from cli.terminal.output import is_terminal, say
 from events.values import Mode
 
-WELCOME = "Enter sends, Esc stops, Shift-Tab changes the mode. /help has the rest."
+WELCOME = "Esc stops, Shift-Tab changes the mode, /help has the rest."
 
 
 @agent_argument(default="")

@@ -9,7 +9,6 @@ from projections.views.display import brief, count, visible
 
 MAX_DIFF_ROWS = 14
 MAX_FAILURE_ROWS = 5
-MAX_UNCUT_CHARS = 30  # a longer outcome may not fit its step
 BELOW = ("    ", "")
 _ERROR_LABEL = re.compile(r"^Error(?: \(\w+\))?: ")  # for the model; here the colour says it
 
@@ -27,8 +26,8 @@ def step(call: CallView, room: int) -> list[Span]:
     failed = call.state == "failed" or bool(call.exit)
     if _has_cause_below(call):
         outcome = "failed"
-    elif call.exit and len(facts.last_line) > max(MAX_UNCUT_CHARS, room // 2 - len(" → (exit 1)")):
-        outcome = f"exit {call.exit}"  # the line would be cut here, and is whole below
+    elif _has_last_line_below(call, room):
+        outcome = f"exit {call.exit}"
     style, after = "", (f" → {outcome}" if outcome else "", "red" if failed else "dim")
     if not failed and call.exit is None:
         if facts.added is not None:
@@ -48,10 +47,16 @@ def _has_cause_below(call: CallView) -> bool:
     return call.state == "failed" and call.exit is None and not call.facts.last_line
 
 
+def _has_last_line_below(call: CallView, room: int) -> bool:
+    """A failure's last line is never cut to fit its step."""
+    left = room - min(room // 2, width(doing(call)))
+    return bool(call.exit) and width(f" → {call.outcome}") > left
+
+
 def evidence(call: CallView, room: int) -> list[list[Span]]:
     """What to see under a step: an edit's diff, how a command failed, or why a call did."""
     if call.exit is not None:
-        return _after_command(call)
+        return _after_command(call, room)
     if _has_cause_below(call):
         cause = visible(_ERROR_LABEL.sub("", brief(call.output.lstrip().partition("\n")[0], 400)))
         return [[BELOW, (row, "dim")] for row in wrap(cause, room - len(BELOW[0]))]
@@ -68,12 +73,12 @@ def evidence(call: CallView, room: int) -> list[list[Span]]:
     return rows
 
 
-def _after_command(command: CallView) -> list[list[Span]]:
+def _after_command(command: CallView, room: int) -> list[list[Span]]:
     facts, spans = command.facts, list[Span]()
     if command.exit and facts.last_line:  # the step has that line, and these lead up to it
         rows = command.tail(2 * MAX_FAILURE_ROWS)[0]
         end = max((n for n, row in enumerate(rows) if facts.last_line in row), default=len(rows))
-        if len(facts.last_line) > MAX_UNCUT_CHARS:
+        if _has_last_line_below(command, room):
             end += 1
         spans += [(row, "dim") for row in rows[:end][-MAX_FAILURE_ROWS:]]
     if facts.piped_exit:

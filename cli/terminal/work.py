@@ -51,7 +51,6 @@ class Work:
         self._open: dict[str, CallView] = {}  # the root's
         self._running: dict[str, tuple[float, str]] = {}  # since when, and the end of the output
         self._asked: set[str] = set()  # calls whose diff a question has shown
-        self._questions: dict[int, str] = {}  # what the agents asked in their own words, by number
         self._files: dict[str, list[Change]] = {}
         self._check: Literal["passed", "failed"] | None = None
         self._activity = "thinking"
@@ -75,6 +74,15 @@ class Work:
             self._team.add(agent.name)
             team.append(agent)
         return team
+
+    def look_back(self, events: Iterable[k.Event]) -> None:
+        """Nobody prints these questions, so an answer or an edit must make sense without that."""
+        for event in events:
+            self.feed(event)
+            if isinstance(event, k.QuestionAsked):
+                self._asked.discard(event.call)
+                if event.kind == "question" and event.agent == self.root:
+                    self.note(f"? {event.text}", "bold")
 
     def take(self) -> list[str]:
         rows, self.rows = self.rows, []
@@ -189,11 +197,6 @@ class Work:
             case k.QuestionAsked():
                 self._say_words()
                 self._asked.add(event.call)
-                if event.kind == "question":
-                    self._questions[event.question] = event.text
-            case k.QuestionAnswered() if event.question in self._questions:
-                asked = brief(self._questions.pop(event.question), _room() // 2)
-                self.note(f"  {asked} You {note_of(event)}")
             case k.RequestReceived():
                 self.waiting[event.request] = event
                 if event.terms and not self.window:
@@ -310,7 +313,7 @@ class Work:
         if call.tool and not said and steps.is_news(call):
             self._row([("  ", ""), *steps.step(call, _room() - 2)])
             if not (call.diff and call.id in self._asked):
-                for row in steps.evidence(call, _room()):
+                for row in steps.evidence(call, _room() - 2):
                     self._row(row, MAX_EVIDENCE_CHARS)
         self._asked.discard(call.id)
 

@@ -74,9 +74,6 @@ async def send(engine: Engine, order: Send) -> Accepted:
             attached = (*attached, await slash.apply(command, sender, str(engine.home.folder)))
         tries.check_order(order, sender)
         accepted = await _steer(engine, project, sender, order, attached)
-        if accepted and command and command.skill.allowed:
-            unused = f"/{command.skill.name} joined a running request, without its allowed-tools."
-            sender.setup.warnings.append(unused)
         if not accepted:
             accepted = await _request(engine, project, sender, order, attached)
         await engine.log.flushed()

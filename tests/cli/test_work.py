@@ -1,8 +1,12 @@
 """The rows that `send` and `chat` draw for an agent's events."""
 
+import pytest
+
+from cli.terminal import steps
 from cli.terminal.work import Work
 from events import kinds as k
-from events.values import Change, Usage
+from events.values import Change, Facts, Plan, Usage
+from projections.views.call import CallView
 
 
 def drawn(*events):
@@ -37,3 +41,21 @@ def test_a_change_beside_a_background_command_is_not_put_down_to_the_agent():
 
 def test_the_last_row_of_tries_has_the_checks_verdict():
     assert "check passed" in drawn(k.AttemptIntegrated(1, 2, agent="Ana"))
+
+
+def test_coming_back_shows_what_an_answer_was_to():
+    work = Work("Ana", conversation=True)
+    work.look_back([k.QuestionAsked(1, "question", "c", "Which name?", Plan(), agent="Ana")])
+    assert work.take() == ["? Which name?"]
+
+
+@pytest.mark.parametrize("room", [40, 58, 78, 198])
+def test_a_failures_last_line_is_shown_once_and_whole(room):
+    last = "ls: cannot access 'nope': No such file or directory"
+    result = k.ToolReturned("c", last, exit=2, facts=Facts(last_line=last), agent="Ana")
+    call = CallView("c", "ejecutar", b'{"comando": "ls nope"}', result=result)
+    step, *below = (
+        "".join(text for text, _ in row)
+        for row in (steps.step(call, room), *steps.evidence(call, room))
+    )
+    assert "exit 2" in step and len(step) <= room and "".join([step, *below]).count(last) == 1
