@@ -1,7 +1,10 @@
 """The rows that `send` and `chat` draw for an agent's events."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from cli.chat.conversation import Conversation
 from cli.terminal import steps
 from cli.terminal.work import Work
 from events import kinds as k
@@ -59,3 +62,15 @@ def test_a_failures_last_line_is_shown_once_and_whole(room):
         for row in (steps.step(call, room), *steps.evidence(call, room))
     )
     assert "exit 2" in step and len(step) <= room and "".join([step, *below]).count(last) == 1
+
+
+def test_a_question_waits_for_the_events_that_lead_up_to_it():
+    listed = Mock(id="s-1", kind="question", chain=["Ana"], text="Which?", at=2.0, preview="")
+    listed.configure_mock(options=[], rules=[], line=None)
+    chat = Conversation(Mock(), {}, {}, None)
+    chat.display, chat.work = Mock(), Work("Ana", conversation=True)
+    chat._see([], [listed])
+    assert not chat.choices
+    chat._logged(k.QuestionAsked(1, "question", "c", "Which?", Plan(), agent="Ana", at=2.0))
+    chat._see([], [listed])
+    assert chat.choices.question == "s-1"
