@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,23 +16,14 @@ import click
 
 from cli.client import process
 from cli.client.api import Client
-from cli.client.stream import Heard, Logged, Stream
-from cli.commands.past.replay import print_selection
-from cli.errors import FAILED, Failure
+from cli.demo.tour import Tour
+from cli.errors import FAILED
 from cli.options import options
-from cli.terminal.output import say, show, show_json
-from cli.terminal.progress import Progress
-from cli.terminal.questions import describe
+from cli.terminal.output import say, show_json
 from events.home.paths import Home
 from events.home.python import ORQ, module_command
-from events.kinds import QuestionAnswered, QuestionAsked, ResultReturned
-from events.log.reader import Reader
-from projections.views.trace import Trace, TraceLine
-from projections.wire.api import RequestView
 
 FILES = Path(__file__).with_name("demo-files")
-TASK = "Splitting 100.00 between three people loses a cent. Fix it, and have the fix checked."
-CHECK = "python3 -B -m unittest"
 SCRIPTED = module_command("cli.demo.scripted")
 CANVAS = [*ORQ, "canvas"]
 OWN_VARIABLES = ("ANTHROPIC_", "OPENAI_", "ORQ_", "OTEL_", "GIT_")
@@ -54,7 +45,7 @@ Then, in a repository of yours:
     "--open/--no-open", "open_browser", default=True, help="With --canvas: open a browser."
 )
 def demo(canvas: bool, open_browser: bool) -> None:
-    """Watch a team fix a bug in a temporary repository, with a scripted model and no key."""
+    """Watch a team outlive a kill, and a deletion undone, with a scripted model and no key."""
     for number in (signal.SIGTERM, signal.SIGHUP):  # leave through the clean-up below
         signal.signal(number, lambda *_: sys.exit(FAILED))
     for name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
@@ -62,7 +53,7 @@ def demo(canvas: bool, open_browser: bool) -> None:
     say(OPENING, "bold")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="orq-demo-"))).resolve()
-        pace = ["--pace", str(CANVAS_PACE_SECONDS * canvas)]
+        pace = ["--pace", str(CANVAS_PACE_SECONDS if canvas else 0)]
         url, _ = stack.enter_context(serving([*SCRIPTED, str(FILES / "script.toml"), *pace]))
         client = prepare(folder, url)
         stack.callback(process.stop, client.home)
@@ -71,16 +62,13 @@ def demo(canvas: bool, open_browser: bool) -> None:
             address, page = stack.enter_context(serving(command, cwd=client.folder))
             say(address)
             time.sleep(CANVAS_PAUSE_SECONDS)
-        result = work(client, CANVAS_PAUSE_SECONDS * canvas)
-        if not canvas:
-            process.stop(client.home)
-        print_replay(client.home, result)
+        result = Tour(client, CANVAS_PAUSE_SECONDS if canvas else None).run()
+        if options.json:
+            show_json(result)
         if canvas:
             say("\nThe canvas stays open. Ctrl-C ends the demo.", "bold")
             with suppress(KeyboardInterrupt):
                 page.wait()
-    if result.status != "done":
-        raise Failure(f"The demo ended as {result.status}: {result.text} Try `orq doctor`.")
     say(CLOSING)
 
 
@@ -101,6 +89,9 @@ def prepare(folder: Path, url: str) -> Client:
     project, home = folder / "tab", folder / "home"
     shutil.copytree(FILES / "tab", project, ignore=shutil.ignore_patterns("__pycache__"))
     home.mkdir()
+    (project / ".gitignore").write_text("notes/\n")
+    (project / "notes").mkdir()
+    (project / "notes/owed.txt").write_text("Marta still owes 12.50 for Friday.\n")
     path = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ.get('PATH', '')}"
     own = {"ORQ_HOME": str(folder / "state"), "ORQ_MODEL": "scripted", "ANTHROPIC_BASE_URL": url}
     os.environ.update(own)  # for the canvas
@@ -109,51 +100,6 @@ def prepare(folder: Path, url: str) -> Client:
     for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Split a bill"]):
         subprocess.run(["git", *words], cwd=project, env=env, stdout=subprocess.DEVNULL)
     return Client(project, Home(), env)
-
-
-class Outline(Progress):
-    """What the agents say, and how they end. The replay has the rest."""
-
-    def hear(self, heard: Heard) -> None:
-        if not (isinstance(heard, Logged) and isinstance(heard.event, QuestionAnswered)):
-            super().hear(heard)
-
-    def write(self, line: TraceLine) -> None:
-        if line.kind not in ("turn", "call", "observation", "question"):
-            super().write(line)
-
-
-def work(client: Client, pause_seconds: float) -> RequestView:
-    """Sends the task, and says yes to each question as a user would."""
-    say(f'$ orq send Ana --check "{CHECK}" "{TASK}"', "cyan")
-    sent = client.send(TASK, "Ana", {"check": CHECK})
-    outline = Outline("Ana")
-    with closing(Stream(client, sent.seq - 1, session=sent.session)) as stream:
-        for heard in stream:
-            outline.hear(heard)
-            event = heard.event if isinstance(heard, Logged) else None
-            if isinstance(event, ResultReturned) and event.request == sent.request:
-                break
-            if isinstance(event, QuestionAsked):
-                for question in client.questions(session=sent.session)[:1]:
-                    print("\n" + describe(question, sys.stderr), end="", file=sys.stderr)
-                    time.sleep(pause_seconds)
-                    with suppress(Failure):  # answered on the canvas meanwhile
-                        client.answer(question.id, "yes")
-                        say(
-                            f"$ orq answer {question.id} yes    # the demo answers for you\n",
-                            "cyan",
-                        )
-    return client.request(sent.session, sent.request)
-
-
-def print_replay(home: Home, result: RequestView) -> None:
-    if options.json:
-        show_json(result)
-        return
-    show("\n$ orq replay last    # rebuilt from the log alone", "cyan")
-    with closing(Reader(home.log)) as reader:
-        print_selection(reader.events(result.session, []), Trace(), False)
 
 
 @click.argument("script", help="A TOML file of replies.")

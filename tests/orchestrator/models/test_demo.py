@@ -22,15 +22,15 @@ def temporary(own_orq, tmp_path):
     assert not own_orq.home.folder.exists()
 
 
-def test_the_demo_delegates_fixes_the_bug_with_a_team_and_replays_it(own_orq, temporary):
+def test_the_demo_outlives_a_kill_explains_a_line_and_undoes_a_deletion(own_orq, temporary):
     done = own_orq.run("demo")
     assert "replies in this demo are scripted" in done.stderr
     assert "ANTHROPIC_API_KEY" in done.stderr
-    assert done.stderr.count("the demo answers for you") >= 3
-    assert "← call delegar" in done.stdout
-    assert "→ observation Changed bill.py" in done.stdout
-    assert done.stdout.count("woken with 2 results") == 1
-    assert "Error" not in done.stdout
+    after_the_kill = done.stderr.partition("$ kill -9")[2]
+    assert "test_bill.py" in after_the_kill and "33.34" in done.stdout
+    assert "Make bill.shares lose no cent." in done.stdout  # from `orq why`
+    assert "Marta still owes" in done.stdout
+    assert "Error" not in done.stdout + done.stderr
 
 
 def test_the_demo_needs_no_sandbox(own_orq, temporary):
