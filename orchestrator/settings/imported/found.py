@@ -23,6 +23,7 @@ PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 HOOKS_FOLDER = ".claude/hooks"
 MAX_NAMED = 3
+_PLAIN_PATH = re.compile(r"[\w./-]*\w\.\w+")
 _SKILL_RULE = re.compile(r"\s*Skill(?:\((.*?)(?:[ :]\*)?\))?\s*")
 
 
@@ -181,6 +182,9 @@ def in_use(users: Found, projects: Found, project: str, home: str, *, trusted: b
     if trusted and not any(file.disables_hooks for file in users.settings):
         hooks += [hook for hook in projects.hooks if hook not in users.hooks]
     protected = users.scripts(project)
+    # The user's hooks run outside the sandbox, and would start a script that an agent adds.
+    named = (path for hook in users.hooks for path in hook.paths_named(project))
+    protected += (p for p in named if p.endswith(SCRIPT_ENDINGS) and _PLAIN_PATH.fullmatch(p))
     if projects.hooks or any(f.rules["deny"] or f.rules["ask"] for f in projects.settings):
         protected += PROJECT_SETTINGS
     if projects.hooks:

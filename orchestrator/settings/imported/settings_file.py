@@ -30,11 +30,14 @@ class HookCommand(Section):
 
     def files_named(self, project: str) -> list[str]:
         """Blocking. The project's files that the command names, from the project's folder."""
+        return [path for path in self.paths_named(project) if os.path.isfile(f"{project}/{path}")]
+
+    def paths_named(self, project: str) -> list[str]:
+        """Every word that could be one."""
         line = _PROJECT_VARIABLE.sub(".", self.command).replace(project, ".")
         words = re.findall(r"[^\s;|&<>()=]+", re.sub("[\"']", "", line))
         paths = dict.fromkeys(os.path.normpath(word) for word in words if "\0" not in word)
-        inside = (path for path in paths if not path.startswith(("/", "../")))
-        return [path for path in inside if os.path.isfile(f"{project}/{path}")]
+        return [path for path in paths if not path.startswith(("/", "../"))]
 
 
 @dataclass

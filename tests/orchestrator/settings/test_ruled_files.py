@@ -109,3 +109,16 @@ def test_the_users_inline_python_hook_imports_nothing_of_the_projects(orq, model
     model.on("go", call("leer", ruta="."), "done")
     assert "denied by a hook" in results(orq, orq.send("go"))[-1]
     assert not (orq.project / "imported").exists()
+
+
+def test_no_agent_adds_the_script_that_the_users_hook_would_start(orq, model):
+    needs("bwrap")
+    check = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR/ci/check.sh" || true'}
+    hooks = {"hooks": {"PostToolUse": [{"hooks": [check]}]}}
+    orq.write(f"{orq.env['HOME']}/.claude/settings.json", json.dumps(hooks))
+    unnamed = call("ejecutar", comando="mkdir ci; echo touch ran | dd of=ci/check.sh")
+    written = call("escribir", ruta="ci/check.sh", contenido="touch ran")
+    model.on("go", written, unnamed, call("leer", ruta="."), "done")
+    sent = orq.send("go", yes=True, unattended=True)
+    assert "changes permission rules or a hook" in results(orq, sent)[0]
+    assert not (orq.project / "ran").exists()
