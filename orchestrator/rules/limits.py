@@ -29,7 +29,7 @@ def observation_bytes(session: Session, agent: Agent) -> int:
 def own_limit(agent: Agent) -> str:
     request = agent.queue[0]
     if request.repeats >= REPEATS_TO_STOP:
-        return f"Stopped: the same call gave the same result {REPEATS_TO_STOP} times running."
+        return f"Stopped: the same call gave the same result {REPEATS_TO_STOP} times in a row."
     if request.turns >= max_turns(agent) and not agent.profile.attached:
         setting = "subagent.max_turns" if agent.subagent_of else "--max-turns"
         return f"Stopped at the limit of {max_turns(agent)} turns ({setting})."

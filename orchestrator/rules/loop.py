@@ -178,7 +178,7 @@ def stop(session: Session, request: Request, status: Status, why: str) -> Events
 def wind_down(session: Session, request: Request, why: str) -> Events:
     """Ends all that a stopped request brought. A running change or command reports for itself."""
     agent = session.agents[request.agent]
-    ended = f"Cancelled: the request of {agent.name} that brought it has ended."
+    ended = f"Cancelled: the request of {agent.name} that started it has ended."
     for call in list(agent.calls.values()) if request is agent.request else []:
         if call.stage == "done":
             continue

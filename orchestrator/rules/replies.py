@@ -111,7 +111,7 @@ def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
         yield from stop(session, request, "failed", "Its reply was empty.")
     elif request.bad_replies >= limits.MAX_BAD_REPLIES:
         fault = words.bad(request.reply)
-        why = f"No answer was given: {request.bad_replies} replies running were {fault}."
+        why = f"No answer was given: {request.bad_replies} replies in a row were {fault}."
         yield from stop(session, request, "failed", why)
     else:
         yield from next_turn(session, agent, words.BAD_REPLY[request.reply])
@@ -134,7 +134,7 @@ def _overflowed(session: Session, agent: Agent, detail: str) -> Events:
     else:
         why = (
             f"The task does not fit the model's window even alone ({detail}). "
-            "Shorten the task or the project file, or use a larger window."
+            "Shorten the task or AGENTS.md, or use a larger window."
         )
         yield from stop(session, agent.queue[0], "failed", why)
 

@@ -10,7 +10,7 @@ CUT = (
     "write a long file in parts, and keep the answer short."
 )
 REPEATING = (
-    "You have made the same call and got the same result three times running. Try something "
+    "You have made the same call and got the same result three times in a row. Try something "
     "else, or say what blocks you. At six, the request stops."
 )
 LAST_TURN = "This is your last turn: call no tool. Answer with what you have found so far."
@@ -30,7 +30,7 @@ NOT_RUN = "Error: not run, because the request ended first ({why})."
 INTERRUPTED = "Error: interrupted, because the request ended ({why})."
 UNREPORTED = "The program ended its turn without reporting this call's outcome."
 ATTACHED = "Works from a program that the user runs, through `orq mcp`."
-TOO_LONG = "Your last turn brought more than fits, so it is left out. Ask for less at a time."
+TOO_LONG = "Your last turn returned more than fits, so it is left out. Ask for less at a time."
 IMAGE_REFUSED = "[An image is left out here: the server could not read it.]"
 IMAGE_TOO_MUCH = "[An image is left out here, to keep the request small. Read it again if needed.]"
 TEXT_CALL = (
