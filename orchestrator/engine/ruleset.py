@@ -14,6 +14,7 @@ SOURCES = (
     "projections/state/**/*.py",
     "projections/views/display.py",
     "projections/views/worktrees.py",
+    "projections/wire/api.py",
     "events/*.py",
 )
 VERSION_CHARS = 8

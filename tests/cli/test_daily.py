@@ -10,7 +10,7 @@ def test_progress_reads_as_work_and_ends_in_its_figures(orq, model):
     model.on("go", call("leer", ruta="a.py"), edit, call("ejecutar", comando="echo 2 passed"), "ok")
     done = orq.run("send", "go", "--yes", "--check", "true")
     *steps, last = [line.strip() for line in done.stderr.splitlines()[1:]]
-    assert steps[:4] == ["read a.py (2 lines)", "edit a.py +1 -1", "-x = 1", "+x = 3"]
+    assert steps[:4] == ["read a.py (2 lines)", "edit a.py +1 -1", "1 -x = 1", "1 +x = 3"]
     assert "$ echo 2 passed → 2 passed" in steps and "ok" not in steps and done.stdout == "ok\n"
     assert " · 1 file changed · check passed · $" in last and " · context " in last
 
@@ -79,8 +79,8 @@ def test_a_long_write_can_be_read_whole_in_its_question(orq, model):
     lines = [f"line {n} of a long file" for n in range(7000)]
     model.on("go", call("escribir", ruta="big.txt", contenido="\n".join(lines) + "\n"))
     orq.send("go")
-    shown = [row.removeprefix("  │ +") for row in orq.run("questions").stdout.splitlines()]
-    assert [row for row in shown if row.startswith("line")] == lines
+    shown = [row.strip() for row in orq.run("questions").stdout.splitlines() if "│" in row]
+    assert shown == [f"{number} │ +{line}" for number, line in enumerate(lines, 1)]
     assert "more lines: `orq questions`" in orq.run("sessions", "last").stdout
 
 

@@ -53,7 +53,7 @@ def test_an_altered_old_log_fails_even_with_its_chain_made_again(released, capsy
     assert f"Event {woken} breaks" in capsys.readouterr().out
     rechain(db, session)
     assert verify.main(str(log), session) == 1
-    assert "model request" in capsys.readouterr().out
+    assert "model call" in capsys.readouterr().out
 
 
 def test_in_a_session_of_two_versions_todays_part_is_held_to_todays_rules(released, capsys):
