@@ -5,6 +5,9 @@ Run: python benchmarks/month.py [REQUESTS]
 
 import os
 import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parent))
 
 from rig import call, finish, require, scripted, timed
 
