@@ -28,9 +28,8 @@ def commands():
         click, *times = medians(command(orq, "python", "-c", "import click"), *actions, rounds=21)
         for index, (line, seconds) in enumerate(zip(lines, times, strict=True)):
             name = line.replace(" Warm", "").replace(" hello", "")
-            yield ratio(
-                f"`orq {name}`, against `import click`", seconds, click, "≤ 2" * (index < 3)
-            )
+            target = "≤ 2" if index < 3 else ""
+            yield ratio(f"`orq {name}`, against `import click`", seconds, click, target)
 
 
 def cold():
@@ -43,7 +42,7 @@ def cold():
             command(orq, "orq", "send", "Warm", "hello")()
             ours.append(model.requests[-1].at - began)
     measure = "`orq send` with no daemon, to its first model request, against `import anthropic`"
-    yield ratio(measure, statistics.median(ours), statistics.median(theirs), "≤ 1.3")
+    yield ratio(measure, statistics.median(ours), statistics.median(theirs), "≤ 1.1")
 
 
 def calls():

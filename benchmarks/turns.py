@@ -31,7 +31,8 @@ PEERS = HERE / "peers"
 PEERS_PYTHON = PEERS / "venv/bin/python"
 CPU_BY_PEER = PEERS / "cpu.json"  # for the plot
 DURABLE = ("langgraph-tuned", "dbos-tuned")
-LESS_THAN_DURABLE = {"chain20": 3, "sessions": 3, "fanout": 4, "chain200": 6, "streamed": 15}
+# At least 3, and nine tenths of what the release reached: 3.1, 3.1, 6.7, 9.5 and 22.
+LESS_THAN_DURABLE = {"chain20": 3, "sessions": 3, "fanout": 6.05, "chain200": 8.56, "streamed": 20}
 LESS_THAN_BARE = {"chain200": 1.5, "streamed": 4}
 
 

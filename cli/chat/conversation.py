@@ -105,6 +105,7 @@ class Conversation:
         caller = Caller(**self.client.caller(self.settings))
         self.outbox.add(partial(self.client.ask, routes.READ_SETTINGS, caller), self._configured)
         self.list_agents()
+        self.list_models()  # for which the daemon imports their SDKs, also while the user types
 
     def list_agents(self) -> None:
         def listed(agents: list[AgentView]) -> None:
