@@ -32,7 +32,7 @@ def plan(folder: str, wanted: Sequence[Change]) -> tuple[list[Change], dict[str,
         if change.after and _is_blocked(folder, path, files):
             left[path] = "A file is in the place of the folder"
             continue
-        if change.after and now and mode != change.mode_before:  # someone has set it since
+        if change.after and now and change.mode_before not in (0, mode):  # someone set it since
             change = replace(change, mode_after=mode)
         if (now, mode) != (change.after, change.mode_after):
             changes.append(replace(change, before=now, mode_before=mode))

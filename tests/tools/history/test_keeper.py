@@ -72,6 +72,16 @@ def test_empty_folders_and_folders_modes_come_back(kept):
         assert tree() == expected
 
 
+def test_a_private_folder_that_was_removed_and_made_again_is_private_again(kept):
+    sh(kept.folder, "mkdir -m 700 data; touch data/old")
+    changes = [
+        *kept.observe("rm -r data").values(),
+        *kept.observe("mkdir data; touch data/new").values(),
+    ]
+    [planned], _ = folders.plan(str(kept.folder), merge.inverse(changes))
+    assert (planned.mode_before, planned.mode_after) == (0o40755, 0o40700)
+
+
 def test_a_write_through_another_name_is_seen(kept):
     sh(kept.folder, "echo 1 | tee f g; ln f ../outside")
     assert list(kept.observe("echo 2 > ../outside")) == ["f"]
