@@ -37,10 +37,16 @@ agent_argument = partial(
     help="NAME, NAME@PROJECT, a session's id or `last`.",
     shell_complete=agent_names,
 )
+latest_agent_argument = agent_argument(
+    default="last", help="NAME, NAME@PROJECT or a session's id. Default: `last`."
+)
 session_argument = partial(
     click.argument,
     "session",
     help="An id, its unique start, an agent's name or `last`.",
     shell_complete=agent_names,
+)
+dry_run_flag = click.option(
+    "--dry-run", is_flag=True, help="Say what it would do, and change nothing."
 )
 everywhere_flag = click.option("--everywhere", "-e", is_flag=True, help="In every project.")

@@ -91,7 +91,7 @@ def mcp(name: str, settings: dict[str, Any], call_seconds: float) -> None:
     """Serve the team's tools over MCP on stdio, to an agent program that you run.
 
     The program becomes an agent of this project: it opens colleagues and waits for them with
-    `esperar`. The flags bind all that it brings. For Claude Code: claude mcp add orq -- orq mcp
+    `esperar`. The flags bind its colleagues too. For Claude Code: claude mcp add orq -- orq mcp
     """
     if not 0 < call_seconds <= wire.MAX_CALL_SECONDS:
         raise Failure(

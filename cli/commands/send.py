@@ -19,7 +19,7 @@ from cli.flags import (
     setting_flags,
     verbose_flag,
 )
-from cli.options import agent_argument, agent_names, options
+from cli.options import agent_argument, agent_names, latest_agent_argument, options
 from cli.terminal import stdin
 from cli.terminal.output import columns, has_colour, is_terminal, say, show, show_json
 from events.names import LAST
@@ -136,7 +136,7 @@ def latest_agent(client: Client) -> str:
     return found[0].name
 
 
-@agent_argument()
+@latest_agent_argument
 @quiet_flag
 @verbose_flag
 def wait(agent: str, quiet: bool, verbose: bool) -> None:

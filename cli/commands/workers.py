@@ -58,7 +58,7 @@ def workers(address: str) -> None:
     if options.json:
         show_json(found)
     elif found:
-        table(list(map(_row, found)), ["worker", "state", "slots", "calls", "load", "colleagues"])
+        table(list(map(_row, found)), ["WORKER", "STATE", "SLOTS", "CALLS", "LOAD", "COLLEAGUES"])
     else:
         say("No worker has joined. Start one with `orq worker`.")
 

@@ -85,6 +85,14 @@ def _after_command(command: CallView, room: int) -> list[list[Span]]:
         spans.append((f"a command before the pipe exited {facts.piped_exit}", "yellow"))
     if facts.refused_hosts:
         spans.append((f"the sandbox refused {', '.join(facts.refused_hosts)}", "yellow"))
-    if command.paths:
-        spans.append((f"changed {', '.join(command.paths[:MAX_DIFF_ROWS])}", "green"))
+    deleted = command.deleted
+    if changed := [path for path in command.paths if path not in deleted]:
+        spans.append((f"changed {_some(changed)}", "green"))
+    if gone := [path for path in command.paths if path in deleted]:
+        spans.append((f"deleted {_some(gone)}", "yellow"))
     return [[BELOW, span] for span in spans]
+
+
+def _some(paths: list[str]) -> str:
+    named, more = ", ".join(paths[:MAX_DIFF_ROWS]), len(paths) - MAX_DIFF_ROWS
+    return f"{named} and {more:,} more" if more > 0 else named

@@ -98,6 +98,12 @@ class CallView(Struct, frozen=True, gc=False):
         return [change.path for change in changes if change.kind != "git" and not change.background]
 
     @property
+    def deleted(self) -> set[str]:
+        """Those of `paths` that it removed."""
+        changes = self.result.changes if self.result else ()
+        return {change.path for change in changes if change.before and not change.after}
+
+    @property
     def losses(self) -> list[str]:
         """A sentence for what it destroyed that undo cannot bring back. Always show these."""
         return losses(self.result.changes) if self.result else []

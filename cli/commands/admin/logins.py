@@ -13,14 +13,14 @@ from projections.wire.logins import ServerAct
 
 
 @click.argument("server")
-@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
-def login(server: str, no_browser: bool) -> None:
+@click.option("--open/--no-open", "open_browser", default=True, help="Open the page in a browser.")
+def login(server: str, open_browser: bool) -> None:
     """Log in to an MCP server in your browser. Its tokens are renewed from then on."""
     client = Client(options.folder)
     act = ServerAct(server=server, **client.caller())
     started = client.ask(routes.LOGIN, act)
     say(f"To log in to {started.url}, open this in a browser on this machine:\n{started.open}")
-    if not no_browser:  # some browsers return only when they are closed
+    if open_browser:  # some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[started.open], daemon=True).start()
     done = client.ask(routes.AWAIT_LOGIN, act)
     report(done, done.text)

@@ -7,7 +7,7 @@ from projections.wire import routes
 from projections.wire.api import Caller
 from projections.wire.settings import ModelView
 
-HEADINGS = ("model", "id", "protocol", "server", "window", "$/M in, out", "used as")
+HEADINGS = ("MODEL", "ID", "PROTOCOL", "SERVER", "WINDOW", "$/M IN, OUT", "USED AS")
 
 
 def models() -> None:

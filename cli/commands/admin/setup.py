@@ -118,7 +118,7 @@ def types(name: str) -> None:
     elif options.json:
         show_json(answer.types)
     else:
-        table(map(_row, kinds.values()), ("type", "runs", "description"))
+        table(map(_row, kinds.values()), ("TYPE", "RUNS", "DESCRIPTION"))
 
 
 def _tools(kind: TypeView) -> str:

@@ -11,7 +11,7 @@ from cli.client import process
 from cli.client.api import Client
 from cli.client.recorded import find_session
 from cli.errors import USAGE, Failure
-from cli.options import agent_names, options
+from cli.options import agent_names, dry_run_flag, options
 from cli.terminal.confirm import confirm, yes_flag
 from cli.terminal.output import report, say
 from events.errors import Expected
@@ -78,7 +78,7 @@ def restore(file: str) -> None:
         say(note, "yellow")
 
 
-@click.option("--dry-run", "-n", is_flag=True, help="Only say what would go.")
+@dry_run_flag
 @click.option(
     "--keep",
     metavar="N",

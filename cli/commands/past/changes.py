@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cli.client.api import Client
 from cli.errors import FAILED, Failure
-from cli.options import agent_argument, options
+from cli.options import agent_argument, dry_run_flag, latest_agent_argument, options
 from cli.terminal.confirm import agrees, confirm, yes_flag
 from cli.terminal.output import is_terminal, paint, paint_diff, report, say, show, show_json, table
 from cli.terminal.questions import can_ask
@@ -27,7 +27,7 @@ request_option = click.option(
 all_flag = click.option("--all", "whole", is_flag=True, help="The whole conversation.")
 
 
-@agent_argument()
+@latest_agent_argument
 @paths_argument
 @request_option
 @all_flag
@@ -55,7 +55,7 @@ def diff(agent: str, paths: tuple[str, ...], request: int | None, whole: bool, s
 @paths_argument
 @request_option
 @all_flag
-@click.option("--stat", is_flag=True, help="List what it would do, and change nothing.")
+@dry_run_flag
 @click.option("--redo", is_flag=True, help="Bring back what was undone.")
 @yes_flag
 def undo(
@@ -63,7 +63,7 @@ def undo(
     paths: tuple[str, ...],
     request: int | None,
     whole: bool,
-    stat: bool,
+    dry_run: bool,
     redo: bool,
     yes: bool,
 ) -> None:
@@ -73,7 +73,9 @@ def undo(
         agent=agent, request=request or 0, paths=[*paths], all=whole, redo=redo, **client.caller()
     )
     plan = client.ask(routes.UNDO_PLAN, order)
-    if stat:
+    if dry_run:
+        if plan.earlier:
+            say(_nothing_lately(plan))
         report(plan, _preview(plan, whole))
         return
     if plan.earlier and not _goes_back(plan, yes):
@@ -182,7 +184,7 @@ def _outcome(done: Undone, whole: bool, *, went_back: bool) -> str:
     which = _which(done.agent, done.request, whole)
     if not done.files:
         return "Nothing was changed." if done.left else f"There is nothing to undo for {which}."
-    did, again = ("Brought back", "undo it") if done.redone else ("Undid", "bring it back")
+    did, again = ("Brought back", "undo it") if done.redone else ("Undid", "redo it")
     if done.left:
         text = f"{did} part of {which}:\n{listed(done.files)}"
         return text if done.redone else f"{text}\nAdd --redo to bring it back."

@@ -20,7 +20,7 @@ from projections.wire.history import Fork, Forked
     "--at", metavar="SEQ", type=int, required=True, help="The last event that the fork keeps."
 )
 @click.option("--as", "name", metavar="NAME", default="", help="Its first agent's name.")
-@click.option("--model", metavar="NAME", default="", help="The model that its agents use.")
+@click.option("--model", "-m", metavar="NAME", default="", help="The model that its agents use.")
 def fork(session: str, at: int, name: str, model: str) -> None:
     """Start a new session with a team's memory and files as they were at an event."""
     client = Client(options.folder)

@@ -132,3 +132,14 @@ def test_the_next_daemon_finishes_and_logs_an_undo_that_was_cut_short(mortal, mo
     orq.start()
     assert texts(orq) == {} and len(orq.events(sent, "files_changed")[0]["changes"]) == 2
     assert not undoing.intents(orq.home.folder)
+
+
+def test_a_deletion_is_called_one_diff_needs_no_name_and_a_dry_run_changes_nothing(orq, model):
+    orq.write("old", "1\n")
+    model.on("go", call("ejecutar", comando="rm old; echo 2 > new"), "done")
+    progress = orq.run("send", "Ana", "go", "--yes").stderr
+    assert "changed new\n" in progress and "deleted old\n" in progress
+    assert "2 files, +1 -1" in orq.run("diff", "--stat").stdout
+    assert orq.run("wait").stdout == "done\n"
+    assert "created old" in orq.run("undo", "Ana", "--dry-run").stdout
+    assert list(texts(orq)) == ["new"]

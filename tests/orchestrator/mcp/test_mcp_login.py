@@ -25,7 +25,7 @@ def set_up(orq, **entry):
 
 
 def log_in(orq):
-    login = orq.spawn("login", "vault", "--no-browser")
+    login = orq.spawn("login", "vault", "--no-open")
     assert "To log in" in (said := login.stderr.readline()), said
     urlopen(login.stderr.readline().strip()).close()
     assert "Logged in to vault" in login.communicate()[0]
