@@ -178,6 +178,7 @@ COMMANDS = {
     "/diff": Command("what the latest request changed", orq("diff", "agent", diff_style)),
     "/undo": Command("take that back", orq("undo", "agent")),
     "/land": Command("a branch with only this agent's changes: /land NAME", _land),
+    "/integrate": Command("bring its worktree's work to your files", orq("integrate", "agent")),
     "/model": Command("show or change the model", _model, _models),
     "/mode": Command("plan, ask, edits or yes", _mode, lambda _: [(m, "") for m in MODES]),
     "/compact": Command("summarise the conversation; you may say what to keep", _compact),

@@ -6,6 +6,7 @@
 import sys
 from collections import deque
 from collections.abc import Iterable
+from shlex import quote
 from typing import Literal
 
 import msgspec
@@ -52,6 +53,7 @@ class Work:
         self._running: dict[str, tuple[float, str]] = {}  # since when, and the end of the output
         self._asked: set[str] = set()  # calls whose diff a question has shown
         self._files: dict[str, list[Change]] = {}
+        self._saved: k.WorkSaved | None = None
         self._check: Literal["passed", "failed"] | None = None
         self._activity = "thinking"
         self._page: Markdown | None = None
@@ -207,6 +209,8 @@ class Work:
                 self._message(event)
             case k.ResultReturned():
                 self._end(event)
+            case k.WorkSaved(error=""):
+                self._saved = event
             case k.ModelFailed():
                 self._end_stream()
             case k.ProgramReported(kind="said"):
@@ -342,8 +346,18 @@ class Work:
         if self.conversation:
             self.gap()
             self.note(figures, style)
+            if self._saved and changed:
+                self._say_outlook(self._saved)
         else:
             self.last_row = paint("\n".join(wrap(figures, _room())), style, sys.stderr)
+
+    def _say_outlook(self, saved: k.WorkSaved) -> None:
+        from projections.views.worktrees import outlook
+
+        self._saved = None
+        self.note(f"In its worktree. `orq integrate {quote(saved.agent)}` brings its work.")
+        for line in outlook(saved):
+            self.note(line, "yellow" if saved.conflicts else "dim")
 
     def _end_stream(self) -> None:
         if self._page and self.conversation and self._streamed:

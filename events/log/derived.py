@@ -37,7 +37,7 @@ class Derived:
         query: Callable[[sqlite3.Connection], T],
         on_backlog: Callable[[int], None] | None = None,
     ) -> T:
-        """Blocking. `on_backlog` hears how many events wait, if they are more than a batch."""
+        """Blocking. `on_backlog` hears how many events wait, before each batch but the last."""
         Reader(home.log).close()  # refuses a missing, newer or damaged log
         home.indexes.mkdir(0o700, exist_ok=True)
         file = home.indexes / f"{self.name}.db"
@@ -67,9 +67,9 @@ class Derived:
             db.execute("ATTACH ? AS log", (f"{log.as_uri()}?mode=ro",))
             done = self._progress(db, log)
             [(last,)] = db.execute("SELECT coalesce(max(seq), 0) FROM log.events")
-            if on_backlog and last - done > BATCH_EVENTS:
-                on_backlog(last - done)
             while done < last:
+                if on_backlog and last - done > BATCH_EVENTS:
+                    on_backlog(last - done)
                 end = min(done + BATCH_EVENTS, last)
                 db.execute("BEGIN")
                 self.add(db, done, end)

@@ -36,6 +36,7 @@ async def open_attempts(work: Work) -> None:
     kind = profiles.type_named(sender, agent.profile.type)
     common = await profiles.profile(engine, sender, kind, agent.profile.folder, tools)
 
+    home = str(engine.home.folder)
     labels = [f"{stem}-try{n}-{session.id}-{request.id}" for n in range(1, len(models) + 1)]
 
     def profile(name: str, own: worktree.Worktree, model: Model) -> Profile:
@@ -45,7 +46,8 @@ async def open_attempts(work: Work) -> None:
 
     free = (name for n in count(1) if key(name := f"{stem}-try{n}") not in project)
     with project.promising(list(islice(free, len(models)))) as names:
-        made = await worktree.create_all(str(engine.home.folder), common.folder, labels, sender.env)
+        making = (worktree.create(home, common.folder, label, sender.env) for label in labels)
+        made = await worktree.all_or_none(home, labels, making)
         for name, one in zip(names, map(profile, names, made, models), strict=True):
             engine.submit(session, e.DelegationSpawned(agent.name, "", one, agent=name))
             task = e.RequestReceived(

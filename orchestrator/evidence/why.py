@@ -13,7 +13,7 @@ from events.home.paths import Home
 from events.log.reader import Reader
 from events.names import key
 from orchestrator.errors import BadInput
-from orchestrator.evidence import changed
+from orchestrator.evidence import changed, reflog
 from orchestrator.evidence.changed import Changed
 from orchestrator.evidence.lines import Lines, lines_of, place_in
 from orchestrator.evidence.steps import cause_of, commands_of, run_of
@@ -172,13 +172,15 @@ def _not_integrated(past: Past, entry: Entry) -> set[int]:
 
 
 def _only_copies(past: Past, entry: Entry, older: list[Changed]) -> bool:
-    """An undo, an integration, or a command that brought a known version back: `git stash pop`."""
+    """An undo, an integration, or a command that wrote nothing new: `git stash pop`, `git pull`."""
     event = next(event for event in past.events if event.seq == entry.seq)
     if isinstance(event, e.FilesChanged):
         return event.why != "program"
     tool = cause_of(past, entry).call.tool
     is_known = any(entry.change.after in (change.before, change.after) for change in older)
-    return tool == "integrar" or (tool == "ejecutar" and is_known)
+    if tool == "ejecutar":
+        return is_known or reflog.was_checked_out(past, entry)
+    return tool == "integrar"
 
 
 def _committed_names(root: str, path: str) -> list[str]:

@@ -71,9 +71,9 @@ async def run(call: Abrir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
     project, parent = await caller.engine.roster.of(caller.session.project), caller.agent.name
     with project.promising([(colega.nombre or "").strip() for colega in call.colegas]) as names:
         rendered, wanted = await _rendered(call, caller), zip(names, call.colegas, strict=True)
-        made = await asyncio.gather(
-            *(_profile(caller, n, colega, rendered) for n, colega in wanted)
-        )
+        making = (_profile(caller, name, colega, rendered) for name, colega in wanted)
+        labels = [_label(caller, name) for name in names]
+        made = await worktree.all_or_none(caller.context.home, labels, making)
         opened = list(zip(names, (colega.task for colega in call.colegas), made, strict=True))
         _check(call, caller)  # others may have opened theirs meanwhile
         for name, task, profile in opened:
@@ -125,6 +125,10 @@ async def _rendered(call: Abrir, caller: TeamContext) -> dict[str, Profile]:
     return rendered
 
 
+def _label(caller: TeamContext, name: str) -> str:
+    return f"{name}-{caller.context.job}"
+
+
 async def _profile(
     caller: TeamContext, name: str, colega: Colega, rendered: dict[str, Profile]
 ) -> Profile:
@@ -135,7 +139,7 @@ async def _profile(
     profile = replace(rendered[kind.name], intro=intro, check=caller.sender.masked(colega.check))
     if not isolated:
         return replace(profile, remote=parent.profile.remote and not kind.program)
-    label = f"{name}-{caller.context.job}"
+    label = _label(caller, name)
     home, source, env = caller.context.home, parent.profile.folder, caller.sender.env
     own = await worktree.create(home, source, label, env, with_dependencies=not remote)
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)

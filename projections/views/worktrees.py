@@ -2,6 +2,7 @@
 
 from msgspec.structs import astuple
 
+from events.kinds import WorkSaved
 from projections.state.session import Agent, Attempt, Request, Session
 from projections.state.tries import next_to_check
 from projections.views.display import some
@@ -18,7 +19,7 @@ def worktree_view(agent: Agent) -> WorktreeView | None:
     return view
 
 
-def outlook(view: WorktreeView) -> list[str]:
+def outlook(view: WorktreeView | WorkSaved) -> list[str]:
     """What an integration, or a merge of the branch, would come to."""
     lines = []
     if view.conflicts:

@@ -18,8 +18,8 @@ from tools.history.worktrees.deliver import (
 )
 from tools.history.worktrees.make import (
     Worktree,
+    all_or_none,
     create,
-    create_all,
     folder_named,
     fork,
     not_committed,
@@ -44,8 +44,8 @@ __all__ = [
     "Undone",
     "When",
     "Worktree",
+    "all_or_none",
     "create",
-    "create_all",
     "delivered_versions",
     "exists",
     "first_files",

@@ -18,6 +18,7 @@ from projections.views.display import brief, count, verb_of
 from projections.wire import routes
 from projections.wire.evidence import Author, Bisect, Bisected, BisectQuery, Land, Landed, Run, Why
 
+SILENT_SECONDS = 1
 MAX_QUOTED_LINES = 12
 LOOK_SECONDS = 0.5
 _PLACE = re.compile(r"(.+?):(\d{1,9})(?::\d+)?:?", re.DOTALL)  # as compilers print one
@@ -58,7 +59,8 @@ def land(
         dry_run=dry_run,
         **client.caller(),
     )
-    done = client.ask(routes.LAND, order)
+    with _saying_if_slow("Making the branch, and running its check if it has one…"):
+        done = client.ask(routes.LAND, order)
     if options.json:
         show_json(done)
     else:
@@ -74,7 +76,8 @@ def why(place: str) -> None:
     if not found or not int(found[2]):
         raise Failure(f"{place} is not FILE:LINE, such as src/app.py:12.", USAGE)
     client = Client(options.folder)
-    origin = client.ask(routes.WHY, Why(path=found[1], line=int(found[2]), **client.caller()))
+    with _saying_if_slow("Reading the log. The first `orq why` indexes it, and takes longest…"):
+        origin = client.ask(routes.WHY, Why(path=found[1], line=int(found[2]), **client.caller()))
     if options.json:
         show_json(origin)
         return
@@ -135,6 +138,16 @@ def _saying_trials(client: Client, key: str) -> Iterator[None]:
     finally:
         over.set()
         watcher.join(LOOK_SECONDS)
+
+
+@contextmanager
+def _saying_if_slow(text: str) -> Iterator[None]:
+    timer = threading.Timer(SILENT_SECONDS, say, (text, "dim"))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _show_landed(done: Landed) -> None:

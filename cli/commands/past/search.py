@@ -1,6 +1,8 @@
 """`orq search`."""
 
 import sys
+import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import PurePath
 
@@ -15,6 +17,8 @@ from cli.terminal.tree import when
 from events.home.paths import Home, project_of
 from events.log import find
 from events.log.reader import Reader
+
+PROGRESS_SECONDS = 4
 
 
 @click.argument("words", nargs=-1, required=True, help='All must occur. "a phrase" and prefi* too.')
@@ -37,7 +41,7 @@ def search(words: tuple[str, ...], here: bool, limit: int) -> None:
         text,
         limit=limit + 1,
         sessions=projects if here else None,
-        on_backlog=lambda events: say(f"Indexing {events:,} new events…", "dim"),
+        on_backlog=_progress(),
     )
     for hit in hits:
         hit.project = projects.get(hit.session, "")
@@ -50,6 +54,18 @@ def search(words: tuple[str, ...], here: bool, limit: int) -> None:
         sys.exit(FAILED)
     if len(hits) > limit:
         say(f"There are more: add words, or --limit {limit * 5}.", "dim")
+
+
+def _progress() -> Callable[[int], None]:
+    due = 0.0
+
+    def tell(events: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + PROGRESS_SECONDS
+            say(f"Indexing {events:,} new events, for this and later searches…", "dim")
+
+    return tell
 
 
 def _show(hits: list[Hit], project: str) -> None:

@@ -6,6 +6,7 @@ import textwrap
 from orchestrator.evidence.steps import commands_of, run_of
 from orchestrator.history.past import Past
 from projections.state.session import Request
+from projections.state.tries import with_verdict
 from projections.views.display import brief, cost, count
 from projections.wire.evidence import Landed, Run
 from projections.wire.history import FileView
@@ -33,7 +34,7 @@ def describe(past: Past, requests: list[Request], landed: Landed) -> str:
     """`requests` are all that were asked for, with those that changed nothing."""
     ids = {commit.request for commit in landed.commits}
     changing = [request for request in requests if request.id in ids]
-    runs = [run_of(*pair) for request in requests for pair in commands_of(past, request)]
+    runs = [run_of(*pair) for one in requests for pair in commands_of(past, _author(one))]
     commands = [f"- {_ran(run)}" for run in runs[-MAX_COMMANDS:]]
     if len(runs) > MAX_COMMANDS:
         commands.insert(0, f"The last {MAX_COMMANDS} of {len(runs)}:\n")
@@ -70,7 +71,14 @@ def _verdict(landed: Landed, requests: list[Request]) -> str:
     return "\n\n".join(filter(None, lines))
 
 
+def _author(request: Request) -> Request:
+    """After `--tries`, the winner: what the others ran says nothing of this branch."""
+    winner = with_verdict(request.tries, "integrated") if request.tries else None
+    return winner.task if winner else request
+
+
 def _answer(request: Request) -> str:
+    request = _author(request)
     is_done = request.result and request.result.status == "done"
     return _cut(request.result.text) if request.result and is_done else ""
 

@@ -1,17 +1,16 @@
 """What an agent's commands only carried along: the user's files, and other branches' commits."""
 
-import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from events.codec import blob_id
 from events.values import Change
+from orchestrator.evidence import reflog
 from orchestrator.evidence.land.selection import Work, is_secret
 from orchestrator.evidence.land.staging import Staging
 from orchestrator.history.scope import Scope
@@ -21,16 +20,6 @@ from tools.git import layout
 from tools.git.run import GitError
 from tools.history.names import as_path
 from tools.history.store import differences
-
-_SWITCH = re.compile(r"^(\w{40}) (\w{40}) .*> (\d+) \S+\tcheckout: moving from (\S+) to (.+)", re.M)
-
-
-class _Switch(NamedTuple):
-    old: str
-    new: str
-    at: str
-    source: str
-    target: str
 
 
 def users_files(staging: Staging, scope: Scope, work: Work) -> dict[str, str]:
@@ -83,22 +72,17 @@ def without_switches(staging: Staging, scope: Scope, entries: list[Entry]) -> It
 
 
 def _brought(staging: Staging, scope: Scope, head: Entry) -> dict[str, Change]:
-    """By git's reflog, which tells the commit that was checked out from one made just after."""
     source, target = (
         value.removeprefix("ref: refs/heads/") for value in (head.change.before, head.change.after)
     )
-    began = next((event.at for event in scope.past.events if event.seq == head.began), head.at)
-    reflog = layout.text_of(Path(layout.of(scope.folder).own, "logs", "HEAD"))
-    logged = map(_Switch._make, _SWITCH.findall(reflog))
-    during = [one for one in logged if int(began) <= int(one.at) <= head.at]
-    arrivals = [n for n, one in enumerate(during) if target in (one.target, one.new)]
-    if not arrivals and target == head.change.after:  # detached, and committed on since
-        arrivals = list(range(len(during)))
-    if not arrivals:
+    moves = reflog.during(scope.past, head)
+    while moves and not (moves[-1].new == target or moves[-1].what.endswith(f" to {target}")):
+        moves.pop()
+    switches = [move for move in moves if move.what.startswith("checkout:")]
+    if not switches:
         return {}
-    last = during[arrivals[-1]]
-    earlier = reversed(during[: arrivals[-1] + 1])
-    first = next((one for one in earlier if source in (one.source, one.old)), last)
+    last = switches[-1]
+    first = next((m for m in reversed(switches) if f" from {source} to " in m.what), last)
     with suppress(GitError):  # a commit that is gone, or that only a worktree has
         return {change.path: change for change in differences(staging.git, first.old, last.new)}
     return {}

@@ -178,3 +178,17 @@ def test_bisect_follows_edits_when_the_agent_itself_made_the_check_pass(cart):
     works(cart, "Write", *(call("escribir", ruta=name, contenido=name) for name in names))
     for check in ("test -e a && ! test -e bad", "test -e d && ! test -e bad"):
         assert cart.post("/agents/bisect", agent="Ana", check=check)["step"]["subject"] == "bad"
+
+
+@pytest.mark.parametrize("line", ["git switch -q other", "git merge -q other"])
+def test_no_agent_wrote_the_lines_that_git_brought(orq, model, line):
+    orq.commit()
+    orq.git("switch", "-qc", "other")
+    orq.write("theirs.txt", "by a person\n")
+    orq.commit()
+    orq.git("switch", "-q", "main")
+    line += " && echo mine > own.txt && git add own.txt && git commit -qm Own"
+    model.on("Take it", call("ejecutar", comando=line), "ok")
+    orq.send("Take it", "Ana", yes=True, allow=["ejecutar(git *)"])
+    assert orq.json("why", "theirs.txt:1")["author"] is None
+    assert orq.json("why", "own.txt:1")["author"]["agent"] == "Ana"

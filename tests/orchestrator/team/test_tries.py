@@ -29,7 +29,7 @@ def states(view):
 
 
 def test_the_first_to_pass_is_integrated_once_and_the_rest_are_cancelled(shop, model):
-    model.on("fix it", held("never"), agent="Ana-try1")
+    model.on("fix it", runs("echo lost"), held("never"), agent="Ana-try1")
     model.on("fix it", runs("echo 2 > rate; echo two >> log"), "Fixed.", agent="Ana-try2")
     model.on("fix it", held("never"), agent="Ana-try3")
     view = tries(shop, 3, "-m", "claude-sonnet-4-5", "-m", "claude-haiku-4-5")
@@ -37,9 +37,14 @@ def test_the_first_to_pass_is_integrated_once_and_the_rest_are_cancelled(shop, m
     assert [a["model"].split("-")[1] for a in view["attempts"]] == ["sonnet", "haiku", "sonnet"]
     assert view["text"].startswith("Fixed.") and view["files"] == ["log", "rate"]
     assert (shop.read("rate"), shop.read("log")) == ("2\n", "two\n")
-    assert view["usage"]["dollars"] == view["attempts"][1]["usage"]["dollars"] > 0
+    assert view["usage"]["dollars"] == pytest.approx(
+        sum(a["usage"]["dollars"] for a in view["attempts"])
+    )
+    assert view["attempts"][1]["usage"]["dollars"] > 0
     assert "+two" in shop.run("diff", "Ana").stdout
     assert not list(shop.home.folder.glob(f"worktrees/{view['session']}-*"))
+    landed = shop.json("land", "Ana", "--branch", "fix")["description"]
+    assert "> Fixed.\n\n" in landed and "echo lost" not in landed
     model.on("what happened?", "That.")
     assert shop.send("what happened?", "Ana")["status"] == "done"
     shop.post("/agents/undo", agent="Ana", request=1)

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from harness import call, needs
+from harness import call, needs, until
 
 LINES = "News\n- old\n"
 
@@ -134,3 +134,15 @@ def test_a_copy_of_the_users_untracked_file_stays_off_the_branch(orq, model):
     model.on("go", call("abrir", colegas=team), "waiting", "done")
     orq.send("go", "Ana", yes=True)
     assert orq.git("ls-tree", "--name-only", orq.agents()["B"]["branch"]) == "c\n"
+
+
+def test_a_chat_in_a_worktree_says_whether_it_merges_and_integrates(orq, model, terminal):
+    orq.commit()
+    model.on("add it", runs("echo 1 > new"), "Added.")
+    terminal.run("chat", "--worktree", "--yes")
+    terminal.shows("new agent")
+    terminal.press("add it", "Enter")
+    terminal.shows("The work merges cleanly.")
+    assert not (orq.project / "new").exists()
+    terminal.press("/integrate", "Enter")
+    until((orq.project / "new").exists)

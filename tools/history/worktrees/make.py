@@ -4,10 +4,11 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -40,6 +41,8 @@ from tools.history.worktrees.record import (
 from tools.tool import ToolError
 
 AMPLE_BYTES = 20 << 30  # free on the disk, above which no folder is measured first
+
+T = TypeVar("T")
 
 
 class Worktree(msgspec.Struct, frozen=True):
@@ -78,11 +81,9 @@ async def create(
     return await _made(home, name, order)
 
 
-async def create_all(
-    home: str, source_folder: str, names: list[str], env: Mapping[str, str]
-) -> list[Worktree]:
-    """At once. If one fails, or the caller is cancelled, none stays."""
-    making = [asyncio.ensure_future(create(home, source_folder, name, env)) for name in names]
+async def all_or_none(home: str, names: list[str], work: Iterable[Awaitable[T]]) -> list[T]:
+    """Does at once the work that makes these worktrees. After a failure or a cancel, none stays."""
+    making = list(map(asyncio.ensure_future, work))
     try:
         await asyncio.gather(*making, return_exceptions=True)
         return [task.result() for task in making]
