@@ -118,8 +118,9 @@ def numbered(diff: list[str]) -> list[tuple[str, str, str]]:
     for line in diff:
         sign = line[:1]
         if hunk := re.match(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", line):
+            follows_on = old == int(hunk[1]) or new == int(hunk[3])
             old, old_left, new, new_left = (int(part or 1) for part in hunk.groups())
-            if rows and rows[-1][0]:
+            if rows and rows[-1][0] and not follows_on:
                 rows.append(("", "…", "dim"))
         elif sign == "-" and old_left > 0:
             rows.append((str(old), line, "red"))
