@@ -72,17 +72,10 @@ def without_switches(staging: Staging, scope: Scope, entries: list[Entry]) -> It
 
 
 def _brought(staging: Staging, scope: Scope, head: Entry) -> dict[str, Change]:
-    source, target = (
-        value.removeprefix("ref: refs/heads/") for value in (head.change.before, head.change.after)
-    )
-    moves = reflog.during(scope.past, head)
-    while moves and not (moves[-1].new == target or moves[-1].what.endswith(f" to {target}")):
-        moves.pop()
-    switches = [move for move in moves if move.what.startswith("checkout:")]
+    switches = [m for m in reflog.during(scope.past, head) if m.what.startswith("checkout:")]
     if not switches:
         return {}
-    last = switches[-1]
-    first = next((m for m in reversed(switches) if f" from {source} to " in m.what), last)
+    first, last = switches[0], switches[-1]
     with suppress(GitError):  # a commit that is gone, or that only a worktree has
         return {change.path: change for change in differences(staging.git, first.old, last.new)}
     return {}
