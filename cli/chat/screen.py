@@ -31,6 +31,7 @@ ROWS_AT_ONCE = 2000  # then keys get their turn
 MAX_INPUT_ROWS = 10
 MAX_OFFER_ROWS = 8
 FAREWELL_SECONDS = 30
+PROMPT = "› "
 COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 STYLES = {"bold": "bold", "dim": "dim"} | {name: f"ansi{name}" for name in COLOURS}
 # A terminal that knows these shows all between them at once.
@@ -43,7 +44,7 @@ class Screen:
         chat.display = self
         self._unprinted: deque[str] = deque()
         self._printing = self._holding = False
-        self._drawn: list[int] = []  # the widths of the rows above the input line
+        self._drawn: list[int] = []  # the widths of the rows above the cursor
         self._history = InMemoryHistory()
         self.line = Buffer(
             history=self._history,
@@ -169,7 +170,7 @@ class Screen:
             height=Dimension(min=1, max=MAX_INPUT_ROWS),
             dont_extend_height=True,
             wrap_lines=True,
-            get_line_prefix=lambda row, part: [("class:cyan", "  " if row or part else "› ")],
+            get_line_prefix=lambda row, part: [("class:cyan", "  " if row or part else PROMPT)],
         )
         return Layout(
             HSplit([self._rows(self._above), line, search, self._rows(self._below)]), line
@@ -191,7 +192,17 @@ class Screen:
             fit(row, size.columns - 1) for row in ([], *self.chat.live(size.rows), self._rule())
         ]
         self._drawn = [sum(width(text) for text, _ in row) for row in rows]
+        self._drawn += self._input_widths(size.columns)
         return rows
+
+    def _input_widths(self, columns: int) -> list[int]:
+        """Of the input line's rows, as far as the cursor."""
+        room, widths = max(1, columns - len(PROMPT)), list[int]()
+        for line in self.line.document.text_before_cursor.rsplit("\n", MAX_INPUT_ROWS):
+            full, rest = divmod(width(line[: room * MAX_INPUT_ROWS]), room)
+            widths += [*[columns] * full, len(PROMPT) + rest]
+        # One that scrolls shows rows that are not known here, and erasing too many loses output.
+        return widths if len(widths) < MAX_INPUT_ROWS else []
 
     def _rule(self) -> list[Span]:
         """Short, since a terminal that is narrowed would wrap a full one and leave its pieces."""

@@ -4,6 +4,7 @@ import io
 import random
 import re
 
+import pytest
 from harness import call, held, until
 from PIL import Image
 
@@ -178,3 +179,17 @@ def test_a_custom_command_is_completed_and_sent(orq, model, terminal):
     terminal.press("iew a.py", "Enter")
     terminal.shows("All is well.")
     assert b"Check a.py." in model.requests[0].data
+
+
+@pytest.mark.parametrize("letters", [50, 100])
+def test_narrowing_under_a_long_input_line_leaves_no_pieces(terminal, letters):
+    terminal.run("chat", columns=60)
+    terminal.shows("claude")
+    terminal.press("!echo kept", "Enter")
+    terminal.shows("exit 0 ·")
+    terminal.press("z" * letters + "END")
+    terminal.shows("END")
+    terminal.tmux("resize-window", "-x", 30)
+    screen = terminal.shows("…")
+    assert screen.count("─" * 24) == 2 and screen.count("z") == letters
+    assert "your next message" in screen.replace("\n", "")
