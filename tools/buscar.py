@@ -100,15 +100,22 @@ def _search(
         file = place.at(inside)
         return file.path if listing.may_show(file, context) else None
 
-    options = _options(call) + (glob.ripgrep_options() if glob else [])
-    with closing(listing.lines(options, place, context, stopped)) as lines:
-        rows, remarks = _collect(lines, _LINE if call.patron else _FILE, shown_as)
+    def found(*more: str) -> tuple[list[Row], str]:
+        options = [*_options(call), *more, *(glob.ripgrep_options() if glob else [])]
+        with closing(listing.lines(options, place, context, stopped)) as lines:
+            return _collect(lines, _LINE if call.patron else _FILE, shown_as)
+
+    rows, remarks = found()
+    note = ""
     if not rows and remarks.startswith("rg: "):
-        raise ToolError(f"patron is not a valid one-line Rust regex. {remarks[4:]}")
+        rows, _ = found("--fixed-strings")  # `def echo(` can mean only itself
+        if not rows:
+            raise ToolError(f"patron is not a valid one-line Rust regex. {remarks[4:]}")
+        note = "\n[patron is no valid regex, so it was taken as plain text.]"
     if not rows and "binary file matches" in remarks and os.path.isfile(place.real):
         return Outcome(f"{place.path} matches, but is binary.")
     count = sum(row.matches for row in rows)
-    return Outcome(_report(call, sorted(rows), count, context), facts=Facts(matches=count))
+    return Outcome(_report(call, sorted(rows), count, context) + note, facts=Facts(matches=count))
 
 
 def _options(call: Buscar) -> list[str]:

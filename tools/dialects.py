@@ -101,6 +101,13 @@ _HARMLESS_VALUES: dict[str, Collection[object]] = {
     **dict.fromkeys(("multiline", "append", "runinbackground", "background"), (False,)),
     **dict.fromkeys(("i", "ignorecase", "caseinsensitive", "literal"), (False,)),
 }
+_GLOBS_OF_TYPE = {  # ripgrep's `--type`
+    **dict.fromkeys(("py", "python"), "*.py,*.pyi"),
+    **dict.fromkeys(("ts", "typescript"), "*.ts,*.tsx,*.cts,*.mts"),
+    "js": "*.js,*.jsx,*.cjs,*.mjs,*.vue",
+    "go": "*.go",
+    "rust": "*.rs",
+}
 _HAVE_LISTS = ("abrir", "preguntar")
 
 
@@ -215,6 +222,8 @@ def _buscar(given: Input) -> None:
     around = [_take(given, _is_number, side) for side in ("a", "b")]
     if any(around) and _is_number(given.get("contexto", 0)):
         given["contexto"] = max(*filter(None, around), given.get("contexto", 0))
+    if "glob" not in given and (kind := _take(given, lambda v: str(v) in _GLOBS_OF_TYPE, "type")):
+        given["glob"] = _GLOBS_OF_TYPE[kind]
     globs = _decoded(given.get("glob"))
     if isinstance(globs, list) and all(isinstance(glob, str) for glob in globs):
         given["glob"] = ",".join(globs)

@@ -31,6 +31,7 @@ LS = {"comando": "ls"}
             {"ruta": "a", "desde": 5, "lineas": 2},
         ),
         ("ls", {}, "leer", {"ruta": "."}),
+        ("Grep", {"pattern": "x", "type": "go"}, "buscar", {"patron": "x", "glob": "*.go"}),
         ("Glob", {"pattern": "**/*.py"}, "buscar", {"glob": "**/*.py"}),
         (
             "Grep",

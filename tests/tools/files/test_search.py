@@ -113,3 +113,10 @@ def test_a_search_ends_when_stopped_or_out_of_time(agent, monkeypatch):
         asyncio.run(buscar.run(buscar.Buscar(patron="x"), plan, agent.context, stop))
     monkeypatch.setattr(listing, "MAX_SECONDS", -1)
     assert "narrower ruta" in search(agent, "x")
+
+
+def test_a_pattern_that_is_no_regex_is_taken_as_text_if_that_finds_something(agent):
+    agent.put("a.py", "def echo(text):\n")
+    found = search(agent, "def echo(")
+    assert found.startswith("a.py:1: def echo(text):") and "plain text" in found
+    assert "not a valid" in search(agent, "def other(")
