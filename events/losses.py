@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from events.values import Change, Loss
-
-MAX_NAMES = 10
+from events.words import some
 
 _WHY: dict[Loss, str] = {
     "remade": "orq keeps no dependencies, caches or builds",
@@ -22,11 +21,6 @@ def losses(changes: Iterable[Change]) -> list[str]:
             name = f"{change.path}/" if change.kind == "folder" else change.path
             paths.setdefault(change.lost, {})[name] = None
     return [
-        f"Undo cannot bring back what was in {_listed(list(names))}: {_WHY[why]}."
+        f"Undo cannot bring back what was in {some(list(names))}: {_WHY[why]}."
         for why, names in paths.items()
     ]
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - MAX_NAMES
-    return ", ".join(names[:MAX_NAMES]) + (f" and {more} more" if more > 0 else "")

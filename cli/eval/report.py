@@ -10,6 +10,7 @@ from cli.eval.runs import Result
 from cli.eval.stats import SIGNIFICANCE, holm, paired, wilson
 from cli.terminal.output import show, table
 from events.values import Usage
+from events.words import some
 from projections.views.display import cost, count
 
 MAX_NAMED_FILES = 3
@@ -143,8 +144,7 @@ def why(result: Result) -> str:
     if result.refused:
         parts.append(f"{count(result.refused, 'call')} refused")
     if names := result.left_out:
-        more = f" and {len(names) - MAX_NAMED_FILES} more" * (len(names) > MAX_NAMED_FILES)
-        parts.append(f"changes left out: {', '.join(names[:MAX_NAMED_FILES])}{more}")
+        parts.append(f"changes left out: {some(names, MAX_NAMED_FILES)}")
     return "; ".join(parts)
 
 

@@ -4,6 +4,7 @@ import re
 
 from cli.terminal.output import numbered
 from cli.terminal.width import Span, clip, width, wrap
+from events.words import some
 from projections.views.call import CallView
 from projections.views.display import brief, count, visible
 
@@ -87,12 +88,7 @@ def _after_command(command: CallView, room: int) -> list[list[Span]]:
         spans.append((f"the sandbox refused {', '.join(facts.refused_hosts)}", "yellow"))
     deleted = command.deleted
     if changed := [path for path in command.paths if path not in deleted]:
-        spans.append((f"changed {_some(changed)}", "green"))
+        spans.append((f"changed {some(changed, MAX_DIFF_ROWS)}", "green"))
     if gone := [path for path in command.paths if path in deleted]:
-        spans.append((f"deleted {_some(gone)}", "yellow"))
+        spans.append((f"deleted {some(gone, MAX_DIFF_ROWS)}", "yellow"))
     return [[BELOW, span] for span in spans]
-
-
-def _some(paths: list[str]) -> str:
-    named, more = ", ".join(paths[:MAX_DIFF_ROWS]), len(paths) - MAX_DIFF_ROWS
-    return f"{named} and {more:,} more" if more > 0 else named

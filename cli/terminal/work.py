@@ -246,6 +246,8 @@ class Work:
                     self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
             case k.ResultReturned():
                 status = (event.status, STYLES[event.status])
+                if event.question:
+                    status = ("asks", "yellow")
                 self._row([name, status, (f": {brief(event.text)}", "dim")])
             case k.QuestionAnswered():
                 self._row([name, (f"← you {note_of(event)}", "dim")])

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from events.kinds import FilesChanged, RequestStarted, ToolReturned
 from events.values import Change
+from events.words import some
 from orchestrator.errors import BadInput
 from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
 from projections.views.call import facts_of
 from projections.views.changes import Entry, brought_by, net, net_others
-from projections.views.display import some
 from projections.wire.history import Select
 
 MAX_NAMES_TOLD = 50

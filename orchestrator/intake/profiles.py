@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from events.codec import blob_id, encode
 from events.rule import parse
 from events.values import Hook, Model, Profile, Prompt, Terms
+from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
@@ -23,7 +24,7 @@ from orchestrator.mcp.tools import McpTools
 from orchestrator.settings.instructions import of_project, of_user
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS
 from orchestrator.settings.types import AgentType
-from projections.views.display import brief, some
+from projections.views.display import brief
 from tools import catalog, pipeline
 from tools.tool import Tool
 

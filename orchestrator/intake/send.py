@@ -12,6 +12,7 @@ from events.home.paths import Home
 from events.kinds import AgentOpened, NoteAdded, RequestReceived
 from events.log import find
 from events.values import Attachment, Profile, Terms
+from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
@@ -25,7 +26,7 @@ from orchestrator.settings.types import AgentType
 from projections.state import names
 from projections.state.requests import checksum, in_mode, mode_of
 from projections.state.session import Agent, Request, Session
-from projections.views.display import brief, some
+from projections.views.display import brief
 from projections.wire.api import Accepted, AgentView, Send
 from tools.git.run import off_loop
 from tools.history import worktree

@@ -13,6 +13,7 @@ from itertools import islice
 
 from events.rule import DeniedPaths, denied_paths
 from events.values import Terms
+from events.words import some
 from orchestrator.engine.senders import Sender
 from orchestrator.intake.overview import overview
 from projections.state.session import Agent, Session
@@ -149,17 +150,12 @@ def _entries(folder: str, denied: DeniedPaths) -> str:
         ]
     names = [name for name in names if _may_name(name, denied)]
     names = overview(names, MAX_ENTRIES)
-    return _some([brief(name, 60) for name in names], MAX_ENTRIES) or "nothing"
+    return some([brief(name, 60) for name in names], MAX_ENTRIES) or "nothing"
 
 
 def _changed(files: list[tuple[str, str]], denied: DeniedPaths) -> str:
     named = [f"{how} {brief(path)}" for how, path in files if _may_name(path, denied)]
-    return _some(named, MAX_CHANGED_FILES) or "nothing"
-
-
-def _some(items: list[str], limit: int) -> str:
-    listed = ", ".join(items[:limit])
-    return f"{listed} and {len(items) - limit} more" if len(items) > limit else listed
+    return some(named, MAX_CHANGED_FILES) or "nothing"
 
 
 def _environment(folder: str, path: str, sender: Sender) -> str:
@@ -179,7 +175,7 @@ def _permission(agent: Agent, sender: Sender) -> str:
     lead = "These are denied" if terms.unattended else "These wait for a person"
     line = f"{lead}: {'; '.join(asks)}."
     if terms.allow:
-        line += f" Allowed even so: {_some(list(terms.allow), MAX_RULES)}."
+        line += f" Allowed even so: {some(list(terms.allow), MAX_RULES)}."
     return line
 
 

@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from events.words import exit_words
 from projections.state.session import Agent, Ran, Request, Session
 from projections.views.display import brief
 from projections.views.worktrees import outlook, worktree_view
@@ -90,7 +91,7 @@ def _file(task: Request, path: str) -> str:
 
 
 def _command(ran: Ran) -> str:
-    status = "no exit status" if ran.exit is None else f"exit {ran.exit}"
+    status = exit_words(ran.exit)
     if ran.facts.running and ran.facts.background:
         status = "started in the background"
     elif ran.facts.running:

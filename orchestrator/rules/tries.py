@@ -4,9 +4,10 @@ import re
 
 from events import kinds as e
 from events.values import Change, Verdict
+from events.words import some
 from projections.state.session import Attempt, Request, Session, Tries
 from projections.state.tries import next_to_check, with_verdict
-from projections.views.display import brief, some
+from projections.views.display import brief
 
 MAX_STALE = 3  # times that the project may change under one attempt's check
 LOST = "Cancelled: another attempt was integrated."

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from events.values import Change, Need, Plan
+from events.words import some
 from orchestrator.errors import Refused
 from orchestrator.team.context import TeamContext, team_tool
 from projections.state.session import Agent
-from projections.views.display import some
 from tools.files import paths
 from tools.git.run import off_loop
 from tools.history import worktree

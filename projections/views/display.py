@@ -1,7 +1,6 @@
 """Outside text, numbers and times as people read them."""
 
 import re
-from collections.abc import Sequence
 from typing import Protocol
 
 MAX_BRIEF_CHARS = 200
@@ -56,11 +55,6 @@ def brief(text: str, limit: int = MAX_BRIEF_CHARS) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def some(names: Sequence[str], most: int = 10) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def dollars(amount: float, precise: bool = False) -> str:

@@ -3,9 +3,9 @@
 from msgspec.structs import astuple
 
 from events.kinds import WorkSaved
+from events.words import some
 from projections.state.session import Agent, Attempt, Request, Session
 from projections.state.tries import next_to_check
-from projections.views.display import some
 from projections.wire.api import AttemptState, AttemptView, Spend, WorktreeView
 
 

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from events.codec import blob_id
 from events.values import Change
+from events.words import some
 from tools.files import atomic
 from tools.files.paths import Place
 from tools.files.secrets import is_secret_file
@@ -41,9 +42,7 @@ class Version(NamedTuple):
 class Conflict(ToolError):
     def __init__(self, paths: Iterable[str], cause: str = CONFLICTING) -> None:
         self.paths, self.cause = sorted(set(paths)), cause
-        more = len(self.paths) - MAX_NAMES_SHOWN
-        names = ", ".join(self.paths[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-        super().__init__(f"{cause}: {names}. Nothing was changed.")
+        super().__init__(f"{cause}: {some(self.paths, MAX_NAMES_SHOWN)}. Nothing was changed.")
 
 
 def inverse(changes: Sequence[Change]) -> list[Change]:

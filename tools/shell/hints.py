@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from events.words import some
 from tools.files import ruled
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
@@ -45,8 +46,7 @@ _SIGNS = re.compile(r"(?im)^\s*gpgsign\s*=\s*(true|yes|on|1)")
 
 def names(paths: list[str], context: Context) -> str:
     short = [path.removeprefix(f"{context.folder}/") for path in paths]
-    more = f" and {len(short) - MAX_NAMED} more" if len(short) > MAX_NAMED else ""
-    return ", ".join(short[:MAX_NAMED]) + more
+    return some(short, MAX_NAMED)
 
 
 def unasked(context: Context, line: str, output: str, replaced: list[str]) -> list[str]:

@@ -12,8 +12,9 @@ import click
 from cli.client.api import Client, new_key
 from cli.commands.past.changes import UNSURE, left_by_cause, listed, paths_argument
 from cli.errors import FAILED, USAGE, Failure
-from cli.options import agent_argument, options
+from cli.options import agent_argument, dry_run_flag, options
 from cli.terminal.output import paint_diff, say, show, show_json
+from events.words import exit_words
 from projections.views.display import brief, count, verb_of
 from projections.wire import routes
 from projections.wire.evidence import Author, Bisect, Bisected, BisectQuery, Land, Landed, Run, Why
@@ -33,8 +34,8 @@ request_option = click.option(
 @click.option("--branch", metavar="NAME", required=True, help="The new branch.")
 @request_option
 @click.option("--onto", metavar="COMMIT", help="Start there, not at the current commit.")
-@click.option("--check", metavar="CMD", help="Run this, not the request's check. '' runs none.")
-@click.option("--dry-run", is_flag=True, help="Say what it would hold, and make nothing.")
+@click.option("--check", metavar="COMMAND", help="Run this, not the request's check. '' runs none.")
+@dry_run_flag
 def land(
     agent: str,
     paths: tuple[str, ...],
@@ -92,7 +93,7 @@ def why(place: str) -> None:
 
 
 @agent_argument()
-@click.option("--check", metavar="CMD", required=True, help="It passes with exit status 0.")
+@click.option("--check", metavar="COMMAND", required=True, help="It passes with exit status 0.")
 @request_option
 def bisect(agent: str, check: str, request: int | None) -> None:
     """Find the step that broke a check, from the files as they were at each one.
@@ -212,7 +213,7 @@ def _show_bisected(found: Bisected) -> None:
         _field("Its reason", step.reason)
         _field("Files", "\n".join(f"{file.kind} {file.path}" for file in step.files))
     if not found.check.passed:
-        _field("The check", f"{_ending(found.check)}\n{found.check.output}", from_end=True)
+        _field("The check", f"{exit_words(found.check.exit)}\n{found.check.output}", from_end=True)
     if found.inexact:
         say(f"No copy was kept of these, so they may differ: {', '.join(found.inexact)}", "yellow")
     if found.fork_at:
@@ -224,12 +225,10 @@ def _call(tool: str, subject: str) -> str:
 
 
 def _ran(run: Run) -> str:
-    ending = f"{_ending(run)}: {brief(run.output, 80)}" if run.output else _ending(run)
+    ending = exit_words(run.exit)
+    if run.output:
+        ending += f": {brief(run.output, 80)}"
     return f"{'check: ' if run.is_check else ''}{brief(run.command, 100)} ({ending})"
-
-
-def _ending(run: Run) -> str:
-    return "no exit status" if run.exit is None else f"exit {run.exit}"
 
 
 def _field(label: str, text: str, *, from_end: bool = False) -> None:

@@ -24,7 +24,7 @@ PROGRESS_SECONDS = 4
 @click.argument("words", nargs=-1, required=True, help='All must occur. "a phrase" and prefi* too.')
 @click.option("--here", is_flag=True, help="Only in this project.")
 @click.option(
-    "--limit", metavar="N", type=click.IntRange(1, 10_000), default=20, help="Default: 20."
+    "--limit", "-n", metavar="N", type=click.IntRange(1, 10_000), default=20, help="Default: 20."
 )
 def search(words: tuple[str, ...], here: bool, limit: int) -> None:
     """Find words in every conversation: requests, replies, calls and their output.

@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+from events.words import exit_words
 from orchestrator.evidence.steps import commands_of, run_of
 from orchestrator.history.past import Past
 from projections.state.session import Request
@@ -63,7 +64,8 @@ def _verdict(landed: Landed, requests: list[Request]) -> str:
     elif check.passed:
         lines = [f"{_code(check.command)} passes on exactly this branch's files."]
     else:
-        lines = [f"{_code(check.command)} **fails** on this branch's files ({_status(check)}):"]
+        ending = exit_words(check.exit)
+        lines = [f"{_code(check.command)} **fails** on this branch's files ({ending}):"]
         lines.append(textwrap.indent(check.output, "    "))
     for request in requests:
         if request.result and request.result.status != "done":
@@ -106,8 +108,4 @@ def _file(file: FileView) -> str:
 
 def _ran(run: Run) -> str:
     last = f": {_code(run.output)}" if run.output.strip() else ""
-    return f"{'check: ' if run.is_check else ''}{_code(run.command)}, {_status(run)}{last}"
-
-
-def _status(run: Run) -> str:
-    return "no exit status" if run.exit is None else f"exit {run.exit}"
+    return f"{'check: ' if run.is_check else ''}{_code(run.command)}, {exit_words(run.exit)}{last}"

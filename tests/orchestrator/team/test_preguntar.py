@@ -48,7 +48,8 @@ def test_a_colleagues_question_is_its_result_and_decir_answers_it(orq, model):
     model.on("lead it", opening, "Waiting.", answer, "Waiting.", "Over.")
     model.on("store the cart", WHICH)
     model.on("Take the second", "Stored.")
-    assert orq.send("lead it")["text"] == "Over."
+    done = orq.run("send", "lead it")
+    assert done.stdout == "Over.\n" and "Bruno asks: Which database?" in done.stderr
     wake = model.asked("lead it")[2].text
     assert "## Bruno: question" in wake and "Which database?\n1. Postgres\n2. SQLite" in wake
     assert len(model.asked("store the cart")) == 1
