@@ -284,7 +284,7 @@ def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(morta
     dies = (
         "import os, shutil, sys; from tools.history.worktrees.deliver import _integrate\n"
         "shutil.copyfileobj = lambda *files: os._exit(9)\n"
-        "_integrate(*sys.argv[1:], False, {})"
+        "_integrate(*sys.argv[1:], 0, False, {})"
     )
     words = own.folder, str(mortal.project), "job"
     assert subprocess.run([sys.executable, "-c", dies, *words]).returncode == 9
