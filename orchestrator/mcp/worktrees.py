@@ -25,6 +25,11 @@ LOADING_OPTIONS = {
     "java": ("-cp", "-classpath", "--class-path"),
     "ruby": ("-I", "-r", "-e"),
 }
+# `--prefix` would also move the machine's npmrc, which may name its registry and certificates.
+NPX_OF_THE_PROJECT = (
+    'npmrc=$(cd "$2" && "$1" config get globalconfig) && shift && '
+    'exec "$0" --globalconfig "$npmrc" --prefix "$@"'
+)
 _PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*((@|==)[\w^~][\w.^~-]*)?")
 _INTERPRETER = re.compile(r"(python|node|java|ruby)[\d.]*")
 
@@ -67,12 +72,14 @@ def server_in(folder: str, project: str, server: McpServer) -> McpServer:
         roots = filter(None, (trusted_cwd, *server.env.get("PYTHONPATH", "").split(os.pathsep)))
         paths = os.pathsep.join(os.path.join(trusted_cwd, root) for root in roots)
         env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": paths}
+    command = word(server.command) if os.sep in server.command else server.command
     args = tuple(map(word, server.args))
     if os.path.basename(server.command) == "npx" and _starts_a_package(project, server):
-        args = ("--prefix", _package_root(project, trusted_cwd), *args)
+        npm, root = command.removesuffix("npx") + "npm", _package_root(project, trusted_cwd)
+        command, args = "/bin/sh", ("-c", NPX_OF_THE_PROJECT, command, npm, root, *args)
     return server.model_copy(
         update={
-            "command": word(server.command) if os.sep in server.command else server.command,
+            "command": command,
             "args": args,
             "env": env,
             "cwd": _moved(server.cwd, project, folder),

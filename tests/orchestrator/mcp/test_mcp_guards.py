@@ -69,7 +69,8 @@ def test_a_launcher_starts_in_a_worktree_only_after_a_yes(orq, model):
 def test_npx_in_a_worktree_starts_the_projects_package(orq, model):
     needs("npx")
     orq.write("package.json", "{}")
-    orq.write("node_modules/.bin/srv", f"#!/bin/sh\nexec {server_line(orq)}").chmod(0o755)
+    script = f'#!/bin/sh\nexec {server_line(orq)} "$npm_config_globalconfig"'
+    orq.write("node_modules/.bin/srv", script).chmod(0o755)
     orq.commit()
     orq.env["HOME"] = str(orq.project.parent)
     model.on("lead", *LEAD)
@@ -80,7 +81,9 @@ def test_npx_in_a_worktree_starts_the_projects_package(orq, model):
     assert orq.send("lead", yes=True, **settings)["status"] == "done"
     [folder] = [agent["folder"] for agent in orq.agents().values() if agent["parent"]]
     assert Path(folder, "node_modules/.bin/srv").read_text().endswith("exit 1")
-    assert json.loads(model.asked("own")[-1].results[-1])["cwd"] == folder
+    said = json.loads(model.asked("own")[-1].results[-1])
+    assert said["cwd"] == folder
+    assert said["argv"][-1].endswith("npmrc") and str(orq.project) not in said["argv"][-1]
 
 
 def test_rules_about_paths_bind_a_calls_arguments(orq, model):
