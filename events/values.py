@@ -12,7 +12,7 @@ QuestionKind = Literal["permission", "line", "balance", "question"]
 # What runs unasked: only reads; what rules allow; also edits; also sandboxed commands.
 Mode = Literal["plan", "ask", "edits", "yes"]
 Api = Literal["anthropic", "chat", "responses"]  # a model server's protocol
-FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported"]
+FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported", "stopped"]
 # What a server can refuse of a request, and orq can then send in another way.
 Part = Literal[
     "size",  # its bytes, or its number of images

@@ -37,7 +37,10 @@ async def ask(work: Work) -> None:
         await asyncio.sleep(request.failure.retry_at - time.time())
     sender = await engine.senders.get(request.terms.sender)
     summary = request.compaction is not None
-    reply = await _attempt(work, sender)
+    try:
+        reply = await _attempt(work, sender)
+    finally:
+        engine.meters.pop(agent, None)
     if isinstance(reply, Failure):
         engine.submit(session, _failed(work, sender, reply), sync=False)
         return
@@ -83,6 +86,7 @@ async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
         used_ids=agent.memory.call_ids,
         prompt_tokens=agent.memory.tokens(agent.profile.prompt.size),
         on_delta=None if summary else partial(engine.feed.delta, session, agent.name),
+        on_start=partial(engine.meters.__setitem__, agent),
     )
 
 

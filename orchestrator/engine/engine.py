@@ -7,6 +7,7 @@ starts, and a client hears, only after the commit. There is no recovery path; `s
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from secrets import token_hex
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +15,15 @@ from weakref import WeakValueDictionary
 
 from events.codec import blob_id, decode, encode, link
 from events.home.paths import Home
-from events.kinds import Event, NoteAdded, RequestReceived, ResultReturned, ToolCalled
+from events.kinds import (
+    Event,
+    ModelFailed,
+    NoteAdded,
+    RequestReceived,
+    RequestStopped,
+    ResultReturned,
+    ToolCalled,
+)
 from events.log.reader import Reader
 from events.log.writer import Batch, Log
 from orchestrator.engine.feed import Feed
@@ -26,6 +35,7 @@ from orchestrator.engine.senders import Senders
 from orchestrator.engine.sessions import Sessions
 from orchestrator.errors import Refused
 from orchestrator.models.client import Models
+from orchestrator.models.receiving import Meter
 from orchestrator.rules.decide import Command, Inspected, step
 from orchestrator.rules.due import Effect, Inspect, due
 from projections.state.session import Agent, Session
@@ -58,6 +68,7 @@ class Engine:
         self.log = Log(home.log, self.feed.problem)
         self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.services: dict[type, Any] = {}  # optional parts, made on first use
+        self.meters: dict[Agent, Meter] = {}  # of the model turns in flight
         self._perform = perform
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -106,6 +117,8 @@ class Engine:
         """Raises `Refused`, or logs what follows. With no `await` between, two share a commit."""
         if self._closing:
             raise asyncio.CancelledError
+        if isinstance(command, RequestStopped):
+            self._bill_turns_under(session, command.request)
         if not isinstance(command, Inspected):
             command = decode(encode(command))  # what could not be read back is never written
         now = round(time.time(), 3)
@@ -178,6 +191,17 @@ class Engine:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
         return task
+
+    def _bill_turns_under(self, session: Session, stopped: int) -> None:
+        """Logs the cost so far of the turns that a stop will cut, so that its result has it."""
+        for agent in session.agents.values():
+            request = agent.request
+            while request and request.id != stopped:
+                request = request.parent
+            if request and (meter := self.meters.pop(agent, None)) and (usage := meter()):
+                cut = ModelFailed("stopped", "The reply was cut.", usage=usage, agent=agent.name)
+                with suppress(Refused):  # an earlier stop has just ended that turn
+                    self.submit(session, cut, sync=False)
 
     def _touch(self, batch: Batch, session: Session, agent: Agent) -> None:
         self.roster.index(batch, session, agent, self.log.seq)

@@ -17,7 +17,7 @@ from orchestrator.models.choice import Choice, Described, described, needs_listi
 from orchestrator.models.failures import RATE_LIMITED, failure_of, status_in
 from orchestrator.models.outcome import Failure, Reply
 from orchestrator.models.protocols.table import PROTOCOLS
-from orchestrator.models.receiving import OnDelta, receive, reply_of, spent_on
+from orchestrator.models.receiving import Meter, OnDelta, receive, reply_of, spent_on
 from orchestrator.models.sdks import loading
 from orchestrator.models.server import Server, origin_of
 from orchestrator.models.slots import Slots
@@ -80,6 +80,7 @@ class Models:
         used_ids: Container[str],
         prompt_tokens: int = 0,
         on_delta: OnDelta | None = None,
+        on_start: Callable[[Meter], None] | None = None,
     ) -> Reply | Failure:
         """`prompt_tokens` is an estimate, to bill where the server gives no count."""
         if paused := self._paused(server):
@@ -96,6 +97,8 @@ class Models:
             if paused := self._paused(server):
                 return paused
             began = time.monotonic()
+            if on_start:
+                on_start(partial(spent_on, stream, tiers, prompt_tokens))
             if broke := await receive(connection, body(), stream, settings, on_delta):
                 failure = broke
             elif stream.error:

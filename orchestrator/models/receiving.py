@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from orchestrator.settings.schema import ModelSettings
 
 OnDelta = Callable[[str, bool], None]  # the text, and whether it is thinking
+Meter = Callable[[], Usage | None]  # what a reply has cost so far
 MAX_STREAM_BYTES = 64 * 2**20
 MAX_CONTENT_BYTES = 4 * 2**20
 CLOSING_SECONDS = 1  # after the last event, for the sake of reusing the connection

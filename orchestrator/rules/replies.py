@@ -40,6 +40,8 @@ def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
     request, messages = agent.queue[0], agent.memory.messages
     refused = dict(session.refused(session.model(request)))
     yield failure
+    if failure.kind == "stopped":
+        return  # only its cost is logged: the stop of its request follows
     learned = session.refused(session.model(request)) != refused
     if failure.usage and (why := limits.shared_limit(request.origin)):
         yield from stop(session, request.origin, "limit", why)
