@@ -96,7 +96,7 @@ def _asks_for_worker(caller: TeamContext, colega: Colega, kind: AgentType) -> bo
     from orchestrator.workers.dispatch.doctor import problem
 
     if why := problem(settings):
-        raise Refused(f"{why} Until the user mends that, no colleague can be remoto.")
+        raise Refused(f"{why} Until the user fixes that, no colleague can be remoto.")
     return True
 
 
