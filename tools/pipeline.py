@@ -156,9 +156,10 @@ async def run(
 
 async def _as_commands_see(context: Context) -> Context:
     """With no sandbox to be had, `/tmp` is the machine's for commands, so for file tools too."""
-    if context.sandbox and not bwrap.has_worked() and await asyncio.to_thread(bwrap.problem):
-        return replace(context, sandbox=False)
-    return context
+    if not context.sandbox or bwrap.has_worked():
+        return context
+    problem = await asyncio.to_thread(bwrap.problem)
+    return replace(context, sandbox=not problem)
 
 
 def _masking(values: tuple[str, ...], context: Context) -> Context:

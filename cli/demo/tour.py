@@ -90,7 +90,7 @@ class Tour:
         done = subprocess.run(
             command,
             cwd=self.client.folder,
-            env=self.client.env | looks,
+            env={**self.client.env, **looks},
             stdout=sys.stderr if options.json else None,
         )
         if done.returncode:

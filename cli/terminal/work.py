@@ -245,9 +245,8 @@ class Work:
                 if steps.is_news(calls[0]):
                     self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
             case k.ResultReturned():
-                status = (event.status, STYLES[event.status])
-                if event.question:
-                    status = ("asks", "yellow")
+                asks = ("asks", "yellow")
+                status = asks if event.question else (event.status, STYLES[event.status])
                 self._row([name, status, (f": {brief(event.text)}", "dim")])
             case k.QuestionAnswered():
                 self._row([name, (f"← you {note_of(event)}", "dim")])

@@ -48,4 +48,5 @@ def commands_of(past: Past, request: Request) -> list[tuple[Request, Ran]]:
 def run_of(request: Request, ran: Ran) -> Run:
     """A failure that a pipe hid counts as one."""
     status = ran.facts.piped_exit if ran.exit == 0 and ran.facts.piped_exit else ran.exit
-    return Run(ran.command, status, ran.facts.last_line, is_check=ran is request.last_check)
+    is_check = ran is request.last_check
+    return Run(ran.command, status, ran.facts.last_line, is_check=is_check, agent=request.agent)

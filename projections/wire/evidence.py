@@ -17,6 +17,7 @@ class Run(Struct):
     exit: int | None  # none: it was stopped, or could not start
     output: str = ""  # its last lines
     is_check: bool = False
+    agent: str | None = None  # none: the user ran it
 
     @property
     def passed(self) -> bool:

@@ -228,7 +228,8 @@ def _ran(run: Run) -> str:
     ending = exit_words(run.exit)
     if run.output:
         ending += f": {brief(run.output, 80)}"
-    return f"{'check: ' if run.is_check else ''}{brief(run.command, 100)} ({ending})"
+    whose = f"{run.agent}'s check: " if run.is_check else ""
+    return f"{whose}{brief(run.command, 100)} ({ending})"
 
 
 def _field(label: str, text: str, *, from_end: bool = False) -> None:
