@@ -129,8 +129,8 @@ def _keep_whole(command: Command, job: Job, since: int, secrets: tuple[str, ...]
             os.unlink(old)
         if whole := job.result(since, MAX_HEAD_BYTES):
             descriptor, path = tempfile.mkstemp(".txt", "orq-output-", folder)
-            with open(descriptor, "wb") as file:
-                file.write(report.output(whole, secrets, 8 * MAX_HEAD_BYTES).encode())
+            with open(descriptor, "w", encoding="utf-8", newline="") as file:
+                report.write_whole(whole, secrets, file)
             if is_confined(context):
                 path = f"/tmp/{os.path.basename(path)}"
             if whole.size > len(whole.head) + len(whole.tail):

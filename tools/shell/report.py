@@ -1,10 +1,12 @@
 """Words a finished job for the model: its output, how it ended, and the sandbox's part in it."""
 
 import re
+from typing import TextIO
 
 from tools.files.secrets import mask, mask_head
 from tools.jobs.job import Result
 
+PIECE_CHARS = 1_000_000
 CUT_NOTE_BYTES = 60
 
 ENDINGS = {
@@ -35,22 +37,41 @@ def set_aside(result: Result) -> list[str]:
 
 
 def output(result: Result, secrets: tuple[str, ...], max_bytes: int) -> str:
-    """Masks before it cuts, and drops any piece of a secret that the wrapper's own cut left."""
-    lost = result.size - len(result.head) - len(result.tail)
-    if lost > 0:
-        head = mask_head(_decode(result.head), secrets).encode()
-        backwards = tuple(secret[::-1] for secret in secrets)
-        tail = mask_head(mask(_decode(result.tail), secrets)[::-1], backwards)[::-1].encode()
-        size = lost + len(head) + len(tail)
-    else:
-        masked = mask if result.ending == "exited" else mask_head
-        head = tail = masked(_decode(result.head + result.tail), secrets).encode()
-        if (size := len(head)) <= max_bytes:
+    """Masks before it cuts."""
+    lost = _lost_bytes(result)
+    head, tail = (text.encode() for text in _masked_ends(result, secrets))
+    size = lost + len(head) + len(tail)
+    if not lost:
+        if size <= max_bytes:
             return head.decode()
+        tail = head
     half = max(1, max_bytes - CUT_NOTE_BYTES) // 2
     head, tail = head[:half], tail[-half:]
     note = f"\n[... {size - len(head) - len(tail)} bytes cut ...]\n"
     return head.decode(errors="ignore") + note + tail.decode(errors="ignore")
+
+
+def write_whole(result: Result, secrets: tuple[str, ...], file: TextIO) -> None:
+    """In pieces, so that megabytes of output are not copied once more."""
+    head, tail = _masked_ends(result, secrets)
+    for start in range(0, len(head), PIECE_CHARS):
+        file.write(head[start : start + PIECE_CHARS])
+    if lost := _lost_bytes(result):
+        file.write(f"\n[... {lost} bytes cut ...]\n{tail}")
+
+
+def _lost_bytes(result: Result) -> int:
+    return max(0, result.size - len(result.head) - len(result.tail))
+
+
+def _masked_ends(result: Result, secrets: tuple[str, ...]) -> tuple[str, str]:
+    """Without any piece of a secret that the wrapper's cut left. With no cut, all is the head."""
+    if not _lost_bytes(result):
+        masked = mask if result.ending == "exited" else mask_head
+        return masked(_decode(result.head + result.tail), secrets), ""
+    backwards = tuple(secret[::-1] for secret in secrets)
+    tail = mask_head(mask(_decode(result.tail), secrets)[::-1], backwards)[::-1]
+    return mask_head(_decode(result.head), secrets), tail
 
 
 def text_of(result: Result) -> str:

@@ -19,7 +19,7 @@ AMBIENT = (
     *("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_LOG", "OPENAI_CUSTOM_HEADERS", "OPENAI_LOG"),
     *("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"),
 )
-NO_OPENAI = "This protocol needs orq's `openai` extra: pip install 'orq[openai]'."
+NO_OPENAI = "This protocol needs orq's `openai` extra. Install orq again with `.[standard]`."
 
 
 def load(maker: str) -> Connect:
