@@ -128,6 +128,7 @@ class _Reader(Team):
         forms = (
             self.new,
             self.new_unnamed,
+            self.new_perhaps,
             self.line,
             self.recall,
             self.anyone,
@@ -143,6 +144,8 @@ class _Reader(Team):
     def new(self, said: Said) -> Order | None:
         """Create an agent called Nora to…"""
         rest = said.after(words.NEW)
+        if rest and (bare := self.only_named(rest)):
+            return bare
         if not rest or not (name := self.name(rest.skip(words.PAUSE), self.here)):
             return None
         begins_task = rest.skip(words.PAUSE).after(words.TASK_START) or rest.after(words.PURPOSE)
@@ -151,6 +154,8 @@ class _Reader(Team):
         text = content(name.rest).text
         if name.match.same:
             return ask(name.heard, [self.command(agent, name.rest) for agent in name.match.names])
+        if name.rest.after(words.END):
+            return Task(name.heard, "", new=True)
         if text and not any(map(name.rest.after, (words.PAUSE, words.THAT, words.PURPOSE))):
             return ask(name.heard, [Task(name.heard, text, new=True), self.for_anyone])
         return Task(name.heard, text, new=True) if re.search(r"\w", text) else Unclear("no_task")
@@ -160,12 +165,30 @@ class _Reader(Team):
         if not (rest := said.after(words.NEW_UNNAMED)):
             return None
         if rest.after(words.END):
-            return Unclear("no_task")
+            return Task("", "", new=True)
+        if bare := self.only_named(rest):
+            return bare  # "create agent Nora"
         task = Task("", content(rest.skip(words.PURPOSE)).text, new=True)
         joins = (words.PURPOSE, words.THAT, words.PAUSE)
         if any(rest.after(join) for join in joins) and task.text:
             return task
         return ask("", [Task("", self.whole.text, new=True), self.for_anyone])  # "add agent logs"
+
+    def new_perhaps(self, said: Said) -> Order | None:
+        """Hire Nora; add Nora to the team"""
+        rest = said.after(words.MAYBE_NEW)
+        if not rest or not (name := self.name(rest, self.here)) or name.match.same:
+            return None
+        if name.heard.istitle() and name.rest.skip(words.JOINS_TEAM).after(words.END):
+            return ask(name.heard, [Task(name.heard, "", new=True), self.for_anyone])
+        return None
+
+    def only_named(self, rest: Said) -> Task | None:
+        """A new agent with no task, if `rest` is just a proper name that nobody has."""
+        found = words.ONLY_A_NAME.match(rest.text)
+        if not found or not found[1].istitle() or self.knows(found[1]):
+            return None
+        return Task(found[1].replace(" ", "-"), "", new=True)
 
     def line(self, said: Said) -> Order | None:
         """Open a line between Ana and Luis about…"""

@@ -20,7 +20,7 @@ Verb = Literal["recall", "cancel", "dismiss", "undo", "progress"]
 
 class Task(Struct, frozen=True, tag=True):
     agent: str  # empty for any free one
-    text: str
+    text: str  # empty only for a new agent: the page then asks for it
     new: bool = False
 
 

@@ -143,9 +143,20 @@ class Team:
         if is_task and not said.folded.startswith(("take", "please")):
             is_vague = False
         is_question = said.text.lower().startswith(("qué", "¿"))
-        if (is_curt or is_vague) and agent in self.busy and not is_question:  # "Ana, chill"
-            return ask(agent, [Act("cancel", (agent,)), Task(agent, said.text)])
-        return Task(agent, said.text)
+        is_sent_off = said.after(words.WHITHER) and content_words(said) <= MAX_CURT_WORDS
+        asks_for_work = (
+            is_task or "?" in said.text or said.skip(words.FILLER).after(words.TASK_START)
+        )
+        is_remark = not asks_for_work and content_words(said) <= MAX_CURT_WORDS
+        task = Task(agent, said.text)
+        if is_question or not (is_curt or is_vague or is_sent_off or is_remark):
+            return task
+        if agent in self.busy:  # "Ana, chill"
+            return ask(agent, [Act("cancel", (agent,)), task, Act("dismiss", (agent,))])
+        if agent in self.present:
+            leave = Act("dismiss", (agent,))
+            return ask(agent, [leave, task] if is_sent_off else [task, leave])
+        return ask(agent, [Act("recall", (agent,)), task]) if agent in self.here else task
 
     def address_of(self, peer: AgentView) -> str:
         """NAME@PROJECT, with the project's path if another has its name."""

@@ -130,18 +130,27 @@ ANYONE = _words(
     "|whoever is free|alguien(?: libre)?|cualquiera|quien (?:sea|pueda|este libre)"
     "|(?:un|algun|cualquier) agente(?: libre| disponible)?"
 )
-NEW = _words(
-    "(?:(?:crea|crear|abre|lanza|create|open|start|spawn|launch|add|hire|make|spin up) )?"
-    "(?:(?:una?|an?) )?(?:(?:nuevo|new) )?"
-    "agente?(?: nuevo)? (?:llamad[oa]|que se llame|called|named)|new agent|nuevo agente"
-    r"|(?:create|crea(?: al| el)?) agente?(?= (?!nuevo)\w+ (?:to|para|que)\b)"
-)
-NEW_UNNAMED = _words(
-    "(?:(?:create|open|start|spawn|launch|add|hire|make|get|spin up|i need|i want|crea|crear|creame"
-    "|abre|lanza|anade|contrata|necesito"
-    "|quiero) (?:me )?(?:(?:una?|an?) )?(?:(?:nuevo|new|fresh|otro"
+_NEW_AGENT = (
+    "(?:(?:create|open|start|spawn|launch|add|hire|make|get|spin up|set up|i need|i want|crea|crear"
+    "|creame|abre|lanza|anade|agrega|contrata|necesito"
+    "|quiero) (?:me )?(?:(?:una?|an?|al|el) )?(?:(?:nuevo|new|fresh|otro"
     "|another) )?|(?:(?:una?|an?) )?(?:nuev[oa]|new|otr[oa]|another) )agente?(?: nuevo| mas)?"
 )
+NEW = _words(
+    f"(?:{_NEW_AGENT}|(?:(?:una?|an?) )?agente?(?: nuevo)?) "
+    "(?:llamad[oa]|que se llame|(?:de|con(?: el)?) nombre(?: de)?|called|named|with the name"
+    "|(?:and )?(?:call|name) (?:it|him|her)|(?:y )?(?:llamal[oae]|ponle))|new agent|nuevo agente"
+    r"|(?:create|crea(?: al| el)?) agente?(?= (?!nuevo)\w+ (?:to|para|que)\b)"
+)
+NEW_UNNAMED = _words(_NEW_AGENT)
+# With no word "agent", the name may be a class's: "create Nora", "spawn a worker named Zed".
+MAYBE_NEW = _words(
+    "(?:create|spawn|hire|add|crea|contrata|anade)(?: a)?"
+    r"(?: (?:\w+ ){0,3}(?:called|named|llamad[oa]))?"
+)
+JOINS_TEAM = _words("to the team|al equipo")
+# All that is left is a name, quoted or of two words.
+ONLY_A_NAME = re.compile(r"""[\s:]*+["'“«`]?(\w[\w-]*+(?: \w[\w-]*+)?)["'”»`]?[\s.!?]*+\Z""")
 PURPOSE = _words("and (?:have|tell|ask) (?:it|him|her)(?: to)?|who|for|para(?! que)|and|y")
 RECALL = _words(
     "(?:(?:trae|traer|traeme|llama|llamar)(?: de (?:vuelta|nuevo))?|recupera|recuperar|despierta"
@@ -179,8 +188,9 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
         "|you(?:['’]re| are) fired"
         "|(?:can (?:go|leave)(?: home)?|let(?= [\\w-]++ go[.!]?$)|irte|irse|vete|retirarte)"
         "(?! (?!now|ya|[\\w-]++ go)\\w)",
-        whole="fired?|get rid of|remove|delete|close|retire|let go|send(?= [\\w-]++ home)"
-        "|(?:go|leave)(?: home)?"
+        whole="fired?|get rid of|remove|delete|close|retire|let go"
+        "|send(?= [\\w-]++(?:(?:,| and) [\\w-]++){0,4} (?:home|away|packing))|send away"
+        "|(?:go|leave)(?: home| away)?"
         "|echa|quita|elimina|cierra|retira(?:te)?|se vaya"
         "|(?:don['’]?t|do not|no longer) need|(?:ya )?no necesit(?:o|amos)",
     ),
@@ -210,7 +220,7 @@ EMPTY = frozenset(
         "that this it its a an of on for up down off there here thanks thank you your can could "
         "would will i we want need tell ask make have get is are what whatever you're youre she he "
         "they doing going working work running task tasks job request current currently "
-        "agent agents yet home emergency "
+        "agent agents yet home away packing emergency "
         "should must at once sec second moment minute guys done finished me give "
         "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
         "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
@@ -236,6 +246,10 @@ NEGATION = re.compile(r"\b(?:not|no|never|don['’]?t)\s++\Z")
 TOO = re.compile(r"\b(?:too|also|well|tambien)\b")
 # With few other words, these name no work: "back off", "don't touch anything", "suelta eso".
 VAGUE = re.compile(r"\b(?:off|down|a break|a rest|anything|nothing|anymore|nada|eso|descans\w+)\b")
+# No task opens so. They end the verb before a name: "get Ana out of here", "manda a Ana a casa".
+WHITHER = _words(
+    r"away|out|off|home|on (?:his|her|its|their)|fuera|de (?:vacaciones|vuelta)|al?(?! \w*[aei]r\b)"
+)
 OWN_WORK = re.compile(r"\b(?:changes?|edits?|you|your|cambios?|que)\b")
 CONDITION = re.compile(r"\b(?:when|if|after|once|unless|until|then|cuando|si|despues|luego)\b")
 LATER = _words("when|if|after|once|before|unless|until|but|not|cuando|si|despues|antes|pero|no")

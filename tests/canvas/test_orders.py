@@ -222,4 +222,4 @@ def test_any_text_gives_complete_orders_for_agents_of_this_project(pieces, spoke
         assert isinstance(option, Task | Act | Talk)
         names = option.agents if isinstance(option, Act) else [option.agent]
         assert here.issuperset(names) or option.new
-        assert not isinstance(option, Task) or option.text.strip()
+        assert not isinstance(option, Task) or option.text.strip() or option.new  # a form asks

@@ -254,6 +254,8 @@ const WORDS = {
   which: ["Which one do you mean?", "¿Qué quieres decir?"],
   confirm: ["Is this what you mean?", "¿Es esto lo que quieres?"],
   anyFree: ["Any free agent", "Cualquier agente libre"],
+  taskNext: ["It starts when you give it a task.", "Empieza cuando le des una tarea."],
+  giveTask: ["Give it a task", "Darle una tarea"],
   newAgent: ["New agent", "Agente nuevo"],
   newNamed: ["{0} (new)", "{0} (nuevo)"],
   everyone: ["everyone", "todos"],

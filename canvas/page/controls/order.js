@@ -10,6 +10,7 @@ import { dismiss, stop } from "../panels/ending.js";
 import { showState } from "../panels/panel.js";
 import { isBusy, stateOf, team, withTeams } from "../panels/team.js";
 import { undo } from "../review/acts.js";
+import { startNamed } from "./start.js";
 
 /** @import { Reading } from "../base/messages.js" */
 
@@ -34,8 +35,9 @@ const VERBS = {
 const KINDS = {
   Task: ({ agent, text, new: isNew }) => ({
     who: isNew ? t(agent ? "newNamed" : "newAgent", agent) : agent || t("anyFree"),
-    what: text,
+    what: text || t("taskNext"),
     go: async () => {
+      if (!text) return startNamed(agent);
       const sent = await ask("send", { agent, text, new: isNew });
       toast([t(sent.created ? "created" : "sent", sent.agent), ...sent.warnings].join(" "));
     },
@@ -196,12 +198,13 @@ export function propose({ order, others, has_more }, text, source, giveBack, wai
     fill(card.element, heard, title, options, choices);
   } else {
     card.sendNow = () => go(order);
-    choices.append(button(".primary", once(card.sendNow), t("sendNow")));
+    const opensForm = order.type === "Task" && !order.text; // it would take the keyboard
+    choices.append(button(".primary", once(card.sendNow), t(opensForm ? "giveTask" : "sendNow")));
     const countdown = h("span.countdown");
     fill(card.element, heard, h("div", {}, addressee(order)), options, choices, countdown);
     card.timer = setTimeout(card.sendNow, COUNTDOWN_MS[source]);
     countdown.animate({ scale: ["1 1", "0 1"] }, COUNTDOWN_MS[source]);
-    if (waits) card.hold();
+    if (waits || opensForm) card.hold();
   }
   card.element.scrollIntoView({ block: "nearest" });
 }

@@ -86,6 +86,11 @@ async function start(event) {
   submit.disabled = false;
 }
 
+export function startNamed(agent) {
+  name.value = agent;
+  openStart();
+}
+
 export function openStart() {
   fill(problem);
   sheet(".start", t("startAgent"), [], form);
