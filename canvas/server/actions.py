@@ -131,6 +131,7 @@ def _threaded(action: Callable[[Project, Asked], object]) -> Action:
 ACTIONS: dict[str, Action] = {
     "send": _threaded(lambda project, asked: sending.send(project.client, asked)),
     "choices": _threaded(lambda project, _: sending.choices(project.client)),
+    "commands": _threaded(lambda project, _: sending.commands(project.client)),
     **{verb: _threaded(partial(act, verb)) for verb in ("cancel", "clear")},
     "stop": _threaded(lambda project, asked: stopping.stop(project.client, asked.agents)),
     "dismiss": _threaded(lambda project, asked: stopping.dismiss(project.client, asked.agents)),

@@ -21,7 +21,7 @@ from canvas.server.viewer import Viewer
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stopped, Stream
 from cli.errors import Failure
-from events.kinds import Event
+from events.kinds import Event, ToolReturned
 from projections.views.display import visible
 from projections.views.recent import fold_away
 from projections.wire import routes
@@ -57,6 +57,7 @@ class Project:
         self.sources: dict[str, str] = {}  # where each setting comes from
         self.daemon = messages.Daemon()
         self.jobs = messages.Jobs([])
+        self.jobs_unknown = False  # one may have started since they were read
         self.timeline: Timeline | None = None  # the last that was looked at
         self.travelling = asyncio.Lock()
         self.arranging = asyncio.Lock()
@@ -186,6 +187,8 @@ class Project:
                 viewer.hear(heard)
             if isinstance(heard, Logged):
                 self.activities.feed(heard.session, heard.event)
+                if isinstance(heard.event, ToolReturned):
+                    self.jobs_unknown = True
                 self.stale.set()
             return
         if isinstance(heard, Problem):
@@ -193,6 +196,7 @@ class Project:
             self.daemon = replace(self.daemon, problem=heard.error, stopped=stopped)
         else:
             self.daemon = messages.Daemon(up=heard)
+            self.jobs_unknown = True
             self.stale.set()
         if not self.daemon.up:
             for viewer in self.viewers:
@@ -215,8 +219,12 @@ class Project:
     async def _poll(self) -> None:
         while True:
             await asyncio.sleep(SETTINGS_SECONDS)
-            with suppress(Failure):
-                await self._read_jobs()
+            if self.jobs.running or self.jobs_unknown:
+                self.jobs_unknown = False
+                try:
+                    await self._read_jobs()
+                except Failure:
+                    self.jobs_unknown = True
             with suppress(Failure):  # a settings file may be half edited
                 await self.read_settings()
                 asked = await asyncio.to_thread(self.client.questions)

@@ -4,12 +4,16 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from canvas.server import remembered
 from canvas.server.asked import Asked, Opening
 from cli.client.api import Client
 from cli.errors import Failure
+from projections.views.display import first_line
 from projections.wire import routes
 from projections.wire.api import Accepted, Caller
+from projections.wire.settings import CommandView
 
 _saving = threading.Lock()
 
@@ -58,6 +62,14 @@ def choices(client: Client) -> dict[str, list[str]]:
         "types": [each.name for each in types if each.installed],
         "models": [each.name for each in models if not each.problem],
     }
+
+
+def commands(client: Client) -> list[CommandView]:
+    """What `/NAME` may be."""
+    return [
+        CommandView(*map(first_line, astuple(each)))
+        for each in client.ask(routes.COMMANDS, Caller(**client.caller()))
+    ]
 
 
 def _file(client: Client) -> Path:

@@ -95,7 +95,7 @@ def take_back(client: Client, ended: Ended) -> None:
 
 
 def _send_again(client: Client, request: Request) -> None:
-    """With its attachments, model, check, rules and limits, and in the mode that it began in."""
+    """With its attachments, models, attempts, check, rules and limits, in its first mode."""
     seq = client.request(request.session, request.request).seq
     query = LatestEventsQuery(session=request.session, last=1, before=seq + 1)
     (first,) = client.ask(routes.LATEST_EVENTS, query)
@@ -103,7 +103,11 @@ def _send_again(client: Client, request: Request) -> None:
     uploads = [
         Upload(each.name, b64decode(each.image.data) if each.image else each.text.encode())
         for each in first.attachments
+        if not each.command  # the text's `/NAME` makes it anew
     ]
+    models = [model.alias or model.name for model in first.tries]
+    if first.terms and set(first.tries) == {first.terms.model}:
+        models = []  # none was named, and an outside program may have none
     client.send(
         first.text,
         request.agent,
@@ -112,6 +116,8 @@ def _send_again(client: Client, request: Request) -> None:
         attachments=uploads,
         mode=mode_of(first.terms) if first.terms else None,
         compact=first.compacts,
+        tries=len(first.tries),
+        models=models,
     )
 
 

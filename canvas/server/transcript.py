@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from canvas.server.markdown import Nodes, clean, highlight, render
 from events import kinds as k
+from events.losses import losses
 from events.values import Status, Usage
 from projections.state.messages import Block
 from projections.views.call import Calls, CallView, State
@@ -172,9 +173,11 @@ class Transcript:
             case k.NoteAdded() if event.attachments:
                 yield Note("note", clean(note_of(event)), _attached(event), **here)
             case _:
+                yield from map(self._call, self.calls.feed(event))
                 if isinstance(event, k.ToolReturned | k.FilesChanged) and event.changes:
                     self.changing.add(self.request)
-                yield from map(self._call, self.calls.feed(event))
+                    if lost := "\n".join(losses(event.changes)):
+                        yield Note("warning", clean(lost), id=f"{event.seq}!", request=self.request)
                 if text := warning_of(event):
                     yield Note("warning", clean(text), **here)
                 elif text := note_of(event):

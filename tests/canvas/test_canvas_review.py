@@ -145,6 +145,12 @@ def test_a_command_shows_its_lines_as_it_runs_and_a_server_opens_its_port(orq, m
     with canvas.context.expect_page() as opened:
         ana.get_by_role("button", name="Open :").click()
     expect(opened.value.locator("body")).to_have_text("served")
+    ana.locator(".jobs .command").click()
+    output = canvas.page.locator(".sheet.output")
+    expect(output).to_contain_text("GET / ")
+    opened.value.goto(f"{opened.value.url}?later")
+    expect(output).to_contain_text("GET /?later")
+    canvas.page.keyboard.press("Escape")
     ana.get_by_role("button", name="Stop python3").click()
     expect(ana.locator(".jobs li")).to_have_count(0)
     assert not orq.get("/jobs")
@@ -176,3 +182,53 @@ def test_an_order_to_undo_given_twice_does_not_bring_the_changes_back(orq, model
         canvas.button("Send now").click()
         expect(canvas.page.locator("#toasts")).to_contain_text(news)
         assert not (orq.project / "a.txt").exists()
+
+
+def test_a_command_is_completed_and_sent_again_with_its_attempts(orq, model, visit):
+    orq.write(".claude/commands/solve.md", "---\ndescription: <b>Solves</b>\n---\nSolve $ARGUMENTS")
+    orq.write(".claude/commands/sort.md", "Sort it")
+    orq.commit()
+    model.on("olve", held("Never."))
+    orq.start()
+    sent = orq.post("/requests", {"check": "false"}, text="/solve it", agent="Ana", tries=2)
+    canvas = visit(orq)
+    expect(canvas.agents).to_have_count(3)
+    canvas.give("stop")
+    canvas.button("Send again").click()
+    expect(canvas.conversation("Ana").locator(".asked")).to_have_count(2)
+    first, second = (e for e in orq.events(sent, "request_received") if e["agent"] == "Ana")
+    assert (first["tries"], first["attachments"]) == (second["tries"], second["attachments"])
+
+    options = canvas.page.locator(".completion button")
+    for field in (canvas.bar, canvas.panel("Ana").locator("textarea")):
+        field.fill("/so")
+        expect(options).to_have_text(["/solve<b>Solves</b>", "/sortSort it"])
+        field.press("Tab")
+        expect(field).to_have_value("/solve ")
+        field.fill("/")
+        expect(options).to_have_count(2)
+        for key in ("ArrowDown", "ArrowDown", "Enter"):
+            field.press(key)
+        expect(field).to_have_value("/sort ")
+        expect(options).to_have_count(0)
+
+
+def test_an_agent_that_is_only_named_gets_its_task_in_the_form_and_its_losses_show(
+    orq, model, visit
+):
+    orq.write(".gitignore", "node_modules\n")
+    orq.commit()
+    orq.write("node_modules/left/index.js", "mine\n")
+    model.on("tidy", call("ejecutar", comando="rm -r node_modules"), "Done.")
+    canvas = visit(orq, env={"ORQ_YES": "true"})
+    canvas.give("create an agent called Pedro")
+    expect(canvas.button("Give it a task")).to_be_visible()
+    canvas.page.evaluate("elapse()")
+    expect(canvas.bar).to_be_focused()
+    canvas.bar.press("Enter")
+    expect(canvas.page.locator(".start").get_by_label("Name")).to_have_value("Pedro")
+    canvas.page.keyboard.type("tidy\n")
+    loss = "Undo cannot bring back what was in node_modules/"
+    expect(canvas.conversation("Pedro").locator(".warning")).to_contain_text(loss)
+    canvas.button("See changes").click()
+    expect(canvas.page.locator(".review")).to_contain_text(loss)

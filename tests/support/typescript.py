@@ -11,6 +11,7 @@ from canvas.server.history.review import Review
 from canvas.server.timeline import Moment
 from projections.wire.evidence import Landed
 from projections.wire.history import UndoPlan
+from projections.wire.settings import CommandView
 
 FILE = Path(__file__).parents[2] / "canvas/page/base/messages.d.ts"
 ROOTS = {"ToPage": messages.ToPage, "FromPage": messages.FromPage, "Row": transcript.Row}
@@ -55,6 +56,6 @@ def declare(struct):
 
 if __name__ == "__main__":
     declared |= {name: name_of(inspect.type_info(root)) for name, root in ROOTS.items()}
-    for reply in (Reading, transcript.CallDetail, Review, Moment, Landed, UndoPlan):
+    for reply in (Reading, transcript.CallDetail, Review, Moment, Landed, UndoPlan, CommandView):
         declare(inspect.type_info(reply))
     FILE.write_text("".join(f"export type {name} = {body};\n" for name, body in declared.items()))

@@ -1,5 +1,6 @@
 // The command bar. Typed and spoken orders go to one interpreter, and neither can answer a question.
 
+import { Completion } from "../base/completion.js";
 import { $, button, fill, h, icon, iconButton, named, setText } from "../base/dom.js";
 import { record } from "./microphone.js";
 import { keptElsewhere, kept } from "../base/kept.js";
@@ -97,6 +98,7 @@ export async function speak() {
 }
 
 microphone.ariaPressed = false;
+$("bar").before(new Completion(input).element);
 fill(
   $("bar"),
   input,

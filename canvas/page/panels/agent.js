@@ -113,6 +113,7 @@ export class AgentPanel extends Panel {
       this.conversation.element,
       jobList(name),
       attachments.element,
+      this.prompt.completion.element,
       h("div.prompt", {}, input, detail, attachments.button),
     );
     fill(this.body, this.talk);

@@ -1,6 +1,7 @@
 // The line where the user types to an agent. Text that could not be sent comes back to it.
 
 import { Attachments } from "../base/attachments.js";
+import { Completion } from "../base/completion.js";
 import { complain } from "../base/toasts.js";
 import { field, write } from "../base/typing.js";
 
@@ -17,6 +18,7 @@ export class Prompt {
       onkeydown: (event) => !event.isComposing && this.onKey(event) && event.preventDefault(),
     });
     this.attachments = new Attachments(this.input, complain);
+    this.completion = new Completion(this.input);
   }
 
   /** Whether the key was one of ours. */
