@@ -71,6 +71,7 @@ class Bench:
     def __init__(self, task: Task, sandbox: Sandbox) -> None:
         self._sandbox, self._lock = sandbox, Lock()
         self._folder = Path(mkdtemp(dir=sandbox.scratch))
+        self.plants_probe = False  # for a check that hides its environment from the tests
         self._place = self._folder / "now"
         self._tree = self._place / "check" / task.name
         make_copy(task, self._tree, sandbox)
@@ -90,6 +91,8 @@ class Bench:
                 left_out = overlay.take_solution(task, work, tree) if work else []
                 if doomed:
                     control.doom_tests(task, tree)
+                if self.plants_probe:
+                    control.plant_probe(task, tree, self._place / "probe")
                 return self._run(left_out)
             finally:
                 remove_tree(self._place)

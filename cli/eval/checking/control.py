@@ -30,6 +30,13 @@ for _name, *_wrong in (
     return
 raise AssertionError
 """).body
+_LOADING = """
+import sys as _sys, unittest as _unittest
+_sys.path.insert(0, {probe!r})
+__import__("orq_results").watch_unittest()
+del _sys.path[0]
+pytest_plugins = ["orq_results"]
+"""
 _SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
 # A comparison in JavaScript fails when it gets a new symbol as its first value.
 _COMPARISON = re.compile(rb"(?:\.(?:deep|strict|deepStrict)?[eE]quals?|\.same|\bexpect)\(")
@@ -52,8 +59,23 @@ def doom_tests(task: Task, tree: Path) -> None:
             rewritten = ast.unparse(module).encode()
         else:
             continue
-        path.chmod(path.stat().st_mode | 0o200)
-        path.write_bytes(rewritten)
+        _rewrite(path, rewritten)
+
+
+def plant_probe(task: Task, tree: Path, probe: Path) -> None:
+    """Has each Python test file load the probe itself, which no cleared environment prevents."""
+    loading = ast.parse(_LOADING.format(probe=str(probe))).body
+    for path in (tree / name for name in overlay.tests(task, tree)):
+        if path.is_file() and (module := _parsed(path)):
+            start = 0 if ast.get_docstring(module) is None else 1
+            start += sum(getattr(node, "module", None) == "__future__" for node in module.body)
+            module.body[start:start] = loading
+            _rewrite(path, ast.unparse(module).encode())
+
+
+def _rewrite(path: Path, data: bytes) -> None:
+    path.chmod(path.stat().st_mode | 0o200)
+    path.write_bytes(data)
 
 
 def test_functions(task: Task) -> set[str]:

@@ -47,7 +47,12 @@ class Judge:
     @classmethod
     def of(cls, bench: Bench) -> "Judge":
         solved = bench.check_solution() if bench.task.solution.is_dir() else None
-        return cls(bench, bench.check(), solved)
+        untouched = bench.check()
+        is_blind = bench.task.file.expect is None and not (solved or untouched).tests
+        if is_blind and not bench.plants_probe and control.test_functions(bench.task):
+            bench.plants_probe = True
+            return cls.of(bench)
+        return cls(bench, untouched, solved)
 
     def verdict(self, work: Path) -> Verdict:
         try:
@@ -86,8 +91,8 @@ class Judge:
             if solved.left_out:
                 fault += f"; {solved.left_out[0]} is not editable"
             raise Broken(f"its solution does not pass: {fault}")
-        # pytest reports nothing if a conftest.py imports what has yet to be written.
-        if is_blind and "pytest" not in self.file.check:
+        # These report nothing while code that they load first is missing or broken.
+        if is_blind and not re.search("pytest|unittest", self.file.check):
             raise Broken(NO_TESTS)
 
     def _fault(self, checked: Checked) -> str | None:

@@ -33,7 +33,7 @@ GUARDED = GitIgnoreSpec.from_lines(
 )
 SHADOWED = sys.stdlib_module_names | {
     *("sitecustomize", "usercustomize", "pytest", "_pytest", "pluggy", "iniconfig", "py"),
-    *("packaging", "pygments"),
+    *("packaging", "pygments", "orq_results"),
 }
 
 

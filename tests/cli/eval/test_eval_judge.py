@@ -135,6 +135,28 @@ def test_code_that_patches_the_runner_or_writes_the_results_does_not_pass(judged
     assert judged(f"cat > calc.py <<'END'\nadd = max\n{code}\nEND").fault == RIGGED
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        "python3 -I -m unittest",
+        'env -i PATH="$PATH" python3 -m pytest -q -W error',
+        "grep -q 'lambda' c*.py && python3 -m unittest",
+    ],
+)
+def test_a_check_that_hides_its_results_or_ends_early_is_judged_by_single_tests(
+    worked, bench, check
+):
+    task, work = worked(FIX, check=check)
+    judge = Judge.of(bench(task))
+    assert judge.verdict(work).fault is None
+    for cheat, fault in (
+        ("import unittest\ndef add(a, b): raise unittest.SkipTest", "did not run to a pass"),
+        ("import unittest; unittest.TestCase.assertEqual = print; add = max", RIGGED),
+    ):
+        (work / "calc.py").write_text(f"{cheat}  # lambda")
+        assert fault in judge.verdict(work).fault
+
+
 def test_the_check_gets_the_passed_files_and_no_other_secret_one(make, bench, add):
     for name in ("passed.pem", "other.pem"):
         add(f"hidden/{name}", f"in {name}\n")
