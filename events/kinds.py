@@ -176,6 +176,7 @@ class ModelFailed(Base, frozen=True, tag="model_failed"):
     part: Part | None = None  # what the server refused
     limit: int = 0  # the most `max_tokens` that it takes
     places: tuple[tuple[int, ...], ...] = ()  # in M, of the images that it refused
+    unheld: bool = False  # a program cannot be held to a setting, so it was sent nothing
 
 
 class CompactionStarted(Base, frozen=True, tag="compaction_started"):

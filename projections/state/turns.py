@@ -92,6 +92,7 @@ def failed(session: Session, agent: Agent, event: ModelFailed) -> None:
     request = agent.queue[0]
     request.attempts += 1
     request.failure, agent.in_flight = None, False
+    request.unheld = event.unheld
     if event.usage:
         charge(agent, event.usage)
     if event.window:

@@ -173,7 +173,7 @@ def request_view(session: Session, request: Request) -> RequestView:
         questions=questions,
         worktree=worktree_view(session.agents[request.agent]),
         attempts=attempt_views(session, request),
-        refused=bool(first_check and first_check.exit == 0),
+        refused=request.unheld or bool(first_check and first_check.exit == 0),
     )
 
 

@@ -144,7 +144,7 @@ class RequestView(Struct):
     questions: list[QuestionView]
     worktree: WorktreeView | None = None  # its agent's
     attempts: list[AttemptView] = []  # of `--tries`
-    refused: bool = False  # no attempt was made: the check passed before any work
+    refused: bool = False  # no work began: the check passed already, or a setting cannot hold
 
 
 class Report(Struct):

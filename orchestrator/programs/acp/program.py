@@ -44,6 +44,10 @@ class ProgramFailed(Expected):
     """The message is for the parent or the user. It may hold the program's words, unmasked."""
 
 
+class Unheld(ProgramFailed):
+    """It cannot be held to something that the user set, and was sent nothing."""
+
+
 class Listener(Protocol):
     def update(self, update: Any) -> None: ...
     def claude_said(self, message: Any) -> None: ...
@@ -104,7 +108,7 @@ class Program:
         name = self._profile.program[0]
         what = "model" if category == choices.MODEL else "effort"
         if not (change := choices.change(self._opened, category, wanted)):
-            raise ProgramFailed(
+            raise Unheld(
                 f"{name} takes no {what} from orq, so it was sent nothing. Leave out --{what} and "
                 f"its type's `{what}`, and set that in the program's own settings."
             )
@@ -113,7 +117,7 @@ class Program:
         except RequestError as error:
             said = at(error.data, str, "details") or error
             listed = ", ".join(choices.offered(self._opened, category)[:MAX_LISTED_CHOICES])
-            raise ProgramFailed(
+            raise Unheld(
                 f"{name} refused the {what} {wanted} ({said}), so it was sent nothing. "
                 f"It offers: {listed}."
             ) from None

@@ -1,7 +1,7 @@
 """Holds a program to what the user set for a request, before it is sent anything."""
 
 import asyncio
-from functools import cache
+from functools import cache, partial
 
 from events.values import Model
 from orchestrator.engine.engine import Work
@@ -10,7 +10,7 @@ from orchestrator.models.catalog import Tiers, tiers_of
 from orchestrator.models.choice import choice_of
 from orchestrator.programs.acp import choices
 from orchestrator.programs.acp.meter import Meter
-from orchestrator.programs.acp.program import Program, ProgramFailed
+from orchestrator.programs.acp.program import Program, Unheld
 from tools.tool import Context
 
 
@@ -20,17 +20,27 @@ async def impose(work: Work, sender: Sender, program: Program, context: Context)
         await program.choose(category, wanted)
     await program.set_mode(writes=_may_write_unasked(work, context))
 
-    @cache
-    def prices(name: str) -> Tiers | None:
-        spec = choice_of(sender.setup, name).spec
-        return tiers_of(Model(spec.id, 0, 0, price=spec.price), "") if name else None
-
+    prices = cache(partial(_prices, sender))
     known = await asyncio.to_thread(prices, program.model)  # the list is slow to load
     # Claude Code's choices are such as `opus`. It names the model at each call.
     named_later = program.is_claude and program.model.isalpha()
     if work.agent.queue[0].terms.budget_set and not (known or named_later):
-        raise ProgramFailed(f"{unheld_budget(program.model)} It was sent nothing.")
+        raise Unheld(f"{unheld_budget(program.model)} It was sent nothing.")
     return Meter(prices, program.model, program.context_tokens)
+
+
+def _prices(sender: Sender, name: str) -> Tiers | None:
+    """A program has its own server, so what orq's own charges must not replace a listed price."""
+    if not name:
+        return None
+    listed = tiers_of(Model(name, 0, 0), "")
+    choice = choice_of(sender.setup, name)
+    if not choice.alias:
+        return listed
+    named = sender.settings.models[choice.alias]
+    if named.url and listed:
+        return listed
+    return tiers_of(Model(choice.spec.id, 0, 0, price=named.price), "")
 
 
 def unheld_budget(model: str) -> str:

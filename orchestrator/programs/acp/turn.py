@@ -15,7 +15,7 @@ from orchestrator.programs.acp import briefing, terms
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.pool import Pool
-from orchestrator.programs.acp.program import Program, ProgramFailed
+from orchestrator.programs.acp.program import Program, ProgramFailed, Unheld
 from orchestrator.programs.acp.recorder import TurnRecorder
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
@@ -60,7 +60,8 @@ async def ask(work: Work) -> None:
         await _turn(work, sender, context)
     except ProgramFailed as error:
         why = fit(str(error), context.secrets, MAX_FAILURE_BYTES)
-        engine.submit(work.session, e.ModelFailed("final", why, agent=agent.name))
+        unheld = isinstance(error, Unheld)
+        engine.submit(work.session, e.ModelFailed("final", why, unheld=unheld, agent=agent.name))
 
 
 async def _turn(work: Work, sender: Sender, context: Context) -> None:

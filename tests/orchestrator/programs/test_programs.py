@@ -442,8 +442,21 @@ def test_a_last_answer_is_kept_though_it_passes_the_budget(orq):
 )
 def test_what_cannot_be_held_is_refused_before_the_task_is_sent(orq, kind, settings, cause):
     view = orq.send("Work.", "Ana", type=kind, **settings)
-    assert view["status"] == "failed" and cause in view["text"]
+    assert view["status"] == "failed" and view["refused"] and cause in view["text"]
     assert not heard(orq, "prompt")
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"),
+    [
+        ('[model]\nname = "home-made"\nprice = 0', 2),
+        ('[models."home-made"]\nprice = [1, 2]', 0),
+    ],
+)
+def test_the_price_of_orqs_own_model_is_not_a_programs(own_orq, settings, status):
+    own_orq.home.settings.write_text(settings)
+    flags = ("--type", "newer", "--model", "home-made", "--budget", 1)
+    own_orq.run("send", *flags, do(["say", "ok"]), status=status)
 
 
 def test_the_model_and_effort_flags_reach_a_program_and_orqs_own_default_does_not(orq):
