@@ -1,6 +1,7 @@
 """`orq eval`: how often agents solve a set of tasks, by each task's check and not by their word."""
 
 import fcntl
+import os
 import shlex
 import signal
 import sys
@@ -32,9 +33,11 @@ from cli.terminal.output import is_terminal, say, show_json
 from events.home.paths import Home
 from projections.views.display import cost, count, dollars
 from projections.wire.api import Spend
+from tools.files.credentials import ANSWERS_VARIABLE
 
 MAX_RUNS = 1000
 MAX_JOBS = 64
+MAX_HIDDEN_FOLDERS = 1000  # each is a mount
 DEFAULT_COUNT = 10
 # Flags that mean something only when tasks are made, and only when they are run.
 MAKING = ("check", "setup", "wanted", "grep")
@@ -144,7 +147,7 @@ def eval(
         loaded = [tasks.load(path, scratch) for path in found]
         sides = setups.resolve(base, others, scratch)
         for side in sides:
-            check_hidden(found, loaded, Sandbox(Client(), side.settings, scratch))
+            hide_answers(found, loaded, Sandbox(Client(), side.settings, scratch))
         with locked(source) as store:
             summary = evaluate(loaded, sides, store, scratch, pool, given)
     if options.json:
@@ -193,11 +196,17 @@ def make(
     )
 
 
-def check_hidden(found: list[Path], loaded: list[Task], sandbox: Sandbox) -> None:
-    """Refuses to go on where an agent could read the answers."""
+def hide_answers(found: list[Path], loaded: list[Task], sandbox: Sandbox) -> None:
+    """Has every later request hide those that are in sight. Refuses to go on if one stays so."""
     answers = [path / part for path in found for part in ("hidden", "solution")]
-    answers += [Path(task.file.origin, ".git") for task in loaded if task.file.origin]
-    if seen := sandbox.visible([*filter(Path.exists, answers), sandbox.scratch / "tasks"]):
+    origins = {Path(task.file.origin, ".git") for task in loaded if task.file.origin}
+    seen = sandbox.visible([*filter(Path.exists, [*answers, *origins]), sandbox.scratch / "tasks"])
+    if 0 < len(seen) <= MAX_HIDDEN_FOLDERS:
+        folders = (str(path.parent if path in origins else path) for path in seen)
+        earlier = os.environ.get(ANSWERS_VARIABLE, "")
+        os.environ[ANSWERS_VARIABLE] = os.pathsep.join(filter(None, [earlier, *folders]))
+        seen = sandbox.visible(seen)
+    if seen:
         way = "Move it to your home folder, or take it out of `readable` and `writable`"
         raise Failure(f"Agents could read {seen[0]}. {way}.", USAGE)
 

@@ -111,12 +111,13 @@ class Sandbox:
         return Launch(argv, env, folder)
 
     def visible(self, paths: list[Path]) -> list[Path]:
-        """Those of the paths that a command finds."""
+        """Those of the folders that a command finds anything in."""
         if not (self.is_on and paths):
             return []
         with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as place:
             (folder := Path(place, "look", "here")).mkdir(parents=True)
-            looks = (f"[ -e {shlex.quote(str(p))} ] && echo {n}" for n, p in enumerate(paths))
+            quoted = (shlex.quote(str(path)) for path in paths)
+            looks = (f'[ -n "$(ls -A {path})" ] && echo {n}' for n, path in enumerate(quoted))
             (folder / "looks").write_bytes(os.fsencode("\n".join(looks)))
             ended = self.launch(folder, Path(place, "home")).run(". ./looks", LOOK_SECONDS)
         return [paths[int(line)] for line in ended.output.splitlines() if line.isdigit()]

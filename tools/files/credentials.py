@@ -19,11 +19,16 @@ CREDENTIAL_VARIABLES = (
     *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
     *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
 )
+ANSWERS_VARIABLE = "ORQ_EVAL_ANSWERS"  # an eval's, as in PATH: they are kept from agents likewise
+
+
+def named_by(env: Mapping[str, str]) -> tuple[str, ...]:
+    answers = env.get(ANSWERS_VARIABLE, "").split(os.pathsep)
+    return (*(env.get(name, "") for name in CREDENTIAL_VARIABLES), *answers)
 
 
 def is_credential(real: str, env: Mapping[str, str]) -> bool:
-    named = tuple(env.get(name, "") for name in CREDENTIAL_VARIABLES)
-    places = _places(env.get("HOME", ""), env.get("XDG_CONFIG_HOME", ""), named)
+    places = _places(env.get("HOME", ""), env.get("XDG_CONFIG_HOME", ""), named_by(env))
     return f"{real}/".casefold().startswith(places)
 
 

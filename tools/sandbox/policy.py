@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from events.rule import denies_class
-from tools.files.credentials import CREDENTIAL_VARIABLES, CREDENTIALS
+from tools.files.credentials import CREDENTIALS, named_by
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
@@ -128,7 +128,7 @@ def _toolchain_settings(seen: Sight) -> list[str]:
 def _credentials(seen: Sight) -> list[str]:
     """Those that a setting, or a project that holds the home folder, would bring into sight."""
     paths = [seen.place(name) for name in CREDENTIALS]
-    paths += filter(os.path.isabs, (seen.env.get(name, "") for name in CREDENTIAL_VARIABLES))
+    paths += filter(os.path.isabs, named_by(seen.env))
     if not seen.home and (home := seen.env.get("HOME")):
         with suppress(OSError), os.scandir(home) as entries:
             paths += [e.path for e in entries if is_secret_file(e.name) and e.is_file()]

@@ -275,9 +275,28 @@ def test_a_wrong_set_up_is_refused_before_anything_is_paid(orq, model, change, s
     assert not model.requests
 
 
-def test_answers_that_a_command_could_read_stop_the_eval(orq, model):
+def test_answers_in_a_readable_folder_are_hidden_from_every_tool(orq, model):
     add_task(orq, "one")
+    orq.write("tasks/one/hidden/key", "in the KEY\n")
     orq.write("tasks/one/solution/answer", "42\n")
+    orq.write("tasks/one/notes", "in the NOTES\n")
+    task = orq.project / "tasks/one"
+    looks = [
+        call("ejecutar", comando=f"cat {task}/hidden/key"),
+        call("ejecutar", comando=f"grep -r 'in the' {task}"),
+        call("leer", ruta=f"{task}/hidden/key"),
+        call("buscar", patron="in the", ruta=str(task)),
+    ]
+    model.on("Do one.", *looks, *SOLVE)
+    [setup] = evaluate(orq, "--set", f"readable={orq.project}")["setups"]
+    heard = model.requests[-1].data
+    assert setup["total"]["rate"] == 1
+    assert heard.count(b"in the NOTES") == 2 and b"in the KEY" not in heard
+
+
+def test_answers_that_cannot_be_hidden_stop_the_eval(orq, model):
+    add_task(orq, "a:b")
+    orq.write("tasks/a:b/solution/answer", "42\n")
     said = orq.run("eval", "tasks", "--set", f"readable={orq.project}", status=2).stderr
     assert "Agents could read" in said and not model.requests
 
