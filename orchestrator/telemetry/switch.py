@@ -14,7 +14,6 @@ from orchestrator.settings.load import users_settings
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 REMEMBERED = "telemetry.json"  # the variables of the last daemon, unless the user stopped it
-SWITCHES = ("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER")
 ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
@@ -28,9 +27,13 @@ def forget(home: Home) -> None:
 
 
 def _given(env: Mapping[str, str]) -> dict[str, str]:
-    if not any(env.get(name) for name in (*SWITCHES, *ENDPOINTS)):
+    if not (_disabled(env) or any(env.get(name) for name in ("OTEL_TRACES_EXPORTER", *ENDPOINTS))):
         return {}
     return {name: value for name, value in env.items() if name.startswith("OTEL_")}
+
+
+def _disabled(env: Mapping[str, str]) -> bool:
+    return env.get("OTEL_SDK_DISABLED", "").lower() == "true"
 
 
 def _remembered(home: Home) -> dict[str, str]:
@@ -55,7 +58,7 @@ def _from_settings(home: Home) -> dict[str, str]:
 
 def wanted(env: Mapping[str, str]) -> bool:
     exporters = env.get("OTEL_TRACES_EXPORTER", "").lower()
-    if env.get("OTEL_SDK_DISABLED", "").lower() == "true":
+    if _disabled(env):
         return False
     if exporters:
         return "otlp" in exporters

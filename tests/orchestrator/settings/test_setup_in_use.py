@@ -189,6 +189,12 @@ def test_telemetry_is_off_unless_the_standard_variables_ask():
     assert not otel.wanted(on | {"OTEL_TRACES_EXPORTER": "none"})
 
 
+def test_a_variable_that_turns_nothing_on_or_off_leaves_the_telemetry_settings(tmp_path):
+    (home := otel.Home(tmp_path)).settings.write_text('telemetry.endpoint = "http://127.0.0.1:1"')
+    assert otel.wanted(otel.variables(home, {"OTEL_SDK_DISABLED": "false"}))
+    assert not otel.wanted(otel.variables(home, {"OTEL_SDK_DISABLED": "true"}))
+
+
 def test_who_uses_none_of_this_imports_none_of_it(files):
     code = (
         "import sys, orchestrator.daemon\n"
