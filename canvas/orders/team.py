@@ -144,10 +144,8 @@ class Team:
             is_vague = False
         is_question = said.text.lower().startswith(("qué", "¿"))
         is_sent_off = said.after(words.WHITHER) and content_words(said) <= MAX_CURT_WORDS
-        asks_for_work = (
-            is_task or "?" in said.text or said.skip(words.FILLER).after(words.TASK_START)
-        )
-        is_remark = not asks_for_work and content_words(said) <= MAX_CURT_WORDS
+        opens_remark = said.skip(words.FILLER).after(words.REMARK) and "?" not in said.text
+        is_remark = opens_remark and content_words(said) <= MAX_CURT_WORDS
         task = Task(agent, said.text)
         if is_question or not (is_curt or is_vague or is_sent_off or is_remark):
             return task

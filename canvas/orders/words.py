@@ -250,6 +250,8 @@ VAGUE = re.compile(r"\b(?:off|down|a break|a rest|anything|nothing|anymore|nada|
 WHITHER = _words(
     r"away|out|off|home|on (?:his|her|its|their)|fuera|de (?:vacaciones|vuelta)|al?(?! \w*[aei]r\b)"
 )
+# Nor so: "that will be all", "you're done".
+REMARK = _words(r"(?:that|you|we|i)(?:['’]\w+)?|eso|ya|hemos|has")
 OWN_WORK = re.compile(r"\b(?:changes?|edits?|you|your|cambios?|que)\b")
 CONDITION = re.compile(r"\b(?:when|if|after|once|unless|until|then|cuando|si|despues|luego)\b")
 LATER = _words("when|if|after|once|before|unless|until|but|not|cuando|si|despues|antes|pero|no")

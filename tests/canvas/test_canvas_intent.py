@@ -87,6 +87,7 @@ def test_an_agents_own_question_takes_an_option_or_any_text(orq, model, visit):
     expect(canvas.cards).to_contain_text("Its name?")
     canvas.page.get_by_label("Your answer").fill("shop")
     canvas.page.keyboard.press("Enter")
+    expect(canvas.cards).to_have_count(0)
     orq.wait(sent)
     told = [result for request in model.asked("choose") for result in request.results]
     assert "Postgres" in told[0] and "shop" in told[1]
