@@ -57,6 +57,8 @@ def _input(route: Route[Any, Any], reference: Schema, shape: Schema) -> Schema:
 def _parameter(name: str, place: str, field: Schema, required: bool) -> Schema:
     if not required:  # an empty value counts as not given
         field = {"anyOf": [field, {"type": "string", "maxLength": 0}]}
+    elif field.get("type") == "string":
+        field = {"minLength": 1} | field
     return {"name": name, "in": place, "required": required, "schema": field}
 
 

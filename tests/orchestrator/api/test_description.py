@@ -18,6 +18,8 @@ def test_the_description_has_every_route_and_fits_real_answers(orq, model):
     api = orq.api("GET", "/openapi.json")
     described = {(method.upper(), path) for path in api["paths"] for method in api["paths"][path]}
     assert described == {(route.method, route.path) for route in ROUTES}
+    required = [p for p in api["paths"]["/jobs/output"]["get"]["parameters"] if p["required"]]
+    assert not Draft202012Validator(required[0]["schema"]).is_valid("")
     for path in ("/agents", "/sessions/{session}", "/sessions/{session}/events"):
         answer = api["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]
         validator = Draft202012Validator(answer["schema"] | {"components": api["components"]})
