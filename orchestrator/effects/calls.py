@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from events.kinds import ToolReturned
 from events.rule import MCP_PREFIX
 from orchestrator.effects import commands, hooks
@@ -85,32 +87,17 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
     session, agent = work.session, work.agent
     request = agent.queue[0]
     sender = await work.engine.senders.get(request.terms.sender)
-    settings = sender.settings
     owner = agent.parent if agent.subagent_of and agent.parent else agent  # of the temporary folder
-    return sender, Context(
-        folder=agent.profile.folder,
-        home=str(work.engine.home.folder),
-        job=job_name(session, call),
-        env=sender.env,
-        pass_env=settings.pass_env,
-        pass_files=settings.pass_files,
-        secrets=sender.secrets,
+    return sender, replace(
+        sender.context(agent.profile.folder, str(work.engine.home.folder), job_name(session, call)),
         seen=agent.seen,
         made=agent.made,
         writers=session.writers,
         deny=request.terms.deny if not agent.is_users_command(call) else (),
-        sandbox=settings.sandbox == "on",
-        writable=settings.writable,
-        readable=(*settings.readable, *sender.skill_folders),
-        skills=sender.skill_folders,
         ask=request.terms.ask if not agent.is_users_command(call) else (),
         protected=request.terms.protected,
-        hosts=settings.hosts,
-        ports=settings.ports,
-        max_commands=settings.max_commands,
         remote=agent.profile.remote,
         isolated=agent.profile.folder != session.project,
-        project=session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
         agent=f"{session.id}-{owner.name}",

@@ -19,6 +19,7 @@ from orchestrator.settings.schema import Settings
 from tools.files.paths import within
 from tools.files.secrets import mask, secret_values
 from tools.shell.folder import in_folder
+from tools.tool import Context
 
 
 class Sender(BaseModel):
@@ -76,6 +77,27 @@ class Sender(BaseModel):
 
     def server_for(self, model: Model) -> Server:
         return self.server_at(model.alias, model.url)
+
+    def context(self, folder: str, home: str, job: str) -> Context:
+        """For a call in `folder`: all that follows from this sender's settings."""
+        settings = self.settings
+        return Context(
+            folder=folder,
+            home=home,
+            job=job,
+            env=self.env,
+            pass_env=settings.pass_env,
+            pass_files=settings.pass_files,
+            secrets=self.secrets,
+            sandbox=settings.sandbox == "on",
+            writable=settings.writable,
+            readable=(*settings.readable, *self.skill_folders),
+            skills=self.skill_folders,
+            hosts=settings.hosts,
+            ports=settings.ports,
+            max_commands=settings.max_commands,
+            project=self.project,
+        )
 
     def masked(self, text: str) -> str:
         return mask(text, self.secrets)

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from events.rule import NETWORK, allows
 from events.values import Change, Need, Plan
 from orchestrator.engine.senders import Sender
@@ -89,23 +91,9 @@ async def _run(line: str, context: Context, stop: asyncio.Event, *, red: bool) -
 
 
 def _context(home: str, sender: Sender, folder: str, job: str) -> Context:
-    settings = sender.settings
-    return Context(
-        folder=folder,
-        home=home,
-        job=job,
-        env=sender.env,
-        pass_env=settings.pass_env,
-        pass_files=settings.pass_files,
-        secrets=sender.secrets,
-        sandbox=settings.sandbox == "on",
-        writable=settings.writable,
-        readable=settings.readable,
-        hosts=settings.hosts,
-        ports=settings.ports,
-        max_commands=settings.max_commands,
+    return replace(
+        sender.context(folder, home, job),
         isolated=True,
-        project=sender.project,
         max_output_bytes=MAX_OUTPUT_BYTES,
     )
 

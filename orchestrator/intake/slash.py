@@ -9,6 +9,8 @@ import shlex
 from dataclasses import dataclass
 from secrets import token_hex
 
+from msgspec.structs import replace
+
 from events.rule import denies
 from events.values import Attachment, Plan
 from orchestrator.engine.senders import Sender
@@ -22,7 +24,7 @@ from tools.jobs import job
 from tools.pipeline import fit
 from tools.shell import users
 from tools.shell.needs import needs_of
-from tools.tool import Context, ToolError
+from tools.tool import ToolError
 
 COMMAND = re.compile(r"/(\w[\w.:-]*)(?:\s+(.*))?", re.DOTALL)
 SOURCE = "a command or skill"
@@ -122,19 +124,12 @@ async def _output(
     if not call.skill.trusted:
         return f"[`{line}` was not run: the project is not trusted]"
     settings = sender.settings
-    context = Context(
-        folder=sender.project,
-        home=state_folder,
-        job=f"command-{token_hex(6)}",
-        hosts=settings.hosts,
-        env=sender.env,
-        pass_env=settings.pass_env,
-        pass_files=settings.pass_files,
-        secrets=sender.secrets,
+    context = replace(
+        sender.context(sender.project, state_folder, f"command-{token_hex(6)}"),
+        writable=(),
+        ports=(),
         deny=settings.deny,
         ask=settings.ask,
-        sandbox=settings.sandbox == "on",
-        readable=(*settings.readable, *sender.skill_folders),
         path_tools=catalog.PATH_TOOLS,
     )
     order = users.UsersLine(

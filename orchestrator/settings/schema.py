@@ -60,7 +60,7 @@ def _host(value: str) -> str:
         r"((\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-f:]+\])\.?(:\d+)?", value.strip().lower(), re.ASCII
     )
     if not found or (found[4] and not 0 < int(found[4][1:]) <= MAX_PORT):
-        raise ValueError("should be a host, such as pypi.org, *.example.com or example.com:8443")
+        raise ValueError("should be a host, such as example.com, *.example.com or example.com:8443")
     return found[1] + (found[4] or "")
 
 
