@@ -109,7 +109,7 @@ def rest():
             require(len(orq.questions()) == asking, f"{asking} questions")
             [listing] = medians(command(orq, "orq", "questions"), rounds=3)
         yield Figure(f"{crowd}: CPU at rest", round(100 * spent / REST_SECONDS, 2), "%", "≤ 0")
-        yield Figure(f"{crowd}: memory each, with its M", each, "KiB", "≤ 20")
+        yield Figure(f"{crowd}: memory each, with its conversation", each, "KiB", "≤ 20")
         yield Figure(f"`orq questions` with their {asking:,} questions", listing * 1000, "ms")
 
 

@@ -90,7 +90,7 @@ def folding(orq):
         actions = [lambda way=way: [deque(way(id), 0) for id in ids] for way in ways]
         events = sum(1 for id in ids for _ in ways[0](id))
         alone, *rates = (events / seconds / 1000 for seconds in medians(*actions, rounds=9))
-    for what, rate in zip(("the trace", "state and M"), rates, strict=True):
+    for what, rate in zip(("the trace", "state and conversations"), rates, strict=True):
         measure = f"Rate of folding {what}, against selecting and decoding alone"
         yield ratio(measure, rate, alone, "≥ 0.333", "thousand events a second")
 

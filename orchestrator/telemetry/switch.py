@@ -14,12 +14,14 @@ from orchestrator.settings.load import users_settings
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 REMEMBERED = "telemetry.json"  # the variables of the last daemon, unless the user stopped it
+LABELS = ("OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES")  # these suit any collector
 ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 def variables(home: Home, env: Mapping[str, str]) -> dict[str, str]:
     """What configures the exporter, from the first source that says where spans go."""
-    return _given(env) or _remembered(home) or _from_settings(home)
+    labels = {name: env[name] for name in LABELS if name in env}
+    return (_given(env) or _remembered(home) or _from_settings(home)) | labels
 
 
 def forget(home: Home) -> None:

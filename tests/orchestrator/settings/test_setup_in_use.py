@@ -117,6 +117,8 @@ def test_telemetry_outlasts_a_restart_from_another_shell(own_orq, model, collect
     until(lambda: "invoke_agent Ana" in [span.name for span in collector.spans])
     orq.daemon.stop()
     assert otel.wanted(otel.variables(orq.home, {})) == (source == "setting")
+    stray = {"OTEL_SERVICE_NAME": "agents", "OTEL_EXPORTER_OTLP_HEADERS": "key=another"}
+    assert stray.keys() & otel.variables(orq.home, stray).keys() == {"OTEL_SERVICE_NAME"}
 
 
 def test_a_request_is_one_trace_across_a_restart_and_holds_no_content(own_orq, model, collector):
