@@ -84,7 +84,7 @@ def _advance(panel: Activity, event: k.Event) -> None:
             panel.task = clean(event.text)
         case k.ModelTurn(stop="tool_use"):
             for call in Calls().feed(event):
-                panel.calls[call.id] = Use(first_line(call.name), first_line(call.subject))
+                panel.calls[call.id] = Use(first_line(call.verb), first_line(call.subject))
         case k.ToolReturned():
             panel.ended[event.call] = Calls().returned(event).state
         case k.ResultReturned():

@@ -22,7 +22,7 @@ from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stopped, Stream
 from cli.errors import Failure
 from events.kinds import Event, ToolReturned
-from projections.views.display import visible
+from projections.views.display import verb_of, visible
 from projections.views.recent import fold_away
 from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, Problem, QuestionView
@@ -251,6 +251,7 @@ class Project:
         self.questions = [
             replace(
                 q,
+                tool=verb_of(q.tool),
                 subject=visible(q.subject),
                 preview=visible(q.preview),
                 missing=visible(q.missing),

@@ -97,7 +97,7 @@ _blocks = msgspec.json.Decoder(list[_Block]).decode
 def call_row(call: CallView, request: int, events: list[int]) -> Call:
     return Call(
         call.id,
-        first_line(call.name),
+        first_line(call.verb),
         first_line(call.subject),
         "failed" if call.exit else call.state,
         first_line(call.outcome),

@@ -49,7 +49,7 @@ def test_each_call_has_its_own_result_and_opens_to_its_diff_or_whole_output(orq,
     expect(calls.last).to_contain_text("answer 2")
     slow.release()
     expect(canvas.conversation("Ana")).to_contain_text("Done.")
-    assert canvas.rows("Ana")[1:3] == [f"delegar question {n} answer {n}" for n in (1, 2)]
+    assert canvas.rows("Ana")[1:3] == [f"delegate question {n} answer {n}" for n in (1, 2)]
     calls.nth(3).locator("summary").click()
     expect(calls.nth(3).locator(".added").last).to_have_text("+new")
     calls.last.locator("summary").click()

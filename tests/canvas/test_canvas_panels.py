@@ -30,7 +30,7 @@ def test_each_agent_of_the_project_has_a_live_panel_with_name_state_cost_and_con
     expect(header).to_contain_text(re.compile(r"idle.*\$1\.0\d"))
     expect(canvas.conversation("Ana")).to_contain_text("done")
     rows = canvas.rows("Ana")
-    assert rows[:4] == ["read it", "leer a.txt 2 lines", "ejecutar seq 9 9", "It greets."]
+    assert rows[:4] == ["read it", "read a.txt 2 lines", "run seq 9 9", "It greets."]
     assert rows[4] == "check true exit 0"
     expect(canvas.agents).to_have_count(1)
     canvas.open()
@@ -252,7 +252,7 @@ def test_three_subagents_get_activity_panels_by_their_parent_until_a_later_reque
     sent = orq.submit("survey", "Ana")
     answer.reached(5)
     first = canvas.subagents.first
-    expect(first).to_contain_text(re.compile("working.*look 0.*leer a.py"))
+    expect(first).to_contain_text(re.compile("working.*look 0.*read a.py"))
     answer.release()
     orq.wait(sent)
     assert model.asked("survey")[-1].results == ["It is in b.py."] * 5

@@ -91,12 +91,12 @@ def test_an_order_is_shown_and_can_be_cancelled_and_a_close_name_is_asked_about(
     expect(canvas.order).to_contain_text("Which one")
     canvas.order.get_by_role("button", name="Carlos sweep").click()
     until(lambda: model.requests[before:])
-    canvas.give("Carla, mop")
+    canvas.give("Carla, mop the floor")
     expect(canvas.order).to_contain_text("Send now")
     canvas.page.evaluate("elapse()")
     until(lambda: model.requests[before + 1 :])
     sent = [(request.agent, request.messages[-1].texts[-1]) for request in model.requests[before:]]
-    assert sent == [("Carlos", "sweep"), ("Carla", "mop")]
+    assert sent == [("Carlos", "sweep"), ("Carla", "mop the floor")]
 
 
 def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(orq, model, visit):
