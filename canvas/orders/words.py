@@ -89,6 +89,7 @@ TASK_START = _words(
         "sube termina traduce vuelve puedes"
     )
     + "|(?:make|get) (?:the|a|it|sure)|(?:can|could) you|come back|por (?:favor|que)"
+    + "|carry on|go (?:on|ahead)|proceed|rerun|redo|prosigue|reanuda|repite"
     + r"|\w{3,20}(?:ize|ify|ate|iza|ifica|ura)(?= \w)"  # endings that make a verb
 )
 # After a name, these tell of the agent and ask nothing of it: "Ana broke it", "Ana está lenta".
