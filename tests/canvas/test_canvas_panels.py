@@ -141,10 +141,15 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     expect(screen).to_contain_text("42")
     assert orq.read("where").strip() == folder != str(orq.project)
     canvas.button("Zoom out").click()
-    word = screen.locator("> div").filter(has_text=re.compile(r"^42\s*$")).bounding_box()
-    canvas.page.mouse.dblclick(word["x"] + 5, word["y"] + word["height"] / 2)
-    selected = canvas.page.locator(".xterm-selection div").first
-    until(lambda: selected.count() and abs(selected.bounding_box()["y"] - word["y"]) < 2)
+
+    def selects_the_word_clicked():  # again if the zoom was still moving it
+        word = screen.locator("> div").filter(has_text=re.compile(r"^42\s*$")).bounding_box()
+        canvas.page.mouse.dblclick(word["x"] + 5, word["y"] + word["height"] / 2)
+        canvas.page.wait_for_timeout(600)  # or the next double click would count as a triple
+        selected = canvas.page.locator(".xterm-selection div").first
+        return selected.count() and abs(selected.bounding_box()["y"] - word["y"]) < 2
+
+    until(selects_the_word_clicked)
     keys.press("Control+c")
     keys.type("printf '\\033[c'; head -n 1 >/dev/null; echo asked-$kept\n")  # as vim asks
     expect(screen).to_contain_text("^[[?")

@@ -32,8 +32,10 @@ def test_a_parameter_given_twice_is_refused(orq):
         orq.api("GET", "/sessions?limit=1&limit=2")
 
 
-def test_a_caller_with_no_home_or_path_gets_the_daemons(orq, model):
+def test_a_caller_with_no_home_or_path_gets_the_daemons(own_orq, model):
     needs("bwrap")
+    orq = own_orq
+    orq.start()
     model.on("where", call("ejecutar", comando="echo $HOME; git --version"), "Done.")
     task = {"folder": str(orq.project), "env": model.env, "settings": {"yes": True}}
     sent = orq.wait(orq.api("POST", "/requests", task | {"text": "where"}))
