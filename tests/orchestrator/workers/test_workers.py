@@ -83,7 +83,7 @@ def test_a_remote_colleague_starts_from_the_parents_files_and_its_work_is_integr
     branch = orq.agents()["Bruno"]["branch"]
     assert orq.git("show", f"{branch}:run") == "worker\n"
     assert (
-        "Files changed: a.txt (+1 -1), b.log (+1 -0), gone (+0 -1), run (+1 -0)"
+        "Files changed: a.txt (+1 -1), b.log, gone (+0 -1), run (+1 -0)"
         in orq.events(sent, "parent_woken")[0]["text"]
     )
     assert f"on worker {cluster.machines[0].name}" in orq.run("replay", sent["session"]).stdout
