@@ -16,11 +16,11 @@ from canvas.server import messages, remembered, sending, stopping
 from canvas.server.asked import Asked
 from canvas.server.history import actions as history
 from canvas.server.history.review import review
-from canvas.server.markdown import clean
 from canvas.server.project import SETTINGS, Project
 from canvas.server.speech import Speech
 from canvas.server.stopping import RESTING
-from canvas.server.transcript import CallDetail, detail_of
+from canvas.server.views.markdown import clean
+from canvas.server.views.transcript import CallDetail, detail_of
 from cli.client.threads import abandonable
 from cli.errors import Failure
 from events.kinds import NoteAdded, RequestReceived

@@ -18,11 +18,11 @@ from aiohttp.typedefs import Handler
 from canvas.server import actions, messages
 from canvas.server.asked import Asked
 from canvas.server.guard import HOST, Guard, add_headers
-from canvas.server.markdown import clean
 from canvas.server.project import Project
 from canvas.server.shell import Shell
 from canvas.server.speech import MAX_AUDIO_BYTES, SpeechUnavailable
 from canvas.server.viewer import Viewer
+from canvas.server.views.markdown import clean
 from cli.client.api import Client
 from cli.errors import Failure
 from cli.options import options

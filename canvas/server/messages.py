@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from canvas.server.activities import Activity
-from canvas.server.markdown import Nodes
 from canvas.server.remembered import Layout, Rect, View
-from canvas.server.transcript import Row
+from canvas.server.views.activities import Activity
+from canvas.server.views.markdown import Nodes
+from canvas.server.views.transcript import Row
 from projections.wire.api import AgentView, QuestionView
 from projections.wire.jobs import JobView
 

@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from canvas.server import messages, remembered
-from canvas.server.activities import Activities
-from canvas.server.timeline import Timeline
 from canvas.server.viewer import Viewer
+from canvas.server.views.activities import Activities
+from canvas.server.views.timeline import Timeline
 from cli.client.api import Client
 from cli.client.stream import Heard, Logged, Stopped, Stream
 from cli.errors import Failure

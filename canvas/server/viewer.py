@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from canvas.server import markdown, messages
-from canvas.server.transcript import Transcript, ends_draft
+from canvas.server import messages
+from canvas.server.views import markdown
+from canvas.server.views.transcript import Transcript, ends_draft
 from cli.client.stream import Logged
 from events.codec import encode
 from events.kinds import Event

@@ -10,7 +10,7 @@ from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import BadInput, Refused
 from orchestrator.intake import lookup
-from orchestrator.rules import answers
+from orchestrator.rules.permitting import answers
 from orchestrator.settings.saved import save_rules
 from projections.state.session import Session
 from projections.views.agents import question_view

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.values import Plan
 from orchestrator.errors import Refused, busy, damaged
-from orchestrator.rules import access, due, hooks, loop, replies, team, words
+from orchestrator.rules import due, hooks, loop, replies, team, words
 from orchestrator.rules.loop import Events
+from orchestrator.rules.permitting import access
 from projections.state.fold import evolve
 from projections.state.session import Agent, Session
 

@@ -18,9 +18,9 @@ from harness import until
 from canvas.command import libraries
 from canvas.orders import interpreter, kinds
 from canvas.server import speech
-from canvas.server.activities import Activities
 from canvas.server.app import PAGE
 from canvas.server.remembered import Layout, load
+from canvas.server.views.activities import Activities
 from cli.errors import Failure
 from events import kinds as k
 from events.values import Guard, QuestionKind, Status

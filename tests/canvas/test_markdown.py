@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canvas.server.markdown import Draft, Element, highlight, render
+from canvas.server.views.markdown import Draft, Element, highlight, render
 
 LINES = [
     *("", "", "words **bold** `a|b`", "# Title", "===", "---", "- item", "  - inner", "1. one"),

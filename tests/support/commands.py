@@ -9,7 +9,7 @@ import uvloop
 from harness import needs
 
 from events.values import Model, Prompt, Terms
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from tools.ejecutar import TOOL, Ejecutar
 from tools.tool import Context
 

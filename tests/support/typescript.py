@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import inspect
 
 from canvas.orders.kinds import Reading
-from canvas.server import messages, transcript
+from canvas.server import messages
 from canvas.server.history.review import Review
-from canvas.server.timeline import Moment
+from canvas.server.views import transcript
+from canvas.server.views.timeline import Moment
 from projections.wire.evidence import Landed
 from projections.wire.history import UndoPlan
 from projections.wire.settings import CommandView

@@ -10,9 +10,10 @@ from events import kinds as e
 from events.codec import decode, encode
 from events.values import Change, HookSaid, Line, Model, Need, Plan, Profile, Prompt, Terms, Usage
 from orchestrator.errors import Refused
-from orchestrator.rules import answers, free, lines
 from orchestrator.rules import due as effects
+from orchestrator.rules import free, lines
 from orchestrator.rules.decide import Inspected, step
+from orchestrator.rules.permitting import answers
 from orchestrator.rules.request_body import request_body, turn_of
 from projections.state.calls import arguments
 from projections.state.fold import fold

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 PROBE = """
 import asyncio, sys
 from events.values import Model, Prompt, Terms
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from orchestrator.settings.layers import check_rules
 from orchestrator.settings.types import TOOL_NAMES
 from tools import catalog, pipeline

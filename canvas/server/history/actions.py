@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from canvas.server.asked import Asked
 from canvas.server.history.review import Changes, changes_of
-from canvas.server.markdown import clean
 from canvas.server.project import Project
-from canvas.server.timeline import Moment, Timeline
+from canvas.server.views.markdown import clean
+from canvas.server.views.timeline import Moment, Timeline
 from projections.wire import evidence, history, routes
 from projections.wire.api import Integrate
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from canvas.server.history.patch import DiffLine, Patch
-from canvas.server.markdown import clean
+from canvas.server.views.markdown import clean
 from cli.client.api import Client
 from projections.views.display import brief, visible
 from projections.wire import history, routes

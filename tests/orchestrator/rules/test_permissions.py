@@ -3,7 +3,7 @@ from commands import terms
 
 from events.rule import problem
 from events.values import Need, Plan
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from tools import catalog
 
 READ = Need("leer", "read", "src/a.py", free=True)

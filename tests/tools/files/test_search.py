@@ -6,7 +6,7 @@ import pytest
 from commands import terms
 from file_agent import KEY, FileAgent
 
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from tools import buscar
 from tools.files.search import listing
 

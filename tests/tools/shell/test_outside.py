@@ -6,7 +6,7 @@ import pytest
 import uvloop
 from commands import Shop, terms
 
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from tools.ejecutar import TOOL, Ejecutar
 from tools.tool import ToolError
 

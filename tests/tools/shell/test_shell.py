@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from events.values import Plan
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.permissions import judge
 from tools.sandbox import bwrap
 from tools.shell.needs import needs_of
 

@@ -5,7 +5,7 @@ A finished panel stays until it is closed, or a later request's subagent needs i
 
 from msgspec import Struct
 
-from canvas.server.markdown import Nodes, clean, render
+from canvas.server.views.markdown import Nodes, clean, render
 from events import kinds as k
 from projections.state.names import is_subagent
 from projections.views.call import Calls

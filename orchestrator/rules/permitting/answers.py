@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from events.kinds import QuestionAnswered
 from orchestrator.rules import lines
-from orchestrator.rules.access import open_question
-from orchestrator.rules.permissions import judge
+from orchestrator.rules.permitting.access import open_question
+from orchestrator.rules.permitting.permissions import judge
 from projections.state.session import Session
 
 

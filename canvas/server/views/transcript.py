@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from canvas.server.markdown import Nodes, clean, highlight, render
+from canvas.server.views.markdown import Nodes, clean, highlight, render
 from events import kinds as k
 from events.losses import losses
 from events.values import Status, Usage

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from canvas.server.transcript import Row, Transcript
+from canvas.server.views.transcript import Row, Transcript
 from events.kinds import Event
 from projections.state.fold import fold
 from projections.state.session import Session

@@ -9,7 +9,7 @@ from events.values import Line, Plan, Profile, QuestionKind
 from orchestrator.errors import Refused
 from orchestrator.rules import lines, words
 from orchestrator.rules.loop import Events, answer_call, next_turn
-from orchestrator.rules.permissions import Verdict, judge
+from orchestrator.rules.permitting.permissions import Verdict, judge
 from projections.state.calls import arguments, subject
 from projections.state.lines import line_key
 from projections.state.session import Agent, Call, Session

@@ -1,0 +1,1 @@
+"""Events as the page shows them. All of it is pure."""
