@@ -125,7 +125,7 @@ def test_a_newcomers_commands_run(reader, page, shown):
     [
         ("cli", "Done."),
         ("settings", "model.name"),
-        ("replay", "look around"),
+        ("history", "look around"),
         ("history", "Eva"),
         ("api", '"running":true'),
     ],
@@ -152,7 +152,7 @@ def test_the_manual_names_every_flag_and_its_reference_no_other():
     for name in COMMANDS:
         about = "".join(text for text in TEXT.values() if f"orq {name}" in text)
         assert flags[name] - {"--open"} <= set(re.findall(r"--[a-z][a-z-]+", about)), name
-    named = set(re.findall(r"--[a-z][a-z-]+", TEXT["cli"] + TEXT["replay"]))
+    named = set(re.findall(r"--[a-z][a-z-]+", TEXT["cli"] + TEXT["history"]))
     assert named <= GENERAL_FLAGS.union(*flags.values())
 
 
@@ -169,9 +169,10 @@ def test_the_api_page_lists_every_route_and_no_other():
 
 
 def test_the_events_page_lists_every_event_and_no_other():
-    table = TEXT["events"].partition("| type | what happened |")[2]
+    table = TEXT["api"].partition("| type | what happened |")[2]
     tags = [kind.__struct_config__.tag for kind in get_args(Event)]
-    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == sorted(tags)
+    first_cells = re.findall(r"^\| (`[^|]*)", table, re.MULTILINE)
+    assert sorted(re.findall(r"\w+", " ".join(first_cells))) == sorted(tags)
 
 
 def anchors(page):
@@ -181,11 +182,11 @@ def anchors(page):
 
 def test_every_link_leads_somewhere_and_the_readme_reaches_every_page():
     broken = []
-    for page, path in PAGES.items():
-        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+    for path in (*PAGES.values(), CHECKOUT / "CHANGELOG.md"):
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCE.sub("", path.read_text())):
             file, _, anchor = link.partition("#")
             target = path.parent / (file or path.name)
             if not target.exists() or (anchor and anchor not in anchors(target.stem)):
-                broken.append((page, link))
+                broken.append((path.name, link))
     assert broken == []
     assert {*re.findall(r"\(docs/([\w-]+)\.md", TEXT["README"]), "README"} == set(PAGES)

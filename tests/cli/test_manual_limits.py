@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.settings.schema import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs/guarantees.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/limits.md").read_text()
 CONSTANTS = {
     "Tokens of unknown price in a request": "orchestrator.settings.schema.UNPRICED_MAX_TOKENS",
     "The same call and result in a row": "orchestrator.rules.limits.REPEATS_TO_STOP",

@@ -51,8 +51,9 @@ def printed(events, trace=None):
 
 
 def test_a_delegation_reads_as_the_manual_shows(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/replay.md").read_text()
-    assert printed(DELEGATION)[1:] == manual.split("```\n")[1].splitlines()[1:]
+    manual = (pytestconfig.rootpath / "docs/history.md").read_text()
+    shown = manual.partition("```\nrequest 1: ")[2].partition("```")[0]
+    assert printed(DELEGATION)[1:] == shown.splitlines()[1:]
 
 
 @pytest.mark.parametrize("start", range(len(DELEGATION)))

@@ -18,5 +18,5 @@ def test_the_cure_is_given_where_apparmor_is_the_cause(tmp_path, monkeypatch, re
 
 
 def test_the_manual_gives_the_same_commands():
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
     assert all(line.strip() in manual for line in doctor.APPARMOR_CURE.splitlines()[1:])
