@@ -11,16 +11,17 @@ _WHY: dict[Loss, str] = {
     "no_room": "there was no room to keep it",
     "unreadable": "it could not be read",
 }
+_ON_WORKER = "only a worker had it"
 
 
 def losses(changes: Iterable[Change]) -> list[str]:
     """One sentence for each cause."""
-    paths: dict[Loss, dict[str, None]] = {}
+    paths: dict[str, dict[str, None]] = {}
     for change in changes:
-        if change.lost:
+        if change.lost or (change.on_worker and change.before):
             name = f"{change.path}/" if change.kind == "folder" else change.path
-            paths.setdefault(change.lost, {})[name] = None
+            paths.setdefault(_WHY[change.lost] if change.lost else _ON_WORKER, {})[name] = None
     return [
-        f"Undo cannot bring back what was in {some(list(names))}: {_WHY[why]}."
+        f"Undo cannot bring back what was in {some(list(names))}: {why}."
         for why, names in paths.items()
     ]

@@ -201,6 +201,7 @@ class Change(Value, frozen=True):
     last_copy: bool = False  # it was there before, somewhere else, and cannot be put back
     background: bool = False  # no command was being waited for: it may well be the user's
     stand_in: str = ""  # what earlier changes called `before`, while it was not stored
+    on_worker: bool = False  # it happened only in a worker's clone, as to an ignored file
 
 
 class Peer(Value, frozen=True):

@@ -140,9 +140,11 @@ def _taking_back(scope: Scope) -> Steps:
     changes = net(standing) + net_others(standing)
     unnamed = {c.path for c in changes if c.background and not scope.names(c.path)}
     only_copies = {c.path for c in changes if c.last_copy}
-    spared = unnamed | only_copies
+    on_worker = {c.path for c in changes if c.on_worker}
+    spared = unnamed | only_copies | on_worker
     steps = _checked(scope, merge.inverse([c for c in changes if c.path not in spared]), redo=False)
     steps.left |= dict.fromkeys(only_copies - unnamed, "This is the only copy that is left of")
+    steps.left |= dict.fromkeys(on_worker, "Undo does not reach a worker's own files")
     if unnamed:
         steps.notes.append(
             "Left as they are, since they changed while only a background command ran, and may be "

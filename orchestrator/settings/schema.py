@@ -183,6 +183,9 @@ class WorkerSettings(Section):
     tls_key: str = setting("", "File with the client's private key.")
     api_key: str = setting("", "The Temporal API key.")
     silence_seconds: Wait = setting(30, "How long a worker may be silent before it counts as lost.")
+    whole_history: bool = setting(
+        False, "Send workers all that is committed: old versions, and committed secret files."
+    )
     disk_mb: Positive = setting(20_000, "On a worker: megabytes that its folder may keep.")
 
 

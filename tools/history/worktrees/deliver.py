@@ -18,7 +18,16 @@ from tools.history import merge
 from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
 from tools.history.worktrees import branch, conflicts, repository, snapshot
-from tools.history.worktrees.record import Delivery, Record, When, git_in, opened, resolve, write
+from tools.history.worktrees.record import (
+    Delivery,
+    Record,
+    When,
+    git_in,
+    opened,
+    read,
+    resolve,
+    write,
+)
 
 CACHES = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache"),
@@ -102,7 +111,7 @@ def has_begun(folder: str, into: str, job: str) -> bool:
 
 def left_behind(folder: str) -> tuple[str, ...]:
     """Blocking. What the agent made that no integration brings, caches aside."""
-    paths = snapshot.uncommitted(folder)
+    paths = [*snapshot.uncommitted(folder), *read(folder).on_worker]
     return tuple(p for p in paths if os.path.basename(p.rstrip("/")) not in CACHES)
 
 

@@ -53,6 +53,7 @@ class Record(msgspec.Struct):
     copied: list[str] | None = None  # the dependencies; None until they have been looked for
     published: list[str] = []  # the last two commits that orq gave the user's branch
     off_branch: list[str] = []  # changed files that the branch lacks
+    on_worker: list[str] = []  # ignored and secret files that its agent made in a clone
     seqs: dict[int, int] = {}  # by place in `bases`: the log's last event before it became one
 
     def had_base(self, place: int, then: When) -> bool:
