@@ -51,6 +51,8 @@ class DeniedPaths(Value, frozen=True):
     patterns: tuple[str, ...]
 
     def covers(self, path: str) -> bool:
+        if not self.patterns:
+            return False
         # Some file systems ignore letter case.
         return any(_matches_path(pattern.lower(), path.lower()) for pattern in self.patterns)
 

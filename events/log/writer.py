@@ -75,16 +75,15 @@ def _create(path: Path, index_version: str) -> None:
 class Batch:
     def __init__(self) -> None:
         self.rows: dict[str, list[tuple[object, ...]]] = {}
+        self.size = 0  # bytes, about
         self.sync = False  # to disk, not only to the operating system
         self.then: list[Callable[[], None]] = []
         self.committed = asyncio.Event()
 
     def add(self, table: str, *row: object) -> None:
         self.rows.setdefault(table, []).append(row)
-
-    def size(self) -> int:
-        values = (value for rows in self.rows.values() for row in rows for value in row)
-        return sum([len(value) for value in values if isinstance(value, bytes)])
+        if isinstance(row[-1], bytes):  # only the last column can be large
+            self.size += len(row[-1])
 
     def statements(self) -> Iterator[tuple[str, list[object]]]:
         for table, rows in self.rows.items():
@@ -173,7 +172,7 @@ class Log:
     async def _commit(self, batch: Batch) -> sqlite3.Error | None:
         self._quick_commits += 1
         may_be_quick = not batch.sync and self._quick_commits <= MAX_QUICK_COMMITS
-        if may_be_quick and batch.size() <= MAX_QUICK_BYTES:
+        if may_be_quick and batch.size <= MAX_QUICK_BYTES:
             with suppress(sqlite3.Error):  # the thread tries again, with patience
                 self._run(batch, QUICK)
                 return None

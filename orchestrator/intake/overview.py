@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from pathlib import PurePosixPath
 
 MIN_FAMILY = 4
 _LANDMARK = re.compile(
@@ -37,8 +36,8 @@ def _tests_like(name: str) -> str | None:
 
 
 def _files_like(name: str) -> str | None:
-    suffix = PurePosixPath(name).suffix
-    return f"*{suffix}" if suffix else None
+    stem, _, suffix = name.rpartition(".")
+    return f"*.{suffix}" if stem and suffix else None
 
 
 def _rank(name: str) -> tuple[bool, bool, bool, bool, str]:

@@ -77,10 +77,11 @@ class Git:
     def __call__(
         self, *arguments: str | Path, stdin: bytes | IO[bytes] = b"", ok: tuple[int, ...] = (0,)
     ) -> bytes:
-        env = {"PATH": _search_path(), **_ENV, **self.env}
+        path = _search_path()
+        env = {"PATH": path, **_ENV, **self.env}
         try:
             done = subprocess.run(
-                (program(_search_path()), *_OPTIONS, *self.options, *arguments),
+                (program(path), *_OPTIONS, *self.options, *arguments),
                 cwd=self.folder,
                 env={name: value for name, value in env.items() if value is not None},
                 input=stdin if isinstance(stdin, bytes) else None,

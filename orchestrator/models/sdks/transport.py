@@ -24,6 +24,8 @@ MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
 MIN_LARGE_BODY_BYTES = 2**17
 LOST = (aiohttp.ClientError, HttpProcessingError, OSError)
 NOTHING = httpx2.ByteStream(b"")
+# The clients have the same. An SDK makes a deep copy of the default of each that a call leaves out.
+OPTIONS = {"headers": {}, "max_retries": 0, "timeout": None}
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
 
@@ -140,7 +142,7 @@ class Connection:
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
         response = await self.client.post(
-            self.endpoint, cast_to=httpx2.Response, content=body, stream=True
+            self.endpoint, cast_to=httpx2.Response, content=body, stream=True, options=OPTIONS
         )
         stream: aiohttp.ClientResponse = response.extensions["stream"]
         return stream
