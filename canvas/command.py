@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cli.errors import USAGE, Failure
+from cli.errors import missing_extra
 from cli.options import options
 from events.home.paths import project_of
 
@@ -42,6 +42,5 @@ def libraries() -> dict[str, Path]:
 def _folder_of(name: str) -> Path:
     package = find_spec(name)
     if not (package and package.origin):
-        how = "In orq's source folder, run `pipx install --force '.[standard]'`."
-        raise Failure(f"The canvas needs orq's `canvas` extra. {how}", USAGE)
+        raise missing_extra("The canvas", "canvas")
     return Path(package.origin).parent

@@ -19,6 +19,11 @@ class Failure(Exception):
         self.candidates = list(candidates)
 
 
+def missing_extra(what: str, extra: str) -> Failure:
+    how = "In orq's source folder, run `pipx install --force '.[standard]'`."
+    return Failure(f"{what} needs orq's `{extra}` extra. {how}", USAGE)
+
+
 def last_line(stderr: bytes) -> str:
     """Why a helper process failed: its message, or the end of its traceback."""
     return stderr.decode(errors="replace").strip().rpartition("\n")[2]

@@ -65,7 +65,9 @@ def _taken_apart(said: Said, team: Team) -> Said:
 
     def split(found: re.Match[str]) -> str:
         word = fold(found[0])
-        for cut in range(2, len(word) - 1) if len(word) < words.MAX_NAME_CHARS else ():
+        if len(word) >= words.MAX_NAME_CHARS:
+            return found[0]
+        for cut in range(2, len(word) - 1):
             head, tail = word[:cut], word[cut:]
             if words.PLAIN_STOP.fullmatch(tail) and is_object(head):
                 return f"{head} {tail}"
@@ -104,9 +106,8 @@ def _stop_with_reasons(said: Said, team: Team) -> Control | None:
 
 def _stop_after_reasons(said: Said, team: Team) -> Control | None:
     """Ana is in the wrong folder, stop her."""
-    *before, last = [said[each.start() : each.end()] for each in _CLAUSE.finditer(said.folded)] or [
-        said
-    ]
+    clauses = [said[each.start() : each.end()] for each in _CLAUSE.finditer(said.folded)]
+    *before, last = clauses or [said]
     if not (before and any(map(words.PLAIN_STOP.fullmatch, _WORD.findall(last.folded)))):
         return None
     reasons = said[: said.text.rindex(last.text)]
@@ -120,9 +121,9 @@ def _stop_after_reasons(said: Said, team: Team) -> Control | None:
     if not (read and read.sure) or words.EVERYONE.intersection(_WORD.findall(last.folded)):
         return None
     act = Act("cancel", tuple(named))
-    return (
-        Control([act], sure=True, has_more=True) if read.acts[0] in (act, Act("cancel")) else None
-    )
+    if read.acts[0] not in (act, Act("cancel")):
+        return None
+    return Control([act], sure=True, has_more=True)
 
 
 def is_part_of_a_task(said: Said, team: Team) -> bool:
@@ -182,8 +183,8 @@ def _objects_first(read: Control, said: Said, verbs: list[re.Match[str]], team: 
             continue
         first, *others = said.text[verb.end() :].split(",")
         objects += named_in(first, team.here)
-        for clause in others if objects else []:
-            if _rest(Said.of(clause), [], team).other_words:
+        for clause in others:
+            if not objects or _rest(Said.of(clause), [], team).other_words:
                 break
             objects += named_in(clause, team.here)
     act = read.acts[0]

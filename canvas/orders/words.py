@@ -45,6 +45,10 @@ def _any(words: str) -> str:
     return "|".join(words.split())
 
 
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 WORD = re.compile(rf"[\s¿¡]*+@?(\w(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS - 1}}}+)")
 COMMA = re.compile(r"\s*+,")
 PAUSE = re.compile(r"\s*+(?:[,:;]|[.!—-](?!\S))\s*+")
@@ -57,14 +61,11 @@ FILLER = _words(
     "|pls|thanks|thank you|gracias|che|great|good|perfecto|alright"
     "|(?:can|could|would|will) you|puedes|podrias|podes"
 )
-ANSWERS = frozenset(
-    re.findall(
-        r"\w+",
-        "yes yeah yep no nope ok okay sure fine go ahead for do it that allow approve approved "
-        "accept deny reject always never please thanks thank you let them talk continue cancel "
-        "si vale claro dale adelante de acuerdo hazlo permite permitir permitelo acepta acepto "
-        "aprueba rechaza deniega siempre nunca por favor gracias dejar hablar continuar terminar",
-    )
+ANSWERS = _set(
+    "yes yeah yep no nope ok okay sure fine go ahead for do it that allow approve approved "
+    "accept deny reject always never please thanks thank you let them talk continue cancel "
+    "si vale claro dale adelante de acuerdo hazlo permite permitir permitelo acepta acepto "
+    "aprueba rechaza deniega siempre nunca por favor gracias dejar hablar continuar terminar"
 )
 # Words that follow "tell" or "que" and are nobody's name.
 NOT_A_NAME = _words(
@@ -215,31 +216,23 @@ CONTROLS: dict[Verb, re.Pattern[str]] = {
     ),
 }
 # Words that add nothing to such an order.
-EMPTY = frozenset(
-    _any(
-        "please pls now right immediately just ok okay hey hi oh no so and also too both to the "
-        "that this it its a an of on for up down off there here thanks thank you your can could "
-        "would will i we want need tell ask make have get is are what whatever you're youre she he "
-        "they doing going working work running task tasks job request current currently "
-        "agent agents yet home away packing emergency "
-        "should must at once sec second moment minute guys done finished me give "
-        "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
-        "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
-        "necesito puedes esta estas estan haciendo trabajar trabajo tarea tareas agente agentes "
-        "momento segundo gracias vez tambien them her him needs anymore whoa jobs hacer marcha en"
-    ).split("|")
+EMPTY = _set(
+    "please pls now right immediately just ok okay hey hi oh no so and also too both to the "
+    "that this it its a an of on for up down off there here thanks thank you your can could "
+    "would will i we want need tell ask make have get is are what whatever you're youre she he "
+    "they doing going working work running task tasks job request current currently "
+    "agent agents yet home away packing emergency "
+    "should must at once sec second moment minute guys done finished me give "
+    "por favor porfa ya ahora ahorita mismo inmediatamente oye eh vale bueno y e al el la los "
+    "las lo le se que de del un una eso esto ahi tu su dile diles di pide pidele haz quiero "
+    "necesito puedes esta estas estan haciendo trabajar trabajo tarea tareas agente agentes "
+    "momento segundo gracias vez tambien them her him needs anymore whoa jobs hacer marcha en"
 )
-EVERYONE = frozenset(
-    _any("all everyone everybody everything every team whole todo todos todas mundo equipo").split(
-        "|"
-    )
-)
+EVERYONE = _set("all everyone everybody everything every team whole todo todos todas mundo equipo")
 # In an undo, these only say what an undo takes back anyway.
-LAST_WORK = frozenset(
-    _any(
-        "last latest change changes edit edits did made ultimo ultimos ultima cambio cambios hizo "
-        "hiciste acaba acabas tus sus"
-    ).split("|")
+LAST_WORK = _set(
+    "last latest change changes edit edits did made ultimo ultimos ultima cambio cambios hizo "
+    "hiciste acaba acabas tus sus"
 )
 # Verbs that are never a way to get attention, as "wait" and "hold on" are.
 PLAIN_STOP = re.compile("stop|halt|abort|cancel(?:a|en)?|par(?:a|en|ad)|deten(?:te|gan)?|basta")
@@ -256,8 +249,8 @@ REMARK = _words(r"(?:that|you|we|i)(?:['’]\w+)?|eso|ya|hemos|has")
 OWN_WORK = re.compile(r"\b(?:changes?|edits?|you|your|cambios?|que)\b")
 CONDITION = re.compile(r"\b(?:when|if|after|once|unless|until|then|cuando|si|despues|luego)\b")
 LATER = _words("when|if|after|once|before|unless|until|but|not|cuando|si|despues|antes|pero|no")
-EXCEPT = frozenset(_any("except but menos excepto salvo").split("|"))
-ARTICLES = frozenset(_any("a an the un una el la de del").split("|"))
+EXCEPT = _set("except but menos excepto salvo")
+ARTICLES = _set("a an the un una el la de del")
 FOR = re.compile(r"\s++(?:[\w-]++\s*+:|que\b|\w*[aei]r\b)")  # "para Ana: …", "para que…"
 # An order that has one of these may be about the team, and not about the code.
 ABOUT_ORQ = re.compile(
@@ -293,8 +286,7 @@ ABOUT = re.compile(
     r"\b(?:(?:to talk )?about|regarding|to discuss|sobre|acerca del?"
     r"|para (?:hablar|que hablen) (?:de|sobre)|para)\b[\s,:]*+".replace(" ", r"\s++")
 )
-OF_TOPIC = re.compile(
-    r"\b(?:de|on)\s++(?=(?:l[oa]s?|the)\b)"
-)  # a project may follow too, so ABOUT goes first
+# A project may follow too, so ABOUT goes first.
+OF_TOPIC = re.compile(r"\b(?:de|on)\s++(?=(?:l[oa]s?|the)\b)")
 OF_PROJECT = re.compile(r"@|[\s,]++(?:del?|en|from|in|of|on|at)\b(?:\s++(?:the|el)\b)?\s*+")
 PROJECT = _words("project|proyecto")

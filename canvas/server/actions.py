@@ -71,7 +71,7 @@ async def open_call(project: Project, asked: Asked) -> CallDetail:
 def talk(project: Project, asked: Asked) -> wire.Accepted:
     caller = project.client.caller()
     line = wire.Talk(agent=asked.agent, other=asked.other, topic=asked.topic, **caller)
-    return project.client.post("/lines", line, wire.Accepted)
+    return project.client.ask(routes.TALK, line)
 
 
 def answer(project: Project, asked: Asked) -> str:
@@ -116,7 +116,7 @@ async def set_setting(project: Project, asked: Asked) -> None:
         await asyncio.to_thread(remembered.save, project.appearance_file, appearance)
     elif key in SETTINGS:
         caller = wire.Caller(**project.client.caller({key: value}))
-        await asyncio.to_thread(project.client.post, "/settings/write", caller, wire.Done)
+        await asyncio.to_thread(project.client.ask, routes.WRITE_SETTINGS, caller)
     else:
         raise Failure(f"The canvas does not set {key}. Use `orq config`.")
     await project.read_settings()

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from cli.client.api import Client
 from cli.errors import Failure
-from events.kinds import AgentDismissed, Event, RequestReceived
+from events.kinds import AgentDismissed, RequestReceived
 from events.values import Terms
 from projections.state.requests import mode_of
 from projections.wire import routes
@@ -149,6 +149,8 @@ def recall(client: Client, name: str) -> None:
 
 
 def _dismissed_at(client: Client, agent: AgentView) -> int:
-    path = f"/sessions/{agent.session}/events"
-    events = client.get(path, list[Event], agent=agent.name, last=EVENTS_AROUND_A_DISMISSAL)
+    query = LatestEventsQuery(
+        session=agent.session, agent=agent.name, last=EVENTS_AROUND_A_DISMISSAL
+    )
+    events = client.ask(routes.LATEST_EVENTS, query)
     return max((event.seq for event in events if isinstance(event, AgentDismissed)), default=0)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from cli.errors import USAGE, Failure
+from cli.errors import missing_extra
 from cli.flags import mode_flag, setting_flags
 from events.values import Mode
 
@@ -22,8 +22,7 @@ def acp(mode: Mode | None, settings: dict[str, Any]) -> None:
     try:
         from acp import run_agent
     except ImportError:
-        how = "In orq's source folder, run `pipx install --force '.[standard]'`."
-        raise Failure(f"`orq acp` needs orq's `acp` extra. {how}", USAGE) from None
+        raise missing_extra("`orq acp`", "acp") from None
     from cli.acp.agent import EditorAgent
 
     os.environ.update(from_login_shell(os.environ))

@@ -22,7 +22,7 @@ from events.values import Plan
 from projections.state.calls import question_text
 from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, QuestionView, SetMode, Spend, Upload
-from projections.wire.queries import Query
+from projections.wire.queries import LatestEventsQuery, Query
 
 Stop = Literal["end_turn", "max_turn_requests", "cancelled"]
 IDLE_SECONDS = 5.0
@@ -61,8 +61,8 @@ class Conversation:
         self._spawn(self._offer_commands())
 
     async def resume(self, agent: AgentView, replay: bool) -> None:
-        path = f"/sessions/{agent.session}/events"
-        [last] = await abandonable(partial(self.client.get, path, list[k.Event], last=1))
+        query = LatestEventsQuery(session=agent.session, last=1)
+        [last] = await abandonable(partial(self.client.ask, routes.LATEST_EVENTS, query))
         self.session, self._asks_after = agent.session, last.seq
         self._shown_after = 0 if replay else last.seq
         if agent.status is None or agent.mode == "plan":  # leaving must not loosen a plan

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cli.acp import calls
 from events import kinds as k
-from projections.state.messages import blocks, text_in
+from projections.state.messages import blocks, text_in, thinking_in
 from projections.views.call import Calls, CallView
 from projections.wire.api import Delta, QuestionView
 
@@ -109,7 +109,7 @@ class Updates:
 
     def _rest_of(self, turn: k.ModelTurn) -> Iterator[Update]:
         content = blocks(turn.content)
-        thought = "\n".join(str(block.thinking) for block in content if block.type == "thinking")
+        thought = thinking_in(content)
         if thought.strip() and not self._thought:
             yield _chunk(s.AgentThoughtChunk, thought)
         text = text_in(content)

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cli.terminal.width import Span
+from events.rule import parse
+from events.values import PathTools
 from projections.views.display import VERBS
 from projections.wire.api import QuestionView
 
@@ -59,11 +61,14 @@ class Choices:
         return [*rows, [(f"  {hint}", "dim")]]
 
 
-def _in_words(rule: str) -> str:
-    tool, _, pattern = rule.partition("(")
-    if pattern.startswith("/") and VERBS.get(tool) != "run":
+def _in_words(text: str) -> str:
+    rule = parse(text, PathTools())
+    if rule.name not in VERBS:
+        return text
+    pattern = rule.pattern or ""
+    if rule.access and pattern.startswith("/"):
         pattern = f".{pattern}"  # in a rule, `/` is the project's folder
-    return f"{VERBS[tool]} {pattern.removesuffix(')')}".rstrip() if tool in VERBS else rule
+    return f"{VERBS[rule.name]} {pattern}".rstrip()
 
 
 def for_question(question: QuestionView, more: int, answer: Callable[[str, str], None]) -> Choices:

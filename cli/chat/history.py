@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from cli.client.api import Client
 from cli.terminal.work import Work
 from events.kinds import Event, NoteAdded, RequestReceived
+from projections.wire import routes
 from projections.wire.api import AgentView
+from projections.wire.queries import LatestEventsQuery
 
 MAX_EVENTS = 1000
 
@@ -20,8 +22,8 @@ class Past:
     def of(cls, client: Client, name: str) -> "Past":
         """Blocks."""
         agent = client.agent(name)
-        path = f"/sessions/{agent.session}/events"
-        events = client.get(path, list[Event], agent=agent.name, last=MAX_EVENTS)
+        query = LatestEventsQuery(session=agent.session, agent=agent.name, last=MAX_EVENTS)
+        events = client.ask(routes.LATEST_EVENTS, query)
         return cls(agent, client.agents(session=agent.session, all=True), events)
 
     def drawn(self) -> Work:

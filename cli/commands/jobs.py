@@ -85,7 +85,4 @@ def forward(agent: str, port: int) -> None:
     """Print a loopback address that leads to a port of an agent's background command."""
     client = Client(options.folder)
     opened = client.ask(routes.FORWARD, Forward(folder=client.folder, agent=agent, port=port))
-    if options.json:
-        show_json(opened)
-    else:
-        show(opened.url)
+    report(opened, opened.url)

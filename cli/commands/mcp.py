@@ -14,11 +14,13 @@ from cli.client import process
 from cli.client.api import Client, route
 from cli.client.threads import abandonable
 from cli.client.transport import LOST, Absent, call
-from cli.errors import USAGE, Failure
+from cli.errors import USAGE, Failure, missing_extra
 from cli.flags import setting_flags
 from cli.options import options
 from events.version import VERSION
 from projections.wire import programs as wire
+from projections.wire import routes
+from projections.wire.queries import TokenQuery
 
 RETURN_POLL_SECONDS = 0.25
 INSTRUCTIONS = (
@@ -45,14 +47,14 @@ class ServedAgent:
 
     def tools(self) -> list[dict[str, Any]]:
         token = self._token if self.given else ""
-        return self._client.get("/programs/tools", wire.Offer, token=token).tools
+        return self._client.ask(routes.PROGRAM_TOOLS, TokenQuery(token=token)).tools
 
     def call(self, name: str, arguments: dict[str, Any]) -> wire.Relayed:
         try:
             if not self.given:
                 self._attach()
             order = wire.Relay(self._token, name, arguments, self._seconds)
-            return self._client.post("/programs/call", order, wire.Relayed)
+            return self._client.ask(routes.RELAY, order)
         except Failure as failure:
             return wire.Relayed(str(failure), error=True)
 
@@ -60,7 +62,7 @@ class ServedAgent:
         with self._lock:
             caller = self._client.caller(self._settings)
             order = wire.Attach(agent=self._name, token=self._token, **caller)
-            given = self._client.post("/programs/attach", order, wire.Attached)
+            given = self._client.ask(routes.ATTACH, order)
             if given.token != self._token:
                 threading.Thread(
                     target=self._report_presence, args=[given.token], daemon=True
@@ -72,7 +74,7 @@ class ServedAgent:
         home = self._client.home
         with suppress(Failure):
             with suppress(Absent, *LOST):
-                call(home, "GET", route("/programs/presence", {"token": token}))
+                call(home, "GET", route(routes.PRESENCE.path, {"token": token}))
             while True:
                 time.sleep(RETURN_POLL_SECONDS)
                 if process.status(home).running:
@@ -108,8 +110,7 @@ async def _serve(agent: ServedAgent) -> None:
         from mcp.server import Server
         from mcp.server.stdio import stdio_server
     except ImportError:
-        how = "In orq's source folder, run `pipx install --force '.[standard]'`."
-        raise Failure(f"`orq mcp` needs orq's `mcp` extra. {how}", USAGE) from None
+        raise missing_extra("`orq mcp`", "mcp") from None
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         try:

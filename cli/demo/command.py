@@ -116,4 +116,6 @@ def prepare(folder: Path, url: str) -> Client:
 def scripted(script: str, port: int, pace: float) -> None:
     """Serve a script's replies on 127.0.0.1, and print the address for ANTHROPIC_BASE_URL."""
     words = [os.path.join(options.folder, script), f"--port={port}", f"--pace={pace}"]
-    os.execv(sys.executable, [*SCRIPTED, *words, *["--json"] * options.json])
+    if options.json:
+        words.append("--json")
+    os.execv(sys.executable, [*SCRIPTED, *words])

@@ -155,10 +155,13 @@ def timeline(lanes: Sequence[Lane], start: float, seconds: float) -> str:
 
 def transcript(lane: Lane, start: float, body: Bodies, unfolded: bool) -> str:
     facts = [count(sum(step.usage is not None for step in lane.steps), "turn")]
-    facts += [cost(lane.usage), *([f"for {lane.parent}"] if lane.parent else [])]
+    facts.append(cost(lane.usage))
+    if lane.parent:
+        facts.append(f"for {lane.parent}")
+    state = " open" if unfolded else ""
     steps = "".join(step_html(step, start, body) for step in lane.steps)
     return (
-        f'<details class="card agent"{" open" * unfolded}><summary><b>{text(lane.agent)}</b>'
+        f'<details class="card agent"{state}><summary><b>{text(lane.agent)}</b>'
         f'<span class="dim gist">{text(" · ".join(facts))}</span>{badge(lane.status)}</summary>'
         f"{steps}</details>"
     )
@@ -174,7 +177,8 @@ def step_html(step: Step, start: float, body: Bodies) -> str:
     calls = [line for line in rest if line.kind == "call"] if step.usage else []
     gist = next((gist_of(line) for line in calls or rest), "")
     tags = [("changed", count(len(step.changes), "file"))] if step.changes else []
-    tags += [("failed", "error")] * any(line.kind == "error" for line in step.lines)
+    if any(line.kind == "error" for line in step.lines):
+        tags.append(("failed", "error"))
     return (
         f'<details class="step"><summary><time>{step.at - start:.1f} s</time><b>{head}</b>'
         f'<code class="gist">{text(gist)}</code>'
@@ -193,7 +197,8 @@ def diff(change: Change, body: Bodies) -> str:
     versions = [body(blob) if blob else b"" for blob in (change.before, change.after)]
     texts = [v.decode(errors="replace") for v in versions if v is not None and diffable(v)]
     how = "created" if not change.before else "deleted" if not change.after else "changed"
-    how += " during this command, perhaps by someone else" * change.observed
+    if change.observed:
+        how += " during this command, perhaps by someone else"
     lines = ["This change's text is not on the page. `orq diff` shows it."]
     if len(texts) == 2:
         lines = unified_diff("", texts[0], texts[1]).split("\n")[2:-1]

@@ -10,7 +10,11 @@ yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 def agrees(question: str) -> bool:
-    return WORDS.get((read_line(f"{question} [y/N]") or "").lower()) == "yes"
+    try:
+        typed = read_line(f"{question} [y/N]") or ""
+    except EOFError:
+        return False
+    return WORDS.get(typed.lower()) == "yes"
 
 
 def confirm(facts: str, question: str, status: int = USAGE) -> None:

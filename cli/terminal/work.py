@@ -9,8 +9,6 @@ from collections.abc import Iterable
 from shlex import quote
 from typing import Literal
 
-import msgspec
-
 from cli.terminal import steps
 from cli.terminal.markdown import Markdown
 from cli.terminal.output import STYLES, columns, has_colour, is_terminal, paint
@@ -18,7 +16,7 @@ from cli.terminal.width import Span, fit, wrap
 from events import kinds as k
 from events.losses import losses
 from events.values import Change
-from projections.state.messages import blocks, text_in
+from projections.state.messages import blocks, text_in, thinking_in
 from projections.state.names import is_subagent
 from projections.views.call import Calls, CallView
 from projections.views.display import brief, cost, count, duration, visible
@@ -286,7 +284,7 @@ class Work:
         text, streamed = text_in(content), "".join(self._streamed)
         if not self._page:
             self._say_words()
-            self._say_thinking(_thinking_of(turn))
+            self._say_thinking(thinking_in(content))
         if self.conversation and self._page and text.startswith(streamed):
             self.show(self._page.feed(text[len(streamed) :]))
             text = ""
@@ -400,16 +398,6 @@ def _as_it_was(changes: list[Change]) -> bool:
     if len(changes) == 1 or any(change.lost for change in changes):
         return False
     return (first.before, first.mode_before) == (last.after, last.mode_after)
-
-
-class _Thought(msgspec.Struct):
-    type: object = ""
-    thinking: object = ""
-
-
-def _thinking_of(turn: k.ModelTurn) -> str:
-    content = msgspec.json.decode(turn.content, type=list[_Thought])
-    return "\n".join(str(block.thinking) for block in content if block.type == "thinking")
 
 
 def _room() -> int:

@@ -45,6 +45,10 @@ def text_in(content: Iterable[Block]) -> str:
     return "".join([block.text for block in content if block.type == "text"])
 
 
+def thinking_in(content: Iterable[Block]) -> str:
+    return "\n".join(str(block.thinking) for block in content if block.type == "thinking")
+
+
 def text_of(content: Raw | bytes) -> str:
     return text_in(blocks(content))
 

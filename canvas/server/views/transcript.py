@@ -13,7 +13,7 @@ from canvas.server.views.markdown import Nodes, clean, highlight, render
 from events import kinds as k
 from events.losses import losses
 from events.values import Status, Usage
-from projections.state.messages import Block
+from projections.state.messages import blocks
 from projections.views.call import Calls, CallView, State
 from projections.views.display import first_line
 from projections.views.trace import note_of, warning_of
@@ -85,13 +85,6 @@ class CallDetail(Struct):
     diff: Nodes
     arguments: dict[str, str]
     output: str
-
-
-class _Block(Block):
-    thinking: Any = ""
-
-
-_blocks = msgspec.json.Decoder(list[_Block]).decode
 
 
 def call_row(call: CallView, request: int, events: list[int]) -> Call:
@@ -197,7 +190,7 @@ class Transcript:
         yield Ending(event.status, why, event.usage, has_changes, id=id, request=event.request)
 
     def _turn(self, turn: k.ModelTurn) -> Iterator[Row]:
-        for number, block in enumerate(_blocks(turn.content)):
+        for number, block in enumerate(blocks(turn.content)):
             id = f"{turn.seq}.{number}"
             if block.type == "tool_use":
                 yield self._call(self.calls.asked(turn.agent, block))

@@ -9,8 +9,7 @@ import click
 
 from cli.client import process
 from cli.errors import FAILED, USAGE, Failure
-from cli.options import options
-from cli.terminal.output import report, say, show, show_json
+from cli.terminal.output import report, say
 from events.home.paths import Home
 from projections.wire.api import DaemonStatus
 
@@ -95,7 +94,7 @@ def print_log(home: Home, lines: int, follow: bool) -> None:
         batch = list(deque(log, lines))
         while True:
             for line in batch:
-                show_json({"line": line.rstrip()}) if options.json else show(line.rstrip())
+                report({"line": line.rstrip()}, line.rstrip())
             if not follow:
                 return
             sys.stdout.flush()

@@ -12,8 +12,9 @@ from cli.client import process
 from cli.client.api import Client
 from cli.errors import FAILED, USAGE, Failure, last_line
 from cli.options import options
+from cli.terminal.confirm import agrees
 from cli.terminal.output import paint, report, say, show, show_json, table
-from cli.terminal.questions import can_ask, read_line
+from cli.terminal.questions import can_ask
 from events.home.paths import Home
 from events.home.python import module_command
 from projections.wire import routes
@@ -85,17 +86,10 @@ def trust(yes: bool, revoke: bool) -> None:
         tell("Servers, programs and `notify` run as you, outside the sandbox.")
         if not yes and not can_ask():
             raise Failure("Nothing was trusted. Run `orq trust --yes` to accept this.", USAGE)
-        if not yes and not _agrees():
+        if not yes and not agrees("Trust them?"):
             raise Failure("Nothing was trusted.")
         offer = client.ask(routes.WRITE_TRUST, Trusting(client.folder, offer.digest))
     report(offer, "Trusted, until these files change. `orq trust --revoke` takes it back.")
-
-
-def _agrees() -> bool:
-    try:
-        return (read_line("Trust them? [y/N]") or "").lower() in ("y", "yes", "s", "si", "sí")
-    except EOFError:
-        return False
 
 
 @click.argument("name", default="", help="Show this one in full.")

@@ -12,7 +12,8 @@ from cli.terminal.output import report, say
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
-from projections.wire.history import Fork, Forked
+from projections.wire import routes
+from projections.wire.history import Fork
 
 
 @session_argument()
@@ -25,7 +26,7 @@ def fork(session: str, at: int, name: str, model: str) -> None:
     """Start a new session with a team's memory and files as they were at an event."""
     client = Client(options.folder)
     order = Fork(session=session, at=at, name=name, model=model, **client.caller())
-    made = client.post("/forks", order, Forked)
+    made = client.ask(routes.FORK, order)
     team = ", ".join(f"{old} is {new}" for old, new in made.names.items())
     report(
         made,

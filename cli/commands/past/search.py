@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 import click
 
+from cli.client.api import is_unicode
 from cli.client.search import Hit
 from cli.client.search import search as find_hits
 from cli.errors import FAILED, USAGE, Failure
@@ -32,7 +33,7 @@ def search(words: tuple[str, ...], here: bool, limit: int) -> None:
     What was said comes first, newest first. The exit status is 1 if nothing matches.
     """
     home, project, text = Home(), project_of(options.folder), " ".join(words)
-    if text.encode(errors="replace").decode() != text:
+    if not is_unicode(text):
         raise Failure("The words are not UTF-8.", USAGE)
     with closing(Reader(home.log)) as reader:
         projects = {a.session: a.project for a in find.agents(reader, project if here else None)}

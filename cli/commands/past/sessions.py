@@ -13,7 +13,9 @@ from cli.terminal import tree
 from cli.terminal.output import STYLES, Cell, say, show, show_json, table
 from projections.views import display
 from projections.views.display import brief, count, duration, first_line
+from projections.wire import routes
 from projections.wire.api import AgentView, Report, RequestView, SessionView, Spend
+from projections.wire.queries import SessionsQuery
 
 MAX_SESSIONS = 30
 MAX_LISTED = 8  # rows of one part of a report: it is meant to fit a screen
@@ -38,10 +40,13 @@ def sessions(session: str, limit: int | None, all: bool, everywhere: bool) -> No
     client = Client(options.folder)
     if session:
         found = client.report(session)
-        show_json(found) if options.json else print_report(found, None if all else MAX_LISTED)
+        if options.json:
+            show_json(found)
+        else:
+            print_report(found, None if all else MAX_LISTED)
         return
     folder = None if everywhere else client.folder
-    listed = client.get("/sessions", list[SessionView], folder=folder)
+    listed = client.ask(routes.SESSIONS, SessionsQuery(folder=folder))
     if not (limit or all or options.json):
         limit = MAX_SESSIONS
     if options.json:
