@@ -250,6 +250,7 @@ class Facts(Value, frozen=True):
     refused_hosts: tuple[str, ...] = ()  # those that the sandbox refused a command
     unrecorded: bool = False  # a command's changes are missing, as after a full disk
     line_counts: dict[str, tuple[int, int]] = {}  # by file, for a colleague's command
+    net_counts: dict[str, tuple[int, int]] = {}  # since its request first changed the file
 
 
 class Image(Value, frozen=True):

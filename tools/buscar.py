@@ -178,16 +178,15 @@ def _line(row: Row, context: Context, *, follows: bool) -> str:
     if text.endswith(_LONG_LINE):
         text = mask_head(text.removesuffix(_LONG_LINE), context.secrets) + " [line cut]"
     if row.matches:
-        return f"{row.path}:{row.number}: {text}"
+        return f"{row.path}:{row.number}:{text}"
     # A path on every line around a match would cost more tokens than the lines do.
-    return f"{row.number}- {text}" if follows else f"{row.path}-{row.number}- {text}"
+    return f"{row.number}-{text}" if follows else f"{row.path}-{row.number}-{text}"
 
 
 TOOL: Tool[Buscar, Context] = Tool(
     name="buscar",
     kind="read",
-    description="Search files by regex (ripgrep); returns path:line: text. "
-    "With no patron, list files.",
+    description="Search files by regex (ripgrep). With no patron, list files.",
     arguments=Buscar,
     inspect=inspect,
     run=run,

@@ -128,8 +128,8 @@ def translate(name: str, given: Input, offered: Mapping[str, Collection[str]]) -
         own.setdefault("glob", own["pattern"])
         if own["glob"] == own["pattern"]:
             del own["pattern"]
-    if true_name in ("preguntar", "editar"):
-        own = _only_item(own, "questions" if true_name == "preguntar" else "edits")
+    if true_name == "preguntar":
+        own = _only_item(own, "questions")
     own = _renamed(own, _ARGUMENTS.get(true_name, {}), fields, _HARMLESS.get(true_name, ()))
     if spelled in _LISTERS.split():
         own.setdefault("ruta", ".")
@@ -235,6 +235,20 @@ def _buscar(given: Input) -> None:
         given["patron"] = f"(?i){given['patron']}"
 
 
+def _editar(given: Input) -> None:
+    edits = _decoded(given.get("edits"))
+    if not (edits and isinstance(edits, list) and all(isinstance(one, dict) for one in edits)):
+        return
+    fields = ("ruta", "viejo", "nuevo", "todas")
+    first, *rest = (_renamed(one, _ARGUMENTS["editar"], fields, ()) for one in edits)
+    if given.keys() & {*first, "todas", "luego"}:
+        return
+    del given["edits"]
+    given |= first
+    if rest:
+        given["luego"] = rest
+
+
 def _ejecutar(given: Input) -> None:
     words = given.get("comando")
     if isinstance(words, list) and words and all(isinstance(word, str) for word in words):
@@ -301,6 +315,7 @@ def _abrir(given: Input) -> None:
 _ADAPTERS = {
     "leer": _leer,
     "buscar": _buscar,
+    "editar": _editar,
     "ejecutar": _ejecutar,
     "preguntar": _preguntar,
     "abrir": _abrir,

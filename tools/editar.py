@@ -1,6 +1,7 @@
 """`editar`: replaces the one exact match, or all. A near match is pointed at, never applied."""
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from tools.edits import Edit, edit_tool, require_read
 from tools.files import paths, ruled
@@ -9,15 +10,21 @@ from tools.files.paths import Place
 from tools.files.search import listing
 from tools.files.secrets import MASK, mask
 from tools.files.text import MAX_FILE_BYTES, plain, readable, splice_all
-from tools.tool import Context, Tool, ToolError
+from tools.tool import Arguments, Context, Tool, ToolError
 
 MAX_MATCHES_NAMED = 10
+MAX_FURTHER_EDITS = 100
 
 
-class Editar(Edit):
+class Replacement(Arguments):
     viejo: str
     nuevo: str
-    todas: bool | None = Field(None, description="replace every match")
+    todas: bool | None = Field(None, description="every match")
+
+
+class Editar(Replacement, Edit):
+    # The rest of a `MultiEdit`. No prompt offers it, since several calls in a turn do as well.
+    luego: SkipJsonSchema[list[Replacement]] = Field([], max_length=MAX_FURTHER_EDITS)
 
 
 def admit(old: Version, place: Place, context: Context) -> None:
@@ -31,6 +38,17 @@ def admit(old: Version, place: Place, context: Context) -> None:
 def rewrite(call: Editar, text: str | None, place: Place, context: Context) -> str:
     if text is None:
         raise listing.missing(place, context, "escribir creates a file.")
+    for number, replacement in enumerate([call, *call.luego], 1):
+        try:
+            text = _replaced(replacement, text, place, context)
+        except ToolError as error:
+            if not call.luego:
+                raise
+            raise ToolError(f"No edit was made, because number {number} failed: {error}") from None
+    return text
+
+
+def _replaced(call: Replacement, text: str, place: Place, context: Context) -> str:
     if not call.viejo:
         raise ToolError("viejo is empty. Give the text to replace, or use escribir.")
     if call.viejo == call.nuevo:

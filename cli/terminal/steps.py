@@ -24,11 +24,11 @@ def doing(call: CallView) -> str:
 def step(call: CallView, room: int) -> list[Span]:
     """When room is short the subject gives way, since the outcome is the news."""
     facts, outcome = call.facts, visible(call.outcome)
-    failed = call.state == "failed" or bool(call.exit)
+    failed = call.state == "failed" or call.command_failed
     if _has_cause_below(call):
         outcome = "failed"
     elif _has_last_line_below(call, room):
-        outcome = f"exit {call.exit}"
+        outcome = call.status
     style, after = "", (f" → {outcome}" if outcome else "", "red" if failed else "dim")
     if not failed and call.exit is None:
         if facts.added is not None:
@@ -51,7 +51,7 @@ def _has_cause_below(call: CallView) -> bool:
 def _has_last_line_below(call: CallView, room: int) -> bool:
     """A failure's last line is never cut to fit its step."""
     left = room - min(room // 2, width(doing(call)))
-    return bool(call.exit) and width(f" → {call.outcome}") > left
+    return call.command_failed and width(f" → {call.outcome}") > left
 
 
 def evidence(call: CallView, room: int) -> list[list[Span]]:
@@ -76,13 +76,15 @@ def evidence(call: CallView, room: int) -> list[list[Span]]:
 
 def _after_command(command: CallView, room: int) -> list[list[Span]]:
     facts, spans = command.facts, list[Span]()
-    if command.exit and facts.last_line:  # the step has that line, and these lead up to it
+    if (
+        command.command_failed and facts.last_line
+    ):  # the step has that line, and these lead up to it
         rows = command.tail(2 * MAX_FAILURE_ROWS)[0]
         end = max((n for n, row in enumerate(rows) if facts.last_line in row), default=len(rows))
         if _has_last_line_below(command, room):
             end += 1
         spans += [(row, "dim") for row in rows[:end][-MAX_FAILURE_ROWS:]]
-    if facts.piped_exit:
+    if facts.piped_exit and command.exit:  # else the step says so
         spans.append((f"a command before the pipe exited {facts.piped_exit}", "yellow"))
     if facts.refused_hosts:
         spans.append((f"the sandbox refused {', '.join(facts.refused_hosts)}", "yellow"))

@@ -75,7 +75,7 @@ async def run(work: Work, call: Call) -> None:
     else:
         outcome = GONE
     if outcome.changes and work.agent.queue[0].parent:
-        outcome = await with_line_counts(outcome, context.home)
+        outcome = await with_line_counts(outcome, work)
     _observe(work, call, outcome, sync=work.agent.must_sync(call), instructions=instructions)
     has_job = call.kind == "run" and call.name in catalog.TOOLS
     if has_job or (call.kind == "change" and work.agent.profile.remote):

@@ -36,6 +36,10 @@ def tool_input(call: Call, folder: str) -> dict[str, Any]:
         given["ruta"] = os.path.normpath(os.path.join(folder, given["ruta"]))
     if isinstance(given.get("segundos"), int | float):
         given["timeout"] = given.pop("segundos") * 1000
+    with suppress(KeyError, TypeError):  # a hook that reads an edit's text must see all of it
+        for later in given.get("luego", ()):
+            for side in ("viejo", "nuevo"):
+                given[side] += "\n" + later[side]
     return {names.get(key, key): value for key, value in given.items()}
 
 

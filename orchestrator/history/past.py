@@ -30,5 +30,4 @@ class Past:
 
     def gather(self, changes: Iterable[Change]) -> None:
         """Brings to the store the versions that only the log has."""
-        absent = self.store.missing(id for c in changes for id in (c.before, c.after))
-        self.store.keep(body for id in absent if (body := self.reader.body(id)) is not None)
+        self.store.gather(changes, self.reader.body)

@@ -91,13 +91,11 @@ def _file(task: Request, path: str) -> str:
 
 
 def _command(ran: Ran) -> str:
-    status = exit_words(ran.exit)
+    status = exit_words(ran.exit, ran.facts.piped_exit)
     if ran.facts.running and ran.facts.background:
         status = "started in the background"
     elif ran.facts.running:
         status = "still running"
-    elif ran.facts.piped_exit and not ran.exit:
-        status = f"exit {ran.facts.piped_exit}, hidden by the pipe"
     if ran.facts.last_line:
         status += f": {brief(ran.facts.last_line, MAX_COMMAND_CHARS)!r}"
     return f"`{brief(ran.command, MAX_COMMAND_CHARS)}` ({status})"

@@ -4,6 +4,7 @@ from typing import Any
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
 from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
 from events.values import Change, Facts, Plan
@@ -154,7 +155,21 @@ def _changed(
         # A command in a shared folder also sees what the others' file tools write meanwhile.
         if session.writers.get(change.after, request.agent) == request.agent or not change.after:
             request.files[change.path] = None
+            request.net[change.path] = net_change(request, change)
             _count_lines(request, change.path, _lines(change.path, facts, alone=len(changes) == 1))
+            if facts and change.path in facts.net_counts:
+                request.line_counts[change.path] = facts.net_counts[change.path]
+
+
+def net_change(request: Request, change: Change) -> Change | None:
+    """That change and the request's earlier ones to the file, if no other came between."""
+    if change.path not in request.net:
+        return change
+    earlier = request.net[change.path]
+    if not earlier or earlier.after != change.before:
+        return None
+    secret = earlier.secret or change.secret
+    return replace(earlier, after=change.after, mode_after=change.mode_after, secret=secret)
 
 
 def _lines(path: str, facts: Facts | None, *, alone: bool) -> tuple[int, int] | None:

@@ -19,6 +19,7 @@ from events.kinds import (
 )
 from events.values import (
     Attachment,
+    Change,
     Facts,
     HookSaid,
     Line,
@@ -132,6 +133,7 @@ class Request(Struct, eq=False):
     files: dict[str, None] = {}  # an ordered set
     below: dict[str, None] = {}  # those that colleagues changed in its folder
     line_counts: dict[str, tuple[int, int] | None] = {}  # added and removed; None: not counted
+    net: dict[str, Change | None] = {}  # its changes to a file as one; None: another came between
     commands: list[Ran] = []
 
     @property

@@ -51,5 +51,5 @@ def _step(call: CallView) -> str:
     if call.state == "open":
         return f"called {call.tool} {brief(call.subject)}"
     if call.exit is not None:
-        return f"  exit {call.exit}"
+        return f"  {call.status}"
     return "  failed" if call.state == "failed" else "  ok"

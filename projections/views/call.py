@@ -15,6 +15,7 @@ from events import kinds as k
 from events.losses import losses
 from events.rule import MCP_PREFIX
 from events.values import Facts
+from events.words import exit_words
 from projections.state.calls import subject_of
 from projections.state.messages import Block, blocks
 from projections.state.on_demand import true_call
@@ -84,6 +85,14 @@ class CallView(Struct, frozen=True, gc=False):
         return self.result.exit if self.result else None
 
     @property
+    def status(self) -> str:
+        return exit_words(self.exit, self.facts.piped_exit)
+
+    @property
+    def command_failed(self) -> bool:
+        return bool(self.exit or self.facts.piped_exit)
+
+    @property
     def facts(self) -> Facts:
         return facts_of(self.result) if self.result else _NO_FACTS
 
@@ -114,9 +123,9 @@ class CallView(Struct, frozen=True, gc=False):
         facts = self.facts
         if self.exit is not None:
             last = brief(facts.last_line)
-            if last and not self.exit:
+            if last and not self.command_failed:
                 return last
-            return f"{last} (exit {self.exit})" if last else f"exit {self.exit}"
+            return f"{last} ({self.status})" if last else self.status
         if facts.running:
             return "running in the background"
         if facts.last_line:

@@ -84,7 +84,7 @@ def test_a_known_spelling_becomes_a_valid_call(name, given, true_name, meant):
         ("Grep", {"pattern": "x", "output_mode": "count"}),
         ("Grep", {"pattern": "x", "-v": True}),
         ("Task", {"prompt": "fix it", "subagent_type": "general-purpose"}),
-        ("MultiEdit", {"file_path": "a", "edits": [{"old_string": "a", "new_string": "b"}] * 2}),
+        ("MultiEdit", {"file_path": "a", "edits": [{"old": "a", "new": "b"}, {"path": "b"}]}),
     ],
 )
 def test_what_cannot_be_translated_is_left_to_be_refused(name, given):

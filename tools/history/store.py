@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from hashlib import sha256
@@ -110,6 +110,11 @@ class Store:
             if stream.tell():
                 stream.seek(0)
                 self.git("fast-import", "--quiet", stdin=stream)
+
+    def gather(self, changes: Iterable[Change], body: Callable[[str], bytes | None]) -> None:
+        """Stores the versions that only `body` has, as the log has those of edits."""
+        absent = self.missing(id for c in changes for id in (c.before, c.after))
+        self.keep(data for id in absent if (data := body(id)) is not None)
 
     def keep_files(self, paths: Sequence[Path], *, secret: bool = False) -> list[str]:
         """Stores regular files of any size, and returns their ids."""

@@ -18,6 +18,7 @@ from tools.tool import Outcome
 MAX_NAMED = 5
 MAX_KEPT_OUTPUTS = 20  # in an agent's temporary folder
 KEPT_NOTE_BYTES = 200
+GOES_ON = (";", "\n", "||")
 LIVE_LINES, LIVE_BYTES, LIVE_LINE_CHARS = 8, 16_384, 300
 
 
@@ -75,9 +76,9 @@ def _hints(
     command: Command, job: Job, result: Result, text: str, refused: dict[str, str]
 ) -> list[str]:
     context, notes = command.context, []
-    # In `pytest | tail` or `make; echo done`, the exit status is not the one that failed.
-    masked = not command.plan.read_only and any(mark in command.line.strip() for mark in "|;\n")
-    failed = masked or result.exit != 0 or result.ending == "timeout"
+    # In `make; echo done`, the exit status is not that of the command that failed.
+    goes_on = not command.plan.read_only and any(mark in command.line.strip() for mark in GOES_ON)
+    failed = goes_on or result.piped_exit or result.exit != 0 or result.ending == "timeout"
     if refused:
         named = ", ".join(f"{host} ({why})" for host, why in list(refused.items())[:MAX_NAMED])
         notes.append(f"sandbox: refused {named}. The user can add it to `hosts`; `red` asks.")

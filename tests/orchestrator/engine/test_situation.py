@@ -81,7 +81,7 @@ def test_file_tools_and_commands_share_the_agents_own_tmp(orq, model):
     model.on("scratch", calls, "Over.")
     sent = orq.send("scratch", yes=True)
     *_, copied, found = model.asked("scratch")[1].results
-    assert copied == "one\n" and found.startswith("/tmp/") and ":54321: 54321" in found
+    assert copied == "one\n" and found.startswith("/tmp/") and ":54321:54321" in found
     assert sent["files"] == []
 
 

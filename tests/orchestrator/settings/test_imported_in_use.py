@@ -98,6 +98,16 @@ def test_rewritten_input_is_judged_again_and_no_hook_beats_a_deny_rule(orq, mode
     assert "denied by rule ejecutar(rm *)" in first and second.startswith("hi")
 
 
+def test_a_hook_sees_the_text_of_every_edit_in_a_call(orq, model):
+    guard = f"{sys.executable} -c \"{READ} sys.exit(2 * ('eval' in t['new_string']))\""
+    configure(orq, hook("PreToolUse", "Edit", guard))
+    trust(orq)
+    orq.write("a", "x y")
+    edits = [{"old_string": "x", "new_string": "1"}, {"old_string": "y", "new_string": "eval"}]
+    model.on("go", call("MultiEdit", file_path="a", edits=edits), "done")
+    assert "denied" in results(orq, orq.send("go", yes=True))[0] and orq.read("a") == "x y"
+
+
 def test_a_guard_that_hangs_leaves_the_call_to_the_user(orq, model):
     configure(orq, hook("PreToolUse", "Read", "sleep 60", timeout=0.2))
     trust(orq)

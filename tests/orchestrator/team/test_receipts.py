@@ -55,3 +55,16 @@ def test_lines_are_counted_in_the_files_that_a_command_changed(orq, model):
     model.on("part one", [edit, line], "Done.")
     wake = wake_after(orq, model, [{"tarea": "part one"}], yes=True)
     assert "a.py (+2 -1), new.py (+3 -0), old.py (+0 -2)" in wake
+
+
+def test_a_files_lines_are_counted_from_its_first_version_to_its_last(orq, model):
+    def edit(path, old, new):
+        return call("editar", ruta=path, viejo=old, nuevo=new)
+
+    for path in "abc":
+        orq.write(path, f"{path} = 1\n")
+    edits = [edit("a", "1", "2"), edit("a", "2", "3"), edit("b", "1", "2"), edit("b", "2", "1")]
+    mixed = [edit("c", "1", "2"), call("ejecutar", comando="sed -i s/2/3/ c"), edit("c", "3", "4")]
+    model.on("part one", edits, mixed, "Done.")
+    wake = wake_after(orq, model, [{"tarea": "part one"}], yes=True)
+    assert "a (+1 -1), b (+0 -0), c (+1 -1)" in wake

@@ -30,6 +30,7 @@ def test_each_tools_call_reads_as_a_verb_a_subject_and_an_outcome(orq, model):
         call("ejecutar", comando="echo ..; echo '== 298 passed =='"),
         call("ejecutar", comando="echo 1 failed; false"),
         call("ejecutar", comando="true"),
+        call("ejecutar", comando="false | cat"),
         call("leer", ruta="."),
         "done",
     )
@@ -43,6 +44,7 @@ def test_each_tools_call_reads_as_a_verb_a_subject_and_an_outcome(orq, model):
         ("run", "echo ..; echo '== 298 passed =='", "298 passed"),
         ("run", "echo 1 failed; false", "1 failed (exit 1)"),
         ("run", "true", "exit 0"),
+        ("run", "false | cat", "exit 1, hidden by the pipe"),
     ]
     edit, write = views[3:5]
     assert edit.diff.endswith(" a\n-b\n+X\n+Y\n c\n") and edit.paths == ["f"]

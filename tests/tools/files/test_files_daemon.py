@@ -18,7 +18,7 @@ def test_an_agent_searches_reads_and_edits_and_a_new_file_has_the_usual_mode(orq
         "done",
     )
     assert orq.send("go", yes=True)["status"] == "done"
-    assert model.asked("go")[1].results == ["f:2: b", "a\nb\n"]
+    assert model.asked("go")[1].results == ["f:2:b", "a\nb\n"]
     assert file.read_bytes() == b"a\r\nY\r\nb\r\n"
     assert os.stat(orq.project / "g").st_mode == file.stat().st_mode
 

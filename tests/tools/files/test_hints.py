@@ -3,6 +3,8 @@
 import pytest
 from file_agent import KEY, FileAgent
 
+from tools.dialects import translate
+from tools.editar import Editar
 from tools.sandbox import bwrap
 
 CODE = (
@@ -120,7 +122,7 @@ def test_a_search_takes_a_glob_context_and_names_only(agent):
     assert search(patron="hit", glob="src/*.{js,txt}", solo_rutas=True) == ["src/c.js", "src/d.txt"]
     assert search(ruta="src", glob="!*.py") == ["src/c.js", "src/d.txt"]
     assert search(patron="hit", ruta="a.py", contexto=1) == [
-        *("a.py-1- one", "a.py:2: hit", "3- three", "--", "a.py-5- five", "a.py:6: hit")
+        *("a.py-1-one", "a.py:2:hit", "3-three", "--", "a.py-5-five", "a.py:6:hit")
     ]
 
 
@@ -144,7 +146,7 @@ def test_opened_folders_are_reached_under_the_same_rules(agent, tmp_path):
         {"HOME": str(docs)},
     )
     assert agent.call("leer", ruta="~/a.md").text == "word"
-    assert agent.call("buscar", patron="word", ruta=str(docs)).text == f"{docs}/a.md:1: word"
+    assert agent.call("buscar", patron="word", ruta=str(docs)).text == f"{docs}/a.md:1:word"
     assert agent.plan("leer", ruta=f"{docs}/.env").needs[0].guard == "secret"
     assert "private/b.md" in agent.plan("leer", ruta=f"{docs}/private/b.md").needs[0].aliases
     assert "logins" in agent.call("leer", ruta=f"{docs}/.ssh/config").text
@@ -183,3 +185,17 @@ def test_without_a_sandbox_tmp_is_refused_and_the_agents_own_folder_is_named(age
     monkeypatch.setattr(bwrap, "problem", lambda: "none here")
     refused = agent.call("escribir", ruta="/tmp/try.txt", contenido="x")
     assert refused.error and f"your own {agent.context.home}/tmp/s-Ana" in refused.text
+
+
+def test_several_edits_in_one_call_land_together_or_not_at_all(agent):
+    def multi_edit(*pairs):
+        edits = [{"old_string": old, "new_string": new} for old, new in pairs]
+        offered = {"editar": Editar.model_fields}
+        name, given = translate("MultiEdit", {"file_path": "a", "edits": edits}, offered)
+        return agent.call(name, **given).text
+
+    file = agent.put("a", "one\r\ntwo\r\n")
+    assert "No edit was made, because number 2 failed" in multi_edit(("one", "1"), ("six", "6"))
+    assert file.read_bytes() == b"one\r\ntwo\r\n"
+    assert multi_edit(("one", "1"), ("1\ntwo", "1\n2")) == "Changed a, lines 1-2."
+    assert file.read_bytes() == b"1\r\n2\r\n"
