@@ -17,6 +17,14 @@ class BadInput(Refused):
         self.candidates = list(candidates)
 
 
+class Malformed(BadInput):
+    """It does not fit the API's description, so no state would allow it."""
+
+
+class Unknown(BadInput):
+    """It names something that is not there."""
+
+
 def busy(name: str) -> Refused:
     return Refused(f"{name} is busy. Wait for it, or `orq cancel {name}`.")
 

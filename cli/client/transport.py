@@ -76,7 +76,7 @@ def exchange(
         problem = msgspec.json.decode(b"".join(pieces), type=Problem)
     except ValueError:
         problem = Problem(f"The daemon answered {status}. See `orq daemon logs`.")
-    raise Failure(problem.error, USAGE if status == 400 else FAILED, problem.candidates)
+    raise Failure(problem.error, USAGE if problem.usage else FAILED, problem.candidates)
 
 
 def _received(http: h11.Connection, link: socket.socket) -> Iterator[object]:

@@ -28,11 +28,15 @@ WHERE seq > ? AND type IN ('agent_opened', 'delegation_spawned') AND agent NOT L
 
 
 class Unresolved(Expected):
-    """The name fits nothing, or all of `candidates`."""
+    """The name fits no one thing. `candidates` are what may be meant."""
 
     def __init__(self, message: str, candidates: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.candidates = list(candidates)
+
+
+class Ambiguous(Unresolved):
+    """The name fits all of `candidates`."""
 
 
 class KnownAgent(NamedTuple):
@@ -61,7 +65,7 @@ def project(wanted: str, paths: Iterable[str]) -> str:
     if not found:
         raise Unresolved(f"No project named {wanted} has agents.")
     if len(found) > 1:
-        raise Unresolved(f"Several projects are named {wanted}. Use {' or '.join(found)}.", found)
+        raise Ambiguous(f"Several projects are named {wanted}. Use {' or '.join(found)}.", found)
     return found[0]
 
 
@@ -141,5 +145,5 @@ def _starting(start: str, known: list[KnownAgent]) -> list[str]:
 def _only(start: str, ids: list[str]) -> str:
     if len(ids) > 1:
         message = f"{len(ids)} sessions start with {start}. Give more of the id."
-        raise Unresolved(message, ids[:MAX_CANDIDATES])
+        raise Ambiguous(message, ids[:MAX_CANDIDATES])
     return ids[0]

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from events.errors import Expected
-from events.log.find import Unresolved
+from events.log.find import Ambiguous, Unresolved
 from events.log.schema import LogError
 from events.version import VERSION, build, is_newer
 from orchestrator.api import (
@@ -29,7 +29,7 @@ from orchestrator.api import settings as setup
 from orchestrator.api.http import ENGINE, Handlers, client_left, json
 from orchestrator.crashes import report_crash
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Malformed, Unknown
 from projections.wire import openapi, routes
 from projections.wire.api import DaemonStatus, Done, Problem
 from projections.wire.queries import Query, Shutdown
@@ -92,7 +92,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             return json(Problem("The client gave up before this began."), 408)
         return await _to_its_end(engine, handler, request)
     except (BadInput, Unresolved) as error:
-        return json(Problem(str(error), error.candidates), 400)
+        return json(Problem(str(error), error.candidates, usage=True), _status_of(error))
     except LogError as error:
         return json(Problem(str(error)), 503)
     except (Expected, OSError) as error:
@@ -104,6 +104,14 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return response
     except Exception as error:
         return json(Problem(report_crash("route_crashed", error, path=request.path)), 500)
+
+
+def _status_of(error: BadInput | Unresolved) -> int:
+    if isinstance(error, Malformed):
+        return 400
+    if isinstance(error, Unknown | Unresolved) and not isinstance(error, Ambiguous):
+        return 404
+    return 409
 
 
 def _hung_up(request: web.Request) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from events.codec import encode
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
-from orchestrator.errors import BadInput
+from orchestrator.errors import Malformed
 from orchestrator.intake import lookup
 from projections.wire.api import Caller
 from projections.wire.queries import Query
@@ -56,16 +56,16 @@ async def input_of(route: Route[In, Out], request: web.Request) -> In:
     if issubclass(shape, Query):
         for name in request.query:
             if len(request.query.getall(name)) > 1:
-                raise BadInput(f"The address gives {name[:100]!r} more than once.")
+                raise Malformed(f"The address gives {name[:100]!r} more than once.")
         given = {name: request.query[name] for name in request.query if request.query[name]}
         try:
             return msgspec.convert(given | request.match_info, route.input, strict=False)
         except ValueError as error:
-            raise BadInput(f"The address is not a valid {shape.__name__}: {error}") from error
+            raise Malformed(f"The address is not a valid {shape.__name__}: {error}") from error
     try:
         body = msgspec.json.decode(await request.read(), type=route.input)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"The body is not a valid {shape.__name__}: {error}") from error
+        raise Malformed(f"The body is not a valid {shape.__name__}: {error}") from error
     if isinstance(body, Caller):
         own = {name: os.environ[name] for name in NEEDED_VARIABLES if name in os.environ}
         body.env = own | body.env

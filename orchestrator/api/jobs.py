@@ -6,7 +6,7 @@ import time
 from orchestrator.api.http import Handlers
 from orchestrator.engine.background import Owner, owner_of
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import Refused, Unknown
 from orchestrator.intake import lookup
 from projections.wire import routes
 from projections.wire.api import Done
@@ -112,7 +112,7 @@ async def _numbered(engine: Engine, folder: str, name: str, number: int) -> list
     if chosen := [(one, owner) for one, owner in found if number in (0, one.about.number)]:
         return chosen
     which = f" {number}" if number else "s"
-    raise BadInput(f"{name} has no background command{which}. See `orq jobs --all`.")
+    raise Unknown(f"{name} has no background command{which}. See `orq jobs --all`.")
 
 
 def _view(one: Background, owner: Owner) -> JobView:

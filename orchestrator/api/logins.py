@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, Unknown
 from orchestrator.intake import lookup, profiles
 from orchestrator.intake.send import sender_in
 from orchestrator.settings.schema import McpServer
@@ -79,9 +79,7 @@ async def _server(engine: Engine, act: ServerAct) -> McpServer:
     server = setup.servers.get(act.server)
     if not server:
         known = f"There are: {', '.join(setup.servers)}." if setup.servers else "None is set up."
-        raise BadInput(
-            " ".join([f"There is no MCP server {act.server!r}.", known, *setup.warnings])
-        )
+        raise Unknown(" ".join([f"There is no MCP server {act.server!r}.", known, *setup.warnings]))
     if not server.may_log_in:
         why = "has an Authorization header" if server.url else "is a local program"
         raise BadInput(f"{act.server} {why}, so it takes no login.")

@@ -8,7 +8,7 @@ from events.kinds import QuestionAnswered, QuestionAsked
 from events.values import Answer
 from orchestrator.api.http import Handlers
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, Unknown
 from orchestrator.intake import lookup
 from orchestrator.rules.permitting import answers
 from orchestrator.settings.saved import save_rules
@@ -44,7 +44,7 @@ async def answer(engine: Engine, reply: Answering) -> Done:
     session = engine.loaded.get(session_id)
     is_number = digits.isascii() and digits.isdigit() and len(digits) < 19
     if not (session and is_number and 0 < int(digits) <= session.asked):
-        raise BadInput(f"There is no open question {id}. `orq questions` lists them.")
+        raise Unknown(f"There is no open question {id}. `orq questions` lists them.")
     question = session.questions.get(int(digits))
     asker = session.agents[question.agent] if question else session.first
     choice, text = _understood(reply.answer.strip(), question)

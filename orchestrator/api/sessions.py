@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from orchestrator.api.http import Handlers, projects_of
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import Refused, Unknown
 from orchestrator.intake import lookup
 from projections.views import agents as views
 from projections.wire import routes
@@ -49,7 +49,7 @@ async def report(engine: Engine, query: SessionQuery) -> Report:
 async def result(engine: Engine, query: RequestQuery) -> RequestView:
     session = await lookup.session_named(engine, query.session, query.folder)
     if not (asked := session.requests.get(query.request)):
-        raise BadInput(f"Session {session.id} has no request {query.request}.")
+        raise Unknown(f"Session {session.id} has no request {query.request}.")
     if session.damaged and not asked.result:
         raise Refused(f"Session {session.id} has damaged events, so this request cannot go on.")
     if query.wait:

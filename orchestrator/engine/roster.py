@@ -11,7 +11,7 @@ from events.log import find
 from events.log.reader import Reader
 from events.log.writer import Batch, Log
 from orchestrator.engine.indexed import read_views
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Unknown
 from projections.state import names
 from projections.state.session import Agent, Session
 from projections.views.agents import agent_view
@@ -73,7 +73,7 @@ class Project:
             return self.live(view)
         near = self.near(name)
         hint = f" Did you mean {' or '.join(near)}?" if near else ""
-        raise BadInput(f"The project {self.name} has no agent named {name}.{hint}", near)
+        raise Unknown(f"The project {self.name} has no agent named {name}.{hint}", near)
 
 
 class Roster:

@@ -12,7 +12,7 @@ from events.codec import blob_id
 from events.home.paths import Home
 from events.log.reader import Reader
 from events.names import key
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Unknown
 from orchestrator.evidence import changed, reflog
 from orchestrator.evidence.changed import Changed
 from orchestrator.evidence.lines import Lines, lines_of, place_in
@@ -63,7 +63,7 @@ def _read(root: str, path: str) -> bytes:
     if is_secret_file(path):
         raise BadInput(f"{path} is a secret file, and orq does not follow its lines.")
     if not file.is_file():
-        raise BadInput(f"There is no file {path} in {root}.")
+        raise Unknown(f"There is no file {path} in {root}.")
     if file.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to follow.")
     data = file.read_bytes()

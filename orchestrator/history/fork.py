@@ -12,7 +12,7 @@ from events import kinds as e
 from events.values import Model, Profile
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import Refused, Unknown
 from orchestrator.history.copy import copy_into
 from orchestrator.history.files import Moment, check_out, files_at
 from orchestrator.history.past import Past
@@ -69,7 +69,7 @@ def _until(past: Past, seq: int) -> list[e.Event]:
     if any(damaged <= seq for damaged in past.session.damaged):
         raise Refused(f"Event {min(past.session.damaged)} is damaged. Fork at an earlier one.")
     if not events or events[-1].seq != seq:
-        raise BadInput(
+        raise Unknown(
             f"Session {past.session.id} has no event {seq}. "
             f"`orq replay {past.session.id} --seq` shows their numbers."
         )

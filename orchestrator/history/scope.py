@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from events.kinds import FilesChanged, RequestStarted, ToolReturned
 from events.values import Change
 from events.words import some
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Unknown
 from orchestrator.history.past import Past
 from projections.state.session import Agent, Request
 from projections.views.call import facts_of
@@ -125,7 +125,7 @@ def _numbered(name: str, own: list[Request], number: int) -> Request:
         if request.id == number:
             return request
     ids = ", ".join(str(request.id) for request in own)
-    raise BadInput(f"{name} has no request {number}. Its requests are: {ids}.")
+    raise Unknown(f"{name} has no request {number}. Its requests are: {ids}.")
 
 
 def _last_with_changes(past: Past, agent: Agent, own: list[Request], paths: list[str]) -> Scope:

@@ -8,14 +8,14 @@ from events.log import find
 from events.names import key
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
-from orchestrator.errors import BadInput, damaged
+from orchestrator.errors import Unknown, damaged
 from projections.state.session import Agent, Session
 from projections.wire.api import AgentView
 
 
 def project_at(folder: str) -> str:
     if not (folder.startswith("/") and "\0" not in folder and Path(folder).is_dir()):
-        raise BadInput(f"There is no folder {folder}.")
+        raise Unknown(f"There is no folder {folder}.")
     return project_of(folder)
 
 
@@ -42,8 +42,8 @@ async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Age
     project, name = await locate(engine, folder, name)
     try:
         return await loaded(engine, project.find(name))
-    except BadInput as error:
-        raise BadInput(
+    except Unknown as error:
+        raise Unknown(
             f"{error}{await moved_hint(engine, project, name)}", error.candidates
         ) from None
 

@@ -16,7 +16,7 @@ from events.values import Hook, Model, Profile, Prompt, Terms
 from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Unknown
 from orchestrator.intake import guidance, models, prompts
 from orchestrator.mcp import on_demand
 from orchestrator.mcp.served import ServedTool
@@ -42,7 +42,7 @@ def type_named(sender: Sender, name: str) -> AgentType:
     if kind := sender.setup.types.get(name.lower()):
         return kind
     known = ["orq", *sender.setup.types]
-    raise BadInput(f"There is no agent type {name!r}. There are: {', '.join(known)}.")
+    raise Unknown(f"There is no agent type {name!r}. There are: {', '.join(known)}.")
 
 
 async def terms(engine: Engine, sender: Sender, needs_model: bool = True) -> Terms:

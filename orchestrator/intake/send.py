@@ -16,7 +16,7 @@ from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.engine.senders import Sender
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Malformed, Unknown
 from orchestrator.intake import attachments, lookup, profiles, prompts, situation, slash, tries
 from orchestrator.models.choice import check_budget
 from orchestrator.rules import free
@@ -27,12 +27,11 @@ from projections.state import names
 from projections.state.requests import checksum, in_mode, mode_of
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
-from projections.wire.api import Accepted, AgentView, Send
+from projections.wire.api import MAX_KEY_CHARS, Accepted, AgentView, Send
 from tools.git.run import off_loop
 from tools.history import worktree
 from tools.tool import ToolError
 
-MAX_KEY_CHARS = 200
 LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check", "unattended")
 Attached = tuple[Attachment, ...]
 
@@ -54,9 +53,9 @@ async def dropping_if_refused(engine: Engine, terms: Terms) -> AsyncIterator[Non
 
 async def send(engine: Engine, order: Send) -> Accepted:
     if problem := task_problem(order.text):
-        raise BadInput(problem)
+        raise Malformed(problem)
     if len(order.key) > MAX_KEY_CHARS:
-        raise BadInput(f"The key is over {MAX_KEY_CHARS} characters.")
+        raise Malformed(f"The key is over {MAX_KEY_CHARS} characters.")
     project, name = await lookup.locate(engine, order.folder, order.agent)
 
     def read() -> tuple[tuple[str, int] | None, Sender, Attached]:
@@ -257,7 +256,7 @@ def _addressee(project: Project, order: Send, kind: AgentType) -> AgentView | No
         return view
     if not order.new and (near := project.near(order.agent, chosen_only=True)):
         hint = f"Did you mean {' or '.join(near)}? --new creates {order.agent}."
-        raise BadInput(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
+        raise Unknown(f"There is no agent named {order.agent}, so nothing was sent. {hint}", near)
     return None
 
 
@@ -279,7 +278,7 @@ def _subfolder(folder: str, project: str) -> str:
 
 def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:
     if not project.is_dir():
-        raise BadInput(f"There is no folder {project}.")
+        raise Unknown(f"There is no folder {project}.")
     if Path(env.get("HOME") or Path.home()).resolve().is_relative_to(project):
         raise BadInput(
             f"{project} is or contains your home folder, so an agent there could reach all your "

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from events.rule import denies
 from events.values import Attachment, Plan
 from orchestrator.engine.senders import Sender
-from orchestrator.errors import BadInput
+from orchestrator.errors import Unknown
 from orchestrator.settings.imported.found import rules_of
 from orchestrator.settings.imported.skills import SHELL, Skill
 from orchestrator.settings.layers import nearest
@@ -67,7 +67,7 @@ def invoked(text: str, sender: Sender) -> Invoked | None:
         return None
     near = [f"/{one}" for one in named or [nearest(name, skills)] if one]
     hint = f"Did you mean {' or '.join(near)}?" if near else "`orq doctor` lists them."
-    raise BadInput(
+    raise Unknown(
         f"There is no command or skill /{found[1][:100]}, so nothing was sent. {hint} "
         "To send it as a task, put a word before it."
     )

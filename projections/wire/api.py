@@ -1,9 +1,9 @@
 """Agents, their sessions, requests and questions, and the shapes that all routes share."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from events.values import Guard, Line, Mode, QuestionKind, Status
@@ -11,6 +11,11 @@ from events.values import Guard, Line, Mode, QuestionKind, Status
 State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
 MAX_UPLOADS = 10
 MAX_UPLOAD_BYTES = 10_000_000  # of one message's attachments together
+MAX_KEY_CHARS = 200
+# For the description alone: the daemon checks these itself, to say in plain words what is wrong.
+_NOT_BLANK = r"[^\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+Task = Annotated[str, Meta(extra_json_schema={"pattern": _NOT_BLANK})]
+Key = Annotated[str, Meta(extra_json_schema={"maxLength": MAX_KEY_CHARS})]
 
 
 class Spend(Struct):
@@ -172,11 +177,11 @@ class Upload(Struct, forbid_unknown_fields=True):
 
 
 class Send(Caller, kw_only=True):
-    text: str
+    text: Task
     agent: str = ""  # NAME or NAME@PROJECT; empty for any free agent
     new: bool = False
     steer: bool = False
-    key: str = ""
+    key: Key = ""
     type: str = ""
     worktree: bool = False  # a new agent works in its own worktree, from the current commit
     tries: int = 0  # attempts at once, of which the first to pass the setting `check` is taken
@@ -233,7 +238,8 @@ class Problem(Struct):
     """The body of every answer that is not 200."""
 
     error: str
-    candidates: list[str] = []  # for an ambiguous name
+    candidates: list[str] = []  # for an ambiguous or mistyped name
+    usage: bool = False  # wrong usage, settings or name: waiting will not help
 
 
 class DaemonStatus(Struct):

@@ -11,12 +11,24 @@ from projections.wire.routes import Route
 
 Schema = dict[str, Any]
 ERRORS = {
-    "400": "Wrong usage or settings, or a name that is unknown or ambiguous.",
-    "404": "No route has this address.",
-    "409": "Not possible now.",
+    "400": "The body or the address does not fit this description.",
+    "404": "It names a folder, agent, session or other thing that is not there.",
+    "409": "Not possible now or, with `usage`, with these settings, choices or ambiguous name.",
     "413": "The body is too large.",
     "426": "The daemon is older than the client's `Orq-Build` header.",
     "503": "The log cannot be written.",
+}
+# What an answer names, for the routes that take it next.
+_SESSION = {"session": "$response.body#/session"}
+_OF_A_SESSION = {routes.REPORT: _SESSION, routes.LATEST_EVENTS: _SESSION}
+_OF_A_REQUEST = _OF_A_SESSION | {routes.REQUEST: _SESSION | {"request": "$response.body#/request"}}
+LINKS: dict[Route[Any, Any], dict[Any, dict[str, str]]] = {
+    routes.SEND: _OF_A_REQUEST,
+    routes.TALK: _OF_A_REQUEST,
+    routes.FORK: _OF_A_SESSION,
+    routes.AGENT: _OF_A_SESSION,
+    routes.QUESTIONS: {routes.ANSWER: {"id": "$response.body#/0/id"}},
+    routes.ATTACH: {routes.PROGRAM_TOOLS: {"token": "$response.body#/token"}},
 }
 
 
@@ -27,8 +39,13 @@ def description(version: str) -> Schema:
     names = {route: name for name, route in vars(routes).items() if isinstance(route, Route)}
     paths: dict[str, Schema] = {}
     for route, name in names.items():
-        operation = {"operationId": name.lower(), "responses": _responses(route, schemas)}
+        operation: Schema = {"operationId": name.lower(), "responses": _responses(route, schemas)}
         operation |= _input(route, schemas[route.input], components[route.input.__name__])
+        if route in LINKS:
+            operation["responses"]["200"]["links"] = {
+                names[to].lower(): {"operationId": names[to].lower(), "parameters": parameters}
+                for to, parameters in LINKS[route].items()
+            }
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import astuple, replace
 
-from orchestrator.errors import BadInput, Refused
+from orchestrator.errors import BadInput, Refused, Unknown
 from orchestrator.evidence.land import description, foreign
 from orchestrator.evidence.land.replay import Replayed, replay
 from orchestrator.evidence.land.selection import Work, left_out
@@ -99,7 +99,7 @@ def _base(users: Git, scope: Scope, onto: str | None) -> str:
     if onto is not None:
         found = "" if onto.startswith("-") or "\0" in onto else resolve(users, onto)
         if not found:
-            raise BadInput(f"The repository has no commit {onto!r}.")
+            raise Unknown(f"The repository has no commit {onto!r}.")
         return found
     head = resolve(users, "HEAD")
     branch = next((a.profile.branch for a in reversed(scope.agent.chain) if a.profile.branch), "")

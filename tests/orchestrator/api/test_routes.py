@@ -30,6 +30,18 @@ def test_a_bad_value_in_a_query_is_refused_by_name(orq, limit):
     assert refusal.value.status == 400
 
 
+def test_the_status_tells_a_malformed_request_from_an_absent_name_and_a_wrong_setting(orq):
+    for status, fields in (
+        (400, {"text": " "}),
+        (404, {"text": "go", "type": "none"}),
+        (404, {"text": "go", "folder": "/nowhere"}),
+        (409, {"text": "go", "settings": {"budget": "much"}}),
+    ):
+        with pytest.raises(ApiError, match=f"^{status}: "):
+            orq.post("/requests", **fields)
+    assert "no agent named" in orq.run("cancel", "Nobody", status=2).stderr
+
+
 def test_a_question_says_whether_its_preview_is_a_diff(orq, model):
     command = call("ejecutar", comando="cat > f <<E\n@@ -1 +1 @@\nE")
     model.on("go", call("escribir", ruta="f", contenido="x\n"), command, "done")

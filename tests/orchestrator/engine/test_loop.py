@@ -340,4 +340,4 @@ def test_notify_hears_of_questions_and_results_as_text(orq, model):
 def test_bad_input_is_refused_and_logs_nothing(orq, text, agent, cause):
     with pytest.raises(ApiError, match=cause) as refusal:
         orq.submit(text, agent)
-    assert refusal.value.status == 400 and orq.agents() == {}
+    assert refusal.value.status == (400 if agent == "Ana" else 409) and orq.agents() == {}
