@@ -9,6 +9,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, get_args
 
+from events.tool_names import ALIASES
 from events.values import Need, PathTools, ToolClass, Value
 
 if TYPE_CHECKING:
@@ -22,15 +23,6 @@ OUTSIDE = "fuera"
 MCP_PREFIX = "mcp__"
 # Denied with no pattern, these cover every path. Any other tool's name covers only that tool.
 EVERY_PATH: dict[str, Access] = {"leer": "read", "editar": "change"}
-# Claude Code's names for the same tools.
-ALIASES = {
-    "Bash": "ejecutar",
-    "Read": "leer",
-    "Edit": "editar",
-    "Write": "escribir",
-    "Grep": "buscar",
-    "Glob": "buscar",
-}
 ANY_NAME = "<*>"  # stands for every name: a pattern that matches it is taken to match them all
 MAX_CACHED_RULES = 4096
 SETTINGS_FILES = ("/.claude/settings.json", "/.claude/settings.local.json")

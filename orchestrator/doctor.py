@@ -1,4 +1,4 @@
-"""What is wrong with a set-up and how to mend it. It needs no daemon, and changes nothing.
+"""What is wrong with a set-up and how to fix it. It needs no daemon, and changes nothing.
 
 `orq doctor` runs this module as a program, which prints its findings as JSON.
 """
@@ -173,13 +173,13 @@ def _log(installation: Installation) -> Said:
     if not path.exists():
         yield "ok", f"none yet; {version}"
         return
-    size = path.stat().st_size
+    stored = path.stat().st_size
     with closing(Reader(path)) as reader:
         last = reader.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
-        whole = size > MAX_CHECKED_LOG_BYTES or reader.query("PRAGMA quick_check(1)") == [("ok",)]
+        whole = stored > MAX_CHECKED_LOG_BYTES or reader.query("PRAGMA quick_check(1)") == [("ok",)]
         stale = whole and not indexed.is_sound(reader)
     if whole:
-        yield "ok", f"{path}: {size / 1e6:.1f} MB, up to event {last:,}; {version}"
+        yield "ok", f"{path}: {size(stored)}, up to event {last:,}; {version}"
     else:
         yield "error", f"{path} is damaged. Stop the daemon, then restore a backup or move it away."
     if stale:
@@ -199,12 +199,13 @@ def _history(installation: Installation) -> Said:
         yield "warning", f"{sizes}. {advice}"
     else:
         yield "ok", sizes
-    if not home.log.exists():
+    try:
+        with closing(Reader(home.log)) as reader:
+            has_agents = bool(find.agents(reader, installation.project))
+            moved = [] if has_agents else find.moved_to(reader, installation.project)
+            views = indexed.read_views(reader, installation.project)[0] if has_agents else []
+    except LogError:  # there is none yet, or the check of the log has said what is wrong
         return
-    with closing(Reader(home.log)) as reader:
-        has_agents = bool(find.agents(reader, installation.project))
-        moved = [] if has_agents else find.moved_to(reader, installation.project)
-        views = indexed.read_views(reader, installation.project)[0] if has_agents else []
     for advice in moved:
         yield "warning", advice
     strays = [v.name for v in views if v.branch and not Path(v.folder).is_relative_to(home.folder)]
@@ -224,9 +225,9 @@ def _disk(installation: Installation) -> Said:
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         yield "error", f"{folder} is not a folder that you can write. Set ORQ_HOME to one."
     elif free < LOW_DISK_BYTES:
-        yield "warning", f"Only {free / 1e6:.0f} MB are free under {folder}. Make room for the log."
+        yield "warning", f"Only {size(free)} are free under {folder}. Make room for the log."
     else:
-        yield "ok", f"{free / 1e9:.1f} GB free"
+        yield "ok", f"{size(free)} free"
 
 
 def _servers(installation: Installation) -> Said:
@@ -273,7 +274,8 @@ def _workers(installation: Installation) -> Said:
 
 def _extras(installation: Installation) -> Said:
     found = [extra for extra, module in EXTRAS.items() if find_spec(module)]
-    found += ["otel"] * (not otel.obstacle({}))
+    if not otel.obstacle({}):
+        found.append("otel")
     missing = [extra for extra in (*EXTRAS, "otel") if extra not in found]
     yield "ok", f"installed: {', '.join(found) or 'none'}; absent: {', '.join(missing) or 'none'}"
     variables = otel.variables(installation.home, installation.env)

@@ -1,8 +1,6 @@
 """Routes for settings, trust, agent types and the doctor. Their work runs in a thread."""
 
 import asyncio
-import os
-import shutil
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -18,7 +16,7 @@ from orchestrator.intake.lookup import project_at
 from orchestrator.settings import config, trust
 from orchestrator.settings.layers import SHORT_FORMS
 from orchestrator.settings.load import load
-from orchestrator.settings.types import AgentType
+from orchestrator.settings.types import AgentType, program_path
 from orchestrator.telemetry import switch as otel
 from projections.wire import routes
 from projections.wire.api import Caller, Done
@@ -80,12 +78,8 @@ def write_settings(home: Home, project: str, caller: Caller) -> Done:
 def list_types(home: Home, project: str, caller: Caller) -> Types:
     setup = load(home, project, caller.env, caller.settings)
 
-    def installed(program: str) -> bool:
-        program = os.path.join(project, program) if os.sep in program else program
-        return bool(shutil.which(program, path=caller.env.get("PATH")))
-
     def view(kind: AgentType) -> TypeView:
-        found = not kind.program or installed(kind.program[0])
+        found = not kind.program or bool(program_path(kind.program[0], project, caller.env))
         return msgspec.convert(kind.model_dump() | {"installed": found}, TypeView)
 
     return Types([view(kind) for _, kind in sorted(setup.types.items())], list(setup.warnings))

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,8 @@ class Connection:
         self.ended = ""
         self._closing = asyncio.Event()
         self._client: Client | None = None
-        self._stderr = b""  # or the last HTTP error
+        self._stderr = b""  # a program's
+        self._http_error: httpx2.Response | None = None  # the last answer, if it was one
         self._calls = 0
         self._suspect = False
         self._timer = asyncio.get_running_loop().call_later(
@@ -132,6 +134,8 @@ class Connection:
 
     def _explained(self, why: str) -> str:
         said = self._stderr.decode(errors="replace").strip()
+        if self._http_error:
+            said = f"HTTP {self._http_error.status_code} {self._http_error.reason_phrase}".strip()
         return f"{why}. It said: {said}" if said else why
 
     async def _own(self) -> None:
@@ -146,8 +150,9 @@ class Connection:
         except Exception as error:
             self.refused = not self._client and _is_refusal(_first(error))
             needs_login = isinstance(_first(error), AuthorizationRequiredError)
-            if needs_login or (self.server.may_log_in and self._stderr.startswith(b"HTTP 401")):
-                self.refused, self._stderr = False, b""
+            status = self._http_error and self._http_error.status_code
+            if needs_login or (self.server.may_log_in and status == HTTPStatus.UNAUTHORIZED):
+                self.refused, self._http_error = False, None
                 self.end(self._log_in)
             self.end(_cause(error))
         finally:
@@ -194,8 +199,7 @@ class Connection:
         self.tokens |= await oauth.token_values(self._auth)
         is_post = response.request.method == "POST"
         if is_post or self.server.type == "sse":
-            status = f"HTTP {response.status_code} {response.reason_phrase}"
-            self._stderr = status.encode() if response.is_error else b""
+            self._http_error = response if response.is_error else None
         if is_post:
             response.stream = _BoundedBody(response.stream)
 

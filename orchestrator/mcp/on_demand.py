@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import Field
 
-from events.rule import denies
+from events.rule import MCP_PREFIX, denies
 from events.values import Plan, Terms
 from orchestrator.mcp.served import Origin, ServedTool, need_of
 from projections.state.on_demand import CALL_TOOL, FIND_TOOL
@@ -174,7 +174,7 @@ def _named(tools: list[ServedTool], query: str) -> list[ServedTool]:
 def _ranked(tools: list[ServedTool], query: str) -> list[ServedTool]:
     """Best first. A word counts for more in a name, and the fewer tools have it."""
     wanted = _words(query)
-    in_names = [_words(tool.name.removeprefix("mcp__")) for tool in tools]
+    in_names = [_words(tool.name.removeprefix(MCP_PREFIX)) for tool in tools]
     hits = [
         wanted & (name | _words(tool.description))
         for tool, name in zip(tools, in_names, strict=True)

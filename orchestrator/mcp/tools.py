@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from events.rule import OUTSIDE
+from events.rule import MCP_PREFIX, OUTSIDE
 from events.values import Need, Plan
 from orchestrator.mcp import files, worktrees
 from orchestrator.mcp.served import AnyArguments, Offer, Origin, adapt, plain, unique
@@ -75,7 +75,9 @@ class McpTools:
         for name, config in sorted(servers.items()):
             # With no `__` in it, one server's prefix is never the start of another's.
             label = re.sub(r"_+", "_", plain(name)).strip("_")
-            prefix = unique(f"mcp__{label}", name, len("mcp__") + MAX_SERVER_NAME_CHARS, chosen)
+            prefix = unique(
+                MCP_PREFIX + label, name, len(MCP_PREFIX) + MAX_SERVER_NAME_CHARS, chosen
+            )
             key = repr((name, prefix, config, project, inherited))
             if key not in self._servers:
                 self._servers[key] = Server(name, prefix, config, project, inherited, self._logins)
@@ -145,7 +147,7 @@ class Server:
         # A worktree that was made anew has its old name, but no process can go on in it.
         return folder, 0 if folder == self.project else os.stat(folder).st_ino
 
-    def _start_needs_leave(self, folder: str) -> bool:
+    def _start_needs_permission(self, folder: str) -> bool:
         """Whether a call from there would start what may be the agent's code, unsandboxed."""
         if folder == self.project or not self.config.command:
             return False
@@ -206,7 +208,7 @@ class Server:
         needs = plan.needs + await asyncio.to_thread(
             files.needs, arguments, self.config.cwd, context, only_reads=only_reads
         )
-        if not self._start_needs_leave(context.folder):
+        if not self._start_needs_permission(context.folder):
             return Plan(needs, plan.preview)
         line = mask(shlex.join([self.config.command, *self.config.args]), self._secrets)
         warning = f"# it starts `{line}` in the worktree, where it may run code that an agent wrote"
@@ -223,7 +225,7 @@ class Server:
         if stop.is_set():
             raise ToolError("The call was stopped before it was sent.")
         may_start = any(need.tool == OUTSIDE for need in plan.needs)
-        if not may_start and self._start_needs_leave(context.folder):
+        if not may_start and self._start_needs_permission(context.folder):
             raise ToolError("The server ended before the call was sent. Call it again.")
         call = asyncio.create_task(self._call(name, arguments.model_extra or {}, context.folder))
         stopped = asyncio.create_task(stop.wait())

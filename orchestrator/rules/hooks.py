@@ -11,29 +11,19 @@ from msgspec import Raw
 
 from events import kinds as e
 from events.codec import encode
+from events.tool_names import CLAUDE_CODE
 from events.values import HookEvent
 from projections.state.calls import arguments, ready
 from projections.state.session import Agent, Call
 
-# What hooks call orq's tools. The first is the name that they are given.
-NAMES = {
-    "leer": ("Read",),
-    "buscar": ("Grep",),
-    "editar": ("Edit",),
-    "escribir": ("Write",),
-    "ejecutar": ("Bash",),
-    "delegar": ("Agent", "Task"),
-    "abrir": ("Agent", "Task"),
-    "preguntar": ("AskUserQuestion",),
-    "decir": ("SendMessage",),
-}
 _PLAIN_NAMES = re.compile(r"[\w\s|,-]+")
 
 
 def names_of(call: Call) -> tuple[str, ...]:
-    if call.name == "buscar" and not arguments(call).get("patron"):
-        return ("Glob",)
-    return NAMES.get(call.name, (call.name,))
+    """What hooks call its tool. The first is the name that they are given."""
+    if call.name == "buscar":
+        return ("Grep",) if arguments(call).get("patron") else ("Glob",)
+    return tuple(name for name, tools in CLAUDE_CODE.items() if call.name in tools) or (call.name,)
 
 
 def matches(matcher: str, names: tuple[str, ...]) -> bool:

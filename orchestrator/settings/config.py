@@ -57,7 +57,7 @@ def write(home: Home, changes: Mapping[str, Any]) -> list[str]:
         try:
             document = tomlkit.parse(read_text(path) if os.path.exists(path) else "")
         except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
-            raise BadInput(f"{path} is not valid TOML: {error}. Mend it in an editor.") from error
+            raise BadInput(f"{path} is not valid TOML: {error}. Fix it in an editor.") from error
         for key in (key for key, value in changes.items() if value is None):
             if not _remove(document, key):
                 _remove(document, known_key(key, "Not saved"))

@@ -88,7 +88,9 @@ class Reading:
                 text, imports = "[Not included: it is too large, or not UTF-8 text.]", ()
             self.texts[path] = text
             self.size += len(text)
-            for name in reversed(imports) if depth < MAX_IMPORT_DEPTH else ():
+            if depth >= MAX_IMPORT_DEPTH:
+                continue
+            for name in reversed(imports):
                 named = os.path.join(os.path.dirname(path), expand_home(name, {"HOME": self.home}))
                 if (real := self.reachable(named)) and not self.denied.covers(self.name(real)):
                     waiting.append((real, depth + 1))

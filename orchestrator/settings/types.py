@@ -13,12 +13,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from events.rule import MCP_PREFIX
+from events.tool_names import CLAUDE_CODE, SAME_PATHS
 from orchestrator.errors import BadInput
 from orchestrator.settings import front_matter
 from orchestrator.settings.files import markdown_files, parsed, read_text
 from orchestrator.settings.layers import explain, nearest
 from orchestrator.settings.schema import Address, Count, Effort, ModelId, Section
 from tools import catalog
+from tools.files.paths import expand_home
 
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
@@ -33,14 +36,9 @@ TEAM = ("delegar", *(name for name in catalog.TEAM if name not in ("conversar", 
 # orq's own names, and Claude Code's.
 TOOL_NAMES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in catalog.DECLARED},
-    **dict.fromkeys(("read", "ls", "notebookread"), ("leer",)),
-    **dict.fromkeys(("grep", "glob"), ("buscar",)),
-    **dict.fromkeys(("edit", "multiedit", "notebookedit"), ("editar",)),
+    **{name.lower(): tools for name, tools in CLAUDE_CODE.items()},
+    **{name.lower(): CLAUDE_CODE[same] for name, same in SAME_PATHS.items()},
     **dict.fromkeys(("task", "agent"), TEAM),
-    "write": ("escribir",),
-    "bash": ("ejecutar",),
-    "askuserquestion": ("preguntar",),
-    "sendmessage": ("decir",),
 }
 EVERY_TOOL = {"*", "all", "all tools", "inherit"}
 FIELDS = {
@@ -135,7 +133,7 @@ def read_type(path: str) -> tuple[AgentType, list[str]]:
 
 def program_path(name: str, project: str, env: Mapping[str, str]) -> str | None:
     """Blocking. A name with a slash starts at the project."""
-    wanted = os.path.join(project, os.path.expanduser(name)) if "/" in name else name
+    wanted = os.path.join(project, expand_home(name, env)) if "/" in name else name
     return shutil.which(wanted, path=env.get("PATH"))
 
 
@@ -199,7 +197,7 @@ def _tools(value: Any, unknown: list[str]) -> tuple[str, ...] | None:
         return None
     names: list[str] = []
     for name in re.findall(r"[^\s,;\[\]\"']+", re.sub(r"\([^()]*\)", " ", ",".join(items))):
-        if name.startswith("mcp__"):
+        if name.startswith(MCP_PREFIX):
             whole_server = name.count("__") == 1 and not name.endswith("*")
             names.append(re.sub(r"[^A-Za-z0-9_*-]", "_", name) + ("__*" if whole_server else ""))
         elif name.lower() in TOOL_NAMES:

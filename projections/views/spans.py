@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from events import kinds as e
 from events.values import Model, Profile, Terms, Usage
+from projections.state.messages import blocks
 from projections.state.on_demand import true_call
 
 MAX_NAME_CHARS = 64
@@ -37,13 +38,6 @@ class _Request(Struct):
     model: Model | None  # none for an outside program, whose model calls orq does not see
     on_fallback: bool = False
     usage: Usage = Usage()  # what that program reported
-
-
-class _Block(Struct):
-    type: str
-    id: str = ""
-    name: str = ""
-    input: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class Spans:
@@ -79,7 +73,7 @@ class Spans:
             case e.ProgramReported() if event.usage:
                 self.serving[event.agent].usage += event.usage
             case e.CallRelayed():
-                self._asked(event, _Block("tool_use", event.call, event.name, event.input))
+                self._asked(event, event.call, event.name, bytes(event.input))
             case e.PermissionDecided(allowed=False):
                 self.calls[event.agent, event.call].error = "denied"
             case e.ToolCalled():
@@ -147,19 +141,18 @@ class Spans:
         span.start = max(event.at - event.seconds, request.span.start)
         span.attributes["gen_ai.response.finish_reasons"] = [event.stop]
         if event.stop == "tool_use" and not event.summary:
-            for block in msgspec.json.decode(event.content, type=list[_Block]):
+            for block in blocks(event.content):
                 if block.type == "tool_use":
-                    name, given = true_call(block.name, block.input)
-                    self._asked(event, _Block("tool_use", block.id, name, msgspec.Raw(given)))
+                    self._asked(event, block.id, *true_call(block.name, block.input))
         return span
 
-    def _asked(self, event: e.Event, call: _Block) -> None:
-        name, request = call.name[:MAX_NAME_CHARS], self.serving.get(event.agent)
+    def _asked(self, event: e.Event, call: str, tool: str, input: bytes) -> None:
+        name, request = tool[:MAX_NAME_CHARS], self.serving.get(event.agent)
         parent, model = (request.span, request.model) if request else (None, None)
-        span = self._span(event, "execute_tool", name, parent, model, call.id)
-        span.attributes |= {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}
-        self._hold(span, "gen_ai.tool.call.arguments", bytes(call.input).decode())
-        self.calls[event.agent, call.id] = span
+        span = self._span(event, "execute_tool", name, parent, model, call)
+        span.attributes |= {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call}
+        self._hold(span, "gen_ai.tool.call.arguments", input.decode())
+        self.calls[event.agent, call] = span
 
     def _result(self, event: e.ResultReturned) -> Span:
         request = self.requests.pop(event.request)

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 from harness import call, needs
 
+from events.rule import EVERY_PATH
+from events.tool_names import CLAUDE_CODE
+from projections.views.display import VERBS
 from tools import catalog
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +44,11 @@ def test_the_manuals_recipe_is_a_file_and_a_line_and_deny_rules_bind_the_tool(tm
     command = [sys.executable, "-c", PROBE, tmp_path.resolve()]
     said = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert said.splitlines() == ["deny True", "deny True", "allow False"]
+
+
+def test_the_tables_of_the_pure_layers_name_only_tools_that_exist():
+    spelled = {tool for tools in CLAUDE_CODE.values() for tool in tools}
+    assert {*spelled, *VERBS, *EVERY_PATH} <= catalog.DECLARED.keys()
 
 
 def test_a_declared_argument_exists():

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
+from events.words import some
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import markdown_files, parsed
 from orchestrator.settings.imported import places
@@ -129,11 +130,10 @@ class Found:
         held = []
         for file in self.settings:
             kinds = {"allow rules": file.rules["allow"], "hooks": file.hooks}
-            if present := " and ".join(kind for kind, some in kinds.items() if some):
+            if present := " and ".join(kind for kind, found in kinds.items() if found):
                 held.append(f"the {present} in {file.path.removeprefix(f'{project}/')}")
         if names := [f"/{skill.name}" for skill in self.skills if skill.allowed or skill.commands]:
-            more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-            held.append(f"the commands and grants of {' '.join(names[:MAX_NAMED])}{more}")
+            held.append(f"the commands and grants of {some(names, MAX_NAMED)}")
         return held
 
 

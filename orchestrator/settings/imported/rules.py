@@ -4,21 +4,13 @@ import os
 import re
 from fnmatch import fnmatchcase
 
-from events.rule import ALIASES, CLASSES, MCP_PREFIX, parse, problem
+from events.rule import CLASSES, MCP_PREFIX, parse, problem
+from events.tool_names import ALIASES, CLAUDE_CODE, ON_AGENTS, SAME_PATHS
 from tools import catalog
 
 # An imported allow rule is for these and MCP tools alone. `Edit` stands for every way to edit.
-GRANTABLE = {
-    **{name: (ALIASES[name],) for name in ("Bash", "Read", "Write", "Grep", "Glob")},
-    "Edit": ("editar", "escribir"),
-}
-WHOLE_TOOLS = {
-    "*": CLASSES,
-    "Agent": ("delegar", "abrir"),
-    "Task": ("delegar", "abrir"),
-    "AskUserQuestion": ("preguntar",),
-}
-SAME_PATHS = {"MultiEdit": "Edit", "NotebookEdit": "Edit", "NotebookRead": "Read", "LS": "Read"}
+GRANTABLE = {name: CLAUDE_CODE[name] for name in ALIASES} | {"Edit": ("editar", "escribir")}
+WHOLE_TOOLS = {"*": CLASSES, **ON_AGENTS}
 _BY_LOWER_CASE = {name.lower(): name for name in (*ALIASES, *WHOLE_TOOLS, *SAME_PATHS)}
 _RULE = re.compile(r"\s*([\w*.-]+)(?::\*|\s*\((.*)\))?\s*", re.DOTALL)
 

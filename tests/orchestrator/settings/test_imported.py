@@ -5,6 +5,7 @@ import json
 import pytest
 
 from events.rule import denies
+from events.tool_names import CLAUDE_CODE
 from events.values import Need
 from orchestrator.errors import BadInput
 from orchestrator.settings import instructions
@@ -53,6 +54,11 @@ def test_a_path_rule_covers_the_same_files(rule, path, denied):
 def test_no_imported_rule_grants_what_only_orqs_own_may(rule):
     with pytest.raises(NoEqual):
         translate(rule, "/p", "/home/u", grants=True)
+
+
+@pytest.mark.parametrize("name", CLAUDE_CODE)
+def test_each_name_that_a_hook_can_match_can_be_denied_too(name):
+    assert translate(name, "/p", "/home/u", grants=False) == CLAUDE_CODE[name]
 
 
 def test_a_project_restricts_at_once_and_grants_once_trusted(files, env):

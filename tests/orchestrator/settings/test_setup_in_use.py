@@ -65,6 +65,14 @@ def test_a_repositorys_mcp_server_starts_once_trusted_and_asks_even_under_yes(or
     assert orq.wait(sent)["text"] == "42"
 
 
+def test_a_types_program_under_the_home_folder_counts_as_installed(orq):
+    program = Path(orq.env["HOME"], "own-agent")
+    program.touch(0o700)
+    orq.write(".orq/agents/own.md", "---\nprogram: ~/own-agent\n---\n")
+    orq.run("trust", "--yes")
+    assert orq.json("types", "own")["installed"]
+
+
 def test_doctor_names_each_fault_even_when_the_daemon_cannot_start(own_orq):
     own_orq.verifies = False
     own_orq.home.create()
@@ -73,7 +81,7 @@ def test_doctor_names_each_fault_even_when_the_daemon_cannot_start(own_orq):
     bare = {"ANTHROPIC_API_KEY": "", "ANTHROPIC_BASE_URL": ""}
     findings = own_orq.json("doctor", env=bare, status=1)
     faults = {one["check"]: one["text"] for one in findings if one["state"] == "error"}
-    assert list(faults) == ["settings", "model", "log", "history", "daemon"]
+    assert list(faults) == ["settings", "model", "log", "daemon"]
     assert "Set ANTHROPIC_API_KEY" in faults["model"]
     assert own_orq.home.log.read_text() == "This is not a database."
 
