@@ -10,8 +10,6 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.intake import prompts
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from harness import TOOLS, Daemon, ModelServer, Orq, call
 
@@ -45,7 +43,7 @@ def main():
     agent, subagent = first_requests()
     [delegar] = [tool for tool in agent.body.tools if tool["name"] == "delegar"]
     rows = [
-        ("delegar's definition and rule", 150, [delegar, prompts.DELEGATING]),
+        ("delegar's definition", 150, [delegar]),
         ("a subagent's first request", 500, [*subagent.body.tools, subagent.system, ERRAND]),
         ("an agent's system prompt and tools", 2000, [*agent.body.tools, agent.system]),
     ]

@@ -27,7 +27,8 @@ async def run(call: Delegar, plan: Plan, context: Context, stop: asyncio.Event) 
 TOOL = Tool(
     "delegar",
     "read",
-    "Ask a read-only subagent to find something out. Only its answer returns. Many run at once.",
+    "Ask a read-only subagent a broad question about files you will not edit. "
+    "It knows only encargo. Many run at once.",
     Delegar,
     inspect,
     run,

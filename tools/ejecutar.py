@@ -26,10 +26,10 @@ MAX_COMMAND_BYTES = 100_000  # the kernel takes 128 kB in one argument
 
 class Ejecutar(Arguments):
     comando: str
-    segundos: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="limit, default 300")
+    segundos: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="default 300")
     red: bool = Field(False, description="needs the network")
-    fondo: bool = Field(False, description="keep running (a server) on your localhost, up to a day")
-    fuera: bool = Field(False, description="outside the sandbox (git push, docker); asks the user")
+    fondo: bool = Field(False, description="keep running, as a server")
+    fuera: bool = Field(False, description="unsandboxed (git push, docker); asks the user")
 
 
 async def inspect(call: Ejecutar, context: Context) -> Plan:
@@ -133,10 +133,8 @@ def _collect(command: Command, job: Job, stopped: bool) -> Outcome:
 TOOL = Tool(
     "ejecutar",
     "run",
-    "Run a bash line in the project's root, with no input; returns output and exit status. "
-    "Sandboxed: writes only to the project and your own ~ and /tmp; no network unless `red`. "
-    "Git that would discard others' changes waits for the user. "
-    "cd, variables and `&` last for one call.",
+    "Run bash in the root, with no stdin. Sandboxed: writes only to the project and your own ~ "
+    "and /tmp. cd, variables and & last for one call.",
     Ejecutar,
     inspect,
     run,

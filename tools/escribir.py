@@ -24,7 +24,7 @@ def rewrite(call: Escribir, text: str | None, place: Place, context: Context) ->
 
 TOOL: Tool[Escribir, Context] = edit_tool(
     "escribir",
-    "Create a file and its folders, or replace a whole file you have read.",
+    "Create a file and its folders, or replace one you have read.",
     Escribir,
     require_read,
     rewrite,

@@ -28,7 +28,7 @@ _NOWAIT: int = getattr(os, "RWF_NOWAIT", 0)
 
 class Leer(Arguments):
     ruta: str
-    desde: int | None = Field(None, ge=0, description="first line, from 1")
+    desde: int | None = Field(None, ge=0, description="first line")
     lineas: int | None = Field(None, ge=1)
 
     @property

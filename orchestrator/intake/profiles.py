@@ -139,10 +139,6 @@ async def prompt(
     tools = [tool for tool in tools if not isinstance(tool, ServedTool)] + served.defined
     offered = {tool.name for tool in tools}
     rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
-    if "preguntar" in offered:
-        rules.append(prompts.ASKING)
-    if "delegar" in offered:
-        rules.append(prompts.DELEGATING)
     if "abrir" in offered:
         rules += [prompts.TEAM, _types(sender)]
     text = "" if kind.program else await instructions(engine, sender, folder)  # it reads its own

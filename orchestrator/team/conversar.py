@@ -26,7 +26,7 @@ class Conversar(Arguments):
     proyecto: str
     tema: str = Field(pattern=r"\S", max_length=lines.MAX_TOPIC_CHARS)
     mensaje: str = Field(max_length=MAX_MESSAGE_CHARS)
-    falta: str | None = Field(None, description="to ask for more balance: what is still missing")
+    falta: str | None = Field(None, description="why you need more balance")
 
 
 async def inspect(call: Conversar, caller: TeamContext) -> Plan:
@@ -85,8 +85,8 @@ async def _cancel_on(
 
 TOOL = team_tool(
     "conversar",
-    "Message an agent of another project and get its reply, if the user allows that pair and tema. "
-    "Facts only: scope, priority and what to build stay with the user.",
+    "Ask another project's agent, if the user allows that pair and tema. "
+    "Facts only: the user decides scope and priority.",
     Conversar,
     inspect,
     run,

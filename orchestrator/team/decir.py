@@ -35,7 +35,7 @@ async def run(call: Decir, plan: Plan, caller: TeamContext, stop: asyncio.Event)
 
 TOOL = team_tool(
     "decir",
-    "Give a task or an answer to a colleague that you opened, or leave a note for your parent.",
+    "Give your colleague a task or answer, or your parent a note.",
     Decir,
     nothing_more,
     run,

@@ -30,7 +30,7 @@ def dismissal(agent: Agent) -> str:
 
 TOOL = team_tool(
     "despedir",
-    "Dismiss a colleague that you opened, with those it opened.",
+    "Dismiss your colleague, and theirs.",
     Despedir,
     nothing_more,
     run,

@@ -19,7 +19,7 @@ from tools.tool import Arguments, Context, Outcome, ToolError
 
 class Integrar(Arguments):
     agente: str
-    marcar: bool = Field(False, description="merge conflicts too, with markers")
+    marcar: bool = Field(False, description="merge with conflict markers")
 
 
 def folder_of(agent: Agent) -> str:
@@ -115,7 +115,7 @@ async def run(call: Integrar, plan: Plan, caller: TeamContext, stop: asyncio.Eve
 
 TOOL = team_tool(
     "integrar",
-    "Merge an aislado colleague's work into your files. A conflict changes nothing.",
+    "Merge an aislado colleague's work. A conflict changes nothing.",
     Integrar,
     inspect,
     run,

@@ -54,7 +54,7 @@ def _line(view: AgentView) -> str:
 
 TOOL = team_tool(
     "mirar",
-    "Read what an agent of this project received, did and said. With no agente, list them.",
+    "Read what an agent did and said, or list the agents.",
     Mirar,
     nothing_more,
     run,

@@ -32,7 +32,7 @@ async def run(call: Preguntar, plan: Plan, caller: TeamContext, stop: asyncio.Ev
 
 TOOL = team_tool(
     "preguntar",
-    "Ask whoever gave you the task, and wait. Only for what you cannot find out or safely assume.",
+    "Ask your asker what you cannot find out or safely assume. A final reply gets no answer.",
     Preguntar,
     inspect,
     run,

@@ -91,6 +91,6 @@ def test_parent_and_subagent_are_each_told_how_to_work(orq, model):
     delegating(model, "find it")
     model.on("find it", "found")
     orq.send("go")
-    parent, subagent = model.asked("go")[0].system, model.asked("find it")[0].system
-    assert "files that you will not edit" in parent and "stands alone" in parent
+    parent, subagent = str(model.asked("go")[0].body.tools), model.asked("find it")[0].system
+    assert "files you will not edit" in parent and "knows only encargo" in parent
     assert "not what it does" in subagent and "about 100 words" in subagent
