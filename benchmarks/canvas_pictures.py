@@ -21,9 +21,8 @@ SIZES = {1440: 900, 390: 800}
 IN_THE_MANUAL = {
     "board": ("canvas.png", {"width": 1840, "height": 880}),
     "review": ("canvas-review.png", {"width": 1200, "height": 680}),
-    "timeline": ("canvas-timeline.png", {"width": 1400, "height": 720}),
 }
-SETTLE_MS = 500
+SETTLE_MS = 2000  # a question's buttons are grey until its card has been still
 CHECK = "python -m unittest -q"
 TEST = {
     "viejo": "    def test_a_tip_is_rounded(self):",

@@ -33,10 +33,10 @@ SECTIONS = {
     "Team": {
         "agents": ("cli.commands.agents", "Draw the tree of agents, with their states."),
         "cancel": ("cli.commands.agents", "Stop a request and everything that it started."),
-        "dismiss": ("cli.commands.agents", "Send an agent away. Its memory stays."),
+        "dismiss": ("cli.commands.agents", "Send an agent away. Its conversation stays."),
         "recall": ("cli.commands.agents", "Bring a dismissed agent back."),
-        "clear": ("cli.commands.agents", "Give an agent an empty memory."),
-        "integrate": ("cli.commands.agents", "Bring in an isolated colleague's work."),
+        "clear": ("cli.commands.agents", "Start an agent's conversation afresh."),
+        "integrate": ("cli.commands.agents", "Merge a worktree's work into your files."),
         "jobs": ("cli.commands.jobs", "List, follow or stop agents' background commands."),
         "forward": ("cli.commands.jobs", "Open a port of an agent's server to your browser."),
         "talk": ("cli.commands.send", "Open a line between agents of two projects."),

@@ -44,8 +44,8 @@ from projections.wire.settings import CommandView, ModelView, Setting
 MODES: dict[Mode, Span] = {
     "plan": ("plan (reads only)", "cyan"),
     "ask": ("ask", ""),
-    "edits": ("accept edits", "green"),
-    "yes": ("--yes", "yellow"),
+    "edits": ("edits", "green"),
+    "yes": ("yes", "yellow"),
 }
 MODE_REST_SECONDS = 1.0  # a freer mode that the key only passes through must allow nothing
 CARRY_OUT = "Carry out the plan."

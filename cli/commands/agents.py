@@ -62,7 +62,7 @@ def cancel(agent: str, request: int) -> None:
 @click.argument("names", metavar="[AGENT]...", nargs=-1, shell_complete=agent_names)
 @click.option("--older-than", metavar="AGE", help="All that have been idle this long, as in 30d.")
 def dismiss(names: tuple[str, ...], older_than: str | None) -> None:
-    """Send agents away, with their colleagues. Their memory and their work stay."""
+    """Send agents away, with their colleagues. Their conversations and their work stay."""
     if bool(names) == bool(older_than):
         raise Failure("Name the agents to dismiss, or give --older-than AGE.", USAGE)
     client = Client(options.folder)
@@ -91,7 +91,7 @@ def recall(agent: str) -> None:
 
 @agent_argument()
 def clear(agent: str) -> None:
-    """Give an agent an empty memory. The log keeps the old one."""
+    """Start an agent's conversation afresh. The log keeps the old one."""
     act("clear", agent)
 
 

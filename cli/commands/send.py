@@ -283,7 +283,7 @@ def say_where(agent: str, own: WorktreeView) -> None:
 
     from projections.views.worktrees import outlook
 
-    where = f"In its worktree, on {own.branch}. `orq integrate {quote(agent)}` brings its work."
+    where = f"In its worktree, on {own.branch}. `orq integrate {quote(agent)}` merges its work."
     say("\n".join([where, *outlook(own)]), "yellow" if own.conflicts else "dim")
 
 

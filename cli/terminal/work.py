@@ -354,7 +354,7 @@ class Work:
         from projections.views.worktrees import outlook
 
         self._saved = None
-        self.note(f"In its worktree. `orq integrate {quote(saved.agent)}` brings its work.")
+        self.note(f"In its worktree. `orq integrate {quote(saved.agent)}` merges its work.")
         for line in outlook(saved):
             self.note(line, "yellow" if saved.conflicts else "dim")
 

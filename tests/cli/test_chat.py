@@ -44,7 +44,7 @@ def test_a_plan_is_approved_and_carried_out_and_coming_back_shows_it(orq, model,
     terminal.choose("Yes, and accept")
     assert not (orq.project / "a.txt").exists()
     terminal.press("Enter")
-    assert "Ana · accept edits" in terminal.shows("1 file changed")
+    assert "Ana · edits" in terminal.shows("1 file changed")
     terminal.press("/land planned", "Enter")
     terminal.shows("Made the branch planned")
     assert orq.git("show", "planned:a.txt") == "new line\n"

@@ -23,7 +23,7 @@ from projections.wire.history import Fork
 @click.option("--as", "name", metavar="NAME", default="", help="Its first agent's name.")
 @click.option("--model", "-m", metavar="NAME", default="", help="The model that its agents use.")
 def fork(session: str, at: int, name: str, model: str) -> None:
-    """Start a new session with a team's memory and files as they were at an event."""
+    """Start a new session with a team's conversations and files as they were at an event."""
     client = Client(options.folder)
     order = Fork(session=session, at=at, name=name, model=model, **client.caller())
     made = client.ask(routes.FORK, order)
