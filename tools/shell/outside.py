@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from events.rule import NETWORK, OUTSIDE
-from events.values import Need, Plan
+from events.rule import NETWORK, OUTSIDE, allows
+from events.values import Need, PathTools, Plan
 from tools.files.paths import expand_home, within
 from tools.git import layout
 from tools.jobs.env import unconfined
@@ -40,6 +41,13 @@ def plan(line: str, context: Context) -> Plan:
         needs.append(Need(OUTSIDE, "run", guard="outside"))  # no pattern matches it
         preview += f"\n\n# git may run, outside the sandbox too: {', '.join(hooks)}"
     return Plan(tuple(needs), preview)
+
+
+def allows_outside(rules: Iterable[str], line: str) -> bool:
+    """Whether a `fuera` rule names a whole line of the user's set-up: a server's, or a hook's."""
+    return any(
+        allows(rule, Need(OUTSIDE, "run", line, guard="outside"), PathTools()) for rule in rules
+    )
 
 
 def environment_of(context: Context) -> dict[str, str]:

@@ -4,7 +4,6 @@ Unlike an agent's command, it has input and keeps its two outputs apart.
 """
 
 import asyncio
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,13 +17,12 @@ from tools.sandbox import bwrap
 from tools.sandbox.home import Home, digest
 from tools.sandbox.policy import denies_changes, policy_for
 from tools.shell import outside, report, sandboxed
+from tools.shell.project_code import safe_imports
 from tools.shell.start import in_sandbox
 from tools.tool import Context, ToolError
 
 MAX_OUTPUT_BYTES = 2_000_000
 STREAMS = "/run/orq-streams"  # where a sandboxed line finds its input, and the file for its errors
-# Python then imports from the working folder first, where an agent may have left a `json.py`.
-_IMPORTS_FROM_HERE = re.compile(r"\bpython[\d.]*(\s+-\w+)*\s+(-\w*[cm]|-\s|<<)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +85,8 @@ def _start(given: UsersLine, context: Context, job: Job) -> None:
     else:
         env = unconfined(context) if given.sandboxed else outside.environment_of(context)
         place.env = env | dict(given.variables)
-        if not given.sandboxed and _IMPORTS_FROM_HERE.search(given.line):
-            place.env["PYTHONSAFEPATH"] = "1"
+        if not given.sandboxed:
+            place.env |= safe_imports(given.line)
     job.start(order, place, context.agent, opened)
 
 
