@@ -32,7 +32,7 @@ ROWS = {
         *(clients.commands, clients.cold, clients.calls),
         *(large_log.large_log, large_log.long_session, evidence.search_and_why),
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
-        *(chat.keys, chat.drawing),
+        *(chat.first_task, chat.keys, chat.drawing),
         protocols.protocols,
         *scripts.ROWS,
     )

@@ -1,4 +1,4 @@
-"""The chat on a pseudo-terminal: how soon a key shows, and how long a huge answer takes to draw."""
+"""The chat on a pseudo-terminal: its first task, a key's echo, and drawing a huge answer."""
 
 import fcntl
 import os
@@ -10,10 +10,11 @@ import termios
 import time
 from contextlib import closing, contextmanager
 
-from rig import Figure, ModelServer, call, require, until, user
+from rig import Figure, ModelServer, call, require, scripted, until, user
 
 STREAMS = 20
 KEYS = 200
+TYPING_SECONDS = 2
 SECTION = """## A heading about `shop/__init__.py`
 
 A paragraph with **bold words**, a [link](https://example.com/a) and 漢字, long enough that it has to be wrapped at any ordinary width of a terminal, twice over on a narrow one.
@@ -55,6 +56,28 @@ def read_until(terminal, text, seconds=120):
         if text.encode() in tail:
             return True
     return False
+
+
+def first_task():
+    def after_enter(orq, model):
+        with on_terminal(orq, "chat") as terminal:
+            require(read_until(terminal, "new agent"), "the chat to open")
+            os.write(terminal, b"hello")
+            read_until(terminal, "never", TYPING_SECONDS)
+            asked, began = len(model.requests), time.monotonic()
+            os.write(terminal, b"\r")
+            until(lambda: len(model.requests) > asked)
+            return (model.requests[asked].at - began) * 1000
+
+    with scripted() as (orq, model):
+        cold, warm = [], []
+        for _ in range(5):
+            orq.daemon.stop()
+            cold.append(after_enter(orq, model))
+            warm.append(after_enter(orq, model))
+    measure = f"`orq chat` with no daemon: from Enter, after {TYPING_SECONDS} s, to the request"
+    detail = f"{statistics.median(warm):.0f} ms with the daemon running"
+    yield Figure(measure, statistics.median(cold), "ms", "≤ 100", detail)
 
 
 def keys():

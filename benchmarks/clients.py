@@ -51,15 +51,18 @@ def calls():
         [seconds] = medians(lambda: finish(orq, "hello", next(names)), rounds=CALLS)
         yield Figure("A one-turn request to a new agent, over the API", seconds * 1000, "ms")
         yield from asyncio.run(over_mcp(orq))
-        large = orq.other()
+        usual, large = orq.other(), orq.other()
+        make_tree(usual.project, LARGE_TREE_FILES // 10)
         make_tree(large.project, LARGE_TREE_FILES)
-        for where in (orq, large):
+        for where in (usual, large):
             where.write("a.py", "n = 0\n" + "# a line of the file\n" * 500)
         for name, turn in TURNS.items():
             model.on(name, call("leer", ruta="a.py", lineas=1), *map(turn, range(CALLS)), "done")
-            few, many = (between_turns(where, name, next(names)) for where in (orq, large))
+            few, many = (between_turns(where, name, next(names)) for where in (usual, large))
             measure = f"From a reply to the next model request, with {name}"
             yield Figure(measure, few, "ms", "", f"{many:.0f} ms in {LARGE_TREE_FILES:,} files")
+        measure = "A command that writes, in 50,000 files against 5,000"  # the last of the turns
+        yield ratio(measure, many / 1000, few / 1000, "≤ 1.5")
 
 
 def between_turns(orq, task, agent):

@@ -79,22 +79,6 @@ async def compare(context: Context, label: str, path: str) -> None:
     print(f"{label}: {ours * 1e3:.1f} ms, git status {theirs * 1e3:.0f} ms, {ours / theirs:.2f}x")
 
 
-async def compare_sizes(large: Context, smaller: Context) -> None:
-    """History's part of a command that writes. The rest of it does not depend on the tree."""
-    seconds: dict[str, list[float]] = {large.folder: [], smaller.folder: []}
-    for number in range(EDITS):
-        for context in (large, smaller):
-            context.job = f"sizes-{number}"
-            start = time.perf_counter()
-            await snapshots.begin(context)
-            Path(context.folder, "part0/module0/file1.py").write_text(f"{context.folder} {number}")
-            if not await snapshots.changes_of(context):
-                raise SystemExit("The change was not seen")
-            seconds[context.folder].append(time.perf_counter() - start)
-    here, there = (statistics.median(times) * 1e3 for times in seconds.values())
-    print(f"a writing command: {here:.2f} ms, and {there:.2f} ms in a tenth of the files")
-
-
 async def call(context: Context, name: str, **arguments: str) -> None:
     tool, data = catalog.TOOLS[name], encode(arguments)
     result: Plan | Outcome = await pipeline.inspect(tool, data, context, ())
@@ -131,9 +115,6 @@ async def main(files: int) -> None:
         small = Context(str(Path(root, "small").resolve()), context.home, "job")
         make_tree(Path(small.folder), SMALL_FILES)
         await compare_edits(context, small)
-        tenth = Context(str(Path(root, "tenth").resolve()), context.home, "job")
-        make_tree(Path(tenth.folder), files // 10)
-        await compare_sizes(context, tenth)
         for kind in ("untracked", "ignored"):
             folder = Path(root, kind).resolve()
             make_tree(folder, files, commit=False, ignored=kind == "ignored")

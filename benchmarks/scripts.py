@@ -53,9 +53,6 @@ def history():
     yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
     for kind, ours in found("in (untracked|ignored) files: # ms", output):
         yield Figure(f"The first change among 50,000 {kind} files", ours / 1000, "s")
-    [[large, smaller]] = found("a writing command: # ms, and # ms", output)
-    measure = "What history adds to a command that writes, in 50,000 files against 5,000"
-    yield ratio(measure, large / 1000, smaller / 1000, "≤ 1.5")
     for case, ours, theirs in found("^a command @: # ms, git status # ms", output):
         measure = f"What history adds there to a command {case}, against `git status`"
         yield ratio(measure, ours / 1000, theirs / 1000, "≤ 3")
