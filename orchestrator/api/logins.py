@@ -19,8 +19,13 @@ if TYPE_CHECKING:
 handlers = Handlers()
 
 
-class Logins(dict[str, "Login"]):
-    """Those under way, by the server's address."""
+class Logins:
+    def __init__(self, engine: Engine) -> None:
+        self.latest: dict[str, Login] = {}  # by the server's address
+
+    async def close(self) -> None:
+        for login in self.latest.values():
+            login.task.cancel()
 
 
 @handlers.serve(routes.LOGIN, flush=False)
@@ -28,7 +33,7 @@ async def start(engine: Engine, act: ServerAct) -> LoginStarted:
     server = await _server(engine, act)
     from orchestrator.mcp.oauth import Login
 
-    logins: Logins = engine.services.setdefault(Logins, Logins())
+    logins = engine.service(Logins).latest
     if earlier := logins.get(server.url):  # it may hold the port
         earlier.task.cancel()
         await asyncio.wait([earlier.task])
@@ -44,7 +49,7 @@ async def start(engine: Engine, act: ServerAct) -> LoginStarted:
 @handlers.serve(routes.AWAIT_LOGIN, flush=False)
 async def wait(engine: Engine, act: ServerAct) -> Done:
     server = await _server(engine, act)
-    login = engine.services.get(Logins, {}).get(server.url)
+    login = engine.service(Logins).latest.get(server.url)
     if not login:
         raise Refused(f"No login to {act.server} is under way. Start it again.")
     await _outcome(login)

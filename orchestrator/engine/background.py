@@ -46,10 +46,7 @@ def owner_of(one: Background) -> Owner | None:
 
 
 def backgrounds(engine: Engine) -> "Backgrounds":
-    if Backgrounds not in engine.services:
-        engine.services[Backgrounds] = Backgrounds(engine)
-    service: Backgrounds = engine.services[Backgrounds]
-    return service
+    return engine.service(Backgrounds)
 
 
 class Backgrounds:
@@ -114,7 +111,9 @@ class Backgrounds:
         ]
 
     def _hear(self, session: Session, events: list[e.Event]) -> None:
-        for event in events if self._watched else ():
+        if not self._watched:
+            return
+        for event in events:
             if _starts_planning(event):
                 for agent in session.agents[event.agent].tree:
                     for one, owner in self._of(session, agent.name):

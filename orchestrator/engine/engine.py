@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from events.codec import blob_id, decode, encode, link
@@ -43,6 +43,15 @@ from tools.tool import Tool
 
 MAX_CACHED_PROMPTS = 256
 T = TypeVar("T")
+S = TypeVar("S", bound="Service")
+
+
+class Service(Protocol):
+    """An optional part of the daemon."""
+
+    def __init__(self, engine: "Engine") -> None: ...
+
+    async def close(self) -> None: ...
 
 
 class Work(NamedTuple):
@@ -67,7 +76,7 @@ class Engine:
         self.senders = Senders(home)
         self.log = Log(home.log, self.feed.problem)
         self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        self.services: dict[type, Any] = {}  # optional parts, made on first use
+        self.services: dict[type, Any] = {}
         self.meters: dict[Agent, Meter] = {}  # of the model turns in flight
         self._perform = perform
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
@@ -180,6 +189,13 @@ class Engine:
 
     async def session(self, id: str) -> Session:
         return await self._sessions.get(id)
+
+    def service(self, kind: type[S]) -> S:
+        """The one of its kind. It is made on first use, and closed with the engine."""
+        if kind not in self.services:
+            self.services[kind] = kind(self)
+        service: S = self.services[kind]
+        return service
 
     async def unused_id(self) -> str:
         while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):

@@ -67,6 +67,8 @@ def test_login_refresh_revocation_and_logout(own_orq, model, vault, tmp_path):
     assert "and revoked" in orq.run("logout", "vault").stdout and not vault.access
     assert "orq login vault" in who("out")
     assert "not logged in" in orq.run("logout", "vault").stdout
+    orq.run("daemon", "stop")
+    assert orq.home.daemon_log.read_text().endswith("stopped\n")  # only then are commands ended
 
 
 def test_a_server_that_registers_nobody_takes_the_users_own_client(orq, model):
