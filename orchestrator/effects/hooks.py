@@ -1,6 +1,7 @@
 """Runs one hook, at most once. A guard that gave no verdict leaves its call to the user."""
 
 import asyncio
+import json
 import os
 
 from msgspec.structs import replace
@@ -40,14 +41,18 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
     assert call.about
     own = Job(context.home, context.job)
     begun = own.running or own.started  # by an earlier daemon
+    # A hook runs here, so a guard would not know a path of a worker's clone for the project's.
+    root = await workspace(work).root()
+    about = replace(call.about, input=_moved(bytes(call.about.input), root, context.folder))
     if work.stop.is_set() and not begun:
         outcome, said = Outcome("not run: the request was stopped", error=True), HookSaid()
-    elif hook.condition and not await asyncio.to_thread(_applies, hook, call.about, context):
+    elif hook.condition and not await asyncio.to_thread(_applies, hook, about, context):
         outcome, said = Outcome("not run: its `if` does not match"), HookSaid()
     else:
         if not begun:
             await snapshots.begin(context, until=own.folder / "status")
-        outcome, said = await _run(work, hook, call.about, context)
+        outcome, said = await _run(work, hook, about, context)
+        said = replace(said, input=_moved(said.input.encode(), context.folder, root).decode())
         outcome = await snapshots.end(context, outcome)
     if changed := [c.path for c in outcome.changes if c.kind == "file" and not c.background]:
         workspace(work).changed()
@@ -67,6 +72,14 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
     work.engine.submit(work.session, returned)
     await work.engine.log.batch.committed.wait()
     await workspace(work).forget(context)
+
+
+def _moved(arguments: bytes, old: str, new: str) -> bytes:
+    """With the folder `new` wherever they name the folder `old`."""
+    if old == new or not arguments:
+        return arguments
+    plain = encode(json.loads(arguments))  # a character may have been written as an escape
+    return plain.replace(encode(old)[1:-1], encode(new)[1:-1])
 
 
 async def _run(

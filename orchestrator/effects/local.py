@@ -31,6 +31,10 @@ class Local:
         tool, limit = await self.tool(name, arguments), context.max_output_bytes
         return await pipeline.run(tool, arguments, plan, context, stop, context.secrets, limit)
 
+    async def root(self) -> str:
+        """The folder's path as the agent's tools know it."""
+        return self.folder
+
     def changed(self) -> None:
         """A tool that runs in the daemon has written in the folder."""
 

@@ -30,6 +30,7 @@ MAX_CHANGED_FILES = 15
 MAX_TEAMMATES = 10
 MAX_RULES = 10
 MAX_GIT_SECONDS = 1.0
+LOCAL_SETTINGS = ("ports", "pass_env", "readable", "writable")  # they mean this machine
 VIRTUAL_ENVIRONMENTS = (".venv", "venv", "env")
 # For a topic that the agent was told of, and that no longer applies.
 GONE = {
@@ -50,7 +51,7 @@ async def news(session: Session, agent: Agent, sender: Sender) -> dict[str, str]
     if agent.native:
         topics = await _place(agent, sender)
         if agent.profile.remote:
-            topics["folder"] = _on_worker(request.terms)
+            topics["folder"] = _on_worker(request.terms, sender)
     if sender.subfolder:
         topics["subfolder"] = f"The user sent this from the subfolder {brief(sender.subfolder)}."
     if request.check:
@@ -94,10 +95,16 @@ async def _place(agent: Agent, sender: Sender) -> dict[str, str]:
     return topics | {"permission": permission}
 
 
-def _on_worker(terms: Terms) -> str:
+def _on_worker(terms: Terms, sender: Sender) -> str:
     """Its folder here is only a copy, whose path means nothing there."""
-    line = "Root: a clone on another machine, so use relative paths."
-    return line if terms.setup else f"{line} It has no ignored files, such as dependencies."
+    line = "Root: a clone on another machine, so use relative paths. No `fondo` or `fuera` there."
+    if not terms.setup:
+        line += " It has no ignored files, such as dependencies."
+    if unused := [name for name in LOCAL_SETTINGS if getattr(sender.settings, name)]:
+        line += f" These settings of the user's do not apply: {', '.join(unused)}."
+    if sender.skill_folders:
+        line += " Skills outside the project can be read with leer, but commands lack their files."
+    return line
 
 
 def _look_at(folder: str, sender: Sender) -> asyncio.Future[list[tuple[str, str]]] | None:

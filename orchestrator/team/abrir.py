@@ -141,7 +141,9 @@ async def _profile(
         return replace(profile, remote=parent.profile.remote and not kind.program)
     label = _label(caller, name)
     home, source, env = caller.context.home, parent.profile.folder, caller.sender.env
-    own = await worktree.create(home, source, label, env, with_dependencies=not remote)
+    # Hooks run here, and a guard that cannot start for lack of a package guards nothing.
+    runs_here = not remote or bool(caller.sender.setup.imported.hooks)
+    own = await worktree.create(home, source, label, env, with_dependencies=runs_here)
     return replace(profile, folder=own.folder, branch=own.branch, remote=remote)
 
 

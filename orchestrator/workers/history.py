@@ -1,7 +1,7 @@
 """A project's history for a clone: its commits, tags and folders, but not its old files' contents.
 
 That is what `git describe` and `git log` read. An old version of a file may hold a secret that
-nobody remembers, so it never travels. Everything here blocks.
+nobody remembers, so it travels only with `workers.whole_history`. Everything here blocks.
 
 It travels as one commit of orq's, whose files are git packs. Those of the user's own commits are
 added to for as long as the project has colleagues, so that each is pushed once.
@@ -14,23 +14,25 @@ import msgspec
 
 from orchestrator.workers.transport import GitTransport
 from orchestrator.workers.wire import Version
+from tools.files import secret_text
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, joined
-from tools.history.names import FILE
+from tools.history.names import FILE, as_text
 from tools.history.store import Store, listing
 from tools.history.worktrees.record import exists, git_in, read, resolve
 
-BATCH = 5000  # objects read at once
-SUBMODULE = 0o160000
+BATCH = 1000  # objects read at once
 ABOUT, OWN_PACK = "about.json", "own.pack"
+# Tools compare with these, such as by `git diff origin/main...`.
+TRUNKS = ("refs/heads/main", "refs/heads/master", "refs/remotes/*/main", "refs/remotes/*/master")
 
 
 class About(msgspec.Struct):
     head: str
-    tags: dict[str, str]
     packed: list[str]  # all that the shared packs lead to
     shallow: str
+    refs: dict[str, str] = {}
 
 
 def base_of(folder: str) -> str:
@@ -39,40 +41,51 @@ def base_of(folder: str) -> str:
 
 
 def publish(
-    transport: GitTransport, folder: str, project: str, files: str, secrets: tuple[str, ...]
-) -> Version | None:
-    """`files` is the commit that the clone is made from. None if there is nothing safe to send."""
+    transport: GitTransport,
+    folder: str,
+    project: str,
+    files: str,
+    secrets: tuple[str, ...],
+    *,
+    whole: bool,
+) -> tuple[Version | None, list[str]]:
+    """`files` is the commit that the clone is made from. None if there is nothing safe to send.
+
+    Also returns the committed secret files that the clone will lack.
+    """
     base, git = base_of(folder), git_in(layout.of(folder).own)
     if not (base and (head := resolve(git, "HEAD"))):
-        return None
-    lines = git.line(
-        "for-each-ref", "--merged", head, "--format=%(refname) %(objectname)", "refs/tags"
-    )
-    tags = {line[:-41]: line[-40:] for line in lines.splitlines()}
-    store, ref = transport.store, f"refs/orq/{project}/history"
+        return None, []
+    refs = _refs(git, head)
+    store, ref = transport.store, f"refs/orq/{project}/{'whole-history' if whole else 'history'}"
     with store.locked(ref, "publish"):
         tip = transport.tip(ref)
         entries = (
             [entry for entry in listing(store.git, tip) if entry[2] != OWN_PACK] if tip else []
         )
         packed = _about(store, tip).packed if tip else []
-        new = sorted({base, *tags.values()}.difference(packed))
+        new = sorted({base, *refs.values()}.difference(packed))
         present = _present(git, packed)
         shared = _objects(git, new, present)
         own = _objects(git, [head], [*present, *new])
         if _holding(git, [*shared, *own], secrets):
-            return None
-        own += _versions_at(git, head, {id for _, id, _ in listing(store.git, files)}, secrets)
+            return None, []
+        if whole:
+            contents = set(_objects(git, new, present, with_files=True)).difference(shared)
+            shared += contents - _holding(git, sorted(contents), secrets)
+        sent = {id for _, id, _ in listing(store.git, files)}
+        versions, withheld = _versions_at(git, head, sent, secrets, whole=whole)
+        own += versions
         if shared:
             entries.append((FILE, _pack(git, store, shared), f"{len(entries)}.pack"))
         shallow = layout.text_of(layout.of(folder).own / "shallow")
-        about = msgspec.json.encode(About(head, tags, [*packed, *new], shallow))
+        about = msgspec.json.encode(About(head, [*packed, *new], shallow, refs))
         entries = [entry for entry in entries if entry[2] != ABOUT]
         entries.append((FILE, store.git.line("hash-object", "-w", "--stdin", stdin=about), ABOUT))
         entries.append((FILE, _pack(git, store, own), OWN_PACK))
         version = Version(ref, transport.commit(store.tree(entries), tip))
         transport.push(version)
-    return version
+    return version, withheld
 
 
 def install(store: Store, folder: str, commit: str) -> None:
@@ -87,16 +100,38 @@ def install(store: Store, folder: str, commit: str) -> None:
     for _, id, name in listing(store.git, commit):
         if name != ABOUT:
             git("index-pack", "--stdin", "--promisor", stdin=store.git("cat-file", "blob", id))
-    refs = {"HEAD": about.head} | about.tags
+    refs = {"HEAD": about.head} | about.refs
     lines = "".join(f"update {name} {id}\n" for name, id in refs.items())
     offline = git.having(GIT_NO_LAZY_FETCH="1")
     offline("update-ref", "--stdin", stdin=os.fsencode(lines))
     offline("read-tree", about.head)
     found = offline.line("rev-list", "--objects", "--no-walk", "--missing=print", about.head)
     missing = {line[1:] for line in found.splitlines() if line.startswith("?")}
-    absent = [path for _, id, path in listing(git, about.head) if id in missing]
+    files = listing(git, about.head)
+    absent = [path for _, id, path in files if id in missing]
+    # No snapshot has these, since their names are those of secret files.
+    apart = [path for _, id, path in files if is_secret_file(path) and id not in missing]
+    offline("checkout-index", "-q", "-z", "--stdin", stdin=joined(apart), ok=(0, 1))
     offline("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(absent))
     offline("update-index", "-q", "--refresh", ok=(0, 1))
+
+
+def committed(folder: str, values: tuple[str, ...]) -> set[str]:
+    """Those of the values that are written in the commit that a worktree started from."""
+    if not (values and (base := base_of(folder))):
+        return set()
+    search = ("grep", "-h", "-o", "-a", "-F", "-f", "-", base)
+    git = git_in(layout.of(folder).own)
+    return set(git.line(*search, stdin=os.fsencode("\n".join(values)), ok=(0, 1)).split("\n"))
+
+
+def _refs(git: Git, head: str) -> dict[str, str]:
+    """The trunks, and the tags and branches on the way to `head`."""
+    listed = git.given("for-each-ref", "--format=%(refname) %(objectname)")
+    merged = listed.line("--merged", head, "refs/tags", "refs/heads", "refs/remotes")
+    lines = f"{merged}\n{listed.line(*TRUNKS)}".splitlines()
+    refs = {line[:-41]: line[-40:] for line in lines if line}
+    return {n: id for n, id in refs.items() if not f"{n}/".startswith(layout.WORKTREE_BRANCHES)}
 
 
 def _about(store: Store, commit: str) -> About:
@@ -109,19 +144,32 @@ def _present(git: Git, ids: list[str]) -> list[str]:
     return [line[:40] for line in lines if not line.endswith("missing")]
 
 
-def _objects(git: Git, wanted: list[str], known: list[str]) -> list[str]:
+def _objects(git: Git, wanted: list[str], known: list[str], with_files: bool = False) -> list[str]:
     names = _lines([*wanted, *(f"^{id}" for id in known)])
-    options = ("--objects", "--no-object-names", "--filter=blob:none", "--stdin")
+    kinds = "--missing=allow-any" if with_files else "--filter=blob:none"
+    options = ("--objects", "--no-object-names", kinds, "--stdin")
     return git.line("rev-list", *options, stdin=names).split() if wanted else []
 
 
-def _versions_at(git: Git, head: str, sent: set[str], secrets: tuple[str, ...]) -> list[str]:
-    """The committed versions of files that have changed since, for `git diff`."""
-    entries = [entry for entry in listing(git, head) if entry[0] != SUBMODULE]
-    ids = {id for _, id, _ in entries} - sent
-    ids -= {id for _, id, path in entries if is_secret_file(path)}
-    present = _present(git, sorted(ids))
-    return sorted(set(present) - _holding(git, present, secrets))
+def _versions_at(
+    git: Git, head: str, sent: set[str], secrets: tuple[str, ...], *, whole: bool
+) -> tuple[list[str], list[str]]:
+    """The committed versions that are not among those `sent`, and the secret files left out."""
+    files = {path: id for _, id, path in listing(git, head) if id not in sent}
+    present = _present(git, sorted(set(files.values())))
+    ids = set(present) - _holding(git, present, secrets)
+    secret = {path: id for path, id in files.items() if is_secret_file(path)}
+    if not whole:
+        ids -= {id for path, id in secret.items() if id in ids and _may_hide(git, path, id)}
+    return sorted(ids), [as_text(path) for path, id in secret.items() if id not in ids]
+
+
+def _may_hide(git: Git, path: str, id: str) -> bool:
+    """An `.npmrc` may only say how to install. In an `.env`, any name can hold a secret."""
+    name, text = os.path.basename(path), git("cat-file", "blob", id).decode(errors="replace")
+    if "env" in name.lower() or "vars" in name.lower() or "\0" in text:
+        return True
+    return bool(secret_text.spans(name, text))
 
 
 def _holding(git: Git, ids: list[str], secrets: tuple[str, ...]) -> set[str]:

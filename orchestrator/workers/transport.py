@@ -1,6 +1,6 @@
 """Files and large messages, carried through the git remote under `refs/orq/`.
 
-Only commits made here travel, never the project's own history. Everything here blocks.
+Only commits made here travel: the project's own are packed in them. Everything here blocks.
 """
 
 import os
@@ -72,7 +72,7 @@ class GitTransport:
 
     def push(self, version: Version, negotiate: bool = False) -> None:
         """`negotiate` asks what the remote has, for when none of its refs is known here."""
-        options = ("-c", "push.negotiate=true") * negotiate
+        options = ("-c", "push.negotiate=true") if negotiate else ()
         self._push(f"+{version.commit}:{version.ref}", options=options)
         self.git("update-ref", version.ref, version.commit)
 

@@ -78,7 +78,9 @@ class Reply(Struct):
     outcome: Outcome | None = None
     commit: str = ""  # the clone's files, already in the git remote
     number: int = 0  # grows with each commit of this lease, since replies overtake one another
+    root: str = ""  # the clone's path
     leaving: bool = False
+    released: bool = False  # the lease was idle for too long, or the worker was restarted
 
 
 class Envelope(Struct):

@@ -115,8 +115,6 @@ async def _ask(context: Context, order: wire.Order) -> tuple[Change, ...] | None
         replace(change, observed=not context.isolated)
         for change in changes
         if not any(secret in change.path for secret in context.secrets)
-        # A worker's refs and empty folders stay at the worker.
-        and not (context.remote and change.kind in ("git", "folder") and not change.lost)
     )
 
 

@@ -83,8 +83,9 @@ def remember(project: str, values: list[str]) -> None:
 
 def values(context: Context) -> tuple[str, ...]:
     """Blocking. What the project's secret files hold, or held earlier, longest first."""
-    found = scan(context.folder, context)
-    among(found.secret + found.passed, context.folder)
+    for folder in {context.folder, context.project or context.folder}:  # a worktree lacks `.env`
+        found = scan(folder, context)
+        among(found.secret + found.passed, context.folder)
     _looked[context.folder] = time.monotonic()
     return _masks.get(context.folder, ())
 

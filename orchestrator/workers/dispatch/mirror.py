@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from events.home.files import replace_file
+from events.values import Change
 from orchestrator.workers import files, history
 from orchestrator.workers.transport import GitTransport
 from orchestrator.workers.wire import Lease, Lost, Reply, Sync, Version
@@ -25,9 +26,12 @@ from tools.history import worktree
 from tools.history.names import as_text
 from tools.history.seed import exclude_of
 from tools.history.store import Store
+from tools.history.worktrees.record import opened, write
 from tools.jobs.job import Job
 
+SUFFIX = ".remote"
 FRESH_SECONDS = 60  # so that a team which starts from the same files costs one push
+MAX_LEFT_BEHIND = 100
 
 _published: dict[tuple[str, ...], tuple[float, Version, list[str]]] = {}
 
@@ -42,6 +46,12 @@ class Record(msgspec.Struct):
     last: str = ""  # the latest worker to have had a clone
     returns: bool = False  # to `last`, which was healthy
     unprepared: bool = False  # `team.setup` is to run before the next call
+    root: str = ""  # the path of the clone at `last`
+
+
+def record_of(folder: str) -> Record:
+    file = Path(f"{folder}{SUFFIX}")
+    return msgspec.json.decode(file.read_bytes(), type=Record) if file.exists() else Record()
 
 
 def project_key(home: str, project: str) -> str:
@@ -52,11 +62,10 @@ def project_key(home: str, project: str) -> str:
 
 class Mirror:
     def __init__(self, home: str, folder: str) -> None:
-        self.store, self.folder, self._file = Store(home), folder, Path(f"{folder}.remote")
+        self.store, self.folder = Store(home), folder
         self._lock = threading.Lock()
-        self.record, self.base = Record(), history.base_of(folder)
-        if self._file.exists():
-            self.record = msgspec.json.decode(self._file.read_bytes(), type=Record)
+        self.record, self.base = record_of(folder), history.base_of(folder)
+        self._uncommitted: dict[tuple[str, ...], tuple[str, ...]] = {}
         commits = self.record.commit, self.record.landing
         if any(commits) and self.store.missing(commits):  # `orq forget` pruned the store
             self.record = Record(last=self.record.last)
@@ -78,13 +87,37 @@ class Mirror:
                 setattr(self.record, name, value)
             self._write()
 
+    def uncommitted(self, values: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that no commit has given away. A build may need the files that have the others."""
+        if values not in self._uncommitted:
+            known = history.committed(self.folder, values)
+            self._uncommitted = {values: tuple(value for value in values if value not in known)}
+        return self._uncommitted.get(values, values)
+
+    def note_left_behind(self, changes: list[Change]) -> None:
+        """So that receipts and integrations name what only the clone has."""
+        if not worktree.exists(self.folder):
+            return
+        with opened(self.folder) as (_, record):
+            exists = dict.fromkeys(record.on_worker, True) | {c.path: c.after for c in changes}
+            record.on_worker = [path for path in exists if exists[path]][:MAX_LEFT_BEHIND]
+            write(self.folder, record)
+
     def for_new_clone(
-        self, transport: GitTransport, project: str, sync: Sync, secrets: tuple[str, ...]
+        self,
+        transport: GitTransport,
+        project: str,
+        sync: Sync,
+        secrets: tuple[str, ...],
+        whole_history: bool,
     ) -> Sync:
         """Adds what a clone needs besides its files."""
         assert sync.files
         rules = exclude_of(self.folder, worktree.sender_env(self.store, self.folder))
-        past = history.publish(transport, self.folder, project, sync.files.commit, secrets)
+        past, withheld = history.publish(
+            transport, self.folder, project, sync.files.commit, secrets, whole=whole_history
+        )
+        self.record.withheld = sorted({*self.record.withheld, *withheld})
         return replace(sync, history=past, ignore=as_text(mask(rules, secrets)))
 
     def publish(self, transport: GitTransport, project: str, secrets: tuple[str, ...]) -> Sync:
@@ -110,6 +143,7 @@ class Mirror:
                 transport.fetch(Version(f"{lease.refs}/files", reply.commit))
                 record.landing = record.landing or before
             record.commit, record.number, record.last = reply.commit, reply.number, record.worker
+            record.root = reply.root
             self._write()
             self._finish_landing()
 
@@ -137,7 +171,7 @@ class Mirror:
                 self._write()
 
     def _write(self) -> None:
-        replace_file(self._file, msgspec.json.encode(self.record), sync=True)
+        replace_file(Path(f"{self.folder}{SUFFIX}"), msgspec.json.encode(self.record), sync=True)
 
 
 def _publish(

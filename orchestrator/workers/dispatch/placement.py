@@ -45,6 +45,10 @@ UNKNOWN = Outcome(
     "last recorded. Check what it did outside them before you repeat it.]",
     error=True,
 )
+NO_HISTORY = (
+    "[orq] Your clone has no git history or tags, since a commit's message or a file's name holds "
+    "one of the user's secrets."
+)
 
 T = TypeVar("T")
 
@@ -54,6 +58,7 @@ class Listener(Protocol):
 
     def waiting(self, why: str) -> None: ...
     def leased(self, worker: str, moved: bool, withheld: list[str]) -> None: ...
+    def note(self, text: str) -> None: ...
     def setup(self) -> str: ...
     def prepared(self, outcome: Outcome, secrets: tuple[str, ...]) -> None: ...
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
@@ -143,6 +148,8 @@ class Placement:
             landed.set()
         if not reply.outcome or self.mirror.record.lease != lease:
             raise Lost
+        if stayed := [c for c in reply.outcome.changes if c.on_worker and c.kind == "file"]:
+            await off_loop(self.mirror.note_left_behind, stayed)
         return reply.outcome
 
     async def _lease(
@@ -196,8 +203,10 @@ class Placement:
         files, last = await self._publish(secrets), self.mirror.record.last
         lease, worker, is_fresh = await self._seat()
         if is_fresh:
-            complete, tell = self.mirror.for_new_clone, self.listener.waiting
-            files = await self._git(tell, complete, self.transport, self.project, files, secrets)
+            parts = self.transport, self.project, files, secrets, self.pool.settings.whole_history
+            files = await self._git(self.listener.waiting, self.mirror.for_new_clone, *parts)
+            if self.mirror.base and not files.history:
+                self.listener.note(NO_HISTORY)
         moved = bool(last) and (is_fresh or worker != last)
         unprepared = moved or self.mirror.record.unprepared
         await off_loop(self.mirror.note, returns=True, unprepared=unprepared)
@@ -267,15 +276,18 @@ class Placement:
         if reply.leaving:
             self._draining = lease
             raise Leaving
+        if reply.released:
+            await self._leave(lease, lost=True, healthy=True)
+            raise Lost
         return reply
 
-    async def _leave(self, lease: Lease, lost: bool) -> None:
+    async def _leave(self, lease: Lease, lost: bool, healthy: bool = False) -> None:
+        """`healthy` says that its worker answers, so the next lease is asked of that one."""
         worker = self.mirror.record.worker
         if await off_loop(self.mirror.move, lease, None):
-            if lost:  # perhaps in the middle of its setup
-                await off_loop(
-                    self.mirror.note, returns=False, unprepared=bool(self.mirror.record.last)
-                )
+            if lost and (self._in_flight or not healthy):  # perhaps in the middle of its setup
+                unprepared = bool(self.mirror.record.last)
+                await off_loop(self.mirror.note, returns=healthy, unprepared=unprepared)
             self.listener.spawn(self._tidy(lease, worker, lost))
 
     async def _tidy(self, lease: Lease, worker: str, lost: bool) -> None:

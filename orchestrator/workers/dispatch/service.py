@@ -31,7 +31,7 @@ MOVED = (
     "[orq] You are on another worker now, with your files as last recorded. Your /tmp and ignored "
     "files, such as dependencies and build output, may be missing."
 )
-WITHHELD = "[orq] These files hold one of the user's secrets, so your worker does not have them: "
+WITHHELD = "[orq] These files may hold the user's secrets, so your worker does not have them: "
 
 
 def tell(engine: Engine, session: Session, agent: Agent, why: str) -> None:
@@ -57,9 +57,9 @@ class Occupants:
         for agent in self.calling():
             self.engine.submit(self.session, WorkerAwaited("", worker, agent=agent.name), False)
         if moved:
-            self._note(MOVED)
+            self.note(MOVED)
         if withheld:
-            self._note(WITHHELD + brief(", ".join(withheld), MAX_NAMES_CHARS))
+            self.note(WITHHELD + brief(", ".join(withheld), MAX_NAMES_CHARS))
 
     def setup(self) -> str:
         return next((agent.queue[0].terms.setup for agent in self.calling()), "")
@@ -67,11 +67,11 @@ class Occupants:
     def prepared(self, outcome: Outcome, secrets: tuple[str, ...]) -> None:
         if outcome.error:
             output = fit(outcome.text, secrets, MAX_SETUP_BYTES)
-            self._note(words.setup_failed(self.setup(), output))
+            self.note(words.setup_failed(self.setup(), output))
         else:
-            self._note(f"[orq] `{self.setup()}` has run again on your worker.")
+            self.note(f"[orq] `{self.setup()}` has run again on your worker.")
 
-    def _note(self, text: str) -> None:
+    def note(self, text: str) -> None:
         for agent in self.calling():
             with suppress(Refused):  # it has too many to read already
                 self.engine.submit(self.session, NoteAdded(text, agent=agent.name), False)

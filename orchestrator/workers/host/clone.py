@@ -16,12 +16,8 @@ from tools.history.store import Store, differences
 
 class Clone:
     def __init__(self, transport: GitTransport, lease: Lease, folder: str) -> None:
-        self.transport, self.store, self.lease, self.folder = (
-            transport,
-            transport.store,
-            lease,
-            folder,
-        )
+        self.transport, self.store = transport, transport.store
+        self.lease, self.folder = lease, folder
         self.commit, self.number = "", 0
         self._tree = ""  # the commit's
         self._scanned = ""  # the folder then: this machine's ignore rules can make it differ
@@ -60,7 +56,12 @@ class Clone:
     def stamped(self, reply: Reply) -> Reply:
         with self._lock:
             reply.commit, reply.number = self.commit, self.number
+        reply.root = self.folder
         return reply
+
+    def recorded_since(self, commit: str) -> set[str]:
+        """The paths whose changes went to the daemon."""
+        return {change.path for change in differences(self.store.git, commit, self.commit)}
 
     def _record(self, base: str) -> None:
         scanned = tree = files.tree_of(self.store, self.folder)

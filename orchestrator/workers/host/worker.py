@@ -5,7 +5,6 @@ A message for an earlier process of the same name finds no lease here, and so do
 
 import asyncio
 import logging
-import math
 import os
 import re
 import time
@@ -27,7 +26,7 @@ from orchestrator.workers import wire
 from orchestrator.workers.host import disk
 from orchestrator.workers.host.held_lease import HeldLease
 from orchestrator.workers.transport import GitTransport, Unreachable
-from orchestrator.workers.wire import Call, Envelope, Lease, Seating, Status, Stop, Sync
+from orchestrator.workers.wire import Call, Envelope, Lease, Reply, Seating, Status, Stop, Sync
 from tools.git.run import off_loop
 from tools.history.store import Store
 from tools.sandbox import bwrap
@@ -36,7 +35,6 @@ IDLE_SECONDS = 600  # then a lease is given up: its daemon is gone, or its colle
 # A daemon sends a command without asking first to a lease that answered in the last 5 seconds.
 DRAINED_SECONDS = 7
 LOOK_SECONDS = 0.5
-TIDY_SECONDS = 60
 LONGEST_DRAIN = timedelta(days=30)
 ARRIVAL_SECONDS = 3  # a lease's first message can overtake the lease
 BEAT_SECONDS = 0.5  # the SDK sends fewer
@@ -56,7 +54,7 @@ class Host:
         self._seatings: dict[str, Seating] = {}  # of the latest leases
         self._arrival, self._admitting = asyncio.Condition(), asyncio.Lock()
         self._draining = asyncio.Event()
-        self._has_room, self._tidied_at = True, -math.inf
+        self._quota = disk.Quota(store, settings.workers.disk_mb * 1_000_000)
 
     def drain(self) -> None:
         """Calls in flight finish, and it takes no others. A second time, it quits."""
@@ -89,6 +87,7 @@ class Host:
             polling(wire.queue_of(self.name), MAX_MESSAGES, *own),
             polling(wire.ROLL_QUEUE, 1, self.status),
         ):
+            watching = asyncio.create_task(self._watch_disk())
             try:
                 async with polling(wire.LEASES_QUEUE, self.slots, self.lease):
                     logger.info("joined name=%s slots=%s", self.name, self.slots)
@@ -100,6 +99,7 @@ class Host:
                 for held in list(self.leases.values()):
                     await held.gone.wait()
             finally:
+                watching.cancel()
                 self.quit()
 
     @activity.defn(name="seat")
@@ -129,8 +129,9 @@ class Host:
             del self.leases[lease.id]
             held.gone.set()
             logger.info("left colleague=%s", lease.clone)
-        async with self._admitting:
-            await self._tidy()
+        if not self._draining.is_set():
+            async with self._admitting:
+                await self._tidy()
 
     @activity.defn
     async def seating(self, data: bytes) -> bytes:
@@ -148,10 +149,11 @@ class Host:
 
     @activity.defn
     async def message(self, data: bytes) -> bytes:
-        """Nothing, if the lease is not held here: the daemon then looks for another."""
+        """Nothing, if the lease ends with this process: the daemon then looks for another."""
         envelope = msgpack.decode(data, type=Envelope)
         if not (held := self._held(envelope.lease)):
-            return b""
+            released = Envelope(envelope.lease, msgpack.encode(Reply(released=True)))
+            return b"" if self._draining.is_set() else msgpack.encode(released)
         # The work outlives this attempt, which Temporal cancels if the network fails.
         held.tasks.add(task := asyncio.create_task(_answer(held, envelope)))
         task.add_done_callback(held.tasks.discard)
@@ -200,7 +202,7 @@ class Host:
         if len(self.leases) >= self.slots:
             return Seating.FULL
         await self._tidy(spare=lease.clone)
-        if self.leases and not self._has_room:
+        if self.leases and not self._quota.has_room:
             return Seating.FULL
         remote = self.settings.workers.git_remote or lease.git_remote
         transport = await off_loop(GitTransport, self.store, remote, self.env)
@@ -210,18 +212,29 @@ class Host:
         return Seating.FRESH if held.new_clone else Seating.KNOWN
 
     async def _tidy(self, spare: str | None = None) -> None:
-        """Measuring takes a while, so it is seldom done, unless a full disk can now be emptied."""
-        can_empty = not (self._has_room or self.leases)
-        is_due = time.monotonic() > self._tidied_at + TIDY_SECONDS
-        if self._draining.is_set() or not (can_empty or is_due):
-            return
         in_use = {held.lease.clone for held in self.leases.values()}
-        limit = self.settings.workers.disk_mb * 1_000_000
-        try:
-            self._has_room = await off_loop(disk.tidy, self.store, in_use, limit, spare)
-        except OSError as error:
-            logger.warning("tidy_failed error=%s", error)
-        self._tidied_at = time.monotonic()
+        if self._quota.is_due() or not self._quota.has_room:
+            try:
+                await off_loop(self._quota.tidy, in_use, spare)
+            except Expected as error:
+                logger.warning("tidy_failed error=%s", error)
+
+    async def _watch_disk(self) -> None:
+        """Over the limit, ends the commands of the colleague that is writing most."""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            busy = [held for held in self.leases.values() if held.running()]
+            if not (busy and self._quota.is_due()):
+                continue
+            async with self._admitting:
+                await self._tidy()
+            if self._quota.has_room:
+                continue
+            written = {held: await held.bytes_written() for held in busy}
+            most = max(written, key=written.__getitem__)
+            if written[most] > self._quota.slack:
+                logger.warning("disk_full colleague=%s", most.lease.clone)
+                most.stop_for_room()
 
     def _held(self, lease: str) -> HeldLease | None:
         held = self.leases.get(lease)

@@ -120,7 +120,9 @@ def test_no_secret_of_the_sender_leaves_its_machine(orq, model, cluster):
     assert listed == ".git\nplain\nnone none none\n[exit 0]"
     assert joined == f"{MASK}\n[exit 0]"
     assert "no worker may get" in refused
-    assert orq.events(sent, "note_added", "Bruno")[0]["text"].endswith("does not have them: cfg")
+    assert orq.events(sent, "note_added", "Bruno")[0]["text"].endswith(
+        "does not have them: .env, cfg"
+    )
     assert (orq.read("cfg"), orq.read("new")) == (f"key={model.key}\n", "")
     pushed = cluster.git("cat-file", "--batch-all-objects", "--batch")
     assert "hello" in pushed

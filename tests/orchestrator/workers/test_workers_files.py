@@ -122,14 +122,17 @@ def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories
         (source := clones.source_of(store, name)).mkdir(parents=True)
         asyncio.run(worktree.fork(str(tmp_path), str(source), name, {}, store.tree([])))
     sh(tmp_path, "cd worktrees; touch -d -8days old used")
-    assert disk.tidy(store, {"used"}, 10**9)
+    (private := disk.parts_of(store, tmp_path / "worktrees/old")[-1]).mkdir(parents=True)
+    disk.Quota(store, 10**9).tidy({"used"})
+    assert private.parent.name == "homes" and not private.exists()
     kept = [name + end for name in ("recent", "used") for end in ("", ".json", ".snapshots")]
     assert sh(tmp_path, "ls worktrees").split() == kept
 
     store.keep([b"a version"])
-    assert not disk.tidy(store, {"used"}, 1)
+    (quota := disk.Quota(store, 1)).tidy({"used"})
+    assert not quota.has_room
     assert sh(tmp_path, "ls worktrees").split() == kept[3:]
-    assert disk.tidy(store, set(), 1)
+    quota.tidy(set())
     assert not sh(tmp_path, "ls worktrees; find history/objects -type f")
 
 

@@ -1,17 +1,24 @@
 """Two workers, and colleagues whose clones have what a build needs wherever they go."""
 
+import json
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from cluster import Cluster
-from harness import call, until
+from harness import call, held, until
+
+from tools.files.secrets import MASK
+
+DISK_MB = 20
+PASSWORD = "s3cr3t-Value-99"
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("moves") / "cluster") as made:
-        made.add(2)
+        made.add(2, ORQ_WORKERS_DISK_MB=str(DISK_MB))
         yield made
 
 
@@ -72,9 +79,112 @@ def test_the_clone_has_history_tags_and_the_senders_ignore_rules(orq, model, clu
     model.on("work", sh(line), sh(f"echo 3 > a.txt; {commit}; git rev-list --count HEAD"), "ok")
     view = orq.send("go", "Ana", yes=True)
     described = orq.git("describe")
-    assert results(model) == [f"{described}Start\nStart\n[exit 0]", "3\n[exit 0]"]
+    past, committed = results(model)
+    assert past == f"{described}Start\nStart\n[exit 0]"
+    assert committed.startswith("3\n[exit 0]\n[Commits, branches, tags and stashes stay")
     [mirror] = orq.home.folder.glob(f"worktrees/Bruno-{view['session']}*/a.txt")
     assert mirror.read_text() == "3\n" and not mirror.with_name("a.swp").exists()
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_old_contents_and_committed_secrets_travel_only_if_asked_and_are_named(orq, model, whole):
+    orq.write("a.txt", "two\n")
+    orq.write(".npmrc", "ignore-scripts=true\n")
+    orq.write("test.env", "TOKEN=committed-123\n")
+    orq.write("leaked", PASSWORD)
+    orq.commit()
+    (orq.project / "leaked").unlink()
+    orq.commit()
+    orq.write(".env", f"DB_PASSWORD={PASSWORD}\n")
+    lines = (
+        "cat .npmrc; ls; git status -s; git diff main",
+        "git show @~2:a.txt",
+        "git show @~:leaked",
+    )
+    model.on("work", *map(sh, lines), "finished")
+    sent = orq.send("go", "Ana", yes=True, workers__whole_history=whole)
+    present, old, leaked = results(model)
+    notes = [note["text"] for note in orq.events(sent, "note_added", "Bruno")]
+    assert "not their files' contents" in leaked
+    if whole:
+        assert present == "ignore-scripts=true\na.txt\ntest.env\n[exit 0]"
+        assert (old, notes) == ("one\n[exit 0]", [])
+    else:
+        assert present == "ignore-scripts=true\na.txt\n[exit 0]"
+        assert "workers.whole_history" in old
+        assert notes[0].endswith("does not have them: test.env")
+
+
+def test_a_secret_files_value_is_masked_and_travels_only_if_it_is_committed(orq, model):
+    orq.write("compose.yml", f"password: {PASSWORD}\n")
+    orq.commit()
+    orq.write(".env", f"DB_PASSWORD={PASSWORD}\nAPI_TOKEN=only-here-123\n")
+    orq.write("notes", "only-here-123\n")
+    miss = call("editar", ruta="compose.yml", viejo="password: s3cr3t-Value-00", nuevo="")
+    model.on("work", call("leer", ruta="compose.yml"), sh("cat compose.yml; ls"), miss, "finished")
+    sent = orq.send("go", "Ana", yes=True)
+    read, listed, _ = results(model)
+    assert read == f"password: {MASK}\n"
+    assert listed == f"{read}a.txt\ncompose.yml\n[exit 0]"
+    assert orq.events(sent, "note_added", "Bruno")[0]["text"].endswith("have them: notes")
+    assert PASSWORD not in str(orq.events(sent))
+
+
+def test_a_clone_with_no_history_is_told_why(orq, model):
+    orq.git("commit", "-q", "--allow-empty", "-m", f"Use {model.key}")
+    model.on("work", sh("true"), "finished")
+    sent = orq.send("go", "Ana", yes=True)
+    assert "no git history" in orq.events(sent, "note_added", "Bruno")[0]["text"]
+
+
+def test_a_users_guard_and_skills_know_a_workers_paths(orq, model):
+    claude = Path(orq.env["HOME"], ".claude")
+    (skill := claude / "skills/tidy/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\nname: tidy\ndescription: Tidies.\n---\nSort it.\n")
+    guard = 'test -d node_modules/x && grep -q "$CLAUDE_PROJECT_DIR/kept/" && exit 2; exit 0'
+    hooks = [{"matcher": "Write|Bash", "hooks": [{"type": "command", "command": guard}]}]
+    (claude / "settings.json").write_text(json.dumps({"hooks": {"PreToolUse": hooks}}))
+    orq.write(".gitignore", "node_modules\n")
+    orq.write("node_modules/x/index.js", "")
+
+    def in_clone(request):
+        root = request.results[0].split("\n")[0]
+        return [call("escribir", ruta=f"{root}/kept/a", contenido="x"), sh(f"ls {root}/kept/")]
+
+    model.on("work", sh("pwd"), in_clone, call("leer", ruta=str(skill)), "finished")
+    orq.send("go", "Ana", yes=True)
+    _, write, command, read = results(model)
+    assert "denied by a hook" in write and "denied by a hook" in command
+    assert read.endswith("Sort it.\n")
+
+
+def test_what_only_the_worker_had_is_named_at_once_and_by_undo(orq, model):
+    model.on("work", sh("echo 1 > .deps; git init -q sub; echo 1 > sub/f; git tag v1"), "finished")
+    sent = orq.send("go", "Ana", yes=True)
+    assert "stay on this worker" in results(model)[0]
+    assert "stay behind: .deps (on its worker)" in orq.events(sent, "parent_woken")[0]["text"]
+    model.on("more", sh("rm -r .deps sub a.txt"), "finished")
+    orq.send("more", "Bruno", yes=True)
+    loss = "Undo cannot bring back what was in .deps, sub/.git: only a worker had it."
+    assert loss in results(model, "more")[0]
+    undone = orq.json("undo", "Bruno", "--yes", status=1)
+    assert [file["path"] for file in undone["files"]] == ["a.txt", "sub/f"]
+    assert [left["path"] for left in undone["left"]] == [".deps", "sub/.git"]
+    assert loss in undone["notes"]
+    model.on("look", sh("cat a.txt sub/f"), "finished")
+    orq.send("look", "Bruno", yes=True)
+    assert results(model, "look") == ["one\n1\n[exit 0]"]
+
+
+def test_a_command_that_fills_the_workers_folder_is_ended_and_the_next_can_clean_up(orq, model):
+    fill = "for n in $(seq 400); do head -c 1M /dev/urandom >> big; sleep 0.02; done"
+    model.on("work", sh(fill), sh("du -m big; rm big"), sh("sleep 1; touch small"), "finished")
+    sent = orq.send("go", "Ana", yes=True)
+    ended, size, after = results(model)
+    assert "interrupted" in ended and "workers.disk_mb" in ended
+    assert int(size.split()[0]) < 400 and after == "[exit 0]"
+    assert orq.git("ls-tree", "--name-only", orq.agents()["Bruno"]["branch"]).endswith("small\n")
+    assert len(workers(orq, sent)) == 1
 
 
 def test_what_commands_can_do_here_works_there_or_is_refused_by_name(orq, model):
@@ -89,11 +199,12 @@ def test_what_commands_can_do_here_works_there_or_is_refused_by_name(orq, model)
         sh(f"{status} {model.url}/nothing"),
         "finished",
     )
-    assert orq.send("go", "Ana", yes=True, hosts=[listed])["status"] == "done"
+    assert orq.send("go", "Ana", yes=True, hosts=[listed], ports=["5432"])["status"] == "done"
     background, outside, _, note, reached = results(model)
     assert "fondo" in background and "fuera" in outside and "worker" in outside
     assert (note, reached) == ("scratch\n[exit 0]", "404\n[exit 0]")
     assert "a clone on another machine" in model.asked("work")[0].text
+    assert "do not apply: ports." in model.asked("work")[0].text
 
 
 def test_a_killed_worker_leaves_no_command_and_the_next_clone_is_set_up(orq, model, cluster):
@@ -109,6 +220,21 @@ def test_a_killed_worker_leaves_no_command_and_the_next_clone_is_set_up(orq, mod
     assert "outcome unknown" in unknown and found == "installed\n[exit 0]"
     machine.start()
     assert machine.name == name != workers(orq, sent)[-1]
+
+
+def test_a_worker_that_let_a_lease_go_keeps_its_colleague(orq, model, cluster):
+    later = held(sh("cat .deps"))
+    model.on("work", sh("true"), later, "finished")
+    sent = orq.submit("go", "Ana", yes=True, team__setup="echo installed >> .deps")
+    later.reached()
+    machine = machine_of(orq, sent, cluster)
+    machine.process.send_signal(signal.SIGINT)
+    machine.process.wait(60)
+    machine.start()
+    name = machine.name
+    later.release()
+    orq.wait(sent)
+    assert (results(model)[1], workers(orq, sent)) == ("installed\n[exit 0]", [name, name])
 
 
 def test_on_sigterm_a_command_finishes_and_the_next_runs_once_elsewhere(orq, model, cluster):

@@ -86,7 +86,7 @@ class Link:
     def waiting(self, *news):
         pass
 
-    leased = waiting
+    leased = note = waiting
 
     def setup(self):
         return ""
@@ -96,7 +96,7 @@ class Link:
 
     def tool(self, name, arguments):
         data = json.dumps(arguments).encode()
-        return relayed(name, data, self.placement, self.waiting), data
+        return relayed(name, data, self.placement, (), self.waiting), data
 
 
 class RemoteAgent(FileAgent):

@@ -111,8 +111,9 @@ def has_begun(folder: str, into: str, job: str) -> bool:
 
 def left_behind(folder: str) -> tuple[str, ...]:
     """Blocking. What the agent made that no integration brings, caches aside."""
-    paths = [*snapshot.uncommitted(folder), *read(folder).on_worker]
-    return tuple(p for p in paths if os.path.basename(p.rstrip("/")) not in CACHES)
+    paths = {path: path for path in snapshot.uncommitted(folder)}
+    paths |= {path: f"{path} (on its worker)" for path in read(folder).on_worker}
+    return tuple(paths[p] for p in paths if os.path.basename(p.rstrip("/")) not in CACHES)
 
 
 def _outcome(folder: str, record: Record, settled: conflicts.Settled) -> Integration:
