@@ -360,10 +360,11 @@ class ProgramReported(Base, frozen=True, tag="program_reported"):
     `prompted`: M's unanswered text is about to be sent, and never will be again; `text` is the
     program's own id for the conversation. `said`: words on the way to its answer. `spent`: what it
     has used since the last such event, perhaps by estimate. Before the `model_turn`, which has the
-    whole cost, a last one takes those back.
+    whole cost, a last one takes those back. `partial`: it may have run commands that it does not
+    report.
     """
 
-    kind: Literal["prompted", "said", "spent"]
+    kind: Literal["prompted", "said", "spent", "partial"]
     text: str
     usage: Usage | None = None
 

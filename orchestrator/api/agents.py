@@ -15,6 +15,7 @@ from orchestrator.history import integration
 from orchestrator.history.spending import spent_since
 from orchestrator.intake import lookup, profiles, prompts
 from orchestrator.intake import send as intake
+from orchestrator.programs import budgets
 from orchestrator.rules import lines
 from orchestrator.team import despedir, integrar
 from projections.views.agents import agent_view
@@ -29,7 +30,7 @@ handlers = Handlers()
 
 @handlers.serve(routes.SEND)
 async def send(engine: Engine, order: Send) -> Accepted:
-    return await intake.send(engine, order)
+    return await intake.send(engine, order, budgets.check)
 
 
 @handlers.serve(routes.AGENTS)

@@ -1,6 +1,7 @@
 """The one place where a route's input is read and its output written. Handlers see no HTTP."""
 
 import asyncio
+import math
 import os
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -26,6 +27,16 @@ NEEDED_VARIABLES = ("HOME", "PATH")  # the daemon's own, for a caller that gives
 In = TypeVar("In", bound=msgspec.Struct)
 Out = TypeVar("Out")
 Handler = Callable[[Engine, In], Awaitable[Out]]
+
+
+def _number(text: str) -> float:
+    """To JSON Schema, 2.0 is an integer."""
+    if math.isinf(number := float(text)):
+        raise ValueError("a number is out of range")
+    return int(number) if number.is_integer() else number
+
+
+_BODIES = msgspec.json.Decoder(float_hook=_number)
 
 
 class Handlers(web.RouteTableDef):
@@ -63,7 +74,7 @@ async def input_of(route: Route[In, Out], request: web.Request) -> In:
         except ValueError as error:
             raise Malformed(f"The address is not a valid {shape.__name__}: {error}") from error
     try:
-        body = msgspec.json.decode(await request.read(), type=route.input)
+        body = msgspec.convert(_BODIES.decode(await request.read()), route.input)
     except (ValueError, RecursionError) as error:
         raise Malformed(f"The body is not a valid {shape.__name__}: {error}") from error
     if isinstance(body, Caller):

@@ -126,9 +126,7 @@ async def prompt(
     engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
 ) -> Prompt:
     tools = _team_tools(engine, sender)
-    if kind.program:
-        tools = _for_programs(tools)
-    else:
+    if not kind.program:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
         if await _is_lean(engine, sender, kind):
             tools = [tool for tool in tools if tool.name not in NOT_LEAN]
@@ -151,12 +149,12 @@ async def prompt(
 
 def attached(engine: Engine, sender: Sender) -> Profile:
     """For a program that the user runs. It has its own system prompt."""
-    rendered = _stored(engine, _for_programs(_team_tools(engine, sender)), [])
+    rendered = _stored(engine, _for_attached(_team_tools(engine, sender)), [])
     return Profile(rendered, sender.project, type="mcp", attached=True)
 
 
 def team_definitions(engine: Engine) -> list[dict[str, Any]]:
-    return [_definition(tool) for tool in _for_programs(engine.team_tools(False))]
+    return [_definition(tool) for tool in _for_attached(engine.team_tools(False))]
 
 
 async def instructions(engine: Engine, sender: Sender, folder: str) -> str:
@@ -209,8 +207,8 @@ def _team_tools(engine: Engine, sender: Sender) -> list[Tool[Any, Any]]:
     return engine.team_tools(bool(sender.settings.workers.address))
 
 
-def _for_programs(tools: list[Tool[Any, Any]]) -> list[Tool[Any, Any]]:
-    """A program has its own way to ask."""
+def _for_attached(tools: list[Tool[Any, Any]]) -> list[Tool[Any, Any]]:
+    """The user who runs a program is there for it to ask."""
     return [tool for tool in tools if tool.name != "preguntar"]
 
 

@@ -15,8 +15,7 @@ left. Claim only what you checked.
 
 PROGRAM = """\
 orq runs you as one of a team of agents; the tools of its MCP server, orq, reach the team. Your \
-last message is your result, and all that the asker sees. Make it stand alone. If you need an \
-answer to go on, end with the question.
+last message is your result, and all that the asker sees. Make it stand alone.
 
 - Others may be editing these files: never stash, reset or revert what you did not write."""
 

@@ -1,7 +1,7 @@
 """From what the user sent to a request in the log: which project, whose settings, which agent."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events.home.paths import Home
 from events.kinds import AgentOpened, NoteAdded, RequestReceived
 from events.log import find
-from events.values import Attachment, Profile, Terms
+from events.values import Attachment, Profile, Prompt, Terms
 from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
@@ -34,6 +34,7 @@ from tools.tool import ToolError
 
 LIMITS = ("budget", "max_turns", "max_tokens", "timeout", "check", "unattended")
 Attached = tuple[Attachment, ...]
+Vet = Callable[[Engine, Sender, Profile], Awaitable[None]]  # may refuse to send to a program
 
 
 async def sender_in(
@@ -51,7 +52,7 @@ async def dropping_if_refused(engine: Engine, terms: Terms) -> AsyncIterator[Non
         raise
 
 
-async def send(engine: Engine, order: Send) -> Accepted:
+async def send(engine: Engine, order: Send, vet: Vet) -> Accepted:
     if problem := task_problem(order.text):
         raise Malformed(problem)
     if len(order.key) > MAX_KEY_CHARS:
@@ -75,7 +76,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
         tries.check_order(order, sender)
         accepted = await _steer(engine, project, sender, order, attached)
         if not accepted:
-            accepted = await _request(engine, project, sender, order, attached)
+            accepted = await _request(engine, project, sender, order, attached, vet)
         await engine.log.flushed()
     warnings = list(sender.setup.warnings)
     if accepted.created and order.worktree:
@@ -189,11 +190,17 @@ def _ungranted(order: Send, sender: Sender, terms: Terms) -> list[str]:
 
 
 async def _request(
-    engine: Engine, project: Project, sender: Sender, order: Send, attached: Attached
+    engine: Engine, project: Project, sender: Sender, order: Send, attached: Attached, vet: Vet
 ) -> Accepted:
     kind = profiles.type_named(sender, order.type)
     known = _addressee(project, order, kind)
-    native = (await lookup.loaded(engine, known))[1].native if known else not kind.program
+    existing = (await lookup.loaded(engine, known))[1] if known else None
+    native = existing.native if existing else not kind.program
+    if existing and existing.profile.program:
+        await vet(engine, sender, existing.profile)
+    elif kind.program and not existing:
+        draft = Profile(Prompt("", {}), project.path, type=kind.name, program=kind.program)
+        await vet(engine, sender, draft)
     if native and not (known or kind.isolated or order.worktree or order.tries):
         situation.look_ahead(sender)
     terms = await profiles.terms(engine, sender, needs_model=native)

@@ -55,6 +55,8 @@ async def within(
 
 def told_of(held: Pass, question: QuestionAsked) -> str:
     held.questions.add(question.question)
+    if question.kind == "question":
+        return "The user has your question, and has not answered yet."
     return (
         f"{question.text} Only the user may answer, in a terminal: "
         f"`orq answer {held.session.id}-{question.question} yes` or `no`."

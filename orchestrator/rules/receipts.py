@@ -53,6 +53,8 @@ def _receipt(session: Session, task: Request, items: int) -> str:
         lines.append(f"By its colleagues: {_some([*map(brief, task.below)], items)}")
     commands = [_command(ran) for ran in task.commands if ran is not task.last_check]
     lines.append(f"Commands: {_some(commands, items)}")
+    if task.commands_partial:
+        lines.append("That list may lack failed commands: the program ran scripts of its own.")
     if task.check:
         lines.append(f"Check: {_verdict(task)}")
     if task.commands:

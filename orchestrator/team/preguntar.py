@@ -27,7 +27,7 @@ async def inspect(call: Preguntar, caller: TeamContext) -> Plan:
 
 
 async def run(call: Preguntar, plan: Plan, caller: TeamContext, stop: asyncio.Event) -> Outcome:
-    raise Refused("Only orq's own agents can use preguntar. End your turn with the question.")
+    raise Refused("Nobody can be asked from here. End your turn with the question.")
 
 
 TOOL = team_tool(

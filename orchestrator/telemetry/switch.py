@@ -20,12 +20,16 @@ ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 
 def variables(home: Home, env: Mapping[str, str]) -> dict[str, str]:
     """What configures the exporter, from the first source that says where spans go."""
-    labels = {name: env[name] for name in LABELS if name in env}
-    return (_given(env) or _remembered(home) or _from_settings(home)) | labels
+    kept = _to_keep(home, env)
+    return _given(kept) or (_from_settings(home) | kept)
 
 
 def forget(home: Home) -> None:
     (home.folder / REMEMBERED).unlink(missing_ok=True)
+
+
+def _to_keep(home: Home, env: Mapping[str, str]) -> dict[str, str]:
+    return _given(env) or (_remembered(home) | {n: env[n] for n in LABELS if n in env})
 
 
 def _given(env: Mapping[str, str]) -> dict[str, str]:
@@ -84,9 +88,9 @@ def obstacle(env: Mapping[str, str]) -> str:
 @contextmanager
 def exporting(home: Home, after: int) -> Iterator[None]:
     """Sends the spans of every event after the `seq` given. Leaving sends the last ones."""
-    if given := _given(os.environ):
+    if kept := _to_keep(home, os.environ):
         with suppress(OSError):  # a full disk must not keep the daemon from starting
-            replace_file(home.folder / REMEMBERED, msgspec.json.encode(given))
+            replace_file(home.folder / REMEMBERED, msgspec.json.encode(kept))
     env = variables(home, os.environ)
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         del os.environ[name]  # a header from one source must not reach another's collector

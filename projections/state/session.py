@@ -109,6 +109,7 @@ class Request(Struct, eq=False):
     repeats: int = 0  # turns running with the same calls and results
     last_calls: int = 0  # their checksum
     failure: ModelFailed | None = None  # the outage being waited out
+    commands_partial: bool = False  # its program may have run others, and not said so
     unheld: bool = False  # its program cannot be held to a setting, so it was sent nothing
     failures: int = 0
     failing_since: float = 0.0

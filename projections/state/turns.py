@@ -162,6 +162,8 @@ def cleared(agent: Agent, event: MemoryCleared) -> None:
 def reported(agent: Agent, event: ProgramReported) -> None:
     if event.usage:
         charge(agent, event.usage)
+    if event.kind == "partial":
+        agent.queue[0].commands_partial = True
     if event.kind == "prompted":
         agent.conversation, agent.prompted = event.text, len(agent.memory.messages)
         agent.in_flight, agent.unsaved = True, bool(agent.profile.branch)

@@ -170,6 +170,7 @@ def request_view(session: Session, request: Request) -> RequestView:
         seq=request.seq,
         files=list(request.files),
         commands=[Command(ran.command, ran.exit) for ran in request.commands],
+        commands_partial=request.commands_partial,
         questions=questions,
         worktree=worktree_view(session.agents[request.agent]),
         attempts=attempt_views(session, request),

@@ -14,6 +14,7 @@ MAX_UPLOAD_BYTES = 10_000_000  # of one message's attachments together
 MAX_KEY_CHARS = 200
 # For the description alone: the daemon checks these itself, to say in plain words what is wrong.
 _NOT_BLANK = r"[^\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+_BASE64 = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
 Task = Annotated[str, Meta(extra_json_schema={"pattern": _NOT_BLANK})]
 Key = Annotated[str, Meta(extra_json_schema={"maxLength": MAX_KEY_CHARS})]
 
@@ -150,6 +151,7 @@ class RequestView(Struct):
     worktree: WorktreeView | None = None  # its agent's
     attempts: list[AttemptView] = []  # of `--tries`
     refused: bool = False  # no work began: the check passed already, or a setting cannot hold
+    commands_partial: bool = False  # an outside program may have run others, and not said so
 
 
 class Report(Struct):
@@ -173,7 +175,7 @@ class Upload(Struct, forbid_unknown_fields=True):
     """An image or a text file. The daemon tells which from the data."""
 
     name: str
-    data: bytes  # base64 in JSON
+    data: Annotated[bytes, Meta(extra_json_schema={"pattern": _BASE64})]
 
 
 class Send(Caller, kw_only=True):

@@ -83,10 +83,13 @@ def _responses(route: Route[Any, Any], schemas: dict[Any, Schema]) -> Schema:
     success = {"description": "Done."} | _json(schemas[route.output])
     if route.streams:
         named = [schemas[shape] for shape in dict.fromkeys(route.streams.values())]
-        data = {"anyOf": [schemas[route.output], *named]}
+        shapes = {"anyOf": [schemas[route.output], *named]}
+        text = {"type": "string"}
+        data = text | {"contentMediaType": "application/json", "contentSchema": shapes}
+        event = {"type": "object", "properties": {"id": text, "event": text, "data": data}}
         success = {
-            "description": "Server-sent events, each with one of these as its `data`.",
-            "content": {"text/event-stream": {"schema": data}},
+            "description": "Server-sent events, each of this shape.",
+            "content": {"text/event-stream": {"schema": event}},
         }
     problem = _json(schemas[Problem])
     return {"200": success} | {code: {"description": why} | problem for code, why in ERRORS.items()}

@@ -22,7 +22,7 @@ from projections.views.trace import note_of, warning_of
 def ends_draft(event: k.Event) -> bool:
     """Whether what was streamed is now either in the log or void."""
     if isinstance(event, k.ProgramReported):
-        return event.kind != "spent"
+        return event.kind in ("prompted", "said")
     return isinstance(event, k.ModelTurn | k.ModelFailed | k.ResultReturned)
 
 

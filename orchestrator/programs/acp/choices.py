@@ -2,10 +2,23 @@
 
 from typing import Any
 
+from orchestrator.engine.senders import Sender
+from orchestrator.models.choice import choice_of
 from orchestrator.programs.acp.reports import at
 
 MODEL, EFFORT = "model", "thought_level"  # ACP's categories
 Change = tuple[str, dict[str, Any]]  # a request's method and parameters
+
+
+def wanted(sender: Sender, type: str, *, is_addressed: bool) -> dict[str, str]:
+    """Flags are for the agent that the user addressed. Settings name orq's own model."""
+    kind, own = sender.setup.types.get(type), sender.settings.model
+    chosen = {MODEL: kind.model, EFFORT: kind.effort} if kind else {}
+    if is_addressed and sender.setup.sources.get("model.name") == "flag":
+        chosen[MODEL] = choice_of(sender.setup, own.name).spec.id
+    if is_addressed and sender.setup.sources.get("model.effort") == "flag":
+        chosen[EFFORT] = own.effort
+    return {category: value for category, value in chosen.items() if value}
 
 
 def current_model(opened: Any) -> str:

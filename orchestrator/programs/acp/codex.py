@@ -30,6 +30,7 @@ class Transcript:
         self._looks = 3  # a new conversation's file appears with its first prompt
         self.commands: dict[str, str] = {}  # by call
         self.failures: list[dict[str, Any]] = []  # each as the update that it could have sent
+        self.ran_script = False  # the commands within one are not in the record
         self.counts: dict[str, dict[str, int]] = {}  # by model call
 
     def read(self) -> None:
@@ -57,6 +58,8 @@ class Transcript:
                 "cache_read_input_tokens": cached,
                 "output_tokens": count(usage, "output_tokens"),
             }
+        elif at(item, str, "name") == "exec":
+            self.ran_script = True
         elif at(item, str, "name") == "exec_command":
             self.commands[call] = at(json.loads(at(item, str, "arguments") or ""), str, "cmd") or ""
         elif call in self.commands:

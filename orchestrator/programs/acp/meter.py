@@ -1,8 +1,8 @@
 """What a program's turn has used so far. Pure.
 
 Programs give their own figures only when a turn ends, and a turn may never end. Until then Claude
-Code and Codex have each model call's counts, some say how large each call was, and of any other
-only its words and tool calls are known.
+Code and Codex have each model call's counts, OpenCode those of the calls before this one, some say
+how large each call was, and of any other only its words and tool calls are known.
 """
 
 import math
@@ -39,7 +39,9 @@ class Meter:
         self._streaming: dict[str | None, str] = {}  # the message of each of its subagents
         self._guessed, self._guessed_tokens = Usage(), 0  # since it last gave a size
         self._read_chars = 0
-        self._between_calls = True
+        self._settled_calls = 0
+        self._cache_holds = True
+        self.between_calls = True
 
     def priced(self, counts: dict[str, Any]) -> Usage:
         return usage_of(self._prices(self.model), counts)
@@ -47,7 +49,7 @@ class Meter:
     def read(self, text: str) -> None:
         """Its model is given this, in a further call."""
         self._read_chars += len(text)
-        self._between_calls = True
+        self.between_calls = True
 
     def wrote(self, chars: int = 0) -> None:
         """Its model has said something, or called a tool."""
@@ -55,17 +57,29 @@ class Meter:
             return
         output = chars // CHARS_PER_TOKEN
         counts = {"output_tokens": output}
-        if self._between_calls:
+        if self.between_calls:
             known = self.context_tokens + self._guessed_tokens
             fresh = self._read_chars // CHARS_PER_TOKEN + (0 if known else FIRST_PROMPT_TOKENS)
-            counts = _call_counts(known, fresh, output + MIN_OUTPUT_TOKENS)
-            self._between_calls, self._read_chars = False, 0
+            cached = known if self._cache_holds else 0
+            counts = _call_counts(cached, known - cached + fresh, output + MIN_OUTPUT_TOKENS)
+            self.between_calls, self._read_chars = False, 0
             self.calls += 1
             self._guessed_tokens += fresh + MIN_OUTPUT_TOKENS
+        if self.calls <= self._settled_calls:  # its true counts came first
+            self._guessed_tokens = 0
+            return
         self._guessed_tokens += output
         guess = self.priced(counts) if any(counts.values()) else Usage()
         self._guessed += guess
         self.usage += guess
+
+    def settled(self, counts: dict[str, int]) -> None:
+        """The true counts of a call that has ended. They take the place of what was guessed."""
+        if self.context_tokens:
+            self._cache_holds = bool(counts["cache_read_input_tokens"])
+        self.usage += self.priced(counts) - self._guessed
+        self.context_tokens, self._guessed, self._guessed_tokens = sum(counts.values()), Usage(), 0
+        self._settled_calls += 1
 
     def reported(self, update: Any) -> None:
         """A `usage_update`. One with no cost follows a model call, and has that call's size."""
@@ -73,7 +87,7 @@ class Meter:
         if at(update, str, "cost", "currency") == "USD":
             if isinstance(amount, int | float) and 0 <= amount < math.inf:
                 self.total, self.usage_at_total = float(min(amount, MAX_DOLLARS)), self.usage
-        elif size and not self._counted:
+        elif size and not (self._counted or self._settled_calls):
             # A conversation that has not grown is another one, which no cache holds.
             known = self.context_tokens if self.context_tokens < size else 0
             output = min(max(self._guessed.output_tokens, MIN_OUTPUT_TOKENS), size - known)

@@ -31,6 +31,7 @@ SILENCE_SECONDS = 3600  # its own commands may be long and quiet
 CANCEL_SECONDS = 1
 REPLAY_PAUSE_SECONDS = 0.3
 MAX_LISTED_CHOICES = 12
+MAX_FAILURE_BYTES = 2000
 LOGIN_NEEDED = -32000
 LOGIN = {
     "claude": "claude /login",
@@ -58,7 +59,8 @@ class Program:
     def __init__(self, process: Process, held: Pass, sender: Sender, home: str) -> None:
         self.held, self.env, self.conversation = held, sender.env, ""
         self.bill = Bill()
-        self.model, self.is_claude, self.is_codex = "", False, False
+        self.model = ""
+        self.is_claude = self.is_codex = self.is_opencode = False
         self.context_tokens = 0  # of its conversation, as far as that is known
         self._opened: dict[str, Any] = {}  # the modes and options that its conversation has
         self._chosen: dict[str, str] = {}
@@ -173,9 +175,11 @@ class Program:
         )
         if (version := at(hello, object, "protocolVersion")) != PROTOCOL_VERSION:
             raise await self._failure(f"speaks ACP version {version}, not {PROTOCOL_VERSION}")
-        where: dict[str, Any] = {"cwd": self._profile.folder, "mcpServers": [self._team_tools()]}
+        servers = [self._team_tools()] if self.held.token else []
+        where: dict[str, Any] = {"cwd": self._profile.folder, "mcpServers": servers}
         maker = at(hello, str, "agentInfo", "name") or ""
         self.is_claude, self.is_codex = "claude" in maker, "codex" in maker
+        self.is_opencode = "opencode" in maker.lower()
         if self.is_claude:
             where["_meta"] = CLAUDE_COUNTS
         opened = await self._load(earlier, where, hello) if earlier else None

@@ -16,10 +16,11 @@ from orchestrator.errors import Refused
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.meter import Meter
+from orchestrator.programs.acp.opencode import Ledger
+from orchestrator.programs.acp.prices import unheld_budget
 from orchestrator.programs.acp.program import ProgramFailed
 from orchestrator.programs.acp.reports import Report, at
 from orchestrator.programs.acp.spending import Bill
-from orchestrator.programs.acp.terms import unheld_budget
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Command, Inspected
 from orchestrator.settings.saved import with_saved_rules
@@ -43,6 +44,7 @@ class TurnRecorder:
         self._meter, self._bill, self._billed = meter, bill, Usage()
         self._billed_calls = 0
         self.transcript: Transcript | None = None
+        self.ledger: Ledger | None = None
         self._found_out: set[str] = set()  # the calls that were logged from it
         self._unshown = ""  # the word being written, which may be the start of a secret
         self.denied = False  # the last thing that it asked for
@@ -58,6 +60,9 @@ class TurnRecorder:
         self._over = False
 
     def update(self, update: Any) -> None:
+        if self.ledger and self._meter.between_calls:
+            for counts in self.ledger.read():
+                self._meter.settled(counts)
         match at(update, str, "sessionUpdate"):
             case "agent_message_chunk":
                 self._hear(at(update, str, "content", "text") or "")
@@ -136,6 +141,8 @@ class TurnRecorder:
         if not self.transcript:
             return
         self._read_transcript(self.transcript)
+        if self.transcript.ran_script and not self._request.commands_partial:
+            self._submit(e.ProgramReported("partial", "", agent=self._name))
         while self.transcript.failures:
             update = self.transcript.failures.pop(0)
             if update["toolCallId"] not in self._reports:

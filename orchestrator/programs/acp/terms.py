@@ -3,69 +3,61 @@
 import asyncio
 from functools import cache, partial
 
-from events.values import Model
+from events.values import Profile
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
-from orchestrator.models.catalog import Tiers, tiers_of
-from orchestrator.models.choice import choice_of
-from orchestrator.programs.acp import choices
+from orchestrator.errors import BadInput
+from orchestrator.programs.acp import choices, prices
 from orchestrator.programs.acp.meter import Meter
-from orchestrator.programs.acp.program import Program, Unheld
+from orchestrator.programs.acp.program import MAX_FAILURE_BYTES, Program, ProgramFailed, Unheld
+from orchestrator.programs.passes import Pass
+from projections.state.session import Agent, Session
+from tools.pipeline import fit
 from tools.tool import Context
 
 
 async def impose(work: Work, sender: Sender, program: Program, context: Context) -> Meter:
     """Returns the meter for the turn."""
-    for category, wanted in _wanted(work, sender).items():
-        await program.choose(category, wanted)
+    request = work.agent.queue[0]
+    addressed = request.parent if request.parent and request.parent.tries else request
+    await _choose(sender, program, is_addressed=not addressed.parent)
     await program.set_mode(writes=_may_write_unasked(work, context))
-
-    prices = cache(partial(_prices, sender))
-    known = await asyncio.to_thread(prices, program.model)  # the list is slow to load
-    # Claude Code's choices are such as `opus`. It names the model at each call.
-    named_later = program.is_claude and program.model.isalpha()
-    if work.agent.queue[0].terms.budget_set and not (known or named_later):
-        raise Unheld(f"{unheld_budget(program.model)} It was sent nothing.")
-    return Meter(prices, program.model, program.context_tokens)
+    if request.terms.budget_set:
+        await _require_price(sender, program)
+    known = cache(partial(prices.of_model, sender))
+    await asyncio.to_thread(known, program.model)  # the list is slow to load
+    return Meter(known, program.model, program.context_tokens)
 
 
-def _prices(sender: Sender, name: str) -> Tiers | None:
-    """A program has its own server, so what orq's own charges must not replace a listed price."""
-    if not name:
-        return None
-    listed = tiers_of(Model(name, 0, 0), "")
-    choice = choice_of(sender.setup, name)
-    if not choice.alias:
-        return listed
-    named = sender.settings.models[choice.alias]
-    if named.url and listed:
-        return listed
-    return tiers_of(Model(choice.spec.id, 0, 0, price=named.price), "")
+async def try_out(sender: Sender, profile: Profile, home: str) -> bool:
+    """Starts the program only to learn its model. False if it does not start: a turn says why."""
+    nobody = Pass(Session(""), Agent("", profile, 0), token="")
+    try:
+        program = await Program.start(nobody, sender, home)
+        try:
+            await program.open("")
+            await _choose(sender, program, is_addressed=True)
+            await _require_price(sender, program)
+        finally:
+            await program.end()
+    except Unheld as error:
+        raise BadInput(fit(str(error), sender.secrets, MAX_FAILURE_BYTES)) from None
+    except ProgramFailed:
+        return False
+    return True
 
 
-def unheld_budget(model: str) -> str:
-    if not model:
-        return (
-            "The budget cannot be held, since the program does not say which model it uses. "
-            "Use --max-tokens or --timeout in place of a budget."
-        )
-    return (
-        f"The budget cannot be held, since the price of the program's model, {model}, is not "
-        f'known. Choose another with --model, set the price of [models."{model}"], or use '
-        "--max-tokens in place of a budget."
-    )
+async def _choose(sender: Sender, program: Program, *, is_addressed: bool) -> None:
+    kind = program.held.agent.profile.type
+    for category, wanted in choices.wanted(sender, kind, is_addressed=is_addressed).items():
+        await program.choose(category, wanted)
 
 
-def _wanted(work: Work, sender: Sender) -> dict[str, str]:
-    """Flags are for the agent that the user addressed. Settings name orq's own model."""
-    kind, own = sender.setup.types.get(work.agent.profile.type), sender.settings.model
-    wanted = {choices.MODEL: kind.model, choices.EFFORT: kind.effort} if kind else {}
-    if not work.agent.queue[0].parent:
-        if sender.setup.sources.get("model.name") == "flag":
-            wanted[choices.MODEL] = choice_of(sender.setup, own.name).spec.id
-        if sender.setup.sources.get("model.effort") == "flag":
-            wanted[choices.EFFORT] = own.effort
-    return {category: value for category, value in wanted.items() if value}
+async def _require_price(sender: Sender, program: Program) -> None:
+    model, is_claude = program.model, program.is_claude
+    unpriced = await asyncio.to_thread(prices.unpriced, sender, model, is_claude=is_claude)
+    if unpriced is not None:
+        raise Unheld(f"{prices.unheld_budget(unpriced)} It was sent nothing.")
 
 
 def _may_write_unasked(work: Work, context: Context) -> bool:

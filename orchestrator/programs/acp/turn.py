@@ -14,8 +14,9 @@ from orchestrator.engine.senders import Sender
 from orchestrator.programs.acp import briefing, terms
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.codex import Transcript
+from orchestrator.programs.acp.opencode import Ledger
 from orchestrator.programs.acp.pool import Pool
-from orchestrator.programs.acp.program import Program, ProgramFailed, Unheld
+from orchestrator.programs.acp.program import MAX_FAILURE_BYTES, Program, ProgramFailed, Unheld
 from orchestrator.programs.acp.recorder import TurnRecorder
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
@@ -25,7 +26,6 @@ from tools.pipeline import fit
 from tools.shell import sandboxed
 from tools.tool import Context
 
-MAX_FAILURE_BYTES = 2000
 INTERRUPTED = (
     "The task was interrupted: the daemon stopped while the program worked on it. It is not sent "
     "again, and may be partly done. The program keeps its conversation: tell it to go on."
@@ -38,14 +38,9 @@ async def ask(work: Work) -> None:
     engine, agent, request = work.engine, work.agent, work.agent.queue[0]
     sender = await engine.senders.get(request.terms.sender)
     folder, home = agent.profile.folder, str(engine.home.folder)
-    isolated = folder != work.session.project
-    context = Context(
-        folder,
-        home,
-        "",
-        sender.env,
-        secrets=sender.secrets,
-        isolated=isolated,
+    context = replace(
+        sender.context(folder, home, ""),
+        isolated=folder != work.session.project,
         deny=request.terms.deny,
         ask=request.terms.ask,
         protected=request.terms.protected,
@@ -82,6 +77,8 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
             recorder.transcript = await asyncio.to_thread(
                 Transcript, sender.env, program.conversation
             )
+        if program.is_opencode:
+            recorder.ledger = await asyncio.to_thread(Ledger, sender.env, program.conversation)
         await changes.begin()
         prompted = e.ProgramReported("prompted", program.conversation, agent=agent.name)
         engine.submit(session, prompted)
@@ -108,6 +105,7 @@ async def _turn(work: Work, sender: Sender, context: Context) -> None:
         stop = "pause_turn"
     elif stop not in ("end_turn", "refusal"):
         stop = fit(f"the program's {stop}", context.secrets, 80)
+    words = "\n\n".join(filter(None, [words, *agent.queue[0].questions]))  # for its parent
     turn = e.ModelTurn(
         Raw(encode([{"type": "text", "text": words}] if words else [])),
         stop,

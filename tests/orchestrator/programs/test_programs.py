@@ -14,6 +14,7 @@ from harness import ApiError, call, held, until
 
 from events.values import Profile, Usage
 from orchestrator.programs.acp.briefing import UNSENT, next_text
+from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.meter import Meter
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
@@ -236,7 +237,7 @@ def test_a_program_opens_colleagues_as_itself_and_cannot_command_a_stranger(orq,
     opened, told, dismissed, ran = (note["result"] for note in heard(orq, "result"))
     assert opened.startswith("Opened Bruno") and "does not exist" in ran
     assert all("not a colleague that you opened" in text for text in (told, dismissed))
-    assert heard(orq, "tools")[0]["tools"] == TEAM
+    assert heard(orq, "tools")[0]["tools"] == ["preguntar", *TEAM]
     assert orq.agents()["Bruno"]["parent"] == "Ana"
     _, wake = heard(orq, "prompt")
     assert wake["prompt"].startswith("Your colleagues have answered")
@@ -397,6 +398,23 @@ def test_a_missing_program_or_login_says_what_to_do(orq, tmp_path):
     assert view["status"] == "failed" and "`npm install -g opencode-ai`" in view["text"]
 
 
+def test_a_program_asks_the_user_and_goes_on_with_the_answer(orq):
+    asking = ["team", "preguntar", {"pregunta": "Which?", "opciones": ["red", "blue"]}]
+    sent = orq.submit(do(asking, ["say", "ok"]), "Ana", type="fake")
+    [question] = orq.wait(sent)["questions"]
+    assert (question["kind"], question["text"]) == ("question", "Which?")
+    orq.answer("2", question)
+    assert orq.wait(sent)["status"] == "done" and "blue" in heard(orq, "result")[0]["result"]
+
+
+def test_a_colleagues_question_is_its_result(orq, model):
+    task = do(["team", "preguntar", {"pregunta": "Which?"}], ["say", "I wait."])
+    colleague = {"nombre": "Bea", "tipo": "fake", "tarea": task}
+    model.on("Lead.", call("abrir", colegas=[colleague]), "waiting", lambda request: request.text)
+    told = orq.send("Lead.", "Ana", allow=["abrir(fake)"])["text"]
+    assert "## Bea: question" in told and told.endswith("I wait.\n\nWhich?")
+
+
 def test_its_cost_counts_once_and_toward_the_budget(orq):
     def cost(total, after=""):
         if after:
@@ -434,8 +452,6 @@ def test_a_last_answer_is_kept_though_it_passes_the_budget(orq):
 @pytest.mark.parametrize(
     ("kind", "settings", "cause"),
     [
-        ("fake", {"budget": 1}, "does not say which model"),
-        ("newer", {"budget": 1, "model__name": "home-made"}, "price of the program's model"),
         ("fake", {"model__name": "opus"}, "takes no model"),
         ("newer", {"model__name": "nonsense"}, "It offers: anthropic/claude-haiku-4-5, home-made"),
     ],
@@ -444,6 +460,38 @@ def test_what_cannot_be_held_is_refused_before_the_task_is_sent(orq, kind, setti
     view = orq.send("Work.", "Ana", type=kind, **settings)
     assert view["status"] == "failed" and view["refused"] and cause in view["text"]
     assert not heard(orq, "prompt")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--type", "fake"), "does not say which model"),
+        (("--type", "mute", "--model", "home-made"), "price of the program's model"),
+    ],
+    ids=["the program is asked", "a named model needs no program"],
+)
+def test_a_budget_that_cannot_be_held_is_refused_to_the_sender(orq, flags, cause):
+    assert cause in orq.run("send", "--detach", "--budget", 1, *flags, "Work.", status=2).stderr
+    assert not (orq.agents() or heard(orq, "pid"))
+
+
+def test_codexs_record_tells_of_a_script_whose_commands_it_lacks(tmp_path):
+    (day := tmp_path / "sessions/2027/01/02").mkdir(parents=True)
+    transcript = Transcript({"CODEX_HOME": str(tmp_path)}, "id")
+    script = {"type": "custom_tool_call", "name": "exec", "call_id": "c", "input": "text(1)"}
+    (day / "rollout-0-id.jsonl").write_text(json.dumps({"payload": script}) + "\n")
+    transcript.read()
+    assert transcript.ran_script
+
+
+def test_a_server_with_no_cache_is_estimated_as_such():
+    meter = Meter(lambda _: None, "")
+    for _ in range(3):
+        meter.wrote()
+        meter.settled({"input_tokens": 30_000, "cache_read_input_tokens": 0})
+        meter.read("")
+    meter.wrote()
+    assert (meter.usage.input_tokens, meter.usage.cache_read_tokens) == (120_000, 0)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import TOOLS, call, held, needs, reply_of, scrubbed, until
+from harness import TOOLS, ApiError, call, held, needs, reply_of, scrubbed, until
 
 PROGRAMS = TOOLS / "programs/bin"
 OFFLINE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
@@ -26,7 +26,7 @@ def loopback():
         fcntl.ioctl(link, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
-@pytest.mark.parametrize("name", ["team", "claude_budget", "codex", "eval"])
+@pytest.mark.parametrize("name", ["team", "claude_budget", "opencode_budget", "codex", "eval"])
 def test_with_real_programs(tmp_path, name):
     """Runs `offline_NAME` in a network namespace, with an environment of its own."""
     programs = ("node", "claude-agent-acp", "codex-acp", "opencode")
@@ -117,6 +117,10 @@ def offline_claude_budget(orq, model):
         return costing(call("Read", file_path=str(orq.project / "a.txt")), 30_000)
 
     model.on("Never stop.", read)
+    orq.env["ANTHROPIC_DEFAULT_OPUS_MODEL"] = "home-made"
+    with pytest.raises(ApiError, match="price of the program's model, home-made"):
+        orq.submit("Never stop.", "Ana", type="claude", budget=0.1)
+    assert not model.requests
     model.on("Hi", "Hello.")  # how it tries a model that it does not list
     words = ("--type", "claude", "--model", "claude-haiku-4-5", "--budget", "0.10")
     done = orq.run("send", "Ana", "Never stop.", *words, status=None)
@@ -126,6 +130,25 @@ def offline_claude_budget(orq, model):
     assert {json.loads(request.data)["model"] for request in asked} == {"claude-haiku-4-5"}
     assert len(asked) == 4
     assert orq.agents()["Ana"]["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.001)
+
+
+def offline_opencode_budget(orq, model):
+    """With no cache, each call is $0.0305, of which ACP tells nothing until the turn ends."""
+    orq.write("a.txt", "Reading this needs no permission.")
+
+    def read(request):
+        path = str(orq.project / "a.txt")
+        return costing(call("read", filePath=path, limit=request.turn + 1), 30_000)
+
+    model.on("Never stop.", read)
+    limited = {"type": "opencode", "budget": 0.1}
+    with pytest.raises(ApiError, match="price of the program's model, anthropic/scripted"):
+        orq.submit("Never stop.", "Ana", **limited)
+    view = orq.send("Never stop.", "Ana", model__name="claude-haiku-4-5", **limited)
+    until(lambda: not processes_of(orq))
+    asked = [request for request in model.asked("Never stop.") if request.tools]
+    assert view["status"] == "limit" and len(asked) in (4, 5)  # it may send one as it is stopped
+    assert view["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.005)
 
 
 def offline_codex(orq, model):
@@ -139,7 +162,7 @@ def offline_codex(orq, model):
     assert ran == list(zip(lines, (0, 3, 1, 1), strict=False))  # its sandbox stops the last
     observed = [event["text"] for event in orq.events(view, "tool_returned")]
     assert observed[:2] == ["(no output)", "bad"] and "{'" not in "".join(observed)
-    assert view["usage"]["dollars"] > 0
+    assert view["usage"]["dollars"] > 0 and not view["commands_partial"]
 
     model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
     assert orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)["status"] == "limit"

@@ -116,11 +116,14 @@ def collector():
 def test_telemetry_outlasts_a_restart_from_another_shell(own_orq, model, collector, source):
     orq, address = own_orq, f"http://127.0.0.1:{collector.server_port}"
     model.on("greet", "Hello.")
+    named = {"OTEL_SERVICE_NAME": "team"}
     if source == "setting":
         assert "restart" in orq.run("config", "telemetry.endpoint", address).stdout
+        orq.run("daemon", "restart", env=named)
     else:
-        orq.run("daemon", env={"OTEL_EXPORTER_OTLP_ENDPOINT": address})
+        orq.run("daemon", env=named | {"OTEL_EXPORTER_OTLP_ENDPOINT": address})
     orq.run("daemon", "restart")
+    assert otel.variables(orq.home, {}).items() >= named.items()
     orq.send("greet", "Ana")
     until(lambda: "invoke_agent Ana" in [span.name for span in collector.spans])
     orq.daemon.stop()
