@@ -32,6 +32,7 @@ VERSIONS_AT_ONCE = 32  # read from the store with one call of git
 MAX_RENAME_SOURCES = 50
 MAX_COMMITS_SEARCHED = 300  # for the user's own renames
 MAX_CHECKS = 10
+MAX_RIVALS = 10
 
 
 class _Line(NamedTuple):
@@ -52,10 +53,10 @@ def why(
     if number > len(text):
         raise BadInput(f"{path} has {count(len(text), 'line')}.")
     search, line = _Search(reader, home, sessions), _Line(text, number - 1)
-    authors = (search.author(name, line) for name in search.names(root, path, data))
-    author = next(filter(None, authors), None)
+    authors = (search.likeliest(root, name, line) for name in search.names(root, path, data))
+    found = next(filter(None, authors), [])
     shown = data.split(b"\n")[number - 1].decode(errors="replace").rstrip()
-    return Origin(path, number, shown, author, len(search.unkept))
+    return Origin(path, number, shown, found[0] if found else None, len(search.unkept), found[1:])
 
 
 def _read(root: str, path: str) -> bytes:
@@ -79,6 +80,7 @@ class _Search:
         self.past = lru_cache(4)(lambda id: Past(reader, str(home.folder), id))
         self.logged = lru_cache(VERSIONS_AT_ONCE)(self._logged)
         self.stored: dict[str, bytes | None] = {}
+        self.set_aside: set[int] = set()  # changes in worktrees whose author is already known
 
     @cached_property
     def store(self) -> Store:
@@ -91,10 +93,32 @@ class _Search:
         gone = (c.path for c in same if not os.path.lexists(Path(root, as_path(c.path))))
         yield from dict.fromkeys(n for n in (*gone, *_committed_names(root, path)) if n != path)
 
+    def likeliest(self, root: str, path: str, line: _Line) -> list[Author]:
+        """Agents in several worktrees may have written the line. More than one if nothing tells."""
+        ranked: list[tuple[tuple[bool, int], Author]] = []
+        began = 0.0  # what came before a worktree's request, in this folder, was gone by then
+        while len(ranked) < MAX_RIVALS and (author := self.author(path, line)):
+            past = self.past(author.session)
+            folder = past.session.agents[author.agent].profile.folder
+            if folder == root and author.at < began:
+                break
+            own = [x for x in past.entries if past.folder_of(x) == folder]
+            last = [x.change.after for x in own if x.change.path == author.path][-1:]
+            text = self._version("".join(last), [Changed("", 0, "", "", "".join(last))], 0) or []
+            arrived = folder == root or _has_arrived(past, author, root)
+            ranked.append(((not arrived, len(set(text) ^ set(line.text))), author))
+            if folder == root:
+                break
+            began = past.session.requests[author.request].started_at
+            self.set_aside |= {x.seq for x in own} | {author.seq}
+        best = min((rank for rank, _ in ranked), default=None)
+        return [author for rank, author in ranked if rank == best]
+
     def author(self, path: str, line: _Line, before: int | None = None) -> Author | None:
         """A version that lacks the line is passed over: it may be another worktree's."""
         history = [c for c in changed.of_path(self.home, path) if self._is_ours(c)]
         history = [c for c in history if before is None or c.seq < before]
+        history = [c for c in history if c.seq not in self.set_aside]
         source = None  # the version that a copy was made of
         rivals: set[int] = set()
         for place, change in enumerate(history):
@@ -158,6 +182,22 @@ class _Search:
 
 def _is_entry(entry: Entry, change: Changed) -> bool:
     return entry.seq == change.seq and entry.change.path == change.path
+
+
+def _has_arrived(past: Past, author: Author, root: str) -> bool:
+    """Whether that step in a worktree was integrated since, or its branch merged."""
+    chain = past.session.agents[author.agent].chain
+    later = (x for x in past.entries if x.seq > author.seq and x.change.path == author.path)
+    if any(past.folder_of(x) == root for x in later):
+        return True
+    names = {agent.name for agent in chain}
+    saves = (x for x in past.events if isinstance(x, e.WorkSaved) and x.seq > author.seq)
+    git = Git(root, GIT_DIR=layout.of(root).own)
+    return any(
+        git.line("merge-base", save.commit, "HEAD", ok=(0, 1, 128)) == save.commit
+        for save in saves
+        if save.commit and save.agent in names
+    )
 
 
 def _not_integrated(past: Past, entry: Entry) -> set[int]:

@@ -87,6 +87,9 @@ def why(place: str) -> None:
         _show_author(origin.author, origin.path)
     else:
         show("No agent is known to have written it." if origin.unkept else "No agent wrote it.")
+    for rival in origin.rivals:
+        step = f"{rival.agent} wrote the same in another worktree (session {rival.session})"
+        say(f"{step}, and orq cannot tell whose you merged.", "yellow")
     if origin.unkept:
         unkept = count(origin.unkept, "change")
         say(f"No copy was kept of {unkept} to this file, which may have written it.", "yellow")

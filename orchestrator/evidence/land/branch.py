@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import astuple, replace
 
 from orchestrator.errors import BadInput, Refused, Unknown
-from orchestrator.evidence.land import description, foreign
+from orchestrator.evidence.land import copies, description, foreign
 from orchestrator.evidence.land.replay import Replayed, replay
 from orchestrator.evidence.land.selection import Work, left_out
 from orchestrator.evidence.land.staging import Staging, users_git
@@ -22,6 +22,11 @@ from tools.history.names import as_path, as_text
 from tools.history.store import differences
 from tools.history.worktrees.record import resolve
 
+# A dry run's commits are thrown away, so it needs no name of the user's.
+ANYONE = {
+    f"GIT_{who}_{part}": "orq" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+}
+
 
 def make(scope: Scope, order: Land) -> Landed:
     past, project = scope.past, scope.past.session.project
@@ -36,11 +41,12 @@ def make(scope: Scope, order: Land) -> Landed:
         notes=_notes(scope),
     )
     with past.store.scratch() as scratch:
-        staging = Staging(past.store, scratch, project, order.env, landed.base)
+        env = order.env | ANYONE if order.dry_run else order.env
+        staging = Staging(past.store, scratch, project, env, landed.base)
         staging.check_identity()
         work, left = _work(staging, scope)
         past.gather(entry.change for entries in work.values() for entry in entries)
-        users_files = foreign.users_files(staging, scope, work)
+        users_files = copies.users_files(staging, scope, work)
         left |= left_out(staging, scope.folder, work, order.env)
         lasting = (path for path in sorted(left) if path not in work or net(work[path]))
         landed.left = [Left(as_text(path), left[path]) for path in lasting]

@@ -233,3 +233,37 @@ def test_bad_names_and_a_busy_agent_are_refused(started):
     with pytest.raises(ApiError, match="busy"):
         land(orq)
     reply.release()
+
+
+NOTES = "".join(f"a private thought, number {n}\n" for n in range(6))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sed s/5/five/ notes.txt > b.txt",
+        "mv notes.txt b.txt && echo more >> b.txt",
+        "head -4 notes.txt >> a.txt",
+    ],
+)
+def test_an_edited_copy_of_an_untracked_file_does_not_land(started, line):
+    started.write("notes.txt", NOTES)
+    runs(started, "Copy", line)
+    assert "made from notes.txt" in land(started)["blocked"][0]["why"]
+
+
+def test_lines_that_a_commit_has_too_make_no_copy(started):
+    started.write("licensed.txt", NOTES)
+    started.commit()
+    started.write("draft.txt", f"{NOTES}only in my draft\n")
+    runs(started, "Add b", "(cat licensed.txt; echo the work of the agent) > b.txt")
+    assert land(started)["made"]
+
+
+def test_a_dry_run_needs_no_name(started):
+    runs(started, "Add b", "echo b > b.txt")
+    started.git("config", "user.useConfigOnly", "true")
+    env = {name: value for name, value in started.env.items() if not name.endswith("_EMAIL")}
+    assert land(started, env=env, dry_run=True)["files"]
+    with pytest.raises(ApiError, match="does not know your name"):
+        land(started, env=env)

@@ -192,3 +192,19 @@ def test_no_agent_wrote_the_lines_that_git_brought(orq, model, line):
     orq.send("Take it", "Ana", yes=True, allow=["ejecutar(git *)"])
     assert orq.json("why", "theirs.txt:1")["author"] is None
     assert orq.json("why", "own.txt:1")["author"]["agent"] == "Ana"
+
+
+@pytest.mark.parametrize(
+    ("merge", "differs", "named"),
+    [("--no-ff", False, ["Ana"]), ("--squash", True, ["Ana"]), ("--squash", False, ["Bea", "Ana"])],
+)
+def test_of_two_worktrees_with_the_line_why_names_the_one_merged_by_hand(
+    cart, merge, differs, named
+):
+    for agent in ("Ana", "Bea"):
+        more = [run("echo 'tax = 0.2' >> cart.py")] if differs and agent == "Bea" else []
+        cart.model.on(f"Round, {agent}", *rounding(), *more, "Rounded")
+        cart.run("send", agent, f"Round, {agent}", "--worktree", "--yes", "--new", "--no-stdin")
+    cart.git("merge", "-q", "--no-edit", merge, cart.agents()["Ana"]["branch"])
+    found = why(cart, "cart.py", 3)
+    assert [one["agent"] for one in (found["author"], *found["rivals"])] == named
