@@ -1,4 +1,4 @@
-"""Copies of the user's uncommitted files, exact or edited, that an agent's changes would publish."""
+"""Copies of the user's uncommitted files, exact or edited, among an agent's changes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +20,7 @@ ENOUGH_SHARED_LINES = 20  # however small a part of the file they are
 
 
 def users_files(staging: Staging, scope: Scope, work: Work) -> dict[str, str]:
-    """By version, the file that it is or comes from: one that was there first, and is in no commit."""
+    """By version, the file that it comes from: one that was there first, and is in no commit."""
     first: dict[str, str] = {}
     for entry in scope.past.entries:
         if entry.change.kind == "file" and scope.past.folder_of(entry) == scope.folder:
@@ -87,20 +87,9 @@ class _Edited:
         """Such as a licence, which every file has."""
         if not self._staging.base:
             return set()
-        grep = (
-            "grep",
-            "-F",
-            "-h",
-            "-I",
-            "--no-color",
-            "--no-line-number",
-            "--no-column",
-            "-f",
-            "-",
-        )
-        return _lines(
-            self._staging.git(*grep, self._staging.base, stdin=b"\n".join(lines), ok=(0, 1))
-        )
+        bare = ("-h", "--no-color", "--no-line-number", "--no-column")
+        grep = ("grep", "-F", "-I", *bare, "-f", "-", self._staging.base)
+        return _lines(self._staging.git(*grep, stdin=b"\n".join(lines), ok=(0, 1)))
 
 
 def _lines(data: bytes) -> set[bytes]:
