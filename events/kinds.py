@@ -118,6 +118,7 @@ class RequestStopped(Base, frozen=True, tag="request_stopped"):
     request: int
     status: Status
     why: str
+    usage: Usage | None = None  # of the reply that it cuts; measured, like `at`, and not decided
 
 
 class ResultReturned(Base, frozen=True, tag="result_returned"):

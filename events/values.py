@@ -12,7 +12,7 @@ QuestionKind = Literal["permission", "line", "balance", "question"]
 # What runs unasked: only reads; what rules allow; also edits; also sandboxed commands.
 Mode = Literal["plan", "ask", "edits", "yes"]
 Api = Literal["anthropic", "chat", "responses"]  # a model server's protocol
-FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported", "stopped"]
+FailureKind = Literal["passing", "final", "overflow", "signature", "unsupported", "interrupted"]
 # What a server can refuse of a request, and orq can then send in another way.
 Part = Literal[
     "size",  # its bytes, or its number of images
@@ -248,6 +248,7 @@ class Facts(Value, frozen=True):
     background: int | None = None  # the number of the background command that it started
     running: bool = False  # the background command that it started, or read, goes on
     refused_hosts: tuple[str, ...] = ()  # those that the sandbox refused a command
+    warnings: tuple[str, ...] = ()  # harm that the sandbox could not prevent; always shown
     unrecorded: bool = False  # a command's changes are missing, as after a full disk
     line_counts: dict[str, tuple[int, int]] = {}  # by file, for a colleague's command
     net_counts: dict[str, tuple[int, int]] = {}  # since its request first changed the file

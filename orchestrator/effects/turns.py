@@ -40,7 +40,7 @@ async def ask(work: Work) -> None:
     try:
         reply = await _attempt(work, sender)
     finally:
-        engine.meters.pop(agent, None)
+        engine.meters.end(agent)
     if isinstance(reply, Failure):
         engine.submit(session, _failed(work, sender, reply), sync=False)
         return
@@ -86,7 +86,7 @@ async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
         used_ids=agent.memory.call_ids,
         prompt_tokens=agent.memory.tokens(agent.profile.prompt.size),
         on_delta=None if summary else partial(engine.feed.delta, session, agent.name),
-        on_start=partial(engine.meters.__setitem__, agent),
+        on_start=partial(engine.meters.start, session, agent),
     )
 
 

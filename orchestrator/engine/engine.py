@@ -17,10 +17,8 @@ from events.codec import blob_id, decode, encode, link
 from events.home.paths import Home
 from events.kinds import (
     Event,
-    ModelFailed,
     NoteAdded,
     RequestReceived,
-    RequestStopped,
     ResultReturned,
     ToolCalled,
 )
@@ -28,6 +26,7 @@ from events.log.reader import Reader
 from events.log.writer import Batch, Log
 from orchestrator.engine.feed import Feed
 from orchestrator.engine.indexed import index_version
+from orchestrator.engine.meters import Meters
 from orchestrator.engine.rollback import roll_back
 from orchestrator.engine.roster import Roster
 from orchestrator.engine.ruleset import RULESET
@@ -35,7 +34,6 @@ from orchestrator.engine.senders import Senders
 from orchestrator.engine.sessions import Sessions
 from orchestrator.errors import Refused
 from orchestrator.models.client import Models
-from orchestrator.models.receiving import Meter
 from orchestrator.rules.decide import Command, Inspected, step
 from orchestrator.rules.due import Effect, Inspect, due
 from projections.state.session import Agent, Session
@@ -77,7 +75,7 @@ class Engine:
         self.log = Log(home.log, self.feed.problem)
         self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.services: dict[type, Any] = {}
-        self.meters: dict[Agent, Meter] = {}  # of the model turns in flight
+        self.meters = Meters(home.folder / "turns-in-flight")
         self._perform = perform
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -111,9 +109,13 @@ class Engine:
         for session in sessions:
             for agent in session.agents.values():
                 self._reconcile(session, agent, None, resumed=True)
+        for session, cut in self.meters.left_by_last_daemon(sessions):
+            with suppress(Refused):  # an earlier one spent their budget
+                self.submit(session, cut, sync=False)
 
     async def close(self) -> None:
         self._closing = True
+        self.meters.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -126,14 +128,14 @@ class Engine:
         """Raises `Refused`, or logs what follows. With no `await` between, two share a commit."""
         if self._closing:
             raise asyncio.CancelledError
-        if isinstance(command, RequestStopped):
-            self._bill_turns_under(session, command.request)
         if not isinstance(command, Inspected):
             command = decode(encode(command))  # what could not be read back is never written
         now = round(time.time(), 3)
         events: list[Event] = []
         try:
-            for event in step(session, command, now, self.log.seq, ruleset=RULESET):
+            for event in step(
+                session, command, now, self.log.seq, ruleset=RULESET, cut=self.meters.cut
+            ):
                 events.append(event)
             if not events:
                 return events
@@ -207,17 +209,6 @@ class Engine:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
         return task
-
-    def _bill_turns_under(self, session: Session, stopped: int) -> None:
-        """Logs the cost so far of the turns that a stop will cut, so that its result has it."""
-        for agent in session.agents.values():
-            request = agent.request
-            while request and request.id != stopped:
-                request = request.parent
-            if request and (meter := self.meters.pop(agent, None)) and (usage := meter()):
-                cut = ModelFailed("stopped", "The reply was cut.", usage=usage, agent=agent.name)
-                with suppress(Refused):  # an earlier stop has just ended that turn
-                    self.submit(session, cut, sync=False)
 
     def _touch(self, batch: Batch, session: Session, agent: Agent) -> None:
         self.roster.index(batch, session, agent, self.log.seq)

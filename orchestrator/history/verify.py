@@ -4,8 +4,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from events.codec import UNREADABLE, blob_id, decode, encode, link
-from events.kinds import Event, ModelTurn, PermissionDecided, QuestionAsked
+from events.kinds import Event, ModelTurn, PermissionDecided, QuestionAsked, RequestStopped
 from events.log.portable import hashes_in
 from events.log.reader import Reader
 from events.log.schema import LogError
@@ -101,6 +103,8 @@ def _compare(decided: Iterator[Event], logged: Event | None, seq: int) -> str:
         expected = next(decided, None)
     except (Refused, *SENSELESS) as error:
         return f"The rules refuse event {seq}: {error}"
+    if isinstance(expected, RequestStopped) and isinstance(logged, RequestStopped):
+        expected = replace(expected, usage=logged.usage)
     if expected == logged:
         return ""
     if logged is None:

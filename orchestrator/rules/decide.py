@@ -4,13 +4,14 @@ Most commands are simply the event that their sender wants logged. The rules che
 that follows from it. So the log holds every input, and `orq replay --verify` can decide again.
 """
 
+from collections.abc import Callable
 from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.values import Plan
+from events.values import Plan, Usage
 from orchestrator.errors import Refused, busy, damaged
 from orchestrator.rules import due, hooks, loop, replies, team, words
 from orchestrator.rules.loop import Events
@@ -30,9 +31,24 @@ class Inspected(Struct, frozen=True):
 Command = e.Event | Inspected
 
 
-def step(session: Session, command: Command, now: float, seq: int, *, ruleset: str = "") -> Events:
-    """Decides, stamps and folds. `seq` is the last one used. A refusal precedes any event."""
+def step(
+    session: Session,
+    command: Command,
+    now: float,
+    seq: int,
+    *,
+    ruleset: str = "",
+    cut: Callable[[Agent], Usage | None] = lambda _: None,
+) -> Events:
+    """Decides, stamps and folds. `seq` is the last one used. A refusal precedes any event.
+
+    `cut` gives the cost so far of the reply that an agent is getting.
+    """
     for event in stamped(session, command, now, seq, ruleset=ruleset):
+        if isinstance(event, e.RequestStopped):
+            agent = session.agents[event.agent]
+            if session.requests[event.request] is agent.request:
+                event = replace(event, usage=cut(agent))
         evolve(session, event)
         yield event
 

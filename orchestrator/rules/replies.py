@@ -40,8 +40,6 @@ def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
     request, messages = agent.queue[0], agent.memory.messages
     refused = dict(session.refused(session.model(request)))
     yield failure
-    if failure.kind == "stopped":
-        return  # only its cost is logged: the stop of its request follows
     learned = session.refused(session.model(request)) != refused
     if failure.usage and (why := limits.shared_limit(request.origin)):
         yield from stop(session, request.origin, "limit", why)
@@ -53,8 +51,8 @@ def failed(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
         yield from _overflowed(session, agent, failure.message)
     elif failure.kind == "passing":
         yield from _waiting(session, agent, failure)
-    elif learned:
-        return  # the next attempt leaves out what was refused
+    elif learned or failure.kind == "interrupted":
+        return  # the next attempt is due, and leaves out what was refused
     elif (
         failure.kind == "signature"
         and not request.dropped_thinking

@@ -38,6 +38,8 @@ def evolve(session: Session, event: e.Event) -> None:
             requests.mode_changed(session, event)
         case e.RequestStopped():
             session.requests[event.request].stop = event
+            if event.usage:
+                requests.charge(agent, event.usage)
         case e.ParentWoken():
             agent.queue[0].round, agent.queue[0].last_calls = [], 0
             requests.told(agent, event.text)

@@ -70,7 +70,7 @@ class Spans:
             case e.ModelSwitched():
                 request = self.serving[event.agent]
                 request.on_fallback = not request.on_fallback
-            case e.ProgramReported() if event.usage:
+            case e.ProgramReported() | e.RequestStopped() if event.usage:
                 self.serving[event.agent].usage += event.usage
             case e.CallRelayed():
                 self._asked(event, event.call, event.name, bytes(event.input))

@@ -74,7 +74,7 @@ def _add(lane: Lane, event: k.Event, lines: list[TraceLine]) -> None:
             lane.usage += event.usage
             start = event.at - event.seconds
             lane.spans.append(Span("model", start, event.at, lines[0].text, step.seq))
-        case k.ModelFailed() | k.ProgramReported() if event.usage:
+        case k.ModelFailed() | k.RequestStopped() | k.ProgramReported() if event.usage:
             lane.usage += event.usage
         case k.ToolCalled():
             lane.begun["tool", event.call] = event.at, event.name

@@ -213,6 +213,8 @@ def warning_of(event: k.Event) -> str:
             return f"retrying in {duration(retry_at - event.at + 0.5)}: {event.message}"
         case k.ModelFailed(kind="overflow" | "signature"):  # else the result says why
             return f"the model failed: {event.message}"
+        case k.ModelFailed(kind="interrupted"):
+            return event.message
         case k.ModelFailed(kind="unsupported", part=part) if part:
             return f"asking another way ({part.replace('_', ' ')}): {event.message}"
         case k.ModelSwitched():
