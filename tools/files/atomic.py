@@ -9,8 +9,9 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
+from hashlib import sha1
 from io import BytesIO
 from pathlib import Path
 from secrets import token_hex
@@ -19,10 +20,13 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from events.codec import blob_id
+from tools.files import swap
 from tools.files.paths import Place, open_for_reading, open_parent
 from tools.files.status import TEMPORARY, stamp_of
 from tools.files.text import MAX_FILE_BYTES
 from tools.tool import ToolError
+
+CHUNK_BYTES = 1 << 20
 
 
 class Version(Struct, frozen=True):
@@ -66,21 +70,32 @@ def write(place: Place, old: Version, data: bytes, job: str) -> bool:
         _write_draft(parent, draft, BytesIO(data), place, mode=None)
         if stamp_of(_status(parent, place.name)) != stamp_of(old.status):
             return False
-        _install(parent, draft, place.name, keep_links=not place.is_dependency)
-    return True
+        return _install(parent, draft, place.name, not place.is_dependency, {old.id})
 
 
-def put(place: Place, content: BinaryIO, job: str, *, mode: int, keep_links: bool = True) -> None:
-    """Replaces whatever is there, which may be a link or a folder that holds no file."""
+def put(
+    place: Place,
+    content: BinaryIO,
+    job: str,
+    *,
+    mode: int,
+    keep_links: bool = True,
+    expected: Set[str] | None = None,
+) -> bool:
+    """Replaces whatever is there, which may be a link or a folder that holds no file.
+
+    False, with nothing changed, if that is a file whose id is not among those `expected`.
+    """
     with _drafting(place, job) as (parent, draft):
         _write_draft(parent, draft, content, place, mode)
-        _install(parent, draft, place.name, keep_links=keep_links and not place.is_dependency)
+        keep_links = keep_links and not place.is_dependency
+        return _install(parent, draft, place.name, keep_links, expected)
 
 
 def put_link(place: Place, target: bytes, job: str) -> None:
     with _drafting(place, job) as (parent, draft):
         os.symlink(target, draft, dir_fd=parent)
-        _install(parent, draft, place.name, keep_links=False)
+        _install(parent, draft, place.name, keep_links=False, expected=None)
 
 
 def save(path: Path, data: bytes, *, mode: int) -> None:
@@ -91,28 +106,37 @@ def save(path: Path, data: bytes, *, mode: int) -> None:
     put(Place(str(real.parent), real.name), BytesIO(data), token_hex(), mode=mode)
 
 
-def remove(place: Place) -> None:
-    """Removes the file, and like git the folders that this leaves empty."""
+def remove(place: Place, expected: str | None = None) -> bool:
+    """Removes the file, and like git the folders that this leaves empty.
+
+    False, with nothing changed, if it is a file whose id is not the one `expected`.
+    """
     with _parent_of(place) as parent:
+        if expected and not _is_among(parent, place.name, {expected}):
+            return False
         os.unlink(place.name, dir_fd=parent)
         os.fsync(parent)
     with suppress(OSError):
         for path in Path(place.path).parents[:-1]:
             with _parent_of(Place(place.folder, str(path))) as parent:
                 os.rmdir(path.name, dir_fd=parent)
+    return True
 
 
 def recover(place: Place, before: str, after: str, job: str) -> None:
-    """Removes the draft that a crash left, after finishing from it a write that was torn."""
+    """Removes the draft that a crash left.
+
+    First it finishes from it a write that was torn, or puts back a save that it had displaced.
+    """
     draft = _draft_name(job)
     with suppress(FileNotFoundError, NotADirectoryError), _parent_of(place) as parent:
-        if (
-            _is_file(_status(parent, draft))
-            and _has_hard_links(_status(parent, place.name))
-            and _id_of(parent, draft) == after
-            and _id_of(parent, place.name) not in (before, after)
-        ):
-            _overwrite(parent, draft, place.name)
+        found = _status(parent, place.name)
+        if _is_file(_status(parent, draft)) and _is_file(found):
+            drafted, present = _id_of(parent, draft), _id_of(parent, place.name)
+            if _has_hard_links(found) and drafted == after and present not in (before, after):
+                _overwrite(parent, draft, place.name)
+            elif present == after and drafted != before and not _begins(parent, draft, place.name):
+                os.replace(draft, place.name, src_dir_fd=parent, dst_dir_fd=parent)
         os.unlink(draft, dir_fd=parent)
 
 
@@ -162,15 +186,60 @@ def _write_draft(parent: int, name: str, content: BinaryIO, place: Place, mode: 
         os.fsync(file.fileno())
 
 
-def _install(parent: int, draft: str, name: str, *, keep_links: bool) -> None:
+def _install(
+    parent: int, draft: str, name: str, keep_links: bool, expected: Set[str] | None
+) -> bool:
     old = _status(parent, name)
-    if keep_links and _has_hard_links(old):
+    in_place = keep_links and _has_hard_links(old)
+    if in_place:
         os.fsync(parent)
-        _overwrite(parent, draft, name)
-        return
-    if old and stat.S_ISDIR(old.st_mode):
+    elif old and stat.S_ISDIR(old.st_mode):
         shutil.rmtree(name, dir_fd=parent)
-    os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+    elif expected is not None:
+        with suppress(swap.Unsupported):
+            return _swap_in(parent, draft, name, expected, is_new=not old)
+    if expected is not None and not _is_among(parent, name, expected):
+        return False
+    if in_place:
+        _overwrite(parent, draft, name)
+    else:
+        os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+    return True
+
+
+def _swap_in(parent: int, draft: str, name: str, expected: Set[str], *, is_new: bool) -> bool:
+    """No check before a rename is late enough, so this checks what the rename displaced."""
+    placed = os.lstat(draft, dir_fd=parent)
+    try:
+        if is_new:
+            swap.move(parent, draft, name)
+            return True
+        swap.exchange(parent, draft, name)
+    except (FileExistsError, FileNotFoundError):
+        return False
+    if _is_among(parent, draft, expected):
+        return True
+    while True:  # the save goes back, unless it finds a later one there
+        saved = os.lstat(draft, dir_fd=parent)
+        swap.exchange(parent, draft, name)
+        displaced = os.lstat(draft, dir_fd=parent)
+        if (displaced.st_ino, displaced.st_mtime_ns) == (placed.st_ino, placed.st_mtime_ns):
+            return False
+        placed = saved
+
+
+def _is_among(parent: int, name: str, ids: Set[str]) -> bool:
+    """Only a regular file has content to lose."""
+    return not _is_file(_status(parent, name)) or _id_of(parent, name) in ids
+
+
+def _begins(parent: int, draft: str, name: str) -> bool:
+    """Whether the draft is all or part of the file, as one that was being written is."""
+    with _opened(parent, draft) as part, _opened(parent, name) as whole:
+        while chunk := part.read(CHUNK_BYTES):
+            if chunk != whole.read(len(chunk)):
+                return False
+    return True
 
 
 def _copy_attributes(place: Place, draft: int) -> None:
@@ -211,7 +280,11 @@ def _opened(parent: int, name: str) -> BinaryIO:
 
 def _id_of(parent: int, name: str) -> str:
     with _opened(parent, name) as file:
-        return blob_id(file.read())
+        header = b"blob %d\0" % os.fstat(file.fileno()).st_size
+        digest = sha1(header, usedforsecurity=False)
+        while chunk := file.read(CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _is_file(found: os.stat_result | None) -> bool:

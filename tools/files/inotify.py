@@ -35,6 +35,10 @@ class Inotify:
     def watch(self, path: str, mask: int) -> int:
         return _checked(_libc().inotify_add_watch(self.descriptor, os.fsencode(path), mask))
 
+    def unwatch(self, watch: int) -> None:
+        """It may have ended already, with its file."""
+        _libc().inotify_rm_watch(self.descriptor, watch)
+
     def read(self) -> Iterator[Event]:
         """Everything that has happened so far. Never waits."""
         while True:

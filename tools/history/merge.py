@@ -127,17 +127,20 @@ def apply(
             raise Conflict(moved, "Something is writing right now to")
         if announce and result:
             announce(result)
-        apart = _linked_by_accident(folder, changes, files)
+        apart, saved = _linked_by_accident(folder, changes, files), []
         with (
             snapshots.writing(store.home, folder, (change.path for change in result)),
             folders.restoring(folder, result),
         ):
             for change in sorted(files, key=lambda c: bool(c.after)):
-                if change.after:
-                    _write(folder, change, versions, keep_links=change.path not in apart)
-                else:
-                    atomic.remove(Place(folder, as_path(change.path)))
+                if not _land(folder, change, versions, keep_links=change.path not in apart):
+                    saved.append(change.path)
         repositories.restore(store, folder, result)
+        if saved:
+            raise ToolError(
+                f"Saved by someone else meanwhile, and left so: {some(saved, MAX_NAMES_SHOWN)}. "
+                "The other files were written. Do it again to finish."
+            )
         return result
 
 
@@ -338,12 +341,18 @@ def _linked_by_accident(
     return apart
 
 
-def _write(folder: str, change: Change, versions: Path, keep_links: bool) -> None:
+def _land(folder: str, change: Change, versions: Path, keep_links: bool) -> bool:
+    """False if the file is no longer the one that was planned on."""
     place, version = Place(folder, as_path(change.path)), versions / change.after
+    if not change.after:
+        return atomic.remove(place, change.before)
     if change.mode_after == LINK:
         atomic.put_link(place, version.read_bytes(), job=place.name)
-        return
+        return True
     keep_links = keep_links and os.access(place.real, os.W_OK)
     with open(version, "rb") as content:
         mode = change.mode_after & 0o777
-        atomic.put(place, content, job=place.name, mode=mode, keep_links=keep_links)
+        expected = {change.before, change.after}  # it may have been written by another of its names
+        return atomic.put(
+            place, content, place.name, mode=mode, keep_links=keep_links, expected=expected
+        )

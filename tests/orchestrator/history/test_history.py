@@ -169,10 +169,11 @@ def test_an_undo_that_died_before_its_event_is_finished_whole(orq, model, monkey
     sent = orq.send("go", "Ana", yes=True)
     done, remove = files(orq.project), atomic.remove
 
-    def remove_and_die(place):
-        remove(place)
+    def remove_and_die(place, expected):
+        remove(place, expected)
         if len(files(place.folder)) == len(done) - landed:
             raise SystemExit
+        return True
 
     monkeypatch.setattr(atomic, "remove", remove_and_die)
     with closing(Reader(orq.home.log)) as reader, pytest.raises(SystemExit):

@@ -119,8 +119,8 @@ def test_the_next_daemon_finishes_and_logs_an_undo_that_was_cut_short(mortal, mo
     sent = writes(orq, model, "go", a="1", b="2")
     orq.daemon.stop()
 
-    def remove_and_die(place):
-        remove(place)
+    def remove_and_die(place, expected):
+        remove(place, expected)
         raise SystemExit
 
     order = Undo(agent="Ana", folder=str(orq.project), env={})

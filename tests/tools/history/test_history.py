@@ -19,7 +19,7 @@ from tools.history import merge, snapshots
 from tools.history.keeper.files import MAX_FILE_BYTES
 from tools.history.link import paused
 from tools.history.store import Store
-from tools.tool import Context
+from tools.tool import Context, ToolError
 
 
 @pytest.fixture
@@ -232,10 +232,10 @@ def test_each_sender_has_their_own_ignore_rules(context, tmp_path, monkeypatch, 
     (tmp_path / "settings").write_text(f"[core]\nexcludesFile = {tmp_path}/git/ignore")
     value = str(tmp_path / "settings" if variable == "GIT_CONFIG_GLOBAL" else tmp_path)
     monkeypatch.setenv(variable, value)  # the daemon's
-    assert paths(observe(context, "mkdir dist; touch dist/a")) == ["dist/a"]
+    assert paths(observe(context, "mkdir dist; touch dist/a.o")) == ["dist/a.o"]
     with paused(context.home):
         context.env = {variable: value}
-    assert paths(observe(context, "mkdir build; touch build/b b")) == ["b"]
+    assert paths(observe(context, "mkdir build; touch build/b.o b")) == ["b"]
 
 
 def test_undo_keeps_hard_links_and_extended_attributes(context, tmp_path):
@@ -266,3 +266,18 @@ def test_a_linked_file_that_a_crash_tore_is_finished(context, tmp_path):
     sh(context.folder, f"echo old > {atomic._draft_name('f')}; echo oler > f")
     undo(context, changes)
     assert (os.listdir(context.folder), (tmp_path / "twin").read_text()) == (["f"], "old\n")
+
+
+def test_a_file_that_is_saved_while_others_are_put_back_stays(context, monkeypatch):
+    sh(context.folder, "echo old | tee a b")
+    changes, remove = observe(context, "echo new | tee a b 1 2"), atomic.remove
+
+    def save_meanwhile(place, expected):
+        monkeypatch.undo()
+        sh(context.folder, "echo mine | tee a 2")
+        return remove(place, expected)
+
+    monkeypatch.setattr(atomic, "remove", save_meanwhile)
+    with pytest.raises(ToolError, match="meanwhile, and left so: 2"):
+        merge.apply(Store(context.home), context.folder, merge.inverse(changes))
+    assert sh(context.folder, "cat *") == "mine\nmine\nold\n"
