@@ -19,7 +19,7 @@ from tools.files.status import status_inside
 from tools.git.run import Git, GitError
 from tools.history.keeper import refs
 from tools.history.keeper.span import summary
-from tools.history.names import LINK, PROGRAM, as_path
+from tools.history.names import LINK, PROGRAM, SHAREABLE_CONFIG, as_path
 from tools.history.store import Store, listing
 from tools.tool import ToolError
 
@@ -62,12 +62,6 @@ def restore(store: Store, folder: str, changes: Sequence[Change]) -> None:
         elif change.kind == "git":
             git_folder, name = _split(change.path)
             _restore_ref(store, _git(folder, git_folder), name, change)
-    of_git = any(change.kind == "git" for change in changes)
-    if of_git and refs.identity(f"{folder}/.git") == refs.LINKED:  # its index is not kept
-        git = _git(folder, ".git")
-        head = git.line("symbolic-ref", "-q", "HEAD", ok=(0, 1))
-        if any(change.path in (".git/HEAD", f".git/{head}") for change in changes):
-            git("read-tree", "HEAD")
 
 
 def described(changes: Sequence[Change]) -> Iterator[str]:
@@ -95,7 +89,10 @@ def _plan_repository(
         done.left[change.path] = "No copy was kept of the repository"
         return
     done.changes.append(replace(change, before=now))
-    if lacking:  # a backup holds no `config`, since a remote's address may have a password
+    if "config" in lacking and "config" in files:
+        lacking.remove("config")
+        done.notes.append(f"{change.path}/config comes back without any password or token.")
+    if lacking:
         done.notes.append(f"{change.path} comes back without: {', '.join(lacking)}.")
     if now:
         done.notes.append(
@@ -109,7 +106,10 @@ def _files_of(store: Store, tree: str) -> tuple[dict[str, tuple[int, str]], list
     listed = [] if store.missing([tree]) else listing(store.git, tree)
     files = {os.fsdecode(unquote_to_bytes(name)): (mode, id) for mode, id, name in listed}
     absent = store.missing(id for _, id in files.values())
+    shareable = files.pop(SHAREABLE_CONFIG, None)
     lacking = sorted(name for name, (_, id) in files.items() if id in absent)
+    if shareable and "config" in lacking:  # the store is from a backup
+        files["config"] = shareable
     return {name: file for name, file in files.items() if file[1] not in absent}, lacking
 
 
@@ -282,7 +282,7 @@ def _stays(name: str, *, new: bool) -> str:
 
 
 def _git(folder: str, git_folder: str) -> Git:
-    path = Path(refs.own_folder(f"{folder}/{as_path(git_folder)}"))
+    path = Path(refs.folders_of(f"{folder}/{as_path(git_folder)}")[0])
     if not status_inside(folder, as_path(git_folder)) or path.is_symlink():
         raise ToolError(f"{git_folder} is no longer a repository of this folder.")
     return Git(path, GIT_DIR=path)

@@ -89,6 +89,21 @@ def test_a_project_that_is_a_linked_worktree_goes_back_to_its_branch(orq, model)
     assert linked.git("status", "--short", "--branch") == "## work\n" and linked.read("a") == "1"
 
 
+def test_what_was_only_staged_in_a_linked_worktree_comes_back(orq, model):
+    orq.write("a", "1\n")
+    orq.commit()
+    linked = orq.other("linked")
+    sh(orq.project, f"rm -r {linked.project}; git worktree add -q -b work {linked.project}")
+    linked.write("clean.sh", "git reset -q --hard; git gc -q --prune=now")
+    model.on("begin", call("ejecutar", comando="touch b"), "done")
+    linked.send("begin", "Ana", yes=True, sandbox="off")
+    sh(linked.project, "echo staged > a; git add a; echo later > a")
+    model.on("go", call("ejecutar", comando="sh clean.sh"), "done")
+    linked.send("go", "Ana", yes=True, sandbox="off")
+    linked.run("undo", "Ana", "--yes")
+    assert (linked.git("show", ":a"), linked.read("a")) == ("staged\n", "later\n")
+
+
 def test_what_an_mcp_server_destroys_comes_back(own_orq, model):
     orq = own_orq
     orq.write("calls", "mine\n")  # the server notes each call there
@@ -105,7 +120,7 @@ def test_what_an_mcp_server_destroys_comes_back(own_orq, model):
 def test_what_is_not_kept_is_named_at_once_and_by_undo_and_a_last_copy_stays(orq, model):
     sh(
         orq.project,
-        f"echo build > .gitignore; mkdir build; echo r > build/r; truncate -s {HUGE} big",
+        f"echo build > .gitignore; mkdir build; touch build/r build/a.o; truncate -s {HUGE} big",
     )
     model.on(
         "go", call("ejecutar", comando="mv build/r .; rm -r build; echo > big; touch new"), "ok"

@@ -130,3 +130,72 @@ def test_a_held_file_that_the_user_deletes_frees_its_room(tmp_path):
     sh(kept.folder, "rm big")
     kept.keeper.tick()
     assert not held()
+
+
+REMADE = """
+printf 'node_modules\\n.venv\\nbuild\\n__pycache__\\n.mypy_cache\\n' > .gitignore
+mkdir -p node_modules/x/lib node_modules/.vite .venv/lib/pkg/sub build/a __pycache__ .mypy_cache/3
+touch node_modules/x/lib/y.js node_modules/x/lib/z.js node_modules/.vite/d .venv/pyvenv.cfg
+touch .venv/lib/pkg/sub/m.py build/a/b.o build/a/c.o __pycache__/m.pyc .mypy_cache/3/m
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "lost"),
+    [
+        ("rm node_modules/x/lib/y.js", ["node_modules/x/lib/y.js"]),
+        ("sleep .02; sed -i s/a/b/ node_modules/x/lib/y.js", ["node_modules/x/lib/y.js"]),
+        ("mv node_modules/x build/x", ["node_modules/x"]),
+        ("rm -r .venv/lib/pkg", [".venv/lib/pkg"]),
+        ("rm build/a/b.o", ["build/a/b.o"]),
+        ("rm -r build; mkdir build", ["build/a"]),
+        ("rm .mypy_cache/3/m", [".mypy_cache/3/m"]),
+        ("mkdir node_modules/new; touch node_modules/new/i build/a/new.o build/t; rm build/t", []),
+        ("mkdir .venv/lib/pkg/__pycache__; touch t; mv t __pycache__/m.pyc", []),
+        ("mv node_modules/.vite/d node_modules/.vite/e; mv .mypy_cache/3 .mypy_cache/4", []),
+    ],
+)
+def test_a_loss_deep_in_a_folder_that_is_not_kept_is_named_and_churn_is_not(kept, command, lost):
+    sh(kept.folder, REMADE)
+    changes = kept.observe(command)
+    assert list(changes) == lost and all(change.lost == "remade" for change in changes.values())
+
+
+def test_new_and_moved_folders_are_followed_inside_one_that_is_not_kept(kept):
+    sh(kept.folder, REMADE)
+    kept.observe("mkdir -p node_modules/n/d; cd node_modules; touch n/d/1 n/d/2 n/d/3 n/d/4")
+    kept.observe("mv node_modules/x node_modules/moved")
+    sh(kept.folder, "rm node_modules/moved/lib/z.js")  # the user
+    assert list(kept.observe("rm node_modules/moved/lib/*")) == ["node_modules/moved/lib/y.js"]
+    assert list(kept.observe("rm node_modules/n/d/*")) == ["node_modules/n/d"]
+
+
+def test_an_overwrite_in_place_is_named_even_if_the_queue_of_events_overflows(tmp_path):
+    kept = Kept(tmp_path, watches=True)
+    sh(kept.folder, REMADE)
+    assert list(kept.observe("echo 1 > node_modules/x/lib/y.js")) == ["node_modules/x/lib/y.js"]
+    flood = "cd build; for n in $(seq 9000); do echo > 1; echo > 2; done"
+    lost = kept.observe(f"{flood}; echo 1 > ../node_modules/x/lib/z.js")
+    assert list(lost) == ["node_modules/x/lib/z.js"]
+
+
+def test_a_rebuild_is_named_once_in_a_session(kept):
+    sh(kept.folder, REMADE)
+    rebuild = "sleep .02; rm -r build; mkdir -p build/a; touch build/a/b.o"
+    assert list(kept.observe(rebuild)) == ["build"]
+    assert not kept.observe(rebuild)
+    kept.keeper.files.close()
+    kept.keeper = None
+    assert not kept.observe(rebuild)
+    assert list(kept.observe("rm build/a/b.o")) == ["build/a/b.o"]
+
+
+def test_a_folder_that_is_only_named_like_a_build_is_kept(kept):
+    sh(
+        kept.folder,
+        "printf 'build\\nvendor\\ndist\\nobj' > .gitignore; mkdir -p build vendor dist obj",
+    )
+    sh(kept.folder, "echo mine | tee build/release.sh vendor/patch.c dist/notes")
+    assert not kept.observe("touch obj/a.o")
+    changes = kept.observe("rm -r build vendor dist")
+    assert [kept.read(change.before) for change in changes.values()] == [b"mine\n"] * 3

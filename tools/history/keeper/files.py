@@ -265,9 +265,8 @@ class Files:
         return taken is not None
 
     def _remade(self, path: str, status: os.stat_result) -> Entry:
-        """Its id changes when it loses something at its top."""
         known = self.known.get(path)
-        if known and known.unkept == "remade" and path not in self.walker.thinned:
+        if known and known.unkept == "remade":
             return known
         return Entry(status.st_mode, blob_id(os.urandom(16)), unkept="remade")
 

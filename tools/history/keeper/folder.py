@@ -17,6 +17,7 @@ from events.values import Change
 from tools.history.keeper import journal, refs
 from tools.history.keeper.files import Difference, Files, borrowed_name
 from tools.history.keeper.journal import Entry, Mark
+from tools.history.keeper.outside import Outside
 from tools.history.keeper.span import Span, of_folder
 from tools.history.keeper.wire import Begin, Clean, InUse, Seed
 from tools.history.names import as_path
@@ -24,6 +25,7 @@ from tools.history.names import as_path
 WATCHED = "watched"  # a file beside the journal, there while any call is open
 # An idle folder is given up after about a hundred times as long as it takes to follow it again.
 IDLE_SECONDS, IDLE_SECONDS_PER_FILE, MAX_IDLE_SECONDS = 10, 0.002, 900
+FILES_PER_LISTING = 5  # what it costs to list a folder that is not kept
 
 
 class Unrecorded(Exception):
@@ -40,7 +42,8 @@ class Folder:
         self.files = Files(root, store, state.files, seed)
         self.spans: dict[str, Span] = {}
         self._repositories = state.repositories
-        self._journaled = state.repositories
+        self._journaled, self._rebuilt = state.repositories, state.rebuilt
+        self._outside = Outside()
         self._unjournaled: dict[str, Entry | None] = {}
         self._claims: dict[tuple[object, int], set[str]] = {}
         self._unsure: dict[str, Span] = {}  # by agent: what its background commands may have done
@@ -49,6 +52,7 @@ class Folder:
     def first_look(self, clean: Callable[[], Clean]) -> None:
         self._unjournaled = self.files.first_look(clean)
         self.files.walker.reshaped()
+        self.files.walker.inside.look()
         self._read_repositories([p for p in self._unjournaled if ".git/" in p and refs.in_git(p)])
 
     @property
@@ -61,7 +65,8 @@ class Folder:
             return inf
         if not self.is_idle:
             return MAX_IDLE_SECONDS
-        return min(IDLE_SECONDS + IDLE_SECONDS_PER_FILE * len(self.files.known), MAX_IDLE_SECONDS)
+        size = len(self.files.known) + FILES_PER_LISTING * len(self.files.walker.inside)
+        return min(IDLE_SECONDS + IDLE_SECONDS_PER_FILE * size, MAX_IDLE_SECONDS)
 
     def pause(self, forgotten: list[str]) -> None:
         """Before versions are deleted from the store."""
@@ -88,6 +93,7 @@ class Folder:
     def resume(self) -> None:
         """The store has lost versions, and the journal may have been rewritten."""
         self.files.reopen_store()
+        self._outside = Outside()
         state, known = journal.resume(self.place), self.files.known
         paths = state.files.keys() | known.keys()
         self._unjournaled = {p: known.get(p) for p in paths if known.get(p) != state.files.get(p)}
@@ -124,7 +130,7 @@ class Folder:
         span = self.spans.pop(job)
         if not self.spans:
             (self.place / WATCHED).unlink(missing_ok=True)
-        changes = self._take(span.order.agent) + span.changes(self.files, self._repositories)
+        changes = self._take(span.order.agent) + self._changes_of(span)
         if not self._write(job, changes):
             self._unwritten[job] = changes
         return changes
@@ -172,7 +178,10 @@ class Folder:
             return []
         if any(s.order.background and s.order.agent == agent for s in self.spans.values()):
             self._unsure[agent] = Span(span.order, None, self._repositories)
-        return [replace(c, background=True) for c in span.changes(self.files, self._repositories)]
+        return [replace(c, background=True) for c in self._changes_of(span)]
+
+    def _changes_of(self, span: Span) -> list[Change]:
+        return span.changes(self.files, self._repositories) + span.losses(self._rebuilt)
 
     def _refresh(self) -> None:
         takers = [span for span in self.spans.values() if not span.order.background]
@@ -195,6 +204,10 @@ class Folder:
             ):
                 for span in takers:
                     span.extend(change)
+        for path, touch in self.files.walker.inside.look().items():
+            if path not in claimed:
+                for span in takers:
+                    span.touch(path, touch)
         before = self._repositories
         self._read_repositories([path for path in differences if refs.in_git(path)])
         if waited_for:
@@ -211,6 +224,8 @@ class Folder:
         replaced = {f for f in found if refs.identity(f"{root}/{as_path(f)}") != found[f].identity}
         for folder in refs.affected(found, paths) | replaced | linked:
             if repository := refs.read(f"{root}/{as_path(folder)}"):
+                if repository.identity == refs.LINKED:
+                    repository = self._outside.kept(self.files, repository)
                 found[folder] = repository
             else:
                 found.pop(folder, None)
@@ -222,6 +237,7 @@ class Folder:
         try:
             mark = Mark(job, time.time(), self._unjournaled, repositories, changes)
             journal.append(self.place, mark)
+            self._rebuilt |= journal.rebuilds(mark)
         except OSError:
             return False
         self._unjournaled, self._journaled = {}, self._repositories

@@ -27,6 +27,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True, gc
 class Repository(msgspec.Struct, frozen=True):
     identity: str  # differs once another has taken its place
     refs: dict[str, str]
+    index: str = ""  # the stored version, if it lies outside the folder
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -49,6 +50,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
 class State(msgspec.Struct):
     files: dict[str, Entry] = {}
     repositories: dict[str, Repository] = {}  # by git folder
+    rebuilt: set[tuple[str, str]] = set()  # each session, and a build that it was told it replaced
 
     def apply(self, mark: Mark) -> None:
         for path, entry in mark.files.items():
@@ -58,6 +60,12 @@ class State(msgspec.Struct):
                 self.files.pop(path, None)
         if mark.repositories is not None:
             self.repositories = mark.repositories
+        self.rebuilt |= rebuilds(mark)
+
+
+def rebuilds(mark: Mark) -> set[tuple[str, str]]:
+    losses = (c for c in mark.changes or () if c.lost == "remade" and not c.background)
+    return {(mark.session, change.path) for change in losses if change.after}
 
 
 _decoder = msgspec.msgpack.Decoder(Mark)

@@ -101,6 +101,14 @@ class Objects:
     def is_secret(self, id: str) -> bool:
         return id in self._secret and not self._is_ordinary(id)
 
+    def read_loose(self, id: str) -> bytes:
+        """Empty if it is not one of those."""
+        for folder in (SECRET, "objects"):
+            with suppress(OSError, zlib.error):
+                stored = (self.store / folder / id[:2] / id[2:]).read_bytes()
+                return zlib.decompress(stored).partition(b"\0")[2]
+        return b""
+
     def put(self, data: bytes, *, secret: bool = False) -> str:
         id = blob_id(data)
         if self.has(id):

@@ -32,7 +32,7 @@ def affected(known: Iterable[str], paths: list[str]) -> set[str]:
 
 def identity(path: str) -> str | None:
     """None if there is no repository."""
-    own, common = _folders(path)
+    own, common = folders_of(path)
     if not (os.path.isdir(f"{common}/objects") and os.path.isfile(f"{own}/HEAD")):
         return None
     if own != path:
@@ -40,13 +40,11 @@ def identity(path: str) -> str | None:
     return f"{os.stat(f'{common}/objects').st_ino} {born_ns(f'{common}/objects')}"
 
 
-def own_folder(path: str) -> str:
-    """Where HEAD and the index of the repository at `path` are."""
-    return _folders(path)[0]
+def folders_of(path: str) -> tuple[str, str]:
+    """Where HEAD and the index of the repository at `path` are, and where the rest is.
 
-
-def _folders(path: str) -> tuple[str, str]:
-    """In a linked worktree `.git` is a file, which names a record that names it in turn."""
+    In a linked worktree `.git` is a file, which names a record that names it in turn.
+    """
     pointer = _text(path).removeprefix("gitdir: ").replace("\0", "")
     own = os.path.realpath(os.path.join(os.path.dirname(path), pointer))
     if pointer and os.path.realpath(os.path.join(own, _text(f"{own}/gitdir"))) == path:
@@ -57,7 +55,7 @@ def _folders(path: str) -> tuple[str, str]:
 def read(path: str) -> Repository | None:
     if not (known_as := identity(path)):
         return None
-    own, folder = _folders(path)
+    own, folder = folders_of(path)
     refs = {"HEAD": _text(f"{own}/HEAD")}
     for line in _text(f"{folder}/packed-refs").splitlines():
         id, _, name = line.partition(" ")

@@ -1,6 +1,7 @@
 """What happened in a folder during one call, as the changes that the log will hold."""
 
 import os
+import re
 import stat
 import time
 from urllib.parse import quote
@@ -12,11 +13,13 @@ from events.values import Change
 from tools.history.keeper.files import Difference, Files
 from tools.history.keeper.journal import Entry, Repository
 from tools.history.keeper.refs import LINKED, in_git
+from tools.history.keeper.remade import Touch
 from tools.history.keeper.walk import Shape
 from tools.history.keeper.wire import Begin
-from tools.history.names import as_path, folder_id, git_mode
+from tools.history.names import FILE, SHAREABLE_CONFIG, as_path, folder_id, git_mode
 
 GRACE_SECONDS = 2
+MAX_LOSSES_APART = 3  # in one folder; more are named by the folder that has them all
 
 
 class Span:
@@ -25,6 +28,7 @@ class Span:
         self._repositories = repositories  # as they were when it began
         self._git_files: dict[str, Entry | None] = {}  # those that have changed since, as they were
         self._stretches: dict[str, list[Change]] = {}  # one more each time that another wrote
+        self._touches: dict[str, Touch] = {}
         self._ended_at: float | None = None
 
     def add(self, path: str, difference: Difference) -> None:
@@ -45,10 +49,15 @@ class Span:
         else:
             stretches.append(change)
 
+    def touch(self, path: str, touch: Touch) -> None:
+        self._touches[path] = self._touches.get(path, touch)._replace(is_there=touch.is_there)
+
     @property
     def git_files(self) -> list[tuple[str, Entry]]:
         """As they were, those that have changed."""
-        return [(path, entry) for path, entry in self._git_files.items() if entry]
+        outside = [(f"{f}/index", Entry(FILE, r.index)) for f, r in self._repositories.items()]
+        inside = [(path, entry) for path, entry in self._git_files.items() if entry]
+        return inside + [(path, entry) for path, entry in outside if entry.id]
 
     def so_far(self) -> list[Change]:
         return [change for path in sorted(self._stretches) for change in self._stretches[path]]
@@ -63,6 +72,40 @@ class Span:
         if then is not now:
             self._repositories, self._git_files = now, {}
 
+    def losses(self, rebuilt: set[tuple[str, str]]) -> list[Change]:
+        """Inside the folders that are not kept.
+
+        To write a cache anew loses nothing. To write a build anew does, but only the first time
+        in a session: `rebuilt` has each such session and folder.
+        """
+        areas: dict[str, dict[str, Touch]] = {}
+        for path, touch in self._touches.items():
+            areas.setdefault(touch.area, {})[path] = touch
+        session, changes = self.order.job.rpartition("-")[0], []
+        for area, touches in sorted(areas.items()):
+            lost = {path: t for path, t in touches.items() if self._is_lost(path)}
+            if not lost:
+                continue
+            kind = next(iter(lost.values())).kind
+            if kind != "dependencies" and any(touch.is_there for touch in touches.values()):
+                if kind == "build" and (session, area) not in rebuilt:
+                    changes.append(_loss(area, is_folder=True, is_there=True))
+            elif len(lost) > MAX_LOSSES_APART:
+                changes.append(_loss(os.path.commonpath(list(lost)), is_folder=True, is_there=True))
+            else:
+                changes += (
+                    _loss(path, is_folder=touch.is_folder, is_there=touch.is_there)
+                    for path, touch in sorted(lost.items())
+                )
+        return changes
+
+    def _is_lost(self, path: str) -> bool:
+        """It was there when the call began, and no folder around it says the same."""
+        parent = os.path.dirname(path)
+        while parent and parent not in self._touches:
+            parent = os.path.dirname(parent)
+        return self._touches[path].was_there and not parent
+
     def changes(self, files: Files, repositories: dict[str, Repository]) -> list[Change]:
         found = self.so_far()
         if self._git_files or repositories is not self._repositories:
@@ -73,7 +116,10 @@ class Span:
     def _of_repository(self, folder: str, files: Files, now: Repository | None) -> list[Change]:
         then = self._repositories.get(folder)
         if any(one and one.identity == LINKED for one in (then, now)):
-            return _of_refs(folder, then, now) if then and now else []
+            if not (then and now):
+                return []
+            staged = Change(f"{folder}/index", then.index, now.index, kind="git")
+            return [*_of_refs(folder, then, now), staged]
         if not then:
             return [Change(folder, after=summary(now), kind="repository")]
         if not now or now.identity != then.identity:
@@ -99,9 +145,27 @@ class Span:
             else:
                 whole = False
         try:
+            if config := entries.get(b"config"):
+                shareable = _without_credentials(files.objects.read_loose(config[1]))
+                entries[quote(SHAREABLE_CONFIG).encode()] = FILE, files.objects.put(shareable)
             return files.objects.put_tree(entries), whole
         except OSError:
             return blob_id(os.urandom(16)), False
+
+
+def _without_credentials(config: bytes) -> bytes:
+    """With a first line of its own, so that it is never the same version as the secret file."""
+    from tools.files.secret_text import without_secrets
+
+    text = without_secrets("config", os.fsdecode(config))
+    text = re.sub(r"(://[^/:@\s]*):@", r"\1@", text).replace("://@", "://")
+    return os.fsencode(f"# From a backup, which holds no passwords or tokens.\n{text}")
+
+
+def _loss(path: str, *, is_folder: bool, is_there: bool) -> Change:
+    before, after = (blob_id(os.urandom(16)) for _ in range(2))
+    mode = stat.S_IFDIR if is_folder else FILE
+    return Change(path, before, after if is_there else "", mode, kind="folder", lost="remade")
 
 
 def _of_refs(folder: str, then: Repository, now: Repository) -> list[Change]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tools.files import inotify
 from tools.files.status import TEMPORARY, status
+from tools.history.keeper.inside import Inside
 from tools.history.keeper.journal import Entry
 from tools.history.keeper.remade import is_remade
 from tools.history.keeper.wire import Seed
@@ -37,7 +38,7 @@ class Walker:
         self._modes: dict[str, int] = {}  # of folders
         self._shapes: dict[str, Shape] = {}  # as the last `reshaped` saw them
         self._visited: set[str] = set()  # since then
-        self._remade: dict[str, set[str]] = {}  # and each of the others
+        self.inside = Inside(root)  # the folders that are not followed
         self._linked: set[str] = set()  # a write through another name gives no event here
         self.dirty = {""}  # what to look at next; the empty path is everything
         self._found: Found = {}
@@ -45,7 +46,6 @@ class Walker:
         self._watched: dict[int, str] = {}
         self._identity: tuple[int, int] | None = None
         self._disks = _local_disks()
-        self.thinned: set[str] = set()  # remade folders that lost something at the last look
         for path in known:
             while path:
                 parent, _, name = path.rpartition("/")
@@ -59,22 +59,25 @@ class Walker:
     def close(self) -> None:
         """From now on, every look is a walk."""
         self._watch = None
+        self.inside.close()
 
     def listen(self) -> None:
         """Empties the kernel's queue, which is short."""
+        self.inside.listen()
         for event in self._watch.read() if self._watch else ():
             if event.mask & inotify.OVERFLOW:
                 self.dirty.add("")
             elif event.mask & inotify.IGNORED:
                 self._watched.pop(event.watch, None)
             elif event.name and (folder := self._watched.get(event.watch)) is not None:
-                inside = _join(folder, as_text(event.name))
-                self.dirty.add(folder if folder in self._remade else inside)
+                # What an empty folder is depends on the first things that it holds.
+                is_empty = folder and self._names.get(folder) == set()
+                self.dirty.add(folder if is_empty else _join(folder, as_text(event.name)))
 
     def look(self) -> Found:
         """The status of each file that is not as `known` has it. None: it is gone."""
         self.listen()
-        dirty, self.dirty, self._found, self.thinned = self.dirty, set(), {}, set()
+        dirty, self.dirty, self._found = self.dirty, set(), {}
         top = status(self._root)
         identity = (top.st_dev, top.st_ino) if top else None
         linked = set(self._linked)
@@ -122,7 +125,7 @@ class Walker:
             if found and stat.S_ISDIR(found.st_mode):
                 pending += self._enter(path, found)
                 continue
-            self._remade.pop(path, None)
+            self.inside.drop(path)
             if path in self._names:
                 self._visited.add(path)
             pending += ((_join(path, name), None) for name in self._names.pop(path, ()))
@@ -161,11 +164,13 @@ class Walker:
             is_plain = joined.isascii() and TEMPORARY not in joined
             names = set(listed) if is_plain else {as_text(n) for n in listed if TEMPORARY not in n}
             if self._is_remade(path, names):
-                if self._remade.get(path, names) - names:
-                    self.thinned.add(path)
-                self._remade[path], self._found[path] = names, found
+                self._names.pop(path, None)
+                self._shapes.pop(path, None)
+                self._found[path] = found
+                self.inside.follow(path, found)
                 return []
             if path in self._known:
+                self.inside.drop(path)
                 self._found[path] = None
             gone = self._names.get(path, names) - names
             self._names[path] = names
