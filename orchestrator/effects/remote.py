@@ -45,7 +45,7 @@ class Remote(Local):
         placement = await placement_of(engine, session, agent)
         from orchestrator.workers.dispatch.service import tell
 
-        values = await asyncio.to_thread(secret_files.values, context)
+        values = await asyncio.to_thread(secret_files.uncommitted_values, session.project, context)
         secrets = ordered({*sender.secrets, *await off_loop(placement.mirror.uncommitted, values)})
         return relayed(name, arguments, placement, secrets, partial(tell, engine, session, agent))
 

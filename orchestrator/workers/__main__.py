@@ -19,6 +19,7 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.own_log import keep_own_log
 from orchestrator.settings.load import load
 from orchestrator.settings.schema import Settings
+from orchestrator.workers.dispatch.doctor import NO_EXTRA, roll
 from orchestrator.workers.host import folder
 from tools.history.store import Store
 from tools.sandbox import bwrap
@@ -62,10 +63,8 @@ def run(action: str, *words: str) -> None:
     if not settings.workers.address:
         raise BadInput("No workers are set up. Give --address, or set workers.address.")
     if not find_spec("temporalio"):
-        raise BadInput("Workers need orq's `workers` extra. Install orq again with it.")
+        raise BadInput(NO_EXTRA)
     if action == "list":
-        from orchestrator.workers.dispatch.doctor import roll
-
         sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(roll(settings.workers))))
         return
     folder.claim(home := Home(words[0]))

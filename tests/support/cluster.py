@@ -19,6 +19,16 @@ PORT_INSIDE = 7233
 QUICK = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF")
 
 
+def sh(line):
+    from harness import call
+
+    return call("ejecutar", comando=line)
+
+
+def results(model, task="work"):
+    return [result for request in model.asked(task) for result in request.results]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

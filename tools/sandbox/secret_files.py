@@ -90,6 +90,13 @@ def values(context: Context) -> tuple[str, ...]:
     return _masks.get(context.folder, ())
 
 
+def uncommitted_values(project: str, context: Context) -> tuple[str, ...]:
+    """Blocking. What those of its secret files hold that git does not have."""
+    found = scan(project, context)
+    files = uncommitted(among(found.secret + found.passed, project))
+    return ordered({value for file in files for value in _worth_masking(file)})
+
+
 def recent_values(project: str) -> tuple[str, ...] | None:
     """Without blocking, if the files were looked at a moment ago."""
     if project in _looked and time.monotonic() - _looked[project] < RECENT_SECONDS:

@@ -15,6 +15,7 @@ from projections.views.display import count
 from tools.history.store import Store
 
 PROBE_SECONDS = 12
+NO_EXTRA = "Workers need orq's `workers` extra. Install orq again with it."
 
 Said = Iterator[tuple[Literal["ok", "warning", "error"], str]]
 
@@ -26,7 +27,7 @@ def problem(settings: WorkerSettings) -> str:
     if not settings.git_remote:
         return "workers.git_remote is empty. Set it to a git remote that the workers reach too."
     if not find_spec("temporalio"):
-        return "Workers need orq's `workers` extra. Install orq again with it."
+        return NO_EXTRA
     return ""
 
 

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import PurePath
 from secrets import token_hex
 from typing import Any, Protocol, TypeVar
@@ -15,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from events.words import some
 from orchestrator.rules.loop import setup_input
 from orchestrator.workers.dispatch.mirror import Mirror
 from orchestrator.workers.dispatch.pool import NONE_FREE, Pool, Tell
@@ -64,6 +66,11 @@ class Listener(Protocol):
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
 
 
+@dataclass
+class Binding:
+    lease: str  # the id of the one that may have a call
+
+
 class Placement:
     def __init__(
         self, pool: Pool, transport: GitTransport, mirror: Mirror, project: str, listener: Listener
@@ -86,21 +93,23 @@ class Placement:
         self, call: Call, secrets: tuple[str, ...], tell: Tell, stop: asyncio.Event
     ) -> Outcome:
         job = call.context.job
-        bound = [await off_loop(self.mirror.bound, job) if call.context.resumed else ""]
-        if stop.is_set() and not bound[0]:
+        bound = Binding(await off_loop(self.mirror.bound, job) if call.context.resumed else "")
+        if stop.is_set() and not bound.lease:
             return NOT_RUN
         work = asyncio.create_task(self._carry(call, secrets, tell, bound))
         stopped = asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
             record = self.mirror.record
-            if not work.done() and record.lease and record.lease.id == bound[0]:
-                self.listener.spawn(self.pool.order(record.worker, "stop", Stop(bound[0], job)))
+            if not work.done() and record.lease and record.lease.id == bound.lease:
+                self.listener.spawn(self.pool.order(record.worker, "stop", Stop(bound.lease, job)))
                 if not (await asyncio.wait([work], timeout=STOP_SECONDS))[0]:
                     work.cancel()
                     await self._leave(record.lease, lost=True)
                     return UNKNOWN
-            return work.result() if work.done() else UNKNOWN if bound[0] else NOT_RUN
+            if work.done():
+                return work.result()
+            return UNKNOWN if bound.lease else NOT_RUN
         finally:
             work.cancel()
             stopped.cancel()
@@ -115,25 +124,24 @@ class Placement:
                 await self._leave(lease, lost=False)
 
     async def _carry(
-        self, call: Call, secrets: tuple[str, ...], tell: Tell, bound: list[str]
+        self, call: Call, secrets: tuple[str, ...], tell: Tell, bound: Binding
     ) -> Outcome:
-        """`bound` holds the id of the lease that may have the call."""
         kind, job = catalog.TOOLS[call.tool].kind, call.context.job
         while True:
-            if not bound[0]:
+            if not bound.lease:
                 lease = await self._lease(call.context, secrets, confirm=kind == "run")
                 if kind != "read":
                     await off_loop(self.mirror.bind, job, lease)
-                bound[0] = lease.id
+                bound.lease = lease.id
             may_have_run = True
-            if (current := self.mirror.record.lease) and current.id == bound[0]:
+            if (current := self.mirror.record.lease) and current.id == bound.lease:
                 try:
                     return await self._outcome(current, call, tell)
                 except Lost as error:
                     may_have_run = not isinstance(error, Leaving)
             if kind == "run" and may_have_run:
                 return UNKNOWN
-            bound[0] = ""
+            bound.lease = ""
 
     async def _outcome(self, lease: Lease, call: Call, tell: Tell) -> Outcome:
         """Once the local folder has the files that the call left."""
@@ -148,9 +156,10 @@ class Placement:
             landed.set()
         if not reply.outcome or self.mirror.record.lease != lease:
             raise Lost
-        if stayed := [c for c in reply.outcome.changes if c.on_worker and c.kind == "file"]:
+        outcome = _sparing(reply.outcome, self.mirror.record.withheld)
+        if stayed := [c for c in outcome.changes if c.on_worker and c.kind == "file"]:
             await off_loop(self.mirror.note_left_behind, stayed)
-        return reply.outcome
+        return outcome
 
     async def _lease(
         self, context: Context, secrets: tuple[str, ...], confirm: bool = False
@@ -307,3 +316,12 @@ class Placement:
             except Unreachable as error:
                 tell(str(error))
             await asyncio.sleep(GIT_RETRY_SECONDS)
+
+
+def _sparing(outcome: Outcome, withheld: list[str]) -> Outcome:
+    """A file that the worker never had is not replaced by one of its name."""
+    if not (paths := [change.path for change in outcome.changes if change.path in withheld]):
+        return outcome
+    changes = (replace(c, on_worker=True) if c.path in paths else c for c in outcome.changes)
+    note = f"[The user's own {some(paths)} may hold a secret, so yours will not replace it.]"
+    return replace(outcome, text=f"{outcome.text}\n{note}", changes=tuple(changes))

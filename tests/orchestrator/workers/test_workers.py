@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from cluster import Cluster, free_port
+from cluster import Cluster, free_port, results, sh
 from harness import BIN, call, held, needs, until
 from PIL import Image
 
@@ -38,14 +38,6 @@ def orq(orq, cluster):
 
 def opens(name="Bruno", task="work", **how):
     return call("abrir", colegas=[{"nombre": name, "tarea": task, **(how or {"remoto": True})}])
-
-
-def sh(line, **more):
-    return call("ejecutar", comando=line, **more)
-
-
-def results(model, task="work"):
-    return [result for request in model.asked(task) for result in request.results]
 
 
 def detail(orq, name):

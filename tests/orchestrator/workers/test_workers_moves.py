@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster import Cluster
+from cluster import Cluster, results, sh
 from harness import call, held, until
 
 from tools.files.secrets import MASK
@@ -35,14 +35,6 @@ def orq(orq, cluster, model):
         if machine.process.poll() is not None:
             machine.start()
             assert machine.name
-
-
-def sh(line):
-    return call("ejecutar", comando=line)
-
-
-def results(model, task="work"):
-    return [result for request in model.asked(task) for result in request.results]
 
 
 def workers(orq, sent):
@@ -121,9 +113,11 @@ def test_a_secret_files_value_is_masked_and_travels_only_if_it_is_committed(orq,
     orq.write(".env", f"DB_PASSWORD={PASSWORD}\nAPI_TOKEN=only-here-123\n")
     orq.write("notes", "only-here-123\n")
     miss = call("editar", ruta="compose.yml", viejo="password: s3cr3t-Value-00", nuevo="")
-    model.on("work", call("leer", ruta="compose.yml"), sh("cat compose.yml; ls"), miss, "finished")
+    show, over = sh("cat compose.yml; ls"), call("escribir", ruta="notes", contenido="mine")
+    model.on("work", call("leer", ruta="compose.yml"), show, miss, over, "finished")
     sent = orq.send("go", "Ana", yes=True)
-    read, listed, _ = results(model)
+    read, listed, _, written = results(model)
+    assert written.endswith("so yours will not replace it.]")
     assert read == f"password: {MASK}\n"
     assert listed == f"{read}a.txt\ncompose.yml\n[exit 0]"
     assert orq.events(sent, "note_added", "Bruno")[0]["text"].endswith("have them: notes")
