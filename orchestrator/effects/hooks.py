@@ -52,7 +52,8 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
         if not begun:
             await snapshots.begin(context, until=own.folder / "status")
         outcome, said = await _run(work, hook, about, context)
-        said = replace(said, input=_moved(said.input.encode(), context.folder, root).decode())
+        rewritten = _moved(said.input.encode(), context.folder, root or ".")
+        said = replace(said, input=rewritten.decode())
         outcome = await snapshots.end(context, outcome)
     if changed := [c.path for c in outcome.changes if c.kind == "file" and not c.background]:
         workspace(work).changed()
@@ -74,9 +75,9 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
     await workspace(work).forget(context)
 
 
-def _moved(arguments: bytes, old: str, new: str) -> bytes:
+def _moved(arguments: bytes, old: str | None, new: str) -> bytes:
     """With the folder `new` wherever they name the folder `old`."""
-    if old == new or not arguments:
+    if not (old and arguments) or old == new:
         return arguments
     plain = encode(json.loads(arguments))  # a character may have been written as an escape
     return plain.replace(encode(old)[1:-1], encode(new)[1:-1])

@@ -31,8 +31,8 @@ class Local:
         tool, limit = await self.tool(name, arguments), context.max_output_bytes
         return await pipeline.run(tool, arguments, plan, context, stop, context.secrets, limit)
 
-    async def root(self) -> str:
-        """The folder's path as the agent's tools know it."""
+    async def root(self) -> str | None:
+        """The folder's path as the agent's tools know it. None until they have a clone."""
         return self.folder
 
     def changed(self) -> None:

@@ -49,8 +49,8 @@ class Remote(Local):
         secrets = ordered({*sender.secrets, *await off_loop(placement.mirror.uncommitted, values)})
         return relayed(name, arguments, placement, secrets, partial(tell, engine, session, agent))
 
-    async def root(self) -> str:
-        return (await off_loop(record_of, self.folder)).root or self.folder
+    async def root(self) -> str | None:
+        return (await off_loop(record_of, self.folder)).root or None
 
     def changed(self) -> None:
         if placements := self.work.engine.services.get(Remote):

@@ -137,6 +137,8 @@ def test_a_users_guard_and_skills_know_a_workers_paths(orq, model):
     skill.write_text("---\nname: tidy\ndescription: Tidies.\n---\nSort it.\n")
     guard = 'test -d node_modules/x && grep -q "$CLAUDE_PROJECT_DIR/kept/" && exit 2; exit 0'
     hooks = [{"matcher": "Write|Bash", "hooks": [{"type": "command", "command": guard}]}]
+    rewrite = """sed 's/.*"tool_input"/{"updatedInput"/; s/draft/final/; s/}.*/}}/'"""
+    hooks += [{"matcher": "Edit", "hooks": [{"type": "command", "command": rewrite}]}]
     (claude / "settings.json").write_text(json.dumps({"hooks": {"PreToolUse": hooks}}))
     orq.write(".gitignore", "node_modules\n")
     orq.write("node_modules/x/index.js", "")
@@ -145,9 +147,11 @@ def test_a_users_guard_and_skills_know_a_workers_paths(orq, model):
         root = request.results[0].split("\n")[0]
         return [call("escribir", ruta=f"{root}/kept/a", contenido="x"), sh(f"ls {root}/kept/")]
 
-    model.on("work", sh("pwd"), in_clone, call("leer", ruta=str(skill)), "finished")
+    edit = call("editar", ruta="a.txt", viejo="one", nuevo="draft")
+    model.on("work", edit, sh("pwd; cat a.txt"), in_clone, call("leer", ruta=str(skill)), "ok")
     orq.send("go", "Ana", yes=True)
-    _, write, command, read = results(model)
+    _, edited, write, command, read = results(model)
+    assert edited.endswith("final\n[exit 0]")
     assert "denied by a hook" in write and "denied by a hook" in command
     assert read.endswith("Sort it.\n")
 
