@@ -99,7 +99,7 @@ def _show_text(data: bytes, place: paths.Place, call: Leer, context: Context) ->
 
 def _show_folder(descriptor: int, call: Leer, context: Context) -> Outcome:
     with os.scandir(descriptor) as entries:
-        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+        names = sorted(f"{e.name}/" if e.is_dir(follow_symlinks=False) else e.name for e in entries)
     if not names:
         return Outcome("(empty folder)")
     unnumbered = replace(context, numbered=False)

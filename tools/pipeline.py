@@ -239,7 +239,7 @@ def _parse(tool: Tool[Any, Any], arguments: bytes) -> Any:
         )
         schema = definition(tool)["input_schema"]
         required = schema.get("required", ())
-        names = (name + "?" * (name not in required) for name in schema.get("properties", ()))
+        names = (name if name in required else f"{name}?" for name in schema.get("properties", ()))
         raise BadArguments(f"{faults}. Call {tool.name}({', '.join(names)}).") from None
 
 

@@ -47,9 +47,7 @@ class Context(Struct):
     made: dict[str, list[str]] = {}  # path: the versions through which this agent alone took it
     skills: tuple[str, ...] = ()  # those of `readable` that hold the user's skills
     ask: tuple[str, ...] = ()  # the request's ask rules
-    protected: tuple[
-        str, ...
-    ] = ()  # paths that hold rules or hooks, which no command changes unasked
+    protected: tuple[str, ...] = ()  # paths of rules or hooks, which no command changes unasked
 
     def denied(self, access: Access) -> DeniedPaths:
         return denied_paths(self.deny, access, self.path_tools)

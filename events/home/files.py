@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkstemp
@@ -33,6 +34,17 @@ def remove_tree(path: Path) -> None:
                 with suppress(OSError):
                     os.chmod(folder, 0o700)
     shutil.rmtree(path, ignore_errors=True)
+
+
+def use_folder(folder: Path, unused_seconds: int) -> None:
+    """Marks it as used now. Making a new one removes those beside it that have long been unused."""
+    if not folder.exists():
+        for other in folder.parent.glob("*"):
+            with suppress(OSError):
+                if other.stat().st_mtime < time.time() - unused_seconds:
+                    remove_tree(other)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    os.utime(folder)
 
 
 def bytes_under(path: Path) -> int:

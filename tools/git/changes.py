@@ -35,9 +35,7 @@ def uncommitted(folder: str, env: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _if_filtered(git: Git, found: layout.Layout) -> list[str]:
-    settings = (
-        layout.text_of(found.config) + layout.text_of(found.own / "config.worktree")
-    ).lower()
+    settings = layout.repository_settings(found).lower()
     if "filter" not in settings and "include" not in settings:
         return []
     return without_filters(git)

@@ -24,7 +24,6 @@ CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir")
 SNAPSHOTS = ".snapshots"  # added to a worktree's folder, names orq's repository for it
 WORKTREE_BRANCHES = ("refs/heads/orq/", "refs/heads/orq-")
 
-_HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
 _MAY_NAME_A_FILE = re.compile(r"excludesfile|attributesfile|\[include", re.IGNORECASE)
 
 
@@ -98,11 +97,11 @@ def lenders(folder: str) -> list[str]:
 
 def hooks_folder(folder: str) -> str | None:
     """The folder of the project that the repository's `core.hooksPath` names."""
-    named = _HOOKS_PATH.findall(text_of(of(folder).config))
+    named = values_in(text_of(of(folder).config), "hooksPath")
     if not named:
         return None
     # Husky names `.husky/_`, whose scripts start those of `.husky`.
-    hooks = os.path.realpath(os.path.join(folder, named[-1].strip())).removesuffix("/_")
+    hooks = os.path.realpath(os.path.join(folder, named[-1])).removesuffix("/_")
     return hooks if hooks.startswith(folder + "/") else None
 
 
@@ -188,6 +187,17 @@ def text_of(file: str | Path) -> str:
     if os.path.isfile(file) and os.access(file, os.R_OK):
         return os.fsdecode(Path(file).read_bytes())
     return ""
+
+
+def values_in(settings: str, *keys: str) -> list[str]:
+    """What the text of git's settings gives these keys, in any section. It starts no process."""
+    line = rf'^[ \t]*(?:{"|".join(keys)})[ \t]*=((?:"[^"\n\0]*"|[^"#;\n\0])*)'
+    found = re.findall(line, settings, re.IGNORECASE | re.MULTILINE)
+    return list(filter(None, (value.strip().replace('"', "") for value in found)))
+
+
+def repository_settings(found: Layout) -> str:
+    return f"{text_of(found.config)}\n{text_of(found.own / 'config.worktree')}"
 
 
 def _named_files(folder: str, env: Mapping[str, str]) -> list[tuple[str, str, str]]:

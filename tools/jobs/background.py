@@ -6,19 +6,18 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
 from tools.jobs import launch
 from tools.jobs.job import Job, Result, jobs_in
 from tools.jobs.launcher.children import descendants
+from tools.jobs.ports import listening
 from tools.tool import Context, ToolError
 
 MAX_RUNNING = 8  # for each agent
 MAX_ENDED = 8  # kept for each agent
 KEPT_SECONDS = 7 * 86_400
-_LISTENING = "0A"
 
 ENDINGS = {
     "running": "is running",
@@ -84,19 +83,14 @@ class Background:
         wrapper = self.job.read("started")
         if not (wrapper and self.job.running):
             return []
-        sockets, ports = set(), set()
+        sockets = set()
         for pid in descendants(int(wrapper)):
             with suppress(OSError):
                 for file in os.listdir(f"/proc/{pid}/fd"):
                     with suppress(OSError):
                         sockets.add(os.readlink(f"/proc/{pid}/fd/{file}"))
-        for table in ("tcp", "tcp6"):
-            with suppress(OSError):
-                for row in Path(f"/proc/{int(wrapper)}/net/{table}").read_text().splitlines()[1:]:
-                    _, address, _, state, *_, inode = row.split()[:10]
-                    if state == _LISTENING and f"socket:[{inode}]" in sockets:
-                        ports.add(int(address.rpartition(":")[2], 16))
-        return sorted(ports)
+        ports = listening(int(wrapper)).items()
+        return sorted({port for inode, port in ports if f"socket:[{inode}]" in sockets})
 
 
 def load(job: Job) -> Background | None:

@@ -19,6 +19,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from events.home.files import use_folder
 from tools.jobs import launch
 from tools.jobs.launcher.wrapper import KEPT_BYTES
 from tools.tool import ToolError
@@ -55,9 +56,8 @@ class Order(Struct, kw_only=True):
     writes: bool
     background: bool = False
     watch_pipes: bool = False
-    bridged: list[int] | None = (
-        None  # while it runs, these ports of the user's and any host are open
-    )
+    # While it runs, these ports of the user's and any host are open.
+    bridged: list[int] | None = None
     watched: dict[str, str] = {}  # path: the link that it is, or "" if it must not appear
 
 
@@ -258,15 +258,9 @@ def sweep(home: str, keep: set[str]) -> None:
 
 
 def tmp_of(home: str, agent: str) -> str:
-    """Blocking. An agent's /tmp. Making a new one removes those that have long been unused."""
+    """Blocking. An agent's /tmp."""
     folder = Path(home, "tmp", agent.replace("/", "_"))
-    if not folder.exists():
-        for other in folder.parent.glob("*"):
-            with suppress(OSError):
-                if other.stat().st_mtime < time.time() - UNUSED_TMP_SECONDS:
-                    shutil.rmtree(other, ignore_errors=True)
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    os.utime(folder)
+    use_folder(folder, UNUSED_TMP_SECONDS)
     return str(folder)
 
 

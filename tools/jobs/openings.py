@@ -6,9 +6,9 @@ from pathlib import Path
 
 from events.rule import NETWORK, parse
 from tools.files.paths import expand_home
-from tools.git import layout
 from tools.jobs.job import Openings
 from tools.jobs.launcher.network import BRIDGE_PORT, PROXY_PORT
+from tools.jobs.ports import listening
 from tools.tool import Context
 
 _LOCAL = "localhost,127.0.0.1,::1,0.0.0.0"
@@ -26,11 +26,7 @@ def proxy_variables(*, bridged: bool) -> dict[str, str]:
 
 def users_ports() -> list[int]:
     """Blocking. The TCP ports on which something of the user's listens."""
-    listening = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        rows = (row.split() for row in layout.text_of(table).splitlines()[1:])
-        listening |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
-    return sorted(listening)
+    return sorted(set(listening().values()))
 
 
 def openings_of(context: Context) -> Openings:

@@ -63,7 +63,7 @@ def program(name: str) -> str:
 def problem() -> str:
     """Why there is no OS sandbox and how to get one, or nothing. Blocks until there is one."""
     if why := _probe()[1]:
-        _probe.cache_clear()  # the user may mend it, or the machine was only busy
+        _probe.cache_clear()  # the user may fix it, or the machine was only busy
     return why
 
 
@@ -123,9 +123,10 @@ def build(
             mounts.hide(real)
     mounts.bind(opened, writable=False)
     replaced = {file.path: name for file in policy.secret if (name := mounts.replace(file))}
-    for path in mounts.hidden if policy.git_data else ():
-        if path.startswith(f"{context.folder}/") and mounts.at.get(path) == ("--tmpfs",):
-            mounts.keep_names(path, git.tracked_in(path, context.folder))
+    if policy.git_data:
+        for path in mounts.hidden:
+            if path.startswith(f"{context.folder}/") and mounts.at.get(path) == ("--tmpfs",):
+                mounts.keep_names(path, git.tracked_in(path, context.folder))
     settings, files = git.settings(context.folder, mounts.hidden, policy.diffed, context.env)
     mounts.files |= {name: (data, 0o600) for name, data in files.items()}
     if policy.git_data:

@@ -12,7 +12,7 @@ import msgspec
 
 from tools.jobs.env import unconfined
 from tools.sandbox import bwrap
-from tools.sandbox.home import Home
+from tools.sandbox.home import PrivateHome
 from tools.sandbox.policy import policy_for
 from tools.tool import Context, ToolError
 
@@ -27,7 +27,7 @@ def launch(context: Context, scratch: Path, *, network: bool) -> tuple[list[str]
         raise ToolError(problem)
     policy = policy_for(context, writes=True, network=network)
     # A home of its own, so that nothing an agent left there bears on the result.
-    box = bwrap.build(context, replace(policy, home=Home(context, scratch)), launched=False)
+    box = bwrap.build(context, replace(policy, home=PrivateHome(context, scratch)), launched=False)
     return [bwrap.program("bwrap"), *box.options, *shell], box.env
 
 

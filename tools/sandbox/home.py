@@ -12,11 +12,10 @@ It lasts, in orq's state, and the project's agents share it:
 import hashlib
 import os
 import re
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from events.home.files import remove_tree
+from events.home.files import use_folder
 from tools.files import paths, secret_text
 from tools.git import layout
 from tools.sandbox import known
@@ -27,11 +26,10 @@ UNUSED_HOME_SECONDS = 30 * 86_400
 UNUSED_AGENT_SECONDS = 7 * 86_400
 MAX_SETTINGS_FILES = 100
 
-_INCLUDED = re.compile(r'^\s*path\s*=\s*"?([^"#;\n\0]+)', re.IGNORECASE | re.MULTILINE)
 _RELATIVE_INCLUDE = re.compile(r'^\s*path\s*=\s*+"?+(?![/~])', re.IGNORECASE | re.MULTILINE)
 
 
-class Home:
+class PrivateHome:
     """Blocking."""
 
     def __init__(self, context: Context, folder: Path | None = None) -> None:
@@ -43,8 +41,8 @@ class Home:
         self.agents = self.folder / "agents" / (context.agent.replace("/", "_") or "-")
 
     def furnish(self, sight: Sight) -> None:
-        _use(self.folder, UNUSED_HOME_SECONDS)
-        _use(self.agents, UNUSED_AGENT_SECONDS)
+        use_folder(self.folder, UNUSED_HOME_SECONDS)
+        use_folder(self.agents, UNUSED_AGENT_SECONDS)
         self.files.mkdir(0o700, exist_ok=True)
         if not sight.home:
             return
@@ -56,7 +54,8 @@ class Home:
 
     def own_git_settings(self, sight: Sight) -> bytes:
         """The user's, and the files that they include as they were before any command's change."""
-        for name, source in _settings(sight).items() if sight.home else ():
+        files = _settings(sight) if sight.home else {}
+        for name, source in files.items():
             if name not in known.SETTINGS:
                 Path(self._record(name)).unlink(missing_ok=True)
                 self._copy(source, name, {})
@@ -97,12 +96,12 @@ class Home:
         text += "".join(f"\n{line}\n" for key, line in additions.items() if key not in text)
         clear_way(str(self.files), os.path.dirname(name))
         with suppress(IsADirectoryError):
-            replace(paths.Place(str(self.files), name), os.fsencode(text), 0o600)
+            _write(paths.Place(str(self.files), name), os.fsencode(text))
         os.makedirs(os.path.dirname(record), exist_ok=True)
         Path(record).write_bytes(os.fsencode(version))
 
 
-def replace(place: paths.Place, data: bytes, mode: int) -> None:
+def _write(place: paths.Place, data: bytes) -> None:
     """Writes where commands write too, so it follows no link, symbolic or hard."""
     parent = paths.open_parent(place, create=True)
     try:
@@ -110,7 +109,6 @@ def replace(place: paths.Place, data: bytes, mode: int) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with open(os.open(new, flags, 0o600, dir_fd=parent), "wb") as file:
             file.write(data)
-            os.fchmod(file.fileno(), mode)
         os.rename(new, place.name, src_dir_fd=parent, dst_dir_fd=parent)
     finally:
         os.close(parent)
@@ -135,10 +133,8 @@ def _settings(sight: Sight) -> dict[str, str]:
     files = {name: sight.place(name) for name in known.SETTINGS}
     of_git = [files[".gitconfig"], files[".config/git/config"]]
     for config in of_git:
-        for given in _INCLUDED.findall(layout.text_of(config)):
-            path = os.path.join(
-                os.path.dirname(config), paths.expand_home(given.strip(), sight.env)
-            )
+        for given in layout.values_in(layout.text_of(config), "path"):
+            path = os.path.join(os.path.dirname(config), paths.expand_home(given, sight.env))
             for home in (sight.home, sight.env.get("HOME")):
                 name = os.path.relpath(path, home or "/")
                 if not name.startswith("..") and name not in files:
@@ -157,14 +153,3 @@ def _additions(name: str, sight: Sight) -> dict[str, str]:
     if name == ".config/pnpm/config.yaml":
         return {"storeDir": f"storeDir: {store}"}
     return {}
-
-
-def _use(folder: Path, unused_seconds: int) -> None:
-    """Making a new one removes those beside it that have long been unused."""
-    if not folder.exists():
-        for other in folder.parent.glob("*"):
-            with suppress(OSError):
-                if other.stat().st_mtime < time.time() - unused_seconds:
-                    remove_tree(other)
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    os.utime(folder)

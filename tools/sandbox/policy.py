@@ -14,7 +14,7 @@ from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.sandbox import git, known, secret_files, sight
-from tools.sandbox.home import Home
+from tools.sandbox.home import PrivateHome
 from tools.sandbox.scan import Found, scan, secrets_under
 from tools.sandbox.secret_files import SecretFile
 from tools.sandbox.sight import Sight
@@ -43,7 +43,7 @@ class Policy:
     writes: bool
     writes_git: bool
     sight: Sight
-    home: Home
+    home: PrivateHome
     git_data: str | None  # the repository's own files, which may be outside the project
     hidden: list[str]  # unreadable, and their folders cannot be moved
     sockets: list[str]
@@ -62,7 +62,7 @@ def policy_for(
 ) -> Policy:
     """Blocking."""
     reach = reach or Reach()
-    found, seen, home = scan(context.folder, context), sight.of(context), Home(context)
+    found, seen, home = scan(context.folder, context), sight.of(context), PrivateHome(context)
     writes = writes and len(found.frozen) <= MAX_FROZEN
     outside, _ = secrets_under([p for p in reach.outside if not seen.hides(p)], context.folder)
     beside = _beside(context)
@@ -89,7 +89,7 @@ def _shares_users_git(context: Context) -> bool:
     return context.isolated and not os.path.isdir(f"{context.folder}/.git")
 
 
-def _guards(context: Context, found: Found, reach: Reach, home: Home) -> git.Guards:
+def _guards(context: Context, found: Found, reach: Reach, home: PrivateHome) -> git.Guards:
     """Git's settings, whatever a deny rule covers, and the checkout that a worktree came from."""
     # A submodule's `.git` is a file that the project's own git follows, so it yields less easily.
     leaving = {r for r in found.repositories if any(within(r, path) for path in reach.removed)}

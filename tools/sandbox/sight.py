@@ -27,10 +27,7 @@ PEOPLES = ("/var/home", "/var/www", "/var/mail", "/var/backups", "/var/mnt", "/v
 MIXED = ("/opt", "/usr/src", "/usr/local/src")  # programs, and at times a checkout of the user's
 MAX_LINKS = 8  # followed from one program
 
-_GIT_PATH = re.compile(
-    r'^\s*(hookspath|excludesfile|attributesfile|template|templatedir)\s*=\s*"?([^"#;\n\0]+)',
-    re.IGNORECASE | re.MULTILINE,
-)
+_GIT_PATHS = ("hooksPath", "excludesFile", "attributesFile", "template", "templateDir")
 
 
 @dataclass(frozen=True)
@@ -257,5 +254,5 @@ def _base_python(venv: str) -> str | None:
 def _named_by_git(env: Mapping[str, str]) -> Iterator[str]:
     """Without its hooks or ignore rules, git would do something else and say nothing."""
     for config in layout.user_configs(env):
-        paths = (expand_home(p.strip(), env) for _, p in _GIT_PATH.findall(layout.text_of(config)))
+        paths = (expand_home(p, env) for p in layout.values_in(layout.text_of(config), *_GIT_PATHS))
         yield from filter(os.path.isabs, paths)

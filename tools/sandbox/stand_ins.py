@@ -52,7 +52,9 @@ def tags_in(data: bytes) -> set[str]:
 def in_git(folder: str, since_ns: int) -> Iterator[tuple[str, set[str]]]:
     """Blocking. Where each new git object with markers is, and their tags."""
     data = layout.data_folder(folder)
-    for fan in glob.glob(f"{glob.escape(data)}/objects/??") if data else ():
+    if not data:
+        return
+    for fan in glob.glob(f"{glob.escape(data)}/objects/??"):
         if not _is_newer(fan, since_ns):
             continue
         for path in glob.glob(f"{glob.escape(fan)}/*"):
@@ -85,8 +87,10 @@ def _watcher() -> inotify.Inotify:
 
 
 def _notice() -> None:
+    if not _paths:
+        return
     now = time.time_ns()
-    for event in _watcher().read() if _paths else ():
+    for event in _watcher().read():
         if event.mask & inotify.IGNORED:
             _last_read.pop(_paths.pop(event.watch, ""), None)
         elif event.mask & inotify.OVERFLOW:

@@ -16,7 +16,7 @@ from tools.jobs.env import environment
 from tools.jobs.openings import open_sockets, users_ports
 from tools.sandbox import sight
 from tools.sandbox.bwrap import STAND_IN
-from tools.sandbox.home import Home
+from tools.sandbox.home import PrivateHome
 from tools.sandbox.scan import scan
 from tools.sandbox.sight import Sight
 from tools.shell import words as shell_words
@@ -160,7 +160,7 @@ def _is_anothers(path: str, context: Context) -> bool:
 def _differs(path: str, seen: Sight, context: Context) -> bool:
     """The user has it and the command had not, or the command made it where the user has not."""
     if seen.home and within(path, seen.home):
-        private = f"{Home(context).files}{path[len(seen.home) :]}"
+        private = f"{PrivateHome(context).files}{path[len(seen.home) :]}"
         return os.path.lexists(path) or os.path.lexists(private) or "*" in path
     return os.path.lexists(path)
 

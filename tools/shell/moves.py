@@ -183,9 +183,7 @@ def _is_plain_git(part: Part) -> bool:
 
 def _git_runs_programs(folder: str) -> bool:
     repository = layout.of(folder)
-    settings = layout.text_of(repository.config) + layout.text_of(
-        repository.own / "config.worktree"
-    )
+    settings = layout.repository_settings(repository)
     hooks = glob.glob("*", root_dir=repository.common / "hooks")
     # Of the usual hooks, only these never run when files are moved.
     idle = (".sample", "pre-commit", "pre-push")

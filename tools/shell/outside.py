@@ -19,7 +19,6 @@ from tools.shell.needs import needs_of
 from tools.tool import Context
 
 _USES_GIT = re.compile(r"\b(git|gh|glab)\b")
-_HOOKS_PATH = re.compile(r"(?im)^\s*hookspath\s*=\s*\"?([^\"\n]+)")
 # What `git lfs install` writes: a test for the program, and a call of it.
 _LFS_HOOK = re.compile(r'#!/bin/sh\ncommand -v git-lfs [^\n]*\ngit lfs [a-z-]+ "\$@"\n?')
 
@@ -67,7 +66,7 @@ def _hooks(context: Context) -> list[str]:
     folder, found = context.folder, list[Path]()
     for root in {folder, *map(os.path.dirname, scan(folder, context).repositories)}:
         settings = "\n".join(map(layout.text_of, layout.configs(root, context.env)))
-        places = [expand_home(path.strip(), context.env) for path in _HOOKS_PATH.findall(settings)]
+        places = [expand_home(p, context.env) for p in layout.values_in(settings, "hooksPath")]
         if data := layout.data_folder(root):
             places.append(f"{data}/hooks")
         for hooks in places:

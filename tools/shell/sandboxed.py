@@ -15,11 +15,13 @@ from pathlib import Path
 import msgspec
 
 from events.home.files import replace_file
+from tools.files import atomic
 from tools.files.paths import Place, open_for_reading, within
 from tools.files.secrets import ordered
 from tools.git import layout
-from tools.sandbox import bwrap, home, linked, secret_files, stand_ins
+from tools.sandbox import bwrap, linked, secret_files, stand_ins
 from tools.sandbox.git import credentials
+from tools.sandbox.home import PrivateHome
 from tools.sandbox.policy import identity, policy_for
 from tools.sandbox.scan import changed_since, scan
 from tools.sandbox.secret_files import SecretFile
@@ -81,7 +83,7 @@ def before(
     elif policy.writes:
         moves.refuse_half_removed(parsed, inside, context)
     if policy.writes:
-        _part_from_caches(parsed, folder)
+        _part_from_caches(parsed, context)
         fixed = [*policy.guards.frozen, *(file.path for file in policy.secret), *policy.hidden]
         tracked = (p for p in fixed if p.startswith(f"{folder}/") and not layout.has_dot_git(p))
         moves.refuse_half_done(parsed, list(tracked), context)
@@ -169,9 +171,9 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
     return review
 
 
-def _part_from_caches(line: Line, folder: str) -> None:
+def _part_from_caches(line: Line, context: Context) -> None:
     """uv and pnpm hard-link dependencies to the user's cache, which a write would change too."""
-    words = [target.words[0] for target in line.targets]
+    folder, words = context.folder, [target.words[0] for target in line.targets]
     for part in line.parts:
         if part.words and part.words[0] in _WRITE_IN_PLACE:
             words += part.words[-1:] if part.words[0] == "cp" else part.words[1:]
@@ -183,7 +185,7 @@ def _part_from_caches(line: Line, folder: str) -> None:
         with suppress(OSError), open(open_for_reading(place), "rb") as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-                home.replace(place, file.read(), status.st_mode & 0o777)
+                atomic.put(place, file, context.job, mode=status.st_mode & 0o777, keep_links=False)
 
 
 def _without_keys(context: Context) -> Context:
@@ -211,7 +213,7 @@ def _appeared(record: _Record, job: Path) -> list[str]:
         new = {path for path in new if os.path.basename(path) in record.shown}
     files = secret_files.uncommitted(secret_files.among(sorted(new), context.folder))
     in_time = (file for file in files if file.version[-1] <= ended_ns)
-    return [file.path for file in in_time if not home.Home(context).owns(file.ids)]
+    return [file.path for file in in_time if not PrivateHome(context).owns(file.ids)]
 
 
 def _load(job: Path) -> _Record | None:
@@ -233,10 +235,11 @@ def _adopt_what_it_made(context: Context, line: str, record: _Record) -> None:
     new = set(found.secret).difference(record.secret_names)
     if record.plain or not (repositories or new):
         return
-    private, parsed = home.Home(context), read_line(line)[0]
+    private, parsed = PrivateHome(context), read_line(line)[0]
     still_there = all(map(os.path.lexists, record.repositories))  # or else it only moved one
-    for repository in repositories if still_there else ():
-        private.adopt(identity(repository))
+    if still_there:
+        for repository in repositories:
+            private.adopt(identity(repository))
     outputs = [target.words[0] for target in parsed.targets]
     for part in parsed.parts:
         outputs += (word for option, word in pairwise(part.words) if option in _NAMES_AN_OUTPUT)
@@ -256,7 +259,7 @@ def _follow_markers(
     review: Review,
 ) -> None:
     """An exact copy of a stand-in gets the true bytes. Any other marker fails the call."""
-    private = home.Home(context)
+    private = PrivateHome(context)
     for file in read:
         private.adopt("marker", file.tag)
         private.adopt("markers")
@@ -273,9 +276,10 @@ def _follow_markers(
             review.notes.append(f"{hints.names([path], context)} now has the true values, hidden.")
         else:
             false.append(path)
-    for place, tags in stand_ins.in_git(context.folder, record.started_ns) if read else ():
-        if any(private.owns("marker", tag) for tag in tags):
-            false.append(place)
+    if read:
+        for place, tags in stand_ins.in_git(context.folder, record.started_ns):
+            if any(private.owns("marker", tag) for tag in tags):
+                false.append(place)
     if false:
         review.failed = True
         review.notes.append(
@@ -291,6 +295,7 @@ def _put_right(original: SecretFile, copy: str, context: Context) -> bool:
         mode = os.lstat(copy).st_mode & 0o777
         place = Place(context.folder, os.path.relpath(copy, context.folder))
         if os.path.isfile(original.path):
-            home.replace(place, Path(original.path).read_bytes(), mode)
+            with open(original.path, "rb") as file:
+                atomic.put(place, file, context.job, mode=mode, keep_links=False)
             return True
     return False

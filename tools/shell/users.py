@@ -14,7 +14,7 @@ from tools.jobs import openings
 from tools.jobs.env import unconfined
 from tools.jobs.job import Job, Order, Place
 from tools.sandbox import bwrap
-from tools.sandbox.home import Home, digest
+from tools.sandbox.home import PrivateHome, digest
 from tools.sandbox.policy import denies_changes, policy_for
 from tools.shell import outside, report, sandboxed
 from tools.shell.project_code import safe_imports
@@ -90,11 +90,11 @@ def _start(given: UsersLine, context: Context, job: Job) -> None:
     job.start(order, place, context.agent, opened)
 
 
-def _own_home(context: Context) -> Home:
+def _own_home(context: Context) -> PrivateHome:
     """Not the agents', so that nothing that one left there bears on a guard."""
     project = layout.main_checkout(context.folder) or context.folder
     name = digest("hooks", project, context.env.get("HOME"))
-    return Home(context, Path(context.home, "homes", name))
+    return PrivateHome(context, Path(context.home, "homes", name))
 
 
 def _ended(job: Job, context: Context) -> Ended:

@@ -14,7 +14,7 @@ from orchestrator.workers.host.clone import source_of
 from tools.git import layout
 from tools.history import link
 from tools.history.store import Store
-from tools.sandbox.home import Home as PrivateHome
+from tools.sandbox.home import PrivateHome
 from tools.tool import Context, ToolError
 
 WHOLE = ".whole"  # beside a clone that has all its files and history; holds its base

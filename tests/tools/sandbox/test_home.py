@@ -6,7 +6,7 @@ import pytest
 from commands import Shop
 
 from tools.sandbox import sight
-from tools.sandbox.home import Home
+from tools.sandbox.home import PrivateHome
 from tools.shell.needs import needs_of
 
 # By path from the home folder, what surrounds the made-up secret.
@@ -136,7 +136,7 @@ def test_a_cache_is_warm_and_lasts_and_never_writes_through(shop, moved):
 
 def test_with_no_overlay_a_cache_is_read_as_it_is_until_a_command_downloads(shop):
     put(cache := shop.home / ".cargo/registry", "old", "user")
-    Path(Home(shop.context()).cache(str(cache)) + ".upper").touch()  # so the mount fails
+    Path(PrivateHome(shop.context()).cache(str(cache)) + ".upper").touch()  # so the mount fails
     assert shop.ok("ls ~/.cargo/registry; true") == "old"
     shop.ok("touch ~/.cargo/registry/new", red=True)
     assert shop.ok("ls ~/.cargo/registry; true") == "new"

@@ -55,6 +55,14 @@ def test_no_rule_covers_a_hook_and_the_question_names_it(shop):
     assert "h/pre-push" in plan.preview
 
 
+@pytest.mark.parametrize(("folder", "value"), [("h", "~/h  # mine"), ("a#b", '"~/a#b" ; mine')])
+def test_the_users_own_hooks_are_found_as_git_finds_them(shop, folder, value):
+    (shop.home / folder).mkdir()
+    (shop.home / folder / "pre-push").touch(0o700)
+    (shop.home / ".gitconfig").write_text(f"[core]\r\n\thooksPath = {value}\r\n")
+    assert judge(plan_of(shop, "git push"), terms(allow=(PUSH,))).decision == "ask"
+
+
 def test_it_has_the_real_home_and_the_users_git_and_its_output_is_masked(shop):
     (shop.home / "note").write_text(f"mine {KEY}")
     shop.host("mkdir bin; echo 'echo planted' > bin/git; chmod +x bin/git")
