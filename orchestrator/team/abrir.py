@@ -25,9 +25,9 @@ class Colega(Arguments):
     nombre: str | None = None
     tarea: str | None = None
     tipo: str | None = None
-    aislado: bool | None = Field(None, description="own git worktree; integrar brings its work")
+    aislado: bool | None = Field(None, description="own git worktree")
     comprobar: str | None = Field(
-        None, max_length=MAX_CHECK_CHARS, description="a command that its work must pass"
+        None, max_length=MAX_CHECK_CHARS, description="command it must pass"
     )
     remoto: SkipJsonSchema[bool | None] = None
 
@@ -149,7 +149,7 @@ async def _profile(
 
 TOOL = team_tool(
     "abrir",
-    "Open colleagues: full agents that work at once, each on its tarea. Returns their names.",
+    "Open colleagues: full agents that work at once.",
     Abrir,
     inspect,
     run,
