@@ -49,8 +49,9 @@ def _names(patterns: list[str]) -> re.Pattern[str]:
 
 
 # One match a question: every read asks, and pathspec would try the patterns one by one.
-_SECRET_NAMES = _names([p for p in SECRET_FILES if p[0] != "!" and "/" not in p])
-_SECRET_ENDINGS = tuple(p.removeprefix("**") for p in SECRET_FILES if "/" in p)
+_ENDINGS = [p for p in SECRET_FILES if p[0] == "*" and p[-1] != "*"]
+_SECRET_ENDINGS = tuple(p.lstrip("*") for p in _ENDINGS)
+_SECRET_NAMES = _names([p for p in SECRET_FILES if p[0] != "!" and p not in _ENDINGS])
 _EXCEPTIONS = _names([p[1:] for p in SECRET_FILES if p[0] == "!"])
 
 

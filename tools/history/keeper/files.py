@@ -13,7 +13,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from events.codec import blob_id
 from events.values import Loss
@@ -66,20 +66,33 @@ class Files:
 
     def first_look(self, clean: Callable[[], Clean]) -> dict[str, Entry | None]:
         """Brings `known` up to date, and gives what that changed. `clean` may have to wait."""
-        found, self._clean = self.walker.look(), clean()
+        new: dict[str, Entry] = {}
+        found, self._clean = self.walker.look(new), clean()
+        for path in self._identify(new):
+            del new[path]
+            found[path] = status_of(self._full(path))
         for path, entry in self.known.items():  # the store may have been cleared since
             if entry.changed_ns and path not in found and not self._is_stored(path, entry.id):
                 found[path] = status_of(self._full(path))
         # Only this look may trust what git found: clocks can be set back.
         entries = self._enter(found, set(), self._clean.taken_ns)
         gone = dict.fromkeys(path for path in self.known if path in found and path not in entries)
-        changed = (
-            {p: e for p, e in entries.items() if e != self.known.get(p)} if self.known else entries
-        )
+        new |= {path: entry for path, entry in entries.items() if entry != self.known.get(path)}
         for path in gone:
             del self.known[path]
-        self.known.update(changed)
-        return {**changed, **gone}
+        self.known.update(new)
+        return {**new, **gone}
+
+    def _identify(self, new: dict[str, Entry]) -> list[str]:
+        """Gives git's ids to the files that have long been clean. Returns the other paths."""
+        clean, settled, others = self._clean.files, self._clean.taken_ns - COARSE_TICK_NS, []
+        for path, entry in new.items():
+            id, size = clean.get(path, ("", -1))
+            if size == entry.size and entry.changed_ns < settled:
+                force_setattr(entry, "id", id)
+            else:
+                others.append(path)
+        return others
 
     def refresh(self, *, in_call: bool) -> dict[str, Difference]:
         """Brings `known` up to date. Only `in_call` does it matter what became of old versions."""
@@ -156,20 +169,14 @@ class Files:
 
     def _enter(self, found: Found, secrets: set[str], clean_at_ns: int = 0) -> dict[str, Entry]:
         entries, unread = {}, []
-        clean, surely_settled = self._clean.files, clean_at_ns - COARSE_TICK_NS
         for path, status in found.items():
             if not status:
                 continue
-            id, size = clean.get(path, ("", -1))
-            mode, changed_ns = status.st_mode, status.st_ctime_ns
-            if stat.S_ISDIR(mode):
+            id, size = self._clean.files.get(path, ("", -1))
+            if stat.S_ISDIR(status.st_mode):
                 entries[path] = self._remade(path, status)
-            elif size == status.st_size and (
-                changed_ns < surely_settled or _settled(status, clean_at_ns)
-            ):
-                entries[path] = Entry(
-                    LINK if stat.S_ISLNK(mode) else mode, id, status.st_ino, size, changed_ns
-                )
+            elif size == status.st_size and _settled(status, clean_at_ns):
+                entries[path] = _entry(status, id, status.st_ctime_ns)
             elif self._borrow(path):
                 entries[path] = Entry(status.st_mode, "", size=status.st_size)
             else:

@@ -42,6 +42,7 @@ class Walker:
         self._linked: set[str] = set()  # a write through another name gives no event here
         self.dirty = {""}  # what to look at next; the empty path is everything
         self._found: Found = {}
+        self._new: dict[str, Entry] | None = None
         self._watch: inotify.Inotify | None = None
         self._watched: dict[int, str] = {}
         self._identity: tuple[int, int] | None = None
@@ -74,10 +75,13 @@ class Walker:
                 is_empty = folder and self._names.get(folder) == set()
                 self.dirty.add(folder if is_empty else _join(folder, as_text(event.name)))
 
-    def look(self) -> Found:
-        """The status of each file that is not as `known` has it. None: it is gone."""
+    def look(self, new: dict[str, Entry] | None = None) -> Found:
+        """The status of each file that is not as `known` has it. None: it is gone.
+
+        New ordinary files may go to `new` instead, as entries with no id: a status is far larger.
+        """
         self.listen()
-        dirty, self.dirty, self._found = self.dirty, set(), {}
+        dirty, self.dirty, self._found, self._new = self.dirty, set(), {}, new
         top = status(self._root)
         identity = (top.st_dev, top.st_ino) if top else None
         linked = set(self._linked)
@@ -180,7 +184,7 @@ class Walker:
 
     def _list(self, folder: str, descriptor: int) -> list[tuple[str, os.stat_result | None]]:
         others: list[tuple[str, os.stat_result | None]] = []
-        prefix = _join(folder, "")
+        prefix, new = _join(folder, ""), self._new
         for name in self._names[folder]:
             path = prefix + name
             try:
@@ -190,12 +194,13 @@ class Walker:
             except OSError:
                 self.dirty.add(path)
             else:
-                if not stat.S_ISREG(found.st_mode) or path in self._names:
+                mode = found.st_mode
+                if not stat.S_ISREG(mode) or path in self._names:
                     others.append((path, found))
-                elif found.st_nlink > 1 or path in self._known:
+                elif new is None or found.st_nlink > 1 or path in self._known:
                     self._file(path, found)
                 else:
-                    self._found[path] = found
+                    new[path] = Entry(mode, "", found.st_ino, found.st_size, found.st_ctime_ns)
         return others
 
     def _is_remade(self, path: str, names: set[str]) -> bool:
