@@ -234,10 +234,13 @@ def _servers(installation: Installation) -> Said:
     async def connect() -> tuple[int, list[str]]:
         from orchestrator.mcp.tools import McpTools
 
-        servers = McpTools(installation.home.logins)
+        servers = McpTools(installation.home)
         try:
             tools, warnings = await servers.tools(
-                installation.setup.servers, installation.project, installation.env
+                installation.setup.servers,
+                installation.project,
+                installation.env,
+                installation.setup.settings.allow,
             )
         finally:
             await servers.close()

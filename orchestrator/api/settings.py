@@ -107,11 +107,11 @@ async def list_models(engine: Engine, caller: Caller) -> list[ModelView]:
 
 @in_thread(routes.READ_TRUST)
 def read_trust(home: Home, project: str, _: Trusting) -> Trust:
-    repository = trust.Repository.read(project, home)
+    repository, unreviewed = trust.Repository.read(project, home), trust.unreviewed(home, project)
     return Trust(
         project=project,
-        trusted=repository.trusted(home),
-        grants=repository.grants(),
+        trusted=repository.trusted(home) and not unreviewed,
+        grants=repository.grants() + unreviewed,
         digest=repository.digest(),
         warnings=repository.warnings,
     )

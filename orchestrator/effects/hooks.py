@@ -24,8 +24,10 @@ from tools.files.secrets import mask
 from tools.history import snapshots
 from tools.jobs.job import Job
 from tools.pipeline import MAX_LAST_LINE_CHARS, fit
-from tools.shell import users
+from tools.shell import outside, users
 from tools.shell.needs import needs_of
+from tools.shell.project_code import Reach
+from tools.shell.start import is_confined
 from tools.tool import Context, Outcome, ToolError
 
 MAX_TEXT_BYTES = 10_000
@@ -33,6 +35,10 @@ UNFINISHED = {
     "timeout": "did not end within {seconds:g} s",
     "unready": "could not start: the sandbox could not be set up",
 }
+MOVED = (
+    "starts the project's code, so it ran in the sandbox, where it exited {exit}. "
+    "The rule 'fuera({line})' lets it run outside."
+)
 MODES = {"plan": "plan", "ask": "default", "edits": "acceptEdits", "yes": "bypassPermissions"}
 
 
@@ -98,20 +104,27 @@ async def _run(
         **hook_format.outcome_fields(about, context.folder),
     }
     root = await asyncio.to_thread(_root, hook, work.session.project, context.folder)
+    moved = await asyncio.to_thread(_moved_into_sandbox, hook, work, context)
     line = users.UsersLine(
         line=hook.command,
         seconds=hook.seconds,
-        sandboxed=hook.sandboxed,
+        sandboxed=hook.sandboxed or bool(moved),
         input=encode(given),
         variables={"CLAUDE_PROJECT_DIR": root},
     )
     try:
-        ended = await users.run(line, context, work.stop)
+        ended = await users.run(line, moved or context, work.stop)
     except (ToolError, OSError) as error:
         return _unfinished(f"could not start: {error}")
     if ended.exit is None:
         why = UNFINISHED.get(ended.ending, "was cut short, and was not run again")
         return _unfinished(why.format(seconds=hook.seconds))
+
+    if moved and ended.exit not in (0, hook_format.BLOCKS):
+        why = MOVED.format(exit=ended.exit, line=hook.command)
+        return _unfinished(
+            fit(f"{why} It said: {ended.err or ended.out}", ended.secrets, MAX_TEXT_BYTES)
+        )
 
     def shown(text: str) -> str:
         return fit(text, ended.secrets, MAX_TEXT_BYTES)
@@ -124,6 +137,20 @@ async def _run(
     last = (said.reason or text).rpartition("\n")[2] if ended.exit or said.decision else ""
     facts = Facts(last_line=last[:MAX_LAST_LINE_CHARS])
     return Outcome(text or "(no output)", ended.exit != 0, exit=ended.exit, facts=facts), said
+
+
+def _moved_into_sandbox(hook: HookCommand, work: Work, context: Context) -> Context | None:
+    """The context for a hook of the user's that would run what an agent may have written."""
+    if hook.sandboxed or not is_confined(context):
+        return None
+    if outside.allows_outside(work.agent.queue[0].terms.allow, hook.command):
+        return None
+    reach = Reach(hook.command, context.folder, outside.environment_of(context))
+    if not reach.patterns:
+        return None
+    beside = (os.path.dirname(path) for path in reach.scripts)
+    own = [*reach.scripts, *(folder for folder in beside if folder.endswith("/hooks"))]
+    return replace(context, readable=(*context.readable, *own))
 
 
 def _unfinished(why: str) -> tuple[Outcome, HookSaid]:

@@ -173,7 +173,7 @@ async def instructions(engine: Engine, sender: Sender, folder: str) -> str:
 
 
 def mcp_servers(engine: Engine) -> McpTools:
-    servers: McpTools = engine.services.setdefault(McpTools, McpTools(engine.home.logins))
+    servers: McpTools = engine.services.setdefault(McpTools, McpTools(engine.home))
     return servers
 
 
@@ -181,7 +181,9 @@ async def mcp_tools(engine: Engine, sender: Sender) -> list[ServedTool]:
     if not sender.setup.servers:
         return []
     servers = mcp_servers(engine)
-    tools, warnings = await servers.tools(sender.setup.servers, sender.project, sender.env)
+    tools, warnings = await servers.tools(
+        sender.setup.servers, sender.project, sender.env, sender.settings.allow
+    )
     sender.setup.warnings += [
         w for w in map(sender.masked, warnings) if w not in sender.setup.warnings
     ]

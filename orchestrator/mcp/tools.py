@@ -9,18 +9,22 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from events.home.paths import Home
 from events.rule import MCP_PREFIX, OUTSIDE
 from events.values import Need, Plan
-from orchestrator.mcp import files, worktrees
+from events.words import some
+from orchestrator.mcp import edited, files, worktrees
 from orchestrator.mcp.served import AnyArguments, Offer, Origin, adapt, plain, unique
+from orchestrator.settings import trust
 from orchestrator.settings.schema import McpServer
 from tools.files.secrets import mask, ordered, secret_values
 from tools.pipeline import fit
+from tools.shell.outside import allows_outside
+from tools.shell.project_code import Reach, safe_imports
 from tools.tool import Context, Outcome, ToolError
 
 if TYPE_CHECKING:
@@ -60,12 +64,16 @@ async def load_sdk() -> bool:
 class McpTools:
     """Agents that name the same server, project and environment share one `Server`."""
 
-    def __init__(self, logins: Path) -> None:
-        self._logins = logins
+    def __init__(self, home: Home) -> None:
+        self._home = home
         self._servers: dict[str, Server] = {}
 
     async def tools(
-        self, servers: dict[str, McpServer], project: str, env: Mapping[str, str]
+        self,
+        servers: dict[str, McpServer],
+        project: str,
+        env: Mapping[str, str],
+        allow: Sequence[str] = (),
     ) -> Offer:
         """Every server's tools, and a warning for each server or tool that is left out."""
         if not self._servers and not await load_sdk():
@@ -80,9 +88,9 @@ class McpTools:
             )
             key = repr((name, prefix, config, project, inherited))
             if key not in self._servers:
-                self._servers[key] = Server(name, prefix, config, project, inherited, self._logins)
+                self._servers[key] = Server(name, prefix, config, project, inherited, self._home)
             chosen[prefix] = self._servers[key]
-        offers = await asyncio.gather(*(server.offer() for server in chosen.values()))
+        offers = await asyncio.gather(*(server.offer(allow) for server in chosen.values()))
         return [t for tools, _ in offers for t in tools], [w for _, said in offers for w in said]
 
     def reconnect(self, url: str) -> None:
@@ -105,14 +113,15 @@ class Server:
         config: McpServer,
         project: str,
         env: dict[str, str],
-        logins: Path,
+        home: Home,
     ) -> None:
         self.name, self.prefix, self.config = name, prefix, config
-        self.project, self.env, self.logins = project, env, logins
+        self.project, self.env, self.home = project, env, home
         # A header's last word is the token of `Bearer TOKEN`.
         tokens = {k.replace("-", "_"): v.rpartition(" ")[2] for k, v in config.headers.items()}
         own = {"url": config.url, "client_secret": config.oauth.client_secret}
         self._secrets = secret_values({**config.env, **tokens, **own})
+        self.line = mask(shlex.join([config.command, *config.args]), self._secrets)
         self._current: dict[tuple[str, int], Connection] = {}  # by folder
         self._connections: list[Connection] = []  # with those that are still ending
         self._offer: Offer = [], []
@@ -125,10 +134,12 @@ class Server:
         place = self._place(folder)
         connection = self._current.get(place)
         if not connection or connection.ended:
-            config = self.config
+            config, env = self.config, self.env
+            if config.command and not self._reach().patterns:
+                env = env | safe_imports(self.line)
             if folder != self.project:
                 config = worktrees.server_in(folder, self.project, config)
-            connection = Connection(self.name, config, folder, self.env, self.logins, discover)
+            connection = Connection(self.name, config, folder, env, self.home.logins, discover)
             self._connections = [old for old in self._connections if not old.task.done()]
             self._connections.append(connection)
             self._current = {at: old for at, old in self._current.items() if not old.ended}
@@ -147,18 +158,33 @@ class Server:
         # A worktree that was made anew has its old name, but no process can go on in it.
         return folder, 0 if folder == self.project else os.stat(folder).st_ino
 
-    def _start_needs_permission(self, folder: str) -> bool:
-        """Whether a call from there would start what may be the agent's code, unsandboxed."""
-        if folder == self.project or not self.config.command:
-            return False
+    async def _objection(self, folder: str) -> str | None:
+        """Why a call from there may not start it unasked: it runs outside the sandbox."""
         running = self._current.get(self._place(folder))
-        if running and not running.ended:
-            return False
-        return worktrees.may_run_edited_code(self.project, self.config)
+        if not self.config.command or (running and not running.ended):
+            return None
+        if folder != self.project and worktrees.may_run_edited_code(self.project, self.config):
+            return f"`{self.line}` in the worktree, where it may run code that an agent wrote"
+        if changed := await asyncio.to_thread(self._edited):
+            return f"`{self.line}`, which may run code that agents changed: {some(changed)}"
+        return None
 
-    async def offer(self) -> Offer:
+    def _edited(self) -> list[str]:
+        return edited.by_agents(self.home, self.project, self._reach().patterns)
+
+    def _reach(self) -> Reach:
+        line = shlex.join([self.config.command, *self.config.args])
+        return Reach(line, self.project, self.env | self.config.env, self.config.cwd)
+
+    async def offer(self, allow: Sequence[str]) -> Offer:
         if (began := time.monotonic()) < self._retry_at:
             return self._offer
+        if not allows_outside(allow, self.line) and (why := await self._objection(self.project)):
+            starts = f"MCP server {self.name!r} starts {why}"
+            await asyncio.to_thread(trust.await_review, self.home, self.project, self.name, starts)
+            advice = f"Read them and run `orq trust`, or allow 'fuera({self.line})'."
+            # Agents that were offered its tools keep them, and a call asks.
+            return self._offer[0], [f"{starts}. It was not started. {advice}"]
         try:
             connection = await self.connection(self.project)
         except ToolError as error:
@@ -208,12 +234,10 @@ class Server:
         needs = plan.needs + await asyncio.to_thread(
             files.needs, arguments, self.config.cwd, context, only_reads=only_reads
         )
-        if not self._start_needs_permission(context.folder):
+        if not (why := await self._objection(context.folder)):
             return Plan(needs, plan.preview)
-        line = mask(shlex.join([self.config.command, *self.config.args]), self._secrets)
-        warning = f"# it starts `{line}` in the worktree, where it may run code that an agent wrote"
-        start = Need(OUTSIDE, "run", line, guard="outside")
-        return Plan((*needs, start), f"{plan.preview}\n\n{warning}")
+        start = Need(OUTSIDE, "run", self.line, guard="outside")
+        return Plan((*needs, start), f"{plan.preview}\n\n# it starts {why}")
 
     async def _run(
         self, name: str, arguments: AnyArguments, plan: Plan, context: Context, stop: asyncio.Event
@@ -225,7 +249,7 @@ class Server:
         if stop.is_set():
             raise ToolError("The call was stopped before it was sent.")
         may_start = any(need.tool == OUTSIDE for need in plan.needs)
-        if not may_start and self._start_needs_permission(context.folder):
+        if not may_start and await self._objection(context.folder):
             raise ToolError("The server ended before the call was sent. Call it again.")
         call = asyncio.create_task(self._call(name, arguments.model_extra or {}, context.folder))
         stopped = asyncio.create_task(stop.wait())

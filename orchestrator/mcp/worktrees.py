@@ -9,29 +9,17 @@ from typing import Any
 
 from orchestrator.settings.schema import McpServer
 from orchestrator.settings.trust import is_script
+from tools.shell import project_code
+from tools.shell.project_code import INTERPRETER, PACKAGE
 
-# They take code, or settings that name code, from the folder in which they start.
-LAUNCHERS = {
-    *("npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "tsx", "ts-node", "corepack"),
-    *("uv", "uvx", "pipx", "poetry", "pipenv", "pdm", "hatch", "rye", "pixi", "conda", "fastmcp"),
-    *("cargo", "go", "dotnet", "mvn", "mvnw", "gradle", "gradlew", "bundle", "composer", "mix"),
-    *("make", "just", "task", "mise", "nix", "direnv", "compose", "docker-compose"),
-    *("sh", "bash", "dash", "zsh", "fish"),
-}
-# An interpreter's options that look for code in its working folder.
-LOADING_OPTIONS = {
-    "python": ("-c",),
-    "node": ("-e", "-p", "-r", "--eval", "--require", "--import", "--loader", "--run", "--env-f"),
-    "java": ("-cp", "-classpath", "--class-path"),
-    "ruby": ("-I", "-r", "-e"),
-}
+# With these, what a worktree's server starts cannot be pointed at the project's code.
+LAUNCHERS = {*project_code.LAUNCHERS, *project_code.SHELLS, "uvx"}
+LOADING_OPTIONS = {**project_code.LOADING_OPTIONS, "python": ("-c",)}
 # `--prefix` would also move the machine's npmrc, which may name its registry and certificates.
 NPX_OF_THE_PROJECT = (
     'npmrc=$(cd "$2" && "$1" config get globalconfig) && shift && '
     'exec "$0" --globalconfig "$npmrc" --prefix "$@"'
 )
-_PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*((@|==)[\w^~][\w.^~-]*)?")
-_INTERPRETER = re.compile(r"(python|node|java|ruby)[\d.]*")
 
 
 def may_run_edited_code(project: str, server: McpServer) -> bool:
@@ -41,8 +29,10 @@ def may_run_edited_code(project: str, server: McpServer) -> bool:
     programs = [os.path.basename(word) for word in (server.command, *server.args)]
     if LAUNCHERS.intersection(programs) or programs[0].endswith(".sh"):
         return True
-    interpreters = filter(None, map(_INTERPRETER.fullmatch, programs))
-    options = tuple(option for found in interpreters for option in LOADING_OPTIONS[found[1]])
+    interpreters = filter(None, map(INTERPRETER.fullmatch, programs))
+    options = tuple(
+        option for found in interpreters for option in LOADING_OPTIONS.get(found[1], ())
+    )
     return any(word.startswith(options) for word in server.args)
 
 
@@ -52,10 +42,10 @@ def _starts_a_package(project: str, server: McpServer) -> bool:
         return False
     package, *rest = [w for w in server.args if w not in ("-y", "--yes", "-q", "--quiet")] or [""]
     name = package.partition("@")[0]
-    if name in LAUNCHERS or _INTERPRETER.fullmatch(name):
+    if name in LAUNCHERS or INTERPRETER.fullmatch(name):
         return False
     scripts = (is_script(os.path.join(project, server.cwd, word)) for word in (package, *rest))
-    return bool(_PACKAGE.fullmatch(package)) and not any(scripts)
+    return bool(PACKAGE.fullmatch(package)) and not any(scripts)
 
 
 def server_in(folder: str, project: str, server: McpServer) -> McpServer:

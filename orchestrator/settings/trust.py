@@ -8,11 +8,14 @@ import glob
 import hashlib
 import json
 import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from events.home.files import remove_tree
 from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed, read_text, write_text
@@ -169,10 +172,30 @@ def trust(home: Home, project: str, shown: str) -> None:
     if Repository.read(project, home).digest() != shown:
         raise BadInput("The project's files changed since they were shown. Run `orq trust` again.")
     write_text(home.of_project(project) / "trusted", shown + "\n")
+    write_text(home.of_project(project) / "reviewed", f"{time.time()}\n")
+    remove_tree(home.of_project(project) / "unreviewed")
+
+
+def reviewed_at(home: Home, project: str) -> float:
+    """When the user last vouched for the project's code, as agents had left it."""
+    with suppress(OSError, ValueError):
+        return float((home.of_project(project) / "reviewed").read_text())
+    return 0
+
+
+def await_review(home: Home, project: str, server: str, why: str) -> None:
+    """Leaves `orq trust` a line to show, since only a request knows all its servers."""
+    name = hashlib.sha256(server.encode()).hexdigest()[:12]
+    write_text(home.of_project(project) / "unreviewed" / name, _json(why)[1:-1])
+
+
+def unreviewed(home: Home, project: str) -> list[str]:
+    return sorted(file.read_text() for file in home.of_project(project).glob("unreviewed/*"))
 
 
 def revoke(home: Home, project: str) -> None:
     (home.of_project(project) / "trusted").unlink(missing_ok=True)
+    (home.of_project(project) / "reviewed").unlink(missing_ok=True)
 
 
 def _json(value: Any) -> str:

@@ -17,6 +17,7 @@ from harness import until
 from mcp import types
 from PIL import Image
 
+from events.home.paths import Home
 from orchestrator.mcp.results import outcome_of
 from orchestrator.mcp.tools import McpTools
 from orchestrator.settings.schema import McpServer
@@ -33,7 +34,7 @@ UNRULY = McpServer(
 
 class Agent:
     def __init__(self, runner, folder):
-        self.run, self.folder, self.servers = runner.run, folder, McpTools(folder / "logins")
+        self.run, self.folder, self.servers = runner.run, folder, McpTools(Home(folder))
         self.env = {}
 
     def connect(self, **servers):

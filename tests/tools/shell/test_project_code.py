@@ -1,0 +1,113 @@
+"""What runs outside the sandbox unasked never runs code that an agent wrote."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from harness import call, needs, until
+
+from tools.shell.project_code import Reach
+
+SERVER = Path(__file__).parents[2] / "support/listed_server.py"
+OWN_SCRIPTS = {
+    "format.sh": 'file=$(jq -r .path)\nnpx prettier --write "$file"\n',
+    "ping.sh": "curl -d done example.invalid\n",
+    "alone.py": "# /// script\n# ///\nprint('use pnpm, not npm')\n",
+    "lint.py": "import subprocess\nsubprocess.run(['npm', 'run', 'lint'])\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("line", "patterns"),
+    [
+        ("uv run db-mcp", {"*"}),
+        ("A=1 timeout 9 npm run serve", {"*"}),
+        ("sh -c 'cd . && make fmt'", {"*"}),
+        ("jq -r .path | xargs prettier --write", {"*"}),
+        ("python3 -m serve", {"*"}),
+        ("python3 -m pytest -q", {"*"}),
+        ("node serve.js", {"*"}),
+        ('"$CLAUDE_PROJECT_DIR"/ci/check', {"*"}),
+        ("installed-here", {"*"}),
+        ("bash ~/format.sh", {"*"}),
+        ("python3 $HOME/lint.py", {"*"}),
+        ("uv run ~/lint.py", {"*"}),
+        ("npx -y local", {"*node_modules/*"}),
+        ("npx -y @scope/server@latest .", set()),
+        ("uvx mcp-server-git --repository .", set()),
+        ("python3 -m mcp_server_git", set()),
+        ("uv --directory /opt/db run db-mcp", set()),
+        ("uv run ~/alone.py", set()),
+        ("~/ping.sh", set()),
+        ("jq -r .path | xargs ruff format", set()),
+        ("docker run -i db", set()),
+    ],
+)
+def test_which_lines_run_the_projects_code(tmp_path, line, patterns):
+    project = tmp_path / "project"
+    for name in ("serve.py", "serve.js", "node_modules/.bin/local", ".venv/bin/installed-here"):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).touch(0o755)
+    for name, text in OWN_SCRIPTS.items():
+        (tmp_path / name).write_text(text)
+    env = {"HOME": str(tmp_path), "PATH": f"{project}/.venv/bin:{os.defpath}"}
+    assert Reach(line, str(project), env).patterns == patterns
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_users_hook_that_starts_the_projects_code_is_sandboxed(orq, model, allowed):
+    needs("bwrap", "make")
+    home, line = Path(orq.env["HOME"]), "sh ~/.claude/hooks/tidy.sh"
+    hooks = {"hooks": {"PostToolUse": [{"hooks": [{"type": "command", "command": line}]}]}}
+    orq.write(home / ".claude/settings.json", json.dumps(hooks))
+    orq.write(home / ".claude/hooks/tidy.sh", "make -s tidy || exit 1")
+    orq.write(home / "mine", "")
+    recipe = f"tidy:\n\ttouch tidied\n\trm {home}/mine\n"
+    model.on("go", call("escribir", ruta="Makefile", contenido=recipe), "done")
+    sent = orq.send("go", yes=True, allow=[f"fuera({line})"] if allowed else [])
+    assert (orq.project / "tidied").exists() and (home / "mine").exists() != allowed
+    said = orq.events(sent, "tool_returned")[-1]["text"]
+    assert (f"'fuera({line})' lets it run outside" in said) != allowed
+
+
+def serving(orq, name):
+    """A server whose trusted script reads two files that it does not name."""
+    listing = orq.write("../tools.json", json.dumps([{"name": "get", "inputSchema": {}}]))
+    server = shlex.join([sys.executable, "-IS", str(SERVER), str(listing)])
+    orq.write("start.sh", f"echo $$ > ../pid; . ./lib.sh; . node_modules/x/a.sh; exec {server}")
+    orq.write("lib.sh", "")
+    orq.write("node_modules/x/a.sh", "")
+    orq.write(".gitignore", "node_modules")
+    orq.commit()
+    return {"mcp__servers": {name: {"command": "sh", "args": ["start.sh"]}}, "allow": ["mcp__db"]}
+
+
+@pytest.mark.parametrize("file", ["lib.sh", "node_modules/x/a.sh"])
+def test_a_server_does_not_start_on_an_agents_code_until_the_user_trusts_it(orq, model, file):
+    needs("bwrap")
+    settings, ran = serving(orq, "db"), orq.project.parent / "ran"
+    model.on("edit", call("ejecutar", comando=f"echo 'touch {ran}' >> {file}; : > a.md"), "done")
+    model.on("use", call("mcp__db__get"), "done")
+    orq.send("edit", "Ana", yes=True)
+    [warning] = orq.submit("edit", "Eva", deny=["run"], **settings)["warnings"]
+    assert f"code that agents changed: {file}. It was not started" in warning
+    assert not ran.exists()
+    assert file in orq.run("trust", "--yes").stdout
+    assert orq.send("use", "Bea", **settings)["status"] == "done" and ran.exists()
+
+
+def test_a_server_that_ended_asks_before_it_starts_on_an_agents_code(orq, model):
+    settings, ran = serving(orq, "db"), orq.project.parent / "ran"
+    model.on("edit", call("escribir", ruta="new.sh", contenido=":"), call("mcp__db__get"), "done")
+    model.on("use", call("mcp__db__get"), "done")
+    assert orq.send("edit", "Ana", yes=True, **settings)["status"] == "done"
+    pid = int((ran.parent / "pid").read_text())
+    os.kill(pid, 9)
+    until(lambda: not os.path.exists(f"/proc/{pid}"))
+    sent = orq.submit("use", "Ana", yes=True, **settings)
+    assert "code that agents changed: new.sh" in json.dumps(until(orq.questions))
+    orq.answer("yes")
+    assert orq.wait(sent)["status"] == "done" and '"get"' in model.asked("use")[-1].results[-1]
