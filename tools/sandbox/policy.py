@@ -13,6 +13,7 @@ from tools.files.credentials import CREDENTIALS, named_by
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
+from tools.history.keeper.birth import born_ns
 from tools.sandbox import git, known, secret_files, sight
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.scan import Found, scan, secrets_under
@@ -109,11 +110,12 @@ def _guards(context: Context, found: Found, reach: Reach, home: PrivateHome) -> 
     return guards
 
 
-def identity(path: str) -> tuple[str, int]:
+def identity(path: str) -> tuple[object, ...]:
+    """With its time of birth, since a new folder often gets the inode of one just removed."""
     try:
-        return path, os.lstat(path).st_ino
+        return path, os.lstat(path).st_ino, born_ns(path)
     except OSError:
-        return path, 0
+        return (path,)
 
 
 def _toolchain_settings(seen: Sight) -> list[str]:
