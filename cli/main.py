@@ -212,12 +212,12 @@ def main() -> None:
 
 def as_failure(error: Exception) -> Failure:
     """What the user can act on. Anything else is a bug, and keeps its traceback."""
-    from events.log.schema import LogError
+    from events.errors import Expected
 
     if isinstance(error, Failure):
         return error
     if isinstance(error, OSError) and error.filename:
         return Failure(f"{error.filename}: {error.strerror}.", FAILED)
-    if isinstance(error, LogError | OSError):
+    if isinstance(error, Expected | OSError):
         return Failure(str(error), FAILED)
     raise error

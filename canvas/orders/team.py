@@ -8,13 +8,12 @@ from canvas.orders import words
 from canvas.orders.kinds import Act, Order, Talk, Task, Unclear, Which, ask
 from canvas.orders.names import Match, fold, match, named_in
 from canvas.orders.words import Said
-from projections.wire.api import AgentView
+from projections.wire.api import BUSY, AgentView
 
 MAX_NAME_WORDS = 3
 MAX_LATEST = 3
 MAX_CURT_WORDS = 2
 MAX_VAGUE_WORDS = 5
-BUSY = ("working", "waiting", "asking", "retrying")
 
 
 class Name(NamedTuple):

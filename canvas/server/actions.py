@@ -18,7 +18,6 @@ from canvas.server.history import actions as history
 from canvas.server.history.review import review
 from canvas.server.project import SETTINGS, Project
 from canvas.server.speech import Speech
-from canvas.server.stopping import RESTING
 from canvas.server.views.markdown import clean
 from canvas.server.views.transcript import CallDetail, detail_of
 from cli.client.threads import abandonable
@@ -96,7 +95,7 @@ def projects(project: Project, _: Asked) -> list[dict[str, object]]:
         {
             "name": Path(path).name,
             "path": path,
-            "busy": sum(agent.path == path and agent.state not in RESTING for agent in agents),
+            "busy": sum(agent.path == path and agent.state in wire.BUSY for agent in agents),
             "questions": sum(question.path == path for question in questions),
         }
         for path in dict.fromkeys([project.path, *(agent.path for agent in latest_first)])

@@ -29,9 +29,7 @@ from cli.options import options
 from cli.terminal.output import report, say
 from events.codec import encode
 from events.home.paths import project_of
-from projections.wire import routes
 from projections.wire.api import MAX_UPLOAD_BYTES
-from projections.wire.queries import Query
 
 PAGE = Path(__file__).parents[1] / "page"
 SHUTDOWN_SECONDS = 0.5
@@ -179,7 +177,7 @@ async def serve(folder: str, libraries: dict[str, Path], port: int, open_browser
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise Failure(f"Cannot listen on port {port}: {error}. Try another --port.") from None
-    await asyncio.to_thread(Client(folder).ask, routes.STATUS, Query())  # starts the daemon
+    await asyncio.to_thread(Client(folder).status)  # starts the daemon
     guard = Guard(listener.getsockname()[1])
     server = Server(folder, guard, libraries)
     await server.project()

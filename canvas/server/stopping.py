@@ -10,10 +10,9 @@ from events.kinds import AgentDismissed, RequestReceived
 from events.values import Terms
 from projections.state.requests import mode_of
 from projections.wire import routes
-from projections.wire.api import AgentView, Upload
+from projections.wire.api import BUSY, OPEN, AgentView, Upload
 from projections.wire.queries import LatestEventsQuery
 
-RESTING = ("idle", "dismissed", "damaged")
 EVENTS_AROUND_A_DISMISSAL = 200
 
 
@@ -43,12 +42,12 @@ def _teams(agents: list[AgentView], names: list[str]) -> list[AgentView]:
 
 def _open_requests(client: Client, agent: AgentView) -> list[Request]:
     """The last comes first, so that none starts when the one before it is stopped."""
-    if agent.state in RESTING or not agent.request:
+    if agent.state not in BUSY or not agent.request:
         return []
     numbers = [agent.request]
     if agent.queued:
         own = [each for each in client.report(agent.session).requests if each.agent == agent.name]
-        numbers = [each.request for each in own if each.status in ("accepted", "waiting")]
+        numbers = [each.request for each in own if each.status in OPEN]
     return [Request(agent.name, agent.session, n) for n in sorted(numbers, reverse=True)]
 
 

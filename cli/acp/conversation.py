@@ -13,16 +13,14 @@ from acp import schema as s
 from cli.acp import calls, pickers
 from cli.acp.updates import Update, Updates
 from cli.client.api import Client, new_key
-from cli.client.stream import Heard, Logged, Stream
+from cli.client.stream import Feed, Heard, Logged, Stream
 from cli.client.threads import abandonable
 from cli.errors import Failure
-from cli.terminal.follow import Feed
 from events import kinds as k
-from events.values import Plan
 from projections.state.calls import question_text
 from projections.wire import routes
 from projections.wire.api import AgentView, Caller, Delta, QuestionView, SetMode, Spend, Upload
-from projections.wire.queries import LatestEventsQuery, Query
+from projections.wire.queries import LatestEventsQuery
 
 Stop = Literal["end_turn", "max_turn_requests", "cancelled"]
 IDLE_SECONDS = 5.0
@@ -79,7 +77,7 @@ class Conversation:
             self._asking = {id: task for id, task in self._asking.items() if not task.done()}
         try:
             async with self._sending:
-                await abandonable(partial(self.client.ask, routes.STATUS, Query()))  # starts one
+                await abandonable(self.client.status)  # starts the daemon
                 await self._listen()
                 request = self._request = await self._deliver(text, uploads)
             await self._ask_open()
@@ -230,7 +228,7 @@ class Conversation:
 
     async def _ask(self, question: QuestionView, call: s.ToolCallUpdate) -> None:
         if question.kind == "question":
-            text = question_text(Plan(question=question.text, options=tuple(question.options)))
+            text = question_text(question.text, question.options)
             await self._show([self.updates.note(text)])
             self._open_question = question
             self._changed.set()

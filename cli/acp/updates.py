@@ -31,7 +31,7 @@ class Updates:
         self.missed_words = False  # of the turn in flight: the rest waits for the whole turn
         self._calls = Calls()
         self._open: dict[tuple[str, str], _Open] = {}
-        self._asked: dict[int, _Open] = {}  # by question
+        self._asked: dict[str, _Open] = {}  # by the id of its question
         self._folders: dict[str, str] = {}
         self._said = self._thought = ""  # as streamed, of the turn in flight
         self._after_words = False
@@ -58,7 +58,7 @@ class Updates:
             case k.ToolCalled() if call := self._open.get((event.agent, event.call)):
                 yield s.ToolCallProgress(tool_call_id=call.id, status="in_progress")
             case k.QuestionAsked() if call := self._open.get((event.agent, event.call)):
-                self._asked[event.question] = call
+                self._asked[f"{session}-{event.question}"] = call
             case k.QuestionAnswered() if event.text:
                 if f"{session}-{event.question}" not in self.own_answers:
                     self.user_spoke()
@@ -77,7 +77,7 @@ class Updates:
 
     def asking(self, question: QuestionView) -> s.ToolCallUpdate | None:
         """None until the event that asks it has been read."""
-        call = self._asked.get(int(question.id.rpartition("-")[2]))
+        call = self._asked.get(question.id)
         if not call:
             return None
         if question.is_diff:

@@ -6,7 +6,7 @@ from cli.client.api import Client
 from cli.terminal.work import Work
 from events.kinds import Event, NoteAdded, RequestReceived
 from projections.wire import routes
-from projections.wire.api import AgentView
+from projections.wire.api import BUSY, AgentView
 from projections.wire.queries import LatestEventsQuery
 
 MAX_EVENTS = 1000
@@ -32,7 +32,7 @@ class Past:
         if len(self.events) >= MAX_EVENTS:
             work.note(f"For what came earlier: orq replay {self.agent.session}")
         work.look_back(self.events)
-        if work.began is None and self.agent.state not in ("idle", "dismissed", "damaged"):
+        if work.began is None and self.agent.state in BUSY:
             work.began = self.agent.since  # before the first event that was read
         return work
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cli.client.api import Client
-from cli.client.stream import Heard, Logged, Stream
+from cli.client.stream import Feed, Heard, Logged, Stream, refuse_to_wait
 from cli.client.threads import abandonable
 from cli.errors import Failure
-from cli.terminal.follow import Feed
-from cli.terminal.live import refuse_to_wait
 from projections.wire.api import AgentView, Problem, QuestionView
 
 T = TypeVar("T")

@@ -127,6 +127,10 @@ class Client:
         path = f"/sessions/{quote(session, safe='', errors='replace')}"
         return self.get(path, wire.Report, folder=self.folder)
 
+    def status(self) -> wire.DaemonStatus:
+        """Like any call, it starts the daemon if there is none."""
+        return self.get("/status", wire.DaemonStatus)
+
     def agent(self, name: str) -> wire.AgentView:
         return self.get("/agent", wire.AgentView, folder=self.folder, name=name)
 

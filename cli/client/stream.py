@@ -4,6 +4,8 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Self
 
 import msgspec
 
@@ -14,9 +16,13 @@ from cli.errors import Failure
 from events.codec import decode
 from events.kinds import Event
 from events.version import build
-from projections.wire.api import DaemonStatus, Delta, Problem
+from projections.wire.api import Delta, Problem
 
 STOPPED = "The daemon was stopped. Waiting for `orq daemon` to start it again."
+
+
+def refuse_to_wait() -> None:
+    raise Failure(STOPPED)
 
 
 class Stopped(Problem):
@@ -59,7 +65,7 @@ class Stream:
     ) -> None:
         self.on_link = on_link
         self.home = client.home
-        self.after = client.get("/status", DaemonStatus).seq if after is None else after
+        self.after = client.status().seq if after is None else after
         self.query = query
         self.link: socket.socket | None = None
         self.closed = threading.Event()
@@ -117,3 +123,36 @@ class Stream:
             elif kind == b"problem":
                 yield msgspec.json.decode(data, type=Problem)
             fields = {}
+
+
+class Feed:
+    """A stream read ahead in a thread, so that a person thinking never holds the daemon up."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.queue: SimpleQueue[Heard | Exception] = SimpleQueue()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._listen, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stream.close()
+
+    def _listen(self) -> None:
+        try:
+            for heard in self.stream:
+                self.queue.put(heard)
+        except Exception as error:
+            self.queue.put(error)
+
+    def take(self, seconds: float) -> list[Heard]:
+        """All that has arrived, waiting at most `seconds` for the first."""
+        batch: list[Heard] = []
+        with suppress(Empty):
+            for index in range(max(1, self.queue.qsize())):
+                item = self.queue.get(block=not index, timeout=seconds)
+                if isinstance(item, Exception):
+                    raise item
+                batch.append(item)
+        return batch

@@ -102,7 +102,9 @@ def integrate(agent: str, markers: bool) -> None:
 
     A conflict changes nothing: it is shown, with the ways on.
     """
+    from projections.wire import routes
+
     client = Client(options.folder)
     order = Integrate(agent=agent, markers=markers, **client.caller())
-    done = client.post("/agents/integrate", order, Done)
+    done = client.ask(routes.INTEGRATE, order)
     report(done, done.text)

@@ -24,7 +24,7 @@ from cli.terminal import stdin
 from cli.terminal.output import columns, has_colour, is_terminal, say, show, show_json
 from events.names import LAST
 from projections.state import names
-from projections.wire.api import Accepted, RequestView, Spend, Talk, Upload, WorktreeView
+from projections.wire.api import OPEN, Accepted, RequestView, Spend, Talk, Upload, WorktreeView
 
 if TYPE_CHECKING:
     from cli.terminal.follow import Follower
@@ -141,7 +141,7 @@ def latest_agent(client: Client) -> str:
 @verbose_flag
 def wait(agent: str, quiet: bool, verbose: bool) -> None:
     """Follow an agent's latest request and end as `send` would. Ctrl-C cancels nothing."""
-    from cli.terminal.follow import OPEN, Follower
+    from cli.terminal.follow import Follower
 
     client = Client(options.folder)
     found = client.agent(agent)
@@ -164,9 +164,11 @@ def wait(agent: str, quiet: bool, verbose: bool) -> None:
 @detach_flag
 def talk(agent: str, other: str, topic: str, detach: bool) -> None:
     """Open a line between agents of two projects, and follow their conversation."""
+    from projections.wire import routes
+
     client = Client(options.folder)
     body = Talk(agent=agent, other=other, topic=topic, **client.caller())
-    accepted = client.post("/lines", body, Accepted)
+    accepted = client.ask(routes.TALK, body)
     conclude(client, accepted, address_of(accepted.agent, agent), topic, detach)
 
 

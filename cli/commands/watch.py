@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 
 from cli.client.api import Client
-from cli.client.stream import Heard, Logged, Stream
+from cli.client.stream import Feed, Heard, Logged, Stream
 from cli.options import agent_argument, options
-from cli.terminal.follow import OPEN, Feed, say_stopped
+from cli.terminal.follow import say_stopped
 from cli.terminal.output import STYLES, is_terminal, say, show, show_json
 from cli.terminal.progress import Progress
 from cli.terminal.questions import ask, can_ask
 from events.kinds import QuestionAsked
 from projections.views.trace import TraceLine
-from projections.wire.api import Problem
+from projections.wire.api import OPEN, Problem
 
 
 class Printed(Progress):

@@ -1,60 +1,22 @@
 """Following work as it happens. One thread listens; the main one draws, asks and decides."""
 
 import sys
-import threading
 import time
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from typing import Self
 
 from cli.client.api import Client
-from cli.client.stream import STOPPED, Heard, Logged, Stream
+from cli.client.stream import STOPPED, Feed, Logged, Stream
 from cli.errors import CANCELLING
 from cli.terminal.output import is_terminal, say
 from cli.terminal.progress import IDLE_SECONDS, Progress, WorkProgress
 from cli.terminal.questions import ask, can_ask
 from events import kinds as k
-from projections.wire.api import RequestView
+from projections.wire.api import OPEN, RequestView
 
 QUEUED_SECONDS = 1.0  # a request that has not begun by then may be behind a question
-OPEN = ("accepted", "waiting")
 
 
 def say_stopped() -> None:
     say(STOPPED, "yellow")
-
-
-class Feed:
-    """A stream read ahead in a thread, so that a person thinking never holds the daemon up."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.queue: SimpleQueue[Heard | Exception] = SimpleQueue()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._listen, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stream.close()
-
-    def _listen(self) -> None:
-        try:
-            for heard in self.stream:
-                self.queue.put(heard)
-        except Exception as error:
-            self.queue.put(error)
-
-    def take(self, seconds: float) -> list[Heard]:
-        """All that has arrived, waiting at most `seconds` for the first."""
-        batch: list[Heard] = []
-        with suppress(Empty):
-            for index in range(max(1, self.queue.qsize())):
-                item = self.queue.get(block=not index, timeout=seconds)
-                if isinstance(item, Exception):
-                    raise item
-                batch.append(item)
-        return batch
 
 
 class Follower:

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from cli.client.api import Client
-from cli.client.stream import STOPPED, Heard, Logged
+from cli.client.stream import Heard, Logged, refuse_to_wait
 from cli.errors import Failure
 from cli.terminal import tree
 from cli.terminal.output import paint
@@ -16,10 +16,6 @@ from projections.wire.api import AgentView, Problem
 
 FRAME_SECONDS = 0.1
 REFETCH_SECONDS = 0.3
-
-
-def refuse_to_wait() -> None:
-    raise Failure(STOPPED)
 
 
 class LiveTrace(Progress):

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from cli.terminal.output import STYLES
 from cli.terminal.width import Span, width
 from projections.views.display import cost, duration, first_line
-from projections.wire.api import AgentView
+from projections.wire.api import BUSY, AgentView
 
-BUSY = ("working", "waiting", "asking", "retrying")
 HEAD = ("AGENT", "STATE", "WHEN>", "COST>", "")
 
 

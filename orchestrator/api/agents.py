@@ -37,7 +37,7 @@ async def send(engine: Engine, order: Send) -> Accepted:
 async def agents(engine: Engine, query: AgentsQuery) -> list[AgentView]:
     if query.session:
         session = await lookup.session_named(engine, query.session, None)
-        views = [agent_view(session, a) for a in session.agents.values() if not a.subagent_of]
+        views = [agent_view(session, a) for a in session.team]
     else:
         views = [
             view for project in await projects_of(engine, query.folder) for view in project.views()

@@ -78,7 +78,7 @@ class Backgrounds:
         if one and job not in self._watched:
             terms = agent.queue[0].terms
             grants = sorted(_grants(one, terms, sender))
-            name = agent.parent.name if agent.subagent_of and agent.parent else agent.name
+            name = agent.owner.name
             owner = Owner(session.id, session.project, name, seq, sorted(_limits(terms)), grants)
             data = msgspec.json.encode(owner)
             await asyncio.to_thread((one.job.folder / "owner").write_bytes, data)

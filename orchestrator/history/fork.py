@@ -34,7 +34,7 @@ MAX_SUFFIX_CHARS = 6
 async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
     events = _until(past, order.at)
     then = await asyncio.to_thread(fold, Session(past.session.id), events)
-    team = [agent for agent in then.agents.values() if not agent.subagent_of]
+    team = then.team
     project = await engine.roster.of(past.session.project)
     model = await _model(engine, project, order)
     with project.promising(_new_names(project, team, order.name.strip())) as given:

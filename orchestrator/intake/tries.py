@@ -7,7 +7,6 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.intake import models
-from orchestrator.models.choice import check_budget
 from projections.wire.api import Send
 
 
@@ -28,10 +27,7 @@ def check_order(order: Send, sender: Sender) -> None:
 
 
 async def named_models(engine: Engine, sender: Sender, order: Send) -> list[Model]:
-    named = [await models.model(engine, sender, name) for name in order.models]
-    for model in named:
-        check_budget(sender.setup, model, sender.server_for(model))
-    return named
+    return [await models.model(engine, sender, name) for name in order.models]
 
 
 def in_turns(named: list[Model], attempts: int) -> tuple[Model, ...]:

@@ -1,1 +1,1 @@
-"""The model server, reached through the `anthropic` SDK."""
+"""Model servers, each reached through the SDK of its protocol's maker."""

@@ -179,7 +179,8 @@ def wind_down(session: Session, request: Request, why: str) -> Events:
     """Ends all that a stopped request brought. A running change or command reports for itself."""
     agent = session.agents[request.agent]
     ended = f"Cancelled: the request of {agent.name} that started it has ended."
-    for call in list(agent.calls.values()) if request is agent.request else []:
+    calls = list(agent.calls.values()) if request is agent.request else []
+    for call in calls:
         if call.stage == "done":
             continue
         if call.subagent:

@@ -1,5 +1,6 @@
 """Calls and their questions. A turn's observations enter M together, in the order asked."""
 
+from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
@@ -7,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from events.kinds import CallRelayed, FilesChanged, QuestionAsked, ToolCalled, ToolReturned
-from events.values import Change, Facts, Plan
+from events.values import Change, Facts
 from projections.state import hooks, lines
 from projections.state.requests import charge
 from projections.state.session import Agent, Call, Ran, Request, Session
@@ -47,9 +48,9 @@ def subject_of(name: str, input: bytes, argument: str | None = None) -> str:
     return next((given[key] for key in sorted(given) if isinstance(given[key], str)), "")
 
 
-def question_text(plan: Plan) -> str:
-    options = [f"{number}. {option}" for number, option in enumerate(plan.options, 1)]
-    return "\n".join([plan.question, *options])
+def question_text(question: str, options: Iterable[str]) -> str:
+    numbered = [f"{number}. {option}" for number, option in enumerate(options, 1)]
+    return "\n".join([question, *numbered])
 
 
 def ready(agent: Agent) -> list[Call]:
@@ -197,7 +198,7 @@ def _note_effects(session: Session, agent: Agent, call: Call, event: ToolReturne
     if call.by == "check":
         request.last_check = request.commands[-1]
     if call.plan.question and request.parent and not event.error:
-        request.questions += (question_text(call.plan),)
+        request.questions += (question_text(call.plan.question, call.plan.options),)
     if event.usage:
         charge(agent, event.usage)
     if call.plan.line and not event.error:

@@ -222,6 +222,11 @@ class Agent(Struct, eq=False):
         return not parent or parent.tries is not None
 
     @property
+    def owner(self) -> "Agent":
+        """Whose temporary folder and background commands it uses: a subagent has none."""
+        return self.parent if self.subagent_of and self.parent else self
+
+    @property
     def chain(self) -> "list[Agent]":
         """From the session's first agent down to this one."""
         return [*self.parent.chain, self] if self.parent else [self]
@@ -256,6 +261,11 @@ class Session(Struct, eq=False, weakref=True):
     def first(self) -> Agent:
         """The agent that the user opened."""
         return next(iter(self.agents.values()))
+
+    @property
+    def team(self) -> list[Agent]:
+        """Every agent but the subagents."""
+        return [agent for agent in self.agents.values() if not agent.subagent_of]
 
     @property
     def project_name(self) -> str:

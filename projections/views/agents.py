@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import astuple
-
 from events.kinds import QuestionAsked
-from events.values import Plan, Usage
+from events.values import Plan
 from projections.state.calls import is_command, ready, subject
 from projections.state.lines import lines_of
 from projections.state.requests import mode_of
@@ -22,10 +20,6 @@ from projections.wire.api import (
     Spend,
     State,
 )
-
-
-def spend(usage: Usage) -> Spend:
-    return Spend(*astuple(usage))
 
 
 def _state(session: Session, agent: Agent) -> tuple[State, str]:
@@ -81,7 +75,7 @@ def agent_view(session: Session, agent: Agent) -> AgentView:
         since=(request.started_at if request else 0) or agent.updated_at,
         updated_at=agent.updated_at,
         turns=agent.turns,
-        usage=spend(agent.usage),
+        usage=Spend.of(agent.usage),
         lines=lines_of(session, agent.name),
         latest=agent.latest.id if agent.latest else None,
         title=brief(agent.first.text) if agent.first else "",
@@ -164,7 +158,7 @@ def request_view(session: Session, request: Request) -> RequestView:
         request=request.id,
         status=result.status if result else "waiting" if questions else "accepted",
         text=result.text if result else "",
-        usage=spend(request.spent),
+        usage=Spend.of(request.spent),
         task=request.text,
         sender=request.parent.agent if request.parent else None,
         seq=request.seq,
@@ -179,7 +173,7 @@ def request_view(session: Session, request: Request) -> RequestView:
 
 
 def report(session: Session) -> Report:
-    named = {name: agent for name, agent in session.agents.items() if not agent.subagent_of}
+    named = {agent.name: agent for agent in session.team}
     agents = [agent_view(session, agent) for agent in named.values()]
     return Report(
         summary=session_view(agents, session.damaged),

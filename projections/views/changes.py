@@ -48,7 +48,9 @@ def entries(session: Session, events: Iterable[Event]) -> list[Entry]:
     copied = {
         entry.change.stand_in: entry.change.before for entry in found if entry.change.stand_in
     }
-    for entry in found if copied else ():
+    if not copied:
+        return found
+    for entry in found:
         before, after = (copied.get(id, id) for id in (entry.change.before, entry.change.after))
         entry.change = replace(entry.change, before=before, after=after)
     return found
@@ -56,8 +58,7 @@ def entries(session: Session, events: Iterable[Event]) -> list[Entry]:
 
 def _seen_by(agent: Agent, session: Session, changes: tuple[Change, ...]) -> tuple[Change, ...]:
     """A worktree is a shared folder too, once a second agent works in it."""
-    team = (other for other in session.agents.values() if not other.subagent_of)
-    if changes and sum(other.profile.folder == agent.profile.folder for other in team) > 1:
+    if changes and sum(other.profile.folder == agent.profile.folder for other in session.team) > 1:
         return tuple(replace(change, observed=True) for change in changes)
     return changes
 

@@ -1,7 +1,5 @@
 """Where an isolated agent's work is, and how the attempts of `--tries` stand."""
 
-from msgspec.structs import astuple
-
 from events.kinds import WorkSaved
 from events.words import some
 from projections.state.session import Agent, Attempt, Request, Session
@@ -48,7 +46,7 @@ def attempt_views(session: Session, request: Request) -> list[AttemptView]:
             branch=agent.profile.branch,
             state="checking" if attempt is checking else _state(attempt),
             why=attempt.why or stopped,
-            usage=Spend(*astuple(task.spent)),
+            usage=Spend.of(task.spent),
             files=list(task.files),
         )
         views.append(view)

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from events.values import Guard, Line, Mode, QuestionKind, Status
+from events.values import Guard, Line, Mode, QuestionKind, Status, Usage
 
 State = Literal["idle", "working", "waiting", "asking", "retrying", "dismissed", "damaged"]
+BUSY: tuple[State, ...] = ("working", "waiting", "asking", "retrying")
+OPEN = ("accepted", "waiting")  # the statuses of a request that has no result yet
 MAX_UPLOADS = 10
 MAX_UPLOAD_BYTES = 10_000_000  # of one message's attachments together
 MAX_KEY_CHARS = 200
@@ -28,6 +30,10 @@ class Spend(Struct):
     cache_write_tokens: int = 0
     dollars: float = 0.0
     unpriced_tokens: int = 0  # above 0, `dollars` is not the whole cost
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Spend":
+        return cls(*astuple(usage))
 
     @classmethod
     def total(cls, spends: Iterable["Spend"]) -> "Spend":

@@ -40,7 +40,7 @@ class Timeline:
             self._state, self._folded = Session(self.session), 0
         fold(self._state, self.events[self._folded : position])
         self._folded = position
-        team = [agent for agent in self._state.agents.values() if not agent.subagent_of]
+        team = self._state.team
         own: dict[str, list[Event]] = {agent.name: [] for agent in team}
         for event in self.events[:position]:
             if event.agent in own:

@@ -14,7 +14,7 @@ from cli.terminal.output import STYLES, Cell, say, show, show_json, table
 from projections.views import display
 from projections.views.display import brief, count, duration, first_line
 from projections.wire import routes
-from projections.wire.api import AgentView, Report, RequestView, SessionView, Spend
+from projections.wire.api import OPEN, AgentView, Report, RequestView, SessionView, Spend
 from projections.wire.queries import SessionsQuery
 
 MAX_SESSIONS = 30
@@ -99,7 +99,7 @@ def print_report(report: Report, most: int | None) -> None:
             print(describe(question, sys.stdout, hint=True, most=most), end="")
     for title, statuses in (
         ("Did not finish", ("failed", "limit", "cancelled")),
-        ("Under way", ("accepted", "waiting")),
+        ("Under way", OPEN),
         ("Finished", ("done",)),
     ):
         chosen = [request for request in reversed(requests) if request.status in statuses]

@@ -25,7 +25,7 @@ async def relocate(engine: Engine, here: Project, wanted: str) -> Relocated:
         raise BadInput(f"These agents are in {here.path} already.")
     sessions = [await engine.session(id) for id in {view.session for view in old.agents.values()}]
     sessions = [session for session in sessions if not session.damaged]
-    team = [a for session in sessions for a in session.agents.values() if not a.subagent_of]
+    team = [agent for session in sessions for agent in session.team]
     if busy := [agent.name for agent in team if agent.queue]:
         raise Refused(f"{busy[0]} is busy. Stop it first: `orq cancel {busy[0]}@{old.path}`.")
     if taken := [agent.name for agent in team if names.key(agent.name) in here]:
