@@ -18,6 +18,7 @@ import chat
 import clients
 import crowds
 import evidence
+import features
 import large_log
 import protocols
 import scripts
@@ -34,6 +35,7 @@ ROWS = {
         *(crowds.wake, crowds.tree, crowds.wide_turn, crowds.rest, crowds.streaming),
         *(chat.first_task, chat.keys, chat.drawing),
         protocols.protocols,
+        features.features,
         *scripts.ROWS,
     )
 }

@@ -1,12 +1,15 @@
 """What the rows share: a real daemon in a temporary home, ways to time it, and `Figure`."""
 
+import ctypes
 import operator
+import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +23,7 @@ from harness import BIN, TOOLS, Daemon, ModelServer, Orq, call, held, scrubbed, 
 __all__ = ["BIN", "TOOLS", "call", "held", "scrubbed", "until"]
 
 harness.PATIENCE_SECONDS = 600  # some requests here take thousands of turns
+SET_CHILD_SUBREAPER = 36
 RELATIONS = {"≤": operator.le, "≥": operator.ge}
 UNLIMITED = {
     "max_turns": 10**6,
@@ -95,6 +99,35 @@ def finish(orq, task, agent="", **settings):
 
 def cpu_seconds(pid):
     return time.clock_gettime((~pid << 3) | 2)  # Linux's CPU clock of another process
+
+
+@contextmanager
+def descendants_cpu():
+    """Gives a function: the CPU seconds of all processes started from here, since its last call."""
+    prctl, last = ctypes.CDLL(None).prctl, 0.0
+
+    def lap():
+        nonlocal last
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        before, last = last, ended.ru_utime + ended.ru_stime + _cpu_below(os.getpid())
+        return last - before
+
+    prctl(SET_CHILD_SUBREAPER, 1)  # a daemon leaves its parent, and is then ours
+    try:
+        yield lap
+    finally:
+        prctl(SET_CHILD_SUBREAPER, 0)
+
+
+def _cpu_below(pid):
+    seconds = 0.0
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in map(int, listing.read_text().split()):
+                fields = Path(f"/proc/{child}/stat").read_text().rpartition(")")[2].split()
+                of_its_ended = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+                seconds += cpu_seconds(child) + of_its_ended + _cpu_below(child)
+    return seconds
 
 
 def memory_bytes(pid):

@@ -1,0 +1,193 @@
+"""The CPU that each feature takes at a usual size and at ten times it, in all of orq's processes.
+
+A scenario is given 1 or 10. Each time that it yields, it names the work done since the last time.
+"""
+
+import json
+import os
+import sys
+from urllib.request import urlopen
+
+from chat import on_terminal, read_until
+from rig import HERE, Figure, call, descendants_cpu, finish, require, scripted
+
+SET_UP = None
+
+
+def source(lines, name="rate"):
+    return "".join(f"{name}_{n} = compute({n}, 'old', unit={n % 7})\n" for n in range(lines))
+
+
+def work(orq, task, *calls, agent="Ana", **settings):
+    orq.model.on(task, *calls, "Done.")
+    return finish(orq, task, agent, yes=True, **settings)
+
+
+def cli(orq, *lines):
+    for line in lines:
+        orq.run(*line.split())
+        yield f"`orq {line}`"
+
+
+def canvas(orq, **actions):
+    server = orq.spawn("canvas", "--no-open", "--json")
+    url = json.loads(server.stdout.readline())["url"]
+    yield SET_UP
+    for action, asked in actions.items():
+        urlopen(url.replace("/?", f"/api/{action}?"), json.dumps(asked).encode()).read()
+        yield f"the canvas's {action}"
+    server.terminate()
+    server.wait()
+    yield SET_UP
+
+
+def changed_files(orq, scale):
+    """100 changed files"""
+    for n in range(100 * scale):
+        orq.write(f"src/p{n // 20}/m{n}.py", source(20, f"m{n}"))
+    orq.commit()
+    yield SET_UP
+    rewrite = call("ejecutar", comando="sed -i 1s/old/new/ src/*/*.py")
+    work(orq, "Rewrite", rewrite)
+    yield "the command that changes them"
+    yield from cli(orq, "diff Ana", "replay Ana --html ../run.html", "land Ana --branch b")
+    yield from canvas(orq, review={"agent": "Ana"})
+    yield from cli(orq, "undo Ana -y")
+    orq.run("send", "Eva", "--new", "--worktree", "--yes", "Rewrite")
+    yield "`orq send --worktree`"
+    yield from cli(orq, "integrate Eva")
+    orq.git("checkout", "-q", ".")
+    orq.run("send", "--tries", "2", "--check", "grep -q new src/p0/m0.py", "--yes", "Rewrite")
+    yield "`orq send --tries 2`"
+    yield from cli(orq, "backup ../orq.db", "gc --all --keep 0 -y", "forget Ana -y")
+    orq.run("restore", "../orq.db", env={"ORQ_HOME": str(orq.project.parent / "restored")})
+    yield "`orq restore`"
+
+
+def big_file(orq, scale):
+    """a file of 3,000 lines"""
+    orq.write("big.py", source(3000 * scale))
+    orq.commit()
+    read = call("leer", ruta="big.py", lineas=20)
+    yield SET_UP
+    work(orq, "Miss", read, call("editar", ruta="big.py", viejo=source(8, "rato"), nuevo="x"))
+    yield "an edit that misses, with its hint"
+    work(orq, "Find", call("buscar", patron="Compute"), call("buscar", patron="old", contexto=2))
+    yield "two searches"
+    work(orq, "Edit", read, call("editar", ruta="big.py", viejo="unit=3", nuevo="u=3", todas=True))
+    yield "an edit of every seventh line"
+    orq.write("big.py", "import rates\n" + orq.read("big.py"))
+    yield from cli(orq, "diff Ana", "why big.py:5", "replay Ana --html ../run.html", "undo Ana -y")
+
+
+def conversation(orq, scale):
+    """a conversation of 10 requests"""
+    for n in range(10):
+        orq.write(f"m{n}.py", source(100))
+    orq.commit()
+    yield SET_UP
+    for n in range(10 * scale):
+        edit = call("editar", ruta=f"m{n % 10}.py", viejo=f"({n}, 'old'", nuevo=f"({n}, 'new'")
+        orq.model.on(f"Step {n}.", call("leer", ruta=f"m{n % 10}.py"), edit, f"Did step {n}.")
+        session = finish(orq, f"Step {n}.", "Ana", yes=True)["session"]
+        orq.model.requests.clear()
+    yield "holding it"
+    yield from cli(orq, "diff Ana --all", "why m0.py:1", "search compute", "land Ana --branch b")
+    orq.run("bisect", "Ana", "--check", "! grep -q new m7.py")
+    yield "`orq bisect`"
+    yield from cli(orq, "replay Ana --html ../run.html")
+    yield from canvas(orq, review={"agent": "Ana"}, moment={"session": session})
+    with on_terminal(orq, "chat", "Ana") as terminal:
+        require(read_until(terminal, f"Did step {n}."), "the last answer")
+    yield "`orq chat Ana`"
+    editor, place = orq.spawn("acp"), {"cwd": str(orq.project), "mcpServers": []}
+    asked = {"initialize": {"protocolVersion": 1}, "session/load": place | {"sessionId": session}}
+    for method, params in asked.items():
+        message = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+        print(json.dumps(message), file=editor.stdin, flush=True)
+        require("result" in next(m for m in map(json.loads, editor.stdout) if "id" in m), method)
+    editor.communicate()
+    yield "loading it over ACP"
+    for api in ("chat", "responses"):
+        orq.env |= orq.model.env_for(api)
+        work(orq, f"Load {api}", agent=api)
+        yield SET_UP
+        work(orq, f"Go on in {api}", *[call("leer", ruta=f"m{n}.py") for n in range(10)])
+        yield f"ten more turns in the protocol `{api}`"
+    yield from cli(orq, "undo Ana --all -y", "backup ../orq.db", "gc -y", "forget Ana -y")
+
+
+def set_up(orq, scale):
+    """30 skills, commands, rules and MCP tools, and 3 hooks"""
+    tools, about = [], "description: Handles the invoices of one kind of customer"
+    for n in range(30 * scale):
+        for path in (f"skills/s{n}/SKILL.md", f"commands/c{n}.md"):
+            orq.write(f".claude/{path}", f"---\n{about}\n---\nRun it.\n")
+        orq.write(f".claude/rules/r{n}.md", f"---\npaths: ['p{n}/**']\n---\nKeep it short.\n")
+        tools.append({"name": f"get_{n}", "description": about * 5, "inputSchema": {}})
+    listing = str(orq.write("tools.json", json.dumps(tools)))
+    server = [str(HERE.parent / "tests/support/listed_server.py"), listing]
+    servers = {"shop": {"command": sys.executable, "args": server}}
+    orq.write(".mcp.json", json.dumps({"mcpServers": servers}))
+    hooks = [{"type": "command", "command": f"true {n}"} for n in range(3 * scale)]
+    hooked = {"PreToolUse": [{"matcher": "Write", "hooks": hooks}]}
+    orq.write(".claude/settings.json", json.dumps({"hooks": hooked}))
+    orq.commit()
+    orq.run("trust", "--yes")
+    work(orq, "Start")
+    yield SET_UP
+    work(orq, "Answer", agent="Eva")
+    yield "a first message"
+    uses = [call("mcp_call", tool=f"mcp__shop__get_{n}", arguments={}) for n in range(9)]
+    work(orq, "Use", call("mcp_find", query="invoices"), *uses, allow=["mcp__shop__*"])
+    yield "ten MCP calls"
+    work(orq, "Write", *[call("escribir", ruta=f"p{n}/a.txt", contenido="a") for n in range(3)])
+    yield "three writes with their hooks"
+    yield from cli(orq, "doctor")
+
+
+def output(orq, scale):
+    """20 secrets and 1 MB of output"""
+    orq.write(".env", "".join(f"K{n}_TOKEN={os.urandom(16).hex()}\n" for n in range(20 * scale)))
+    orq.write("log.txt", source(25_000 * scale))
+    work(orq, "Start", call("ejecutar", comando="touch a"))
+    yield SET_UP
+    work(orq, "Print", call("ejecutar", comando="cat log.txt"))
+    yield "the command"
+    work(orq, "Serve", call("ejecutar", comando="cat log.txt; sleep 600", fondo=True))
+    yield "the command in the background"
+    yield from cli(orq, "jobs Ana 1", "jobs Ana 1 --stop", "backup ../orq.db")
+
+
+def dirty_tree(orq, scale):
+    """1,000 untracked files"""
+    for n in range(1000 * scale):
+        orq.write(f"p{n // 20}/m{n}.py", f"a = {n}\n")
+    orq.model.on("the end", "All read.")
+    yield SET_UP
+    work(orq, "Answer")
+    yield "a first message"
+    with on_terminal(orq, "chat") as terminal:
+        require(read_until(terminal, "new agent"), "the chat to open")
+        yield SET_UP
+        os.write(terminal, b"@m999")
+        require(read_until(terminal, "p49/"), "the file to be offered")
+        yield "`@` in the chat"
+        with open(terminal, "w", closefd=False) as keys:
+            keys.write(f" \x1b[200~{source(1000 * scale)}\x1b[201~ the end\r")
+        require(read_until(terminal, "All read."), "the answer")
+        yield "pasting and sending as many lines"
+
+
+def measured(scenario, scale):
+    with descendants_cpu() as lap, scripted() as (orq, _):
+        laps = [(name, lap()) for name in scenario(orq, scale)]
+    return [(name, seconds * 1000) for name, seconds in laps if name is not SET_UP]
+
+
+def features(scenarios=(changed_files, big_file, conversation, set_up, output, dirty_tree)):
+    for scenario in scenarios:
+        both = zip(measured(scenario, 1), measured(scenario, 10), strict=True)
+        for (name, usual), (_, large) in both:
+            detail = f"{large:,.0f} ms at ten times the size"
+            yield Figure(f"With {scenario.__doc__}: {name}", usual, "ms", detail=detail)
