@@ -17,6 +17,7 @@ from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
 from orchestrator.models.choice import require_price
+from orchestrator.models.claude import is_claude
 from orchestrator.models.outcome import Failure, Reply
 from orchestrator.models.protocols.table import PROTOCOLS
 from orchestrator.models.server import origin_of
@@ -85,6 +86,7 @@ async def _attempt(work: Work, sender: Sender) -> Reply | Failure:
         session=session.id,
         used_ids=agent.memory.call_ids,
         prompt_tokens=agent.memory.tokens(agent.profile.prompt.size),
+        long_cache=turn.long_cache and is_claude(turn.model.name),
         on_delta=None if summary else partial(engine.feed.delta, session, agent.name),
         on_start=partial(engine.meters.start, session, agent),
     )

@@ -64,15 +64,19 @@ def _spellings(name: str) -> Iterator[tuple[str | None, str]]:
 
 
 def _tiers(listed: Any) -> Tiers | None:
-    """A rate that is not listed is the input's, or for the long cache the short one's."""
+    """A rate that is not listed is the input's. Claude's long cache costs twice that."""
     prices: list[Any] = [getattr(listed, f"{rate}_mtok", None) for rate in RATES]
     if prices[0] is None and prices[1] is None:
         return None
     fresh, output, read, write, hour = prices
     prices = [fresh or 0, output or 0, read or fresh or 0, write or fresh or 0]
-    prices.append(hour or prices[-1])
+    prices.append(hour or fresh or 0)
+    factors = [1, 1, 1, 1, 2 if write and not hour else 1]
     starts = {-1, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))}
-    return sorted(((start, [_above(start, p) for p in prices]) for start in starts), reverse=True)
+    return [
+        (start, [_above(start, p) * by for p, by in zip(prices, factors, strict=True)])
+        for start in sorted(starts, reverse=True)
+    ]
 
 
 def _above(start: int, price: Any) -> float:

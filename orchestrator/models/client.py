@@ -79,6 +79,7 @@ class Models:
         session: str,
         used_ids: Container[str],
         prompt_tokens: int = 0,
+        long_cache: bool = False,
         on_delta: OnDelta | None = None,
         on_start: Callable[[Meter], None] | None = None,
     ) -> Reply | Failure:
@@ -92,23 +93,21 @@ class Models:
             return Failure("final", server.masked(f"{server.url} cannot be asked: {error}"))
         slots, status = self._slots_for(server, settings.concurrency), 0
         stream, tiers = PROTOCOLS[server.api].stream(), tiers_of(model, server.url)
+        meter = partial(spent_on, stream, tiers, prompt_tokens, long_cache=long_cache)
         await slots.take(session)
         try:
             if paused := self._paused(server):
                 return paused
             began = time.monotonic()
             if on_start:
-                on_start(partial(spent_on, stream, tiers, prompt_tokens))
+                on_start(meter)
             if broke := await receive(connection, body(), stream, settings, on_delta):
                 failure = broke
             elif stream.error:
                 status = status_in(stream.error)
                 failure = failure_of(status, stream.error, {}, server)
             else:
-                usage, origin = (
-                    spent_on(stream, tiers, prompt_tokens),
-                    origin_of(server, model.name),
-                )
+                usage, origin = meter(), origin_of(server, model.name)
                 reply = reply_of(stream, usage, used_ids, time.monotonic() - began, origin)
                 if isinstance(reply, Reply):
                     return reply
@@ -121,7 +120,7 @@ class Models:
         if status == RATE_LIMITED and failure.wait_seconds:
             pause = (time.monotonic() + failure.wait_seconds, message)
             self._pauses[server] = max(pause, self._pauses.get(server, pause))
-        return replace(failure, message=message, usage=spent_on(stream, tiers, prompt_tokens))
+        return replace(failure, message=message, usage=meter())
 
     def _slots_for(self, server: Server, limit: int) -> Slots:
         """Senders who give a server the same limit share it. No sender's limit binds another."""

@@ -70,11 +70,16 @@ async def receive(
     return None
 
 
-def spent_on(stream: Stream, tiers: Tiers | None, prompt_tokens: int) -> Usage | None:
+def spent_on(
+    stream: Stream, tiers: Tiers | None, prompt_tokens: int, *, long_cache: bool
+) -> Usage | None:
     """Tokens are estimated where the server counted none, or the reply broke off first."""
     if not (stream.usage or stream.begun):
         return None
     counts = stream.usage or {"input_tokens": prompt_tokens}
+    if long_cache and not counts.get("cache_creation"):  # OpenRouter does not say which it wrote
+        written = count(counts, "cache_creation_input_tokens")
+        counts = counts | {"cache_creation": {"ephemeral_1h_input_tokens": written}}
     if stream.stop and "output_tokens" in counts:
         return usage_of(tiers, counts)
     output = max(stream.written() // BYTES_PER_TOKEN, count(counts, "output_tokens"))
