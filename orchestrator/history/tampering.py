@@ -1,6 +1,7 @@
 """Changes to tests and checks that a file's name does not give away. All of it blocks.
 
-Those are tests inside a source file, and scripts that the check reaches through another file.
+Those are tests inside a source file, scripts that the check reaches through another file, and what
+such scripts import to judge with. The rest of what they import is the code under test.
 """
 
 import json
@@ -31,6 +32,21 @@ _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?(\*/|\Z)", re.MULTILINE | re.DOTALL)
 # A program whose output is compared is what the check looks at.
 _LOOKED_AT = re.compile(r"\$\([^()\n]*\)|(?<![^;&|\n])[^;&|\n]*\|\s*(?=grep|diff|cmp)")
 _RULE = re.compile(r"^([^\s:=#][^:=\n]*):(?!=)(.*)\n((?:[ \t].*\n|\n)*)", re.MULTILINE)
+_PYTHON_IMPORT = re.compile(
+    r"^[ \t]*(?:from +([\w.]+) +)?import +(\([^)]*\)|[\w., \t]+)", re.MULTILINE
+)
+_RELATIVE_IMPORT = re.compile(
+    r"""\b(?:from|import|require|require_relative)[ (]*["'](\.\.?/[^"']+|\w+)["']"""
+)
+_MODULE_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js", "/index.ts")
+_HELPS_A_CHECK = re.compile(
+    r"(^|/)(\.?ci|scripts?|checks?|hack)/"
+    r"|(^|[/_.-])(checks?|checker|verify|grader?|grading|judge|oracle|expect\w*|golden|fixtures?"
+    r"|harness|asserts?|assertions|cases)[_.-][^/]*$"
+)
+_JUDGES = re.compile(
+    r"^.*(?:\bassert\b|\bexpect\(|\bexit\(|SystemExit|AssertionError).*", re.MULTILINE
+)
 
 
 def tampered(store: Store, folder: str, check: str, changes: Sequence[Change]) -> tuple[str, ...]:
@@ -38,9 +54,13 @@ def tampered(store: Store, folder: str, check: str, changes: Sequence[Change]) -
     existing = [change for change in changes if change.before]
     texts = store.read((id for c in existing for id in (c.before, c.after) if id), MAX_READ_BYTES)
     scripts = _scripts(Path(folder), check)
+    imported = _imported(Path(folder), scripts)
+    scripts |= {path for path in imported if _HELPS_A_CHECK.search(path)}
 
     def tests(path: str, id: str) -> Counter[str]:
-        return Counter(tests_in(path, texts.get(id, b"").decode("utf-8-sig", "replace")))
+        text = texts.get(id, b"").decode("utf-8-sig", "replace")
+        verdicts = _JUDGES.findall(text) if path in imported else []
+        return Counter([*tests_in(path, text), *(" ".join(line.split()) for line in verdicts)])
 
     return tuple(
         change.path
@@ -133,6 +153,28 @@ def _scripts(folder: Path, check: str) -> set[str]:
                     if path.endswith((".sh", ".bash")) or re.match(r"#!.*sh\b", text):
                         more += [(place, text), (os.path.dirname(path) or ".", text)]
             pending += [one for one in more if one not in pending][: MAX_FOLLOWED - len(pending)]
+    return found
+
+
+def _imported(folder: Path, scripts: set[str]) -> set[str]:
+    """The project's files that those import, directly or not, in Python, JavaScript or Ruby."""
+    found: set[str] = set()
+    pending = sorted(scripts)
+    for path in pending:
+        here, text = os.path.dirname(path) or ".", _text(folder / path)
+        named = [
+            f"{here}/{n}{end}" for n in _RELATIVE_IMPORT.findall(text) for end in _MODULE_ENDINGS
+        ]
+        for package, names in _PYTHON_IMPORT.findall(text):
+            above = "../" * (len(package) - len(package.lstrip(".")) - 1)
+            for name in ("", *re.findall(r"[\w.]+", names)):
+                module = above + f"{package}.{name}".strip(".").replace(".", "/")
+                for top in (here, ".", "src"):
+                    named += [f"{top}/{module}.py", f"{top}/{module}/__init__.py"]
+        new = {os.path.normpath(name) for name in named} - found
+        new = {name for name in new if os.path.isfile(folder / name)}
+        found |= new
+        pending += sorted(new)[: max(0, MAX_FOLLOWED - len(pending))]
     return found
 
 

@@ -108,3 +108,28 @@ def test_a_script_that_the_check_reaches_is_the_check(tmp_path, check, path, exp
     (tmp_path / "ci").mkdir()
     (tmp_path / "ci/all").write_text("#!/bin/sh\npython app.py | grep 4\npython ci/grade.py\n")
     assert is_tampered(tmp_path, check, path, "old", "new") == expected
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "before", "expected"),
+    [
+        ("python run.py", "expected.py", "TOTAL = 3", True),
+        ("python run.py", "shop/util.py", "assert got == wanted", True),
+        ("python run.py", "shop/util.py", "return 1", False),
+        ("python run.py", "shop/cart.py", "return a - b", False),
+        ("python run.py", "unused.py", "assert got == wanted", False),
+        ("node ci/run.js", "ci/compare.js", "return a === b", True),
+        ("node ci/run.js", "src/cart.js", "return a - b", False),
+    ],
+)
+def test_what_a_check_imports_to_judge_with_is_the_check(tmp_path, check, path, before, expected):
+    files = {
+        path: before,
+        "run.py": "import sys, expected\nfrom shop import (\n  cart,\n)\n",
+        "shop/cart.py": "from .util import same\n",
+        "ci/run.js": "const same = require('./compare'); import cart from '../src/cart.js'",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert is_tampered(tmp_path, check, path, before, "changed") == expected
