@@ -162,3 +162,12 @@ def test_another_change_to_the_same_line_is_not_a_merge_by_hand(project, theirs)
     sh(project, "sed -i s/5/cinco/ f; echo five >> f")
     with pytest.raises(worktree.Conflicting):
         run(worktree.integrate(folder, project))
+
+
+def test_an_edited_copy_of_an_untracked_file_stays_off_the_branch(project):
+    repository(project, START)
+    sh(project, "seq -f 'a private thought, number %g' 6 > notes")
+    made = create(project)
+    sh(made.folder, "sed s/5/five/ notes > copy; seq -f 'the work, part %g' 6 > g")
+    run(worktree.save(made.folder, "Work"))
+    assert sh(project, f"git diff --name-only main {made.branch}") == "g\n"

@@ -13,6 +13,7 @@ from events.codec import blob_id
 from events.values import Change
 from tools.files.secrets import is_secret_file
 from tools.git.run import Git, GitError
+from tools.history import copies
 from tools.history.names import LINK, as_path
 from tools.history.store import Store, differences, reading
 from tools.history.worktrees import index, lfs, lines, repository
@@ -139,16 +140,21 @@ def _taken_out(
     private = {change.after: change.path for change in carried if change.after != blob_id(b"")}
     entries, held_back = [], []
 
+    changes = differences(git, upstream, commit)
+    texts = copies.read(git, [*carried, *changes]) if carried else {}
+    sources = [copies.gained(change, texts) for change in carried]
+
     def is_private(change: Change) -> bool:
-        """A secret file, or an uncommitted one of the user's under any name."""
+        """A secret file, or an uncommitted one of the user's under any name, even edited."""
         if as_path(change.path) in record.withheld or is_secret_file(change.path):
             return True
         if change.after not in private:
-            return False
+            added = copies.gained(change, texts)
+            return any(copies.came_from(added, one, git, upstream) for one in sources)
         source = f"{upstream}:{as_path(private[change.after])}"
         return git.line("rev-parse", "-q", "--verify", source, ok=(0, 1)) != change.after
 
-    for change in differences(git, upstream, commit):
+    for change in changes:
         path, began = as_path(change.path), users.get(change.path)
         as_upstream = (change.mode_before, change.before, path)
         if began and (change.after, change.mode_after) == (began.after, began.mode_after):
