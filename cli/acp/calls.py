@@ -53,7 +53,7 @@ def ended(call: CallView, folder: str, whole_diff: str = "") -> dict[str, Any]:
             fields["locations"] = [
                 s.ToolCallLocation(path=_absolute(folder, p)) for p in call.paths
             ]
-    fields["content"] += [_text(loss) for loss in call.losses]
+    fields["content"] += [_text(text) for text in (*call.losses, *call.facts.warnings)]
     return fields
 
 

@@ -21,7 +21,7 @@ from projections.wire.jobs import (
 )
 from tools.jobs import background
 from tools.jobs.background import ENDINGS, Background
-from tools.shell import report, sandboxed
+from tools.shell import job_calls, report, sandboxed
 from tools.tool import Context
 
 MAX_OUTPUT_BYTES = 200_000
@@ -53,6 +53,7 @@ async def output(engine: Engine, query: JobOutputQuery) -> JobOutput:
         view, result = _view(one, owner), one.job.result(query.since)
         if not result:
             return JobOutput(job=view, text="", next=query.since)
+        job_calls.recall_secrets(one, result)
         secrets = sandboxed.secrets(Context(one.about.folder, one.job.home, one.job.folder.name))
         text, size = report.output(result, secrets, MAX_OUTPUT_BYTES), result.size
         if query.wait and result.unfinished:  # the next read would begin inside a secret

@@ -25,7 +25,9 @@ from tools.history import snapshots
 from tools.jobs.audience import audience
 from tools.tool import Context, Outcome, Tool
 
-GONE = Outcome("Error (function): this tool's server is not available now.", error=True)
+GONE = Outcome(
+    "Error (function): this tool's server is not available now. `orq doctor` says why.", error=True
+)
 
 
 def job_name(session: Session, call: Call) -> str:

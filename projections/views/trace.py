@@ -101,7 +101,8 @@ class Trace:
         elif type(event) is k.ToolReturned:
             call = self.calls.returned(event)
             lines = [self._observation(agent, call)]
-            lines += (TraceLine("warning", agent, f"! {visible(loss)}") for loss in call.losses)
+            warnings = (*call.losses, *call.facts.warnings)
+            lines += (TraceLine("warning", agent, f"! {visible(text)}") for text in warnings)
         elif type(event) is k.ProgramReported and event.kind == "said":
             lines = [self._words(agent, event.text)]
         else:
@@ -223,6 +224,8 @@ def warning_of(event: k.Event) -> str:
             return f"{count(len(event.places), 'image')} left out of the conversation"
         case k.PermissionDecided(allowed=False):
             return f"denied: {event.by}"
+        case k.ToolReturned() if event.facts:
+            return " ".join(event.facts.warnings)
         case k.UserWarned():
             return event.text
         case k.WorkerAwaited(why=why) if why:

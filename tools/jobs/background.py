@@ -4,11 +4,13 @@ import os
 import shutil
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
+from tools.files.disguises import Fingerprint, fingerprints
 from tools.jobs import launch
 from tools.jobs.job import Job, Result, jobs_in
 from tools.jobs.launcher.children import descendants
@@ -45,6 +47,7 @@ class About(msgspec.Struct):
     started_at: float
     own_network: bool  # else it is on the host's
     folder: str
+    secrets: list[Fingerprint] = []  # of the values that it could read
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ def listed(home: str, agent: str | None = None) -> list[Background]:
     return sorted(own, key=lambda one: one.about.started_at)
 
 
-def register(job: Job, context: Context, command: str, own_network: bool) -> None:
+def register(
+    job: Job, context: Context, command: str, *, own_network: bool, secrets: Iterable[str]
+) -> None:
     """Blocking. Gives a job that is about to start its number."""
     with _numbering:
         others = [
@@ -121,6 +126,7 @@ def register(job: Job, context: Context, command: str, own_network: bool) -> Non
             )
         number = max((one.about.number for one in others), default=0) + 1
         about = About(context.agent, number, command, time.time(), own_network, context.folder)
+        about.secrets = fingerprints(secrets)
         (job.folder / "about").write_bytes(msgspec.json.encode(about))
     for old in ended[:-MAX_ENDED]:
         shutil.rmtree(old.job.folder, ignore_errors=True)

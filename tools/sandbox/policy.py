@@ -8,15 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from events.rule import denies_class
 from tools.files.credentials import CREDENTIALS, named_by
-from tools.files.paths import within
+from tools.files.paths import expand_home, within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.history.keeper.birth import born_ns
 from tools.sandbox import git, known, secret_files, sight
 from tools.sandbox.home import PrivateHome
-from tools.sandbox.scan import Found, scan, secrets_under
+from tools.sandbox.scan import SYSTEM, Found, scan, secrets_under
 from tools.sandbox.secret_files import SecretFile
 from tools.sandbox.sight import Sight
 from tools.tool import Context
@@ -68,6 +70,7 @@ def policy_for(
     outside, _ = secrets_under([p for p in reach.outside if not seen.hides(p)], context.folder)
     beside = _beside(context)
     named = [*found.secret, *beside.secret, *outside, *_toolchain_settings(seen)]
+    named += _in_opened_folders(context, seen)
     files = secret_files.uncommitted(secret_files.among(named, context.folder))
     return Policy(
         network=network,
@@ -116,6 +119,25 @@ def identity(path: str) -> tuple[object, ...]:
         return path, os.lstat(path).st_ino, born_ns(path)
     except OSError:
         return (path,)
+
+
+def _in_opened_folders(context: Context, seen: Sight) -> list[str]:
+    """The secret files of the user's other folders in sight: a script may reach any of them."""
+    paths = [*context.writable, *context.readable]
+    paths += (
+        p for name in known.SOURCE_VARIABLES for p in seen.env.get(name, "").split(os.pathsep)
+    )
+    folders = {
+        os.path.realpath(os.path.join(context.folder, expand_home(p, seen.env))) for p in paths if p
+    }
+    ruleless = replace(context, deny=())  # a rule's pattern is about the project
+    return [
+        path
+        for folder in sorted(folders)
+        if not (within(folder, context.folder) or folder in ("/", *SYSTEM) or seen.hides(folder))
+        for path in scan(folder, ruleless).secret
+        if not within(path, context.folder)
+    ]
 
 
 def _toolchain_settings(seen: Sight) -> list[str]:

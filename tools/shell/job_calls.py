@@ -9,11 +9,12 @@ from dataclasses import replace
 import msgspec
 
 from events.values import Facts
+from tools.files import disguises
 from tools.jobs import background
 from tools.jobs.background import Background
-from tools.jobs.job import Job
+from tools.jobs.job import Job, Result
 from tools.sandbox import secret_files
-from tools.shell import observe, sandboxed
+from tools.shell import observe, report, sandboxed
 from tools.shell.start import Command
 from tools.tool import Outcome, ToolError
 
@@ -52,7 +53,6 @@ def started(command: Command, one: Background) -> Outcome:
     outcome.facts = msgspec.structs.replace(outcome.facts or Facts(), background=number)
     if outcome.facts.running:
         sandboxed.settle(one.job.folder)
-        secret_files.remember(command.context.folder, list(command.context.secrets))  # `orq jobs`
         outcome.text += (
             f"\n[you are told when it ends. Alone as `comando`: `job read {number}` gives new "
             f"output, `job wait {number}` waits for its end, `job stop {number}`]"
@@ -89,6 +89,12 @@ async def _wait(command: Command, job: Job, stop: asyncio.Event) -> None:
             task.cancel()
 
 
+def recall_secrets(one: Background, result: Result) -> None:
+    """Blocking. Has what was secret at its start masked, also by a daemon that never knew it."""
+    found = disguises.recognised(report.text_of(result), one.about.secrets)
+    secret_files.remember(one.about.folder, found)
+
+
 def _unread(command: Command, one: Background) -> Outcome:
     """What it printed since the agent last looked. A call that is repeated gets it again."""
     job, call = one.job, command.context.job
@@ -96,6 +102,7 @@ def _unread(command: Command, one: Background) -> Outcome:
     since = int(start if reader == call else end)
     if not (result := job.result(since)):
         raise ToolError(f"The command was not run: cannot write in {job.folder}.")
+    recall_secrets(one, result)
     one.mark_told(result.ending != "running")
     # The next read begins at a line's start, so that no secret is cut in two.
     with suppress(OSError):

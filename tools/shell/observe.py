@@ -43,6 +43,7 @@ def outcome(command: Command, job: Job, result: Result, since: int = 0) -> Outco
         last_line=printed.rpartition("\n")[2].strip(" \t\r="),
         piped_exit=result.piped_exit,
         running=result.ending == "running",
+        warnings=tuple(review.warnings),
         refused_hosts=tuple(refused)[:MAX_NAMED],
     )
     failed = review.failed or (code != 0 and result.ending != "running")

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from events.home.files import replace_file
-from tools.files import atomic
+from tools.files import atomic, disguises
 from tools.files.paths import Place, open_for_reading, within
 from tools.files.secrets import ordered
 from tools.git import layout
@@ -23,7 +23,7 @@ from tools.sandbox import bwrap, linked, secret_files, stand_ins
 from tools.sandbox.git import credentials
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.policy import identity, policy_for
-from tools.sandbox.scan import changed_since, scan
+from tools.sandbox.scan import Found, changed_since, scan
 from tools.sandbox.secret_files import SecretFile
 from tools.shell import hints, moves
 from tools.shell import words as shell_words
@@ -39,6 +39,9 @@ _HALF_DONE = re.compile(
     r"unable to (?:unlink|create file|rmdir)(?: old)? '?(.+?)'?: (?:Dev|Read-o)"
 )
 _WRITE_IN_PLACE = ("chmod", "cp", "tee", "truncate")
+_IN_A_DEPENDENCY = re.compile(
+    r"(?<![\w.@+/-])[\w.@+/-]{0,300}(?:node_modules|site-packages)/[\w.@+/-]+"
+)
 _NAMES_AN_OUTPUT = ("-o", "-out", "-keyout", "-keystore")
 
 
@@ -52,6 +55,7 @@ class _Record(msgspec.Struct):
     context: Context  # only what a scan needs, so no key
     linked: list[str]  # folders of packages that it can write, and that a cache shares
     shown: list[str]  # the names of the files that the line prints
+    denied: list[str] | None = None  # what rules kept it from changing, if it could write
     settled: bool = False  # it stays, and has come up: a new secret file is none of its making
 
 
@@ -59,6 +63,7 @@ class _Record(msgspec.Struct):
 class Review:
     secrets: tuple[str, ...]  # to mask in its output
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # for the user
     failed: bool = False  # whatever its exit status, what it left is wrong
     withheld: bool = False  # its output may hold a secret in any form
 
@@ -83,7 +88,7 @@ def before(
     elif policy.writes:
         moves.refuse_half_removed(parsed, inside, context)
     if policy.writes:
-        _part_from_caches(parsed, context)
+        _part_from_caches(line, parsed, context)
         fixed = [*policy.guards.frozen, *(file.path for file in policy.secret), *policy.hidden]
         tracked = (p for p in fixed if p.startswith(f"{folder}/") and not layout.has_dot_git(p))
         moves.refuse_half_done(parsed, list(tracked), context)
@@ -103,6 +108,7 @@ def before(
         plain=plain,
         context=_without_keys(context),
         linked=trees,
+        denied=policy.found.frozen if policy.writes and context.deny else None,
         shown=[os.path.basename(word) for words in printing for word in words[1:]],
     )
     replace_file(job / RECORD, msgspec.msgpack.encode(record))
@@ -136,10 +142,12 @@ def exposed(job: Path) -> list[str]:
 
 def after(context: Context, line: str, job: Path, output: str) -> Review:
     """Blocking. It may be called again, and while the command still runs."""
-    review, record = Review(secrets(context)), _load(job)
+    known, record = secrets(context), _load(job)
+    review = Review(ordered({*known, *disguises.encoded(output, known)}))
     if not record:
         return review
-    _adopt_what_it_made(context, line, record)
+    found = scan(context.folder, record.context)
+    _adopt_what_it_made(context, line, record, found)
     if changed := exposed(job):
         review.failed = review.withheld = True
         review.notes.append(
@@ -160,6 +168,12 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
                 f"written in place while this ran: {hints.names(shared, context)}. By a hard link, "
                 f"the user's package cache changed too. Tell them to run `{linked.cure_for(tree)}`."
             )
+            review.warnings.append(
+                f"A command wrote {hints.names(shared, context)} in place. By a hard link that "
+                f"changed your package cache. Run `{linked.cure_for(tree)}`."
+            )
+    if not record.settled:
+        _name_what_had_no_mount(record, found, job, review)
     if mixed := _HALF_DONE.search(output):
         review.failed = True
         review.notes.append(
@@ -171,9 +185,28 @@ def after(context: Context, line: str, job: Path, output: str) -> Review:
     return review
 
 
-def _part_from_caches(line: Line, context: Context) -> None:
+def _name_what_had_no_mount(record: _Record, found: Found, job: Path, review: Review) -> None:
+    """A mount needs a path that exists when the command starts."""
+    context = record.context
+    if (late := _new_secret_files(record, found, job)) and not review.withheld:
+        review.warnings.append(
+            f"{hints.names(late, context)} appeared while this ran, so it was not hidden from the "
+            "command. Its values are masked in the output, and hidden from later commands."
+        )
+    if record.denied is None:
+        return
+    new = set(found.frozen).difference(record.denied)
+    if made := sorted(path for path in new if not any(within(path, p) for p in record.denied)):
+        review.failed = True
+        text = f"{hints.names(made, context)} appeared while this ran, against a rule."
+        review.notes.append(f"FAILED: {text} Tell the user.")
+        review.warnings.append(f"{text} If the command made it, `orq undo` removes it.")
+
+
+def _part_from_caches(text: str, line: Line, context: Context) -> None:
     """uv and pnpm hard-link dependencies to the user's cache, which a write would change too."""
     folder, words = context.folder, [target.words[0] for target in line.targets]
+    words += _IN_A_DEPENDENCY.findall(text)  # also within a script that the line spells out
     for part in line.parts:
         if part.words and part.words[0] in _WRITE_IN_PLACE:
             words += part.words[-1:] if part.words[0] == "cp" else part.words[1:]
@@ -203,14 +236,20 @@ def _without_keys(context: Context) -> Context:
 def _appeared(record: _Record, job: Path) -> list[str]:
     """A file that is made later has no stand-in. Who made it cannot be told, so a command that has
     not settled is only suspected of those that it prints."""
-    if record.plain or not (record.settled or record.shown):
+    if not (record.settled or record.shown):
         return []
+    new = _new_secret_files(record, scan(record.context.folder, record.context), job)
+    return [path for path in new if record.settled or os.path.basename(path) in record.shown]
+
+
+def _new_secret_files(record: _Record, found: Found, job: Path) -> list[str]:
+    """Those that came while it ran, and that it is not known to have made."""
     context, ended_ns = record.context, time.time_ns()
+    new = set(found.secret).difference(record.secret_names)
+    if record.plain or not new:
+        return []
     with suppress(FileNotFoundError):
         ended_ns = (job / "status").stat().st_mtime_ns
-    new = set(scan(context.folder, context).secret).difference(record.secret_names)
-    if not record.settled:
-        new = {path for path in new if os.path.basename(path) in record.shown}
     files = secret_files.uncommitted(secret_files.among(sorted(new), context.folder))
     in_time = (file for file in files if file.version[-1] <= ended_ns)
     return [file.path for file in in_time if not PrivateHome(context).owns(file.ids)]
@@ -228,9 +267,8 @@ def _was_read(file: SecretFile, record: _Record, output: str) -> bool:
     return file.tag in output if read is None else read
 
 
-def _adopt_what_it_made(context: Context, line: str, record: _Record) -> None:
+def _adopt_what_it_made(context: Context, line: str, record: _Record, found: Found) -> None:
     """The user may add a file at the same moment, so the line must be seen to have made it."""
-    found = scan(context.folder, context)
     repositories = set(found.repositories) - {*record.repositories, f"{context.folder}/.git"}
     new = set(found.secret).difference(record.secret_names)
     if record.plain or not (repositories or new):

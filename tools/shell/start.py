@@ -96,7 +96,8 @@ def start(command: Command, job: Job) -> None:
     else:
         place.env = unconfined(context)
     if command.background:
-        background.register(job, context, line, own_network=opened is not None)
+        secrets = sandboxed.secrets(context)
+        background.register(job, context, line, own_network=opened is not None, secrets=secrets)
     joined = job.start(order, place, context.agent, opened)
     if opened and not joined and (command.background or opened.hosts or opened.ports):
         (job.folder / ALONE).touch()

@@ -200,3 +200,15 @@ def test_orq_jobs_masks_secrets_also_one_that_is_printed_in_two_halves(orq, mode
     assert follower.stdout.readline() == f"{MASK}\n"
     orq.write("go", "")
     assert follower.communicate(timeout=60)[0] == f"API_TOKEN={MASK}\n"
+
+
+def test_a_new_daemon_masks_what_was_secret_when_a_command_started(own_orq, model):
+    orq, key = own_orq, "made-up-77c1d0a9b3"
+    orq.write(".env", "API_TOKEN=made-up-4f9a2c71e0\n")
+    orq.env["MY_TOKEN"] = key
+    start(orq, model, "echo $MY_TOKEN; cat .env", pass_files=[".env"], pass_env=["MY_TOKEN"])
+    orq.kill()
+    del orq.env["MY_TOKEN"]
+    orq.write(".env", "")
+    assert orq.run("jobs", "Ana", "1").stdout == f"{MASK}\nAPI_TOKEN={MASK}\n"
+    assert not any(key in file.read_text() for file in orq.home.folder.glob("background/*/about"))

@@ -31,9 +31,17 @@ def test_a_write_that_reaches_the_users_cache_is_named(tmp_path, monkeypatch, cu
         monkeypatch.setattr(linked, "watch", lambda tree: None)
     install(shop.project, shop.home / "cached", name)
     (shop.project / (sign or "a.txt")).touch()
-    assert shop.ok(f"cp {name} {name}.copy") == ""
-    said = shop.ok(f"""python3 -c 'open("{name}", "a").write("patch")'""")
-    assert f"in place while this ran: {name}." in said and cure in said
+    assert shop.ok("touch b.txt") == ""
+    (shop.project / "patch.py").write_text(f'open("{name}", "a").write("patch")')
+    outcome = shop.run("python3 patch.py")
+    assert f"in place while this ran: {name}." in outcome.text and cure in outcome.facts.warnings[0]
+
+
+def test_a_dependency_that_the_line_names_anywhere_is_parted_from_the_cache(tmp_path):
+    shop, name = Shop(tmp_path), "node_modules/.pnpm/a/index.js"
+    install(shop.project, shop.home / "cached", name)
+    assert shop.ok(f"""python3 -c 'open("{name}", "a").write("patch")'""") == ""
+    assert (shop.home / "cached").read_text() == "true\n"
 
 
 def test_a_file_tool_parts_a_dependency_from_the_cache(tmp_path):

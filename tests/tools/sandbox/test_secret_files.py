@@ -1,10 +1,11 @@
 import asyncio
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from commands import Shop
-from harness import call
+from harness import call, until
 
 from tools.files.secrets import MASK
 from tools.sandbox import scan
@@ -217,3 +218,45 @@ def test_a_watched_tree_lists_only_what_changed_and_misses_nothing(shop, monkeyp
     shop.project.mkdir()
     shop.host("touch .env")
     assert scan.scan(context.folder, context).secret == [f"{context.folder}/.env"]
+
+
+@pytest.mark.parametrize("encoder", ["base64 -w 12", "(printf x; cat) | base64", "od -An -v -tx1"])
+def test_a_value_that_a_command_can_read_is_masked_in_the_usual_encodings(shop, encoder):
+    shop.host("git add .; git commit -qm env")
+    assert MASK in shop.ok(f"git cat-file blob HEAD:infra/.env | {encoder}")
+
+
+def test_the_user_is_warned_of_a_secret_file_that_came_while_a_script_ran(shop):
+    line = "touch begun; until [ -e go ]; do sleep 0.02; done; base64 < late.env"
+
+    def meanwhile():
+        until((shop.project / "begun").exists)
+        (shop.project / "late.env").write_text("DB_TOKEN=made-up-91b3e7d2c4\n")
+        (shop.project / "go").touch()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(meanwhile)
+        outcome = shop.run(line)
+    [warning] = outcome.facts.warnings
+    assert warning.startswith("late.env appeared") and MASK in outcome.text
+    assert not shop.run("base64 < late.env > /dev/null; touch b").facts.warnings
+
+
+@pytest.mark.parametrize("opened_by", ["readable", "writable", "PYTHONPATH"])
+def test_a_script_reads_a_stand_in_in_any_folder_that_was_opened(shop, opened_by):
+    library = shop.home / "library"
+    (library / "deep").mkdir(parents=True)
+    (library / "deep/.env").write_text(ENV.replace("4f9a", "77aa"))
+    (shop.project / "show").write_text(f"cat {library}/deep/.env")
+    fields = {opened_by: (str(library),)}
+    if opened_by == "PYTHONPATH":
+        fields = {"env": shop.env | {opened_by: str(library)}}
+    assert "API_TOKEN=orq-hidden-" in shop.ok("sh show", **fields)
+
+
+def test_a_new_file_that_a_deny_rule_covers_fails_the_call(shop):
+    (shop.project / "old.lock").touch()
+    (shop.project / "make").write_text("touch new.lock")
+    outcome = shop.run("sh make", deny=("editar(*.lock)",))
+    assert outcome.error and outcome.facts.warnings[0].startswith("new.lock appeared")
+    assert not shop.run("touch b", deny=("editar(*.lock)",)).error

@@ -1,0 +1,51 @@
+"""Finds a secret in output where masking by its text alone would not."""
+
+import base64
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import quote
+
+ANCHOR_CHARS = 2  # of a fingerprint: enough to look at few places, and too few to tell anything
+MAX_CACHED_VALUES = 8192
+
+Fingerprint = tuple[str, int, str]  # a value's start, length and hash
+
+
+def fingerprints(secrets: Iterable[str]) -> list[Fingerprint]:
+    """What can be kept on disk in their place."""
+    return [(value[:ANCHOR_CHARS], len(value), _hash(value)) for value in secrets]
+
+
+def recognised(text: str, known: Iterable[Fingerprint]) -> list[str]:
+    found = []
+    for anchor, size, hash in known:
+        starts = re.finditer(f"(?={re.escape(anchor)})", text)
+        candidates = {text[start.start() : start.start() + size] for start in starts}
+        found += [value for value in candidates if _hash(value) == hash]
+    return found
+
+
+def encoded(text: str, secrets: tuple[str, ...]) -> list[str]:
+    """The parts of a text that are a secret in Base64, in hex or in a URL, even over many lines."""
+    if not secrets:
+        return []
+    joined = "".join(text.split())
+    forms = (form for value in secrets for form in _forms(value) if form in joined)
+    return [part for form in forms for part in re.findall(r"\s*".join(map(re.escape, form)), text)]
+
+
+@lru_cache(MAX_CACHED_VALUES)
+def _forms(value: str) -> frozenset[str]:
+    data = os.fsencode(value)
+    forms = {data.hex(), data.hex().upper(), quote(data, safe="")}
+    for skipped in range(3):  # Base64 takes three bytes at a time, from wherever the data began
+        whole = data[skipped : len(data) - (len(data) - skipped) % 3]
+        forms.add(base64.b64encode(whole).decode())
+    return frozenset(forms - {value, ""})
+
+
+def _hash(value: str) -> str:
+    return hashlib.sha256(os.fsencode(value)).hexdigest()
