@@ -1,6 +1,7 @@
 """Dependencies are used by their public names only, so that none needs a pin to one version."""
 
 import ast
+import re
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[1]
@@ -40,9 +41,19 @@ def private_uses(sources):
         yield from (f"{source}:{node.lineno} {name}" for name in used if is_private(name))
 
 
+def source_texts():
+    files = (file for package in PACKAGES for file in (CHECKOUT / package).rglob("*.py"))
+    return {file: file.read_text() for file in files}
+
+
 def test_no_private_name_of_a_dependency_is_used():
-    files = [file for package in PACKAGES for file in (CHECKOUT / package).rglob("*.py")]
-    assert list(private_uses({file: file.read_text() for file in files})) == []
+    assert list(private_uses(source_texts())) == []
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before Python 3.11.5, as in Debian 12, that matches too much. An atomic group does not."""
+    possessive = re.compile(r"(?<!\\)\)([*+?]|\{.*\})\+")
+    assert [file for file, text in source_texts().items() if possessive.search(text)] == []
 
 
 def test_each_way_to_reach_one_is_seen():

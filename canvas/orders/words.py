@@ -49,7 +49,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-WORD = re.compile(rf"[\s¿¡]*+@?(\w(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS - 1}}}+)")
+WORD = re.compile(rf"[\s¿¡]*+@?(\w(?>(?:[\w'’-]|[./](?=\w)){{0,{MAX_NAME_CHARS - 1}}}))")
 COMMA = re.compile(r"\s*+,")
 PAUSE = re.compile(r"\s*+(?:[,:;]|[.!—-](?!\S))\s*+")
 END = re.compile(r"[\s,.!?]*+(?:please|por favor|gracias|thanks|now|ahora)?[\s.!?]*+\Z")

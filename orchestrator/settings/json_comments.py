@@ -3,7 +3,7 @@
 import re
 
 # Each part matches to the end of the text if it is not closed, so nothing is scanned twice.
-_STRING = r'"(?:\\.|[^"\\])*+"?'
+_STRING = r'"(?>(?:\\.|[^"\\]++)*)"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*+,)|,(?=\s*+[\]}}])", re.DOTALL)
 

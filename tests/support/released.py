@@ -20,7 +20,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def unpack(version, root, env):
     """Fills `root` with `state` and the projects. Open requests get `env` as their environment."""
     with tarfile.open(FIXTURES / f"state-{version}.tar.xz") as archive:
-        archive.extractall(root, filter="fully_trusted")
+        archive.extraction_filter = lambda member, _: member  # it is ours, links and all
+        archive.extractall(root)
     state = root / "state"
     _move_log(state / "events.db", root)
     naming_paths = ("state/worktrees/*.json", "state/worktrees/*/.git", "state/requests/*")

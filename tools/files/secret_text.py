@@ -8,14 +8,14 @@ from tools.files.secrets import URL_PASSWORD, is_placeholder, names_a_secret_val
 Span = tuple[int, int]
 
 _PEM = re.compile(
-    r"-----BEGIN ([A-Z0-9 ]+)-----(?:\s|\\n)*+((?:[^-\"']|-(?!----))*+)(?:-----END \1-----)?"
+    r"-----BEGIN ([A-Z0-9 ]+)-----(?>(?:\s|\\n)*)((?>(?:[^-\"']|-(?!----))*))(?:-----END \1-----)?"
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+(?:=|:(?!//))[ \t]*+""")
 _STARTS_A_LINE = re.compile(r"\ufeff?[ \t#;-]*(export +|//\S*:)?")
-_QUOTED = re.compile(r'''"""(.*?)"""|"((?:[^"\\]|\\.)*+)"|'([^']*+)\'''', re.DOTALL)
-_REST_OF_LINE = re.compile(r"(?:[^\s]|[ \t]++(?![#\r\n]|$))*+")
+_QUOTED = re.compile(r'''"""(.*?)"""|"((?>(?:[^"\\]|\\.)*))"|'([^']*+)\'''', re.DOTALL)
+_REST_OF_LINE = re.compile(r"(?>(?:\S++|[ \t]++(?![#\r\n]|$))*)")
 _WORD = re.compile(r"""[^\s"';&,<>{}\[\]]*+""")
-_INDENTED_BLOCK = re.compile(r"[|>][-+]?\r?\n(([ \t]+)[^\r\n]*(?:\r?\n\2[^\r\n]*)*+)")
+_INDENTED_BLOCK = re.compile(r"[|>][-+]?\r?\n(([ \t]+)[^\r\n]*(?>(?:\r?\n\2[^\r\n]*)*))")
 _ELEMENT = re.compile(r"<([\w.-]+)>\s*+(?:<!\[CDATA\[)?([^<]+?)(?:\]\]>)?\s*</\1>")
 _HEADER = re.compile(
     r"""\b(?:Bearer|Basic) ([^\s,"'<]{8,})|<name>[\w-]*(?:token|key|authorization)</name>"""
@@ -33,7 +33,7 @@ _LONE_WORD = re.compile(r"(?m)^[ \t]*+(?![#;\[<-])([^\s=:]{8,}=*)\r?$")
 # In these the value has a place, and no name.
 _BY_PLACE = {
     ".netrc": re.compile(r"""\b(?:password|account)\s+(?:"([^"]*)"|(\S+))"""),
-    ".pgpass": re.compile(r"(?m)^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}([^\r\n]+)"),
+    ".pgpass": re.compile(r"(?m)^(?!#)(?:(?>(?:[^:\\\n]|\\.)*):){4}([^\r\n]+)"),
     ".yarnrc": re.compile(r"""(?im)^\S*(?:token|_auth|password)"? +"?([^\s"]+)"""),
     ".condarc": re.compile(r"/t/([^/\s]+)"),
     ".htpasswd": re.compile(r"(?m)^[^:\n]*+:([^\r\n]+)"),

@@ -36,7 +36,7 @@ _NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 # Control characters, a line joined in mid-word, `{name}>file`, and bash's own network files.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|(?<![ \t])\\\n|\\[ \t]\\\n|\}[<>]|/dev/(tcp|udp)")
-_BETWEEN_WORDS = re.compile(rb"(?:[ \t]++(?:\\\n)?)++")
+_BETWEEN_WORDS = re.compile(rb"(?>(?:[ \t]++(?:\\\n)?)+)")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[{]")
 _PLAIN_TEST = re.compile(r'\[ ((?!.*-v)[\w ./=!-]*|(! )?-[defnsz] "\$\w+[\w./-]*") \]')

@@ -35,7 +35,8 @@ def test_the_demo_outlives_a_kill_explains_a_line_and_undoes_a_deletion(own_orq,
 
 def test_the_demo_needs_no_sandbox(own_orq, temporary):
     needs("bwrap")  # to hide itself
-    hidden = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", os.devnull, shutil.which("bwrap")]
+    program = os.path.realpath(shutil.which("bwrap"))
+    hidden = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", os.devnull, program]
     command = [*hidden, BIN / "orq", "demo", "--json"]
     done = subprocess.run(command, env=own_orq.env, capture_output=True, text=True, check=True)
     result = json.loads(done.stdout)
