@@ -132,9 +132,9 @@ def test_an_integration_cut_short_is_finished_and_reported_whole(project, bruno,
     sh(bruno, "sed -i s/1/one/ f; echo b > g")
     sh(project, "sed -i s/9/nine/ f")
     planned = run(worktree.plan_integration(bruno, project)).changes
-    write = merge._write
+    write = merge._land
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(merge, "_write", lambda *words, **how: (write(*words, **how), 1 / 0))
+        patch.setattr(merge, "_land", lambda *words, **how: (write(*words, **how), 1 / 0))
         run(worktree.integrate(bruno, project, "job"))
     assert sh(project, "head -1 f; cat g") == "one\ng\n"
     assert run(worktree.integrate(bruno, project, "job")).changes == planned
