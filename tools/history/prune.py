@@ -3,12 +3,14 @@
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from events.home.files import replace_file
-from tools.history import reach
+from tools.files.status import status
+from tools.history import link, reach
 from tools.history.keeper import journal
 from tools.history.keeper.objects import BORROWED, SECRET, packed_ids
 from tools.history.keeper.wire import InUse
@@ -18,6 +20,7 @@ from tools.history.timeline import timeline_at
 
 DRAFT_SECONDS = 60  # a half-written object that has not grown for this long is litter
 SCRATCH_SECONDS = 3600
+LARGE_BYTES, MAX_REPEATED_BYTES = 1 << 20, 64 << 20
 DELTA_WINDOW = 3  # versions of one file are neighbours, so a wider search gains little
 
 
@@ -60,6 +63,27 @@ def sweep(store: Store, keep: Names, in_use: InUse, *, give_back: bool) -> bool:
             if f"{path.parent.name}/{path.name}" not in in_use.borrowed:
                 path.unlink()
     return True
+
+
+def pack_repeats(store: Store) -> None:
+    """Stores the large versions of a file as differences, once they take much room. None is lost.
+
+    Commands wait only while the single copies are removed.
+    """
+    files = {path.parent.name + path.name: path for path in store.objects.glob("??/*")}
+    sizes = {id: found.st_size for id, path in files.items() if (found := status(path))}
+    large = {id: size for id, size in sizes.items() if size >= LARGE_BYTES and len(id) == 40}
+    if sum(large.values()) < MAX_REPEATED_BYTES:
+        return
+    names = {id: n for p in reach.places(store) for id, n in reach.in_snapshots(p).items() if n}
+    counts = Counter(names.get(id) for id in large)
+    repeats = {id: names[id] for id in large if id in names and counts[names[id]] > 1}
+    size = sum(large[id] for id in repeats)
+    if MAX_REPEATED_BYTES <= size <= store.room():
+        _pack(store, repeats)
+        with link.paused(store.home):
+            for id in repeats:
+                files[id].unlink(missing_ok=True)
 
 
 def litter(store: Store) -> Iterator[Path]:

@@ -62,6 +62,7 @@ class Limit:
         clear_litter(home)
         forget.finish(home, self._engine.reader)
         store, limit = Store(home.folder), limit_bytes(home)
+        prune.pack_repeats(store)
         size = store.size()
         if size > max(limit, self._stuck_at * REGROWTH):
             size = hold_to_limit(home, self._engine.reader, limit)
