@@ -6,6 +6,7 @@ It lasts, in orq's state, and the project's agents share it:
               copied    which version of each setting was copied
               caches    where the launcher mounts the user's caches, and what commands wrote in them
               agents    each agent's stand-ins and git settings
+              all-agents  the name of each that ever worked here, for `orq forget`
               own       names of what commands made, which needs no guard
 """
 
@@ -42,6 +43,9 @@ class PrivateHome:
 
     def furnish(self, sight: Sight) -> None:
         use_folder(self.folder, UNUSED_HOME_SECONDS)
+        if not self.agents.exists():
+            (self.folder / "all-agents").mkdir(exist_ok=True)
+            (self.folder / "all-agents" / self.agents.name).touch()
         use_folder(self.agents, UNUSED_AGENT_SECONDS)
         self.files.mkdir(0o700, exist_ok=True)
         if not sight.home:

@@ -1,5 +1,6 @@
 """`orq forget`: no byte of a session stays in the state folder."""
 
+import time
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,10 @@ from tools.tool import ToolError
 from tools.upkeep import leftovers, logged
 
 SLACK_SECONDS = 1.0  # a snapshot may begin just after a session's last event
+_SPAN = """
+SELECT min(json_extract(data, '$.at')), max(json_extract(data, '$.at'))
+FROM events WHERE session = ? AND json_valid(data)
+"""
 _WORKED = """
 WITH valid AS (SELECT session, data FROM events WHERE json_valid(data)),
 spans AS (
@@ -38,10 +43,12 @@ def forget(
             f: leftovers.work_in(f, worktrees[f]) for f in filter(worktree.exists, worktrees)
         }
         staying = {folder: why for folder, why in reasons.items() if why}
+        with closing(Reader(home.log)) as reader:
+            spans = {session: reader.query(_SPAN, (session,))[0] for session in sessions}
         store.unswept.touch()
         named = portable.forget(home.log, sessions)
-        for session in sessions:
-            leftovers.erase(home, session)
+        for session, (first, last) in spans.items():
+            leftovers.erase(home, session, (first or 0) - SLACK_SECONDS, last or time.time())
         for folder in worktrees:
             if folder not in staying:
                 worktree.remove(folder, for_good=True)

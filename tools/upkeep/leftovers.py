@@ -8,15 +8,17 @@ from pathlib import Path
 
 from events.home.files import bytes_under, remove_tree
 from events.home.paths import Home
+from tools.files.status import status
 from tools.history import worktree
 from tools.history.keeper.remade import is_remade
 from tools.jobs.job import Job, jobs_in
 from tools.sandbox import known
 from tools.tool import ToolError
+from tools.upkeep import private_home
 
 # Whatever belongs to one agent or call is named `SESSION-...`, and lies in one of these.
 PLACES = ("tmp/", "jobs/", "background/", "launcher/refused-")
-FORGOTTEN = "forgotten"  # in a private home that was in use when a session of it was forgotten
+FORGOTTEN = "forgotten"  # in a private home whose caches lost files to `forget`
 UNUSED_HOME_SECONDS = 7 * 86_400
 MAX_CACHE_BYTES = 10 << 30  # of all private homes
 
@@ -90,22 +92,28 @@ def work_in(folder: str, undone: worktree.Undone | None = None) -> str | None:
     return None
 
 
-def erase(home: Home, session: str) -> None:
-    """No daemon may be running."""
+def erase(home: Home, session: str, first: float, last: float) -> None:
+    """No daemon may be running. The times are those of the session's first and last events."""
     for job in running(home, session):
         job.end("stopped")
         job.join()
+    ends = home.folder.glob(f"background/{session}-*/*")  # such a command outlives the events
+    last = max([last, *(found.st_mtime for found in map(status, ends) if found)])
     undos = home.folder.glob(f"history/tmp/undo-{session}-*")
     for path in (*temporary(home, session), *undos, home.indexes):
         remove_tree(path)
-    for own in list(home.folder.glob(f"homes/*/agents/{session}-*")):
-        remove_tree(own)
+    for private in list(home.folder.glob("homes/*")):
+        if not (own := list(private.glob(f"*agents/{session}-*"))):
+            continue
+        for path in own:
+            remove_tree(path)
         # Its commands may have written anywhere in the project's private home.
-        others = {agent.name.partition("-")[0] for agent in own.parent.glob("*")}
+        others = {agent.name.partition("-")[0] for agent in private.glob("agents/*")}
         if any(job.folder.name.partition("-")[0] in others for job in _all_running(home)):
-            (own.parents[1] / FORGOTTEN).touch()
+            (private / FORGOTTEN).touch()
+            private_home.clear(private, int(first * 1e9), int(last * 1e9))
         else:
-            remove_tree(own.parents[1])
+            remove_tree(private)
     for intent in home.folder.glob("integrations/*"):
         if f'"{session}"'.encode() in intent.read_bytes():
             intent.unlink()
