@@ -8,14 +8,15 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from io import BytesIO
 from pathlib import Path, PurePath
 
+from events.codec import blob_id
 from events.log import index, schema
-from events.log.reader import Reader
+from events.log.reader import Reader, Row
 
 PART_BYTES = 4 << 20
 _FILES = "CREATE TABLE files (path BLOB NOT NULL, part BLOB NOT NULL)"
@@ -27,9 +28,12 @@ def hashes_in(event: bytes) -> set[str]:
     return {hash.decode() for hash in _HASH.findall(event)}
 
 
-def export(log: Path, session: str, target: Path) -> None:
+@contextmanager
+def exporting(log: Path, session: str, target: Path) -> Iterator[Path]:
+    """Gives a copy of one session, which then becomes `target`."""
     with _new_file(target) as copy:
         _copy(log, copy, "session = ?", session)
+        yield copy
 
 
 @contextmanager
@@ -40,6 +44,25 @@ def backing_up(log: Path, target: Path) -> Iterator[Path]:
         with _connected(log, "ro") as db:
             db.execute("VACUUM INTO ?", (str(copy),))
         yield copy
+
+
+def rewrite(copy: Path, rows: Iterable[Row], bodies: Mapping[str, bytes | None]) -> None:
+    """Replaces these events of a copy, and replaces or removes these bodies. No old byte stays."""
+    with _connected(copy) as db:
+        db.executescript(index.create())  # it quotes the events
+        guards = db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        db.execute("BEGIN")
+        for name, _ in guards:
+            db.execute(f'DROP TRIGGER "{name}"')
+        update = "UPDATE events SET data = CAST(? AS TEXT), chain = ? WHERE seq = ?"
+        db.executemany(update, ((row.data, row.chain, row.seq) for row in rows))
+        db.executemany("DELETE FROM bodies WHERE hash = ?", zip(bodies))
+        others = ((blob_id(body), body) for body in bodies.values() if body)
+        db.executemany("INSERT OR IGNORE INTO bodies VALUES (?, ?)", others)
+        for _, definition in guards:
+            db.execute(definition)
+        db.execute("COMMIT")
+        db.execute("VACUUM")
 
 
 def attach(copy: Path, files: Iterable[tuple[str, Path | bytes]]) -> None:

@@ -32,7 +32,12 @@ def values_in(store: Store, versions: set[tuple[str, str]]) -> tuple[str, ...]:
     stored = store.read((id for _, id in versions), MAX_SECRET_FILE_BYTES) if versions else {}
     values: set[str] = set()
     for path, id in versions:
-        text = stored.get(id, b"").decode(errors="replace")
-        for start, end in secret_text.spans(os.path.basename(path), text):
-            values.update(line.strip() for line in text[start:end].splitlines())
-    return ordered(value for value in values if len(value) >= MIN_SECRET_CHARS)
+        values |= values_of(path, stored.get(id, b"").decode(errors="replace"))
+    return ordered(values)
+
+
+def values_of(path: str, text: str) -> set[str]:
+    """Line by line."""
+    found = (text[start:end] for start, end in secret_text.spans(os.path.basename(path), text))
+    lines = (line.strip() for value in found for line in value.splitlines())
+    return {line for line in lines if len(line) >= MIN_SECRET_CHARS}

@@ -1,6 +1,6 @@
 """`orq backup`: the log, with the store, the worktrees and the settings as files inside it.
 
-No key and no secret file's content gets in. The log was masked as it was written.
+No key and no secret file's content gets in, nor into an export of one session.
 """
 
 import os
@@ -22,8 +22,9 @@ from tools.history import masks, reach, worktree
 from tools.history.keeper.objects import secret_ids
 from tools.history.store import Store, copy_objects
 from tools.tool import ToolError
-from tools.upkeep import logged
+from tools.upkeep import logged, redact
 from tools.upkeep.key_search import KeySearch
+from tools.upkeep.secret_values import SecretValues
 
 # Trust is not among them: it is given again where the backup is restored.
 PLAIN_FILES = (
@@ -34,20 +35,34 @@ PLAIN_FILES = (
 WORKTREES = "packed"  # the folder, in a backup, of what describes each worktree
 
 
-def backup(home: Home, target: Path, env: Mapping[str, str]) -> list[str]:
+def backup(
+    home: Home, target: Path, env: Mapping[str, str], checksums: redact.Checksums
+) -> list[str]:
     """Returns what was left out, in sentences."""
     with portable.backing_up(home.log, target) as copy:
         packing = _Packing(home, Store(copy.parent), secret_values(env))
         with closing(Reader(copy)) as reader:
             packing.versions(reader)
+        packing.notes += redact.redact(copy, packing.keys.values, checksums)
         portable.attach(copy, packing.files())
     return packing.notes
+
+
+def export(
+    home: Home, session: str, target: Path, env: Mapping[str, str], checksums: redact.Checksums
+) -> list[str]:
+    """Returns what was left out, in sentences."""
+    with portable.exporting(home.log, session, target) as copy:
+        with closing(Reader(copy)) as reader:
+            values = redact.known_values(Store(home.folder), reader)
+        return redact.redact(copy, values.union(secret_values(env)), checksums)
 
 
 class _Packing:
     def __init__(self, home: Home, carrier: Store, keys: Iterable[str]) -> None:
         self.home, self.carrier, self.store = home, carrier, Store(home.folder)
-        self.search = KeySearch(keys, carrier)
+        self.keys = SecretValues(keys)
+        self.search = KeySearch(self.keys, carrier)
         self.notes: list[str] = []
         self.settings = self._settings()
 
@@ -61,7 +76,8 @@ class _Packing:
         named = reach.in_changes(c for c in changes if c.secret or is_secret_file(c.path))
         named |= {id: path for id, path in found.items() if is_secret_file(path)}
         versions = masks.secret_versions(places) | {(path, id) for id, path in named.items()}
-        self.search.keys.update(map(os.fsencode, masks.values_in(self.store, versions)))
+        self.keys.add(masks.values_in(self.store, versions))
+        self.keys.add(redact.known_values(self.store, reader))
         secret = (secret_ids(self.store.path) | {id for _, id in versions}) - {blob_id(b"")}
         wanted = found.keys() - secret - self._secret_histories(changes, found)
         keyed = self.search.holders(self.store, wanted)
@@ -89,7 +105,7 @@ class _Packing:
             name = str(file.relative_to(self.home.folder))
             if not file.is_file() or is_secret_file(name):
                 continue
-            if self.search.finds(file.read_bytes()):
+            if self.keys.are_in(file.read_bytes()):
                 self._note_keys("The file", {name})
             else:
                 yield name, file
@@ -137,8 +153,8 @@ class _Packing:
             variable = name.upper().replace("-", "_") if isinstance(value, str) else "LIST"
             found = secret_values({variable: text}) if "${" not in text else ()
             flagged = name == "args" and any(_is_secret_flag(str(word)) for word in texts)
-            if found or flagged or self.search.finds(os.fsencode(text)):
-                self.search.keys.update(map(os.fsencode, found))
+            if found or flagged or self.keys.are_in(os.fsencode(text)):
+                self.keys.add(found)
                 del table[name]
                 yield prefix + name
 

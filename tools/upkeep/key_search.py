@@ -1,24 +1,19 @@
 """Which stored versions hold a key, or a value from a secret file."""
 
-import mmap
-import os
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from tools.files.secrets import is_secret_file
 from tools.git.run import GitError
 from tools.history.store import Store, listing
+from tools.upkeep.secret_values import SecretValues
 
 BATCH_BYTES = 64 << 20  # read at once; a larger version is searched on the disk
 
 
 class KeySearch:
-    def __init__(self, keys: Iterable[str], workspace: Store) -> None:
-        self.keys = set(map(os.fsencode, keys))
-        self._workspace = workspace
-
-    def finds(self, data: bytes | mmap.mmap) -> bool:
-        return any(data.find(key) >= 0 for key in self.keys)
+    def __init__(self, keys: SecretValues, workspace: Store) -> None:
+        self.keys, self._workspace = keys, workspace
 
     def holders(self, store: Store, ids: Iterable[str]) -> set[str]:
         sizes = store.sizes(ids) if self.keys else {}
@@ -29,7 +24,7 @@ class KeySearch:
             for id in batch:
                 start = bodies.index(b"\n", end) + 1
                 end = start + sizes[id] + 1
-                if self.finds(bodies[start:end]):
+                if self.keys.are_in(bodies[start : end - 1]):
                     found.add(id)
         return found
 
@@ -62,11 +57,8 @@ class KeySearch:
     def _in(self, store: Store, id: str) -> bool:
         with self._workspace.scratch() as scratch:
             store.check_out([(id, id)], scratch)
-            with (
-                open(scratch / id, "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-            ):
-                return self.finds(content)
+            with open(scratch / id, "rb") as file:
+                return self.keys.are_in_file(file)
 
 
 def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:

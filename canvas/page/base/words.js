@@ -218,7 +218,10 @@ const WORDS = {
   answer: ["Answer", "Responder"],
   "ask.line": ["{0} wants to talk to {1}", "{0} quiere hablar con {1}"],
   "ask.balance": ["{0} needs more messages with {1}", "{0} necesita más mensajes con {1}"],
-  "guard.secret": ["It touches a file that holds secrets.", "Toca un archivo con secretos."],
+  "guard.secret": [
+    "It touches a file that holds secrets. What it reads goes to the model and the log.",
+    "Toca un archivo con secretos. Lo que lea va al modelo y al registro.",
+  ],
   "guard.network": ["It needs the network.", "Necesita la red."],
   "guard.program": ["It starts an outside program.", "Inicia un programa externo."],
   "guard.discard": ["It can discard work.", "Puede descartar trabajo."],

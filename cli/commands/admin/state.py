@@ -19,6 +19,7 @@ from events.home.paths import Home, project_of
 from events.log import find
 from events.log.reader import Reader
 from events.log.schema import LogError
+from projections.state.checksums import checksums
 from projections.state.fold import fold
 from projections.state.session import Agent, Session
 from projections.views.display import count, size
@@ -35,7 +36,7 @@ def backup(file: str) -> None:
 
     target = Path(options.folder, file)
     try:
-        notes = backup(Home(), target, os.environ)
+        notes = backup(Home(), target, os.environ, checksums)
     except Expected as error:
         raise Failure(str(error)) from None
     report({"file": str(target), "left_out": notes}, str(target))
@@ -154,8 +155,8 @@ def forget(sessions: tuple[str, ...], older_than: str | None, yes: bool) -> None
     lines = [f"Forgot session {id}." for id in ids]
     lines += (f"The worktree {folder} stays: {why}." for folder, why in staying.items())
     lines += (
-        f"A running command uses the private home folder {folder}, so what was written there "
-        "stays. Once none runs, `orq gc` removes it."
+        f"A running command uses the private home folder {folder}, so only the files that "
+        "changed there in that time are removed. That command may miss a cached file."
         for folder in forgotten_homes(home)
     )
     report({"session": ids[0], "sessions": ids, "worktrees": list(staying)}, "\n".join(lines))

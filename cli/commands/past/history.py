@@ -1,5 +1,6 @@
 """`orq fork` and `orq export`."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from cli.client.recorded import find_session
 from cli.options import options, session_argument
 from cli.terminal.output import report, say
 from events.home.paths import Home
-from events.log import portable
 from events.log.reader import Reader
 from projections.wire import routes
 from projections.wire.history import Fork
@@ -45,8 +45,14 @@ def fork(session: str, at: int, name: str, model: str) -> None:
 @click.argument("file", required=False, help="Default: its id, then .orq")
 def export(session: str, file: str | None) -> None:
     """Write a session to one file, which `orq replay FILE` reads on any machine."""
-    log = Home().log
-    with closing(Reader(log)) as reader:
+    from projections.state.checksums import checksums
+    from tools.upkeep import backup
+
+    home = Home()
+    with closing(Reader(home.log)) as reader:
         id = find_session(reader, session, options.folder)
-    portable.export(log, id, target := Path(options.folder, file or f"{id}.orq"))
-    report({"session": id, "file": str(target)}, str(target))
+    target = Path(options.folder, file or f"{id}.orq")
+    notes = backup.export(home, id, target, os.environ, checksums)
+    report({"session": id, "file": str(target), "left_out": notes}, str(target))
+    for note in notes:
+        say(note, "yellow")

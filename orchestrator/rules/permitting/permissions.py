@@ -6,7 +6,7 @@ from events.rule import MCP_PREFIX, allows, changes_rules, denies
 from events.values import HookSaid, Need, Plan, Terms, Value
 
 WHY = {
-    "secret": "it touches a file that holds secrets",
+    "secret": "it touches a secret file, and what it reads goes to the model and the log",
     "network": "it needs the network",
     "program": "it starts an outside program",
     "discard": "it can discard work",

@@ -1,5 +1,6 @@
 """Backup and restore, gc and the limit, forget, and a project that was moved."""
 
+import base64
 import os
 import shutil
 import sqlite3
@@ -15,6 +16,7 @@ from harness import ApiError, Daemon, call, needs, until
 
 from events.codec import blob_id
 from events.log.reader import Reader
+from tools.history import prune
 from tools.history.store import Store
 from tools.tool import ToolError
 from tools.upkeep.forget import forget
@@ -158,7 +160,7 @@ def test_gc_and_forget_work_beside_running_commands_which_can_still_be_undone(mo
     orq.write("a", "mine\n")
     orq.commit()
     orq.write("notes", "untracked\n")
-    gone = run(orq, model, "echo zebra-words > z", "Zoe")
+    gone = run(orq, model, "mkdir ~/zebra-words; echo zebra-words | tee z ~/zebra-words/n", "Zoe")
     run(orq, model, "rm z", "Zoe")
     wait = "until test -e {}; do sleep 0.02; done"
     serve = call("ejecutar", comando=f"{wait.format('go2')}; echo 2 > served", fondo=True)
@@ -204,21 +206,52 @@ def test_a_backup_holds_no_copy_of_a_secret_nor_a_deleted_history_with_one(morta
     orq.write("small", "T=hunter2-a8f3k2l9x7q1\n")
     orq.write("large", bytes(9 << 20) + b"hunter2-a8f3k2l9x7q1")
     orq.write("plain", "we use postgres\n")
+    sh(orq.project, "tar czf packed .env; (seq 40; cat .env) | base64 > wrapped")
     for name, file in (("leaky", "server.key"), ("clean", "readme")):
         (orq.project / name).mkdir()
         repository(orq.project / name, f"echo sesame-{name} > {file}")
         sh(orq.project / name, f"git rm -q {file}; git commit -qm gone; git gc -q")
-    model.on("destroy", call("ejecutar", comando="rm -rf small large plain leaky clean"), "done")
+    sh(orq.project / "clean", "git remote add origin https://me:hunter2-b7c1d5@example.invalid/r")
+    line = "rm -rf small large plain packed wrapped leaky clean"
+    model.on("destroy", call("ejecutar", comando=line), "done")
     orq.send("destroy", "Ana", sandbox="off", **FREELY)
     said = orq.run("backup", "../copy.db").stderr
-    assert "Versions of large, small" in said and "repository leaky/.git" in said
+    assert "Versions of large, packed, small, wrapped" in said and "repository leaky/.git" in said
     orq.daemon.stop()
     shutil.rmtree(orq.home.folder)
     orq.run("restore", "../copy.db")
     assert b"hunter2" not in every_byte(orq.home.folder)
     left = orq.post("/agents/undo", agent="Ana", yes=True)["left"]
-    assert [file["path"] for file in left] == ["large", "leaky/.git", "small"]
+    assert [file["path"] for file in left] == ["large", "leaky/.git", "packed", "small", "wrapped"]
     assert sh(orq.project / "clean", "git show HEAD~:readme") == "sesame-clean\n"
+    assert (
+        sh(orq.project / "clean", "git remote get-url origin") == "https://me@example.invalid/r\n"
+    )
+
+
+def test_a_secret_that_a_model_was_allowed_to_read_is_in_no_backup_or_export(
+    mortal, model, elsewhere
+):
+    orq, value = mortal, "hunter2-a8f3k2l9x7q1"
+    orq.write(".env", f"TOKEN={value}\nPIN=sesame\n")
+    encoded = base64.b64encode(f"me:{value}".encode()).decode()
+    writes = call("escribir", ruta="client.py", contenido=f"TOKEN = '{value}'")
+    model.on("look", call("leer", ruta=".env"), writes, f"It is {value}, or {encoded}.")
+    model.on("go on", "fine")
+    orq.send("look", "Ana", allow=["leer(.env)"], **FREELY)
+    (orq.project / ".env").unlink()  # so only the log knows the value
+    assert "Secrets are masked" in orq.run("backup", "../copy.db").stderr
+    assert "Secrets are masked" in orq.run("export", "Ana", "../copy.orq").stderr
+    for name in ("copy.db", "copy.orq"):
+        data = (orq.project.parent / name).read_bytes()
+        assert not any(text.encode() in data for text in (value, "sesame", encoded[4:-4]))
+    assert "It is [secret hidden by orq]" in orq.run("replay", "../copy.orq").stdout
+    orq.run("replay", "../copy.orq", "--verify")
+    elsewhere()
+    orq.run("restore", "../copy.db")
+    model.strict = False  # the conversation's past has changed
+    assert orq.send("go on", "Ana")["status"] == "done"
+    orq.post("/agents/undo", agent="Ana", request=1, yes=True)
 
 
 def test_what_a_forget_had_no_room_to_remove_goes_later(mortal, model, monkeypatch):
@@ -238,6 +271,19 @@ def test_what_a_forget_had_no_room_to_remove_goes_later(mortal, model, monkeypat
     orq.run("gc")
     assert b"zebra-words" not in every_byte(orq.home.folder)
     assert not Store(orq.home.folder).unswept.exists()
+
+
+def test_many_versions_of_a_large_file_shrink_to_differences_unasked(mortal, model, monkeypatch):
+    orq, store = mortal, Store(mortal.home.folder)
+    orq.write("data", first := os.urandom(LARGE_BYTES))
+    for number in range(3):
+        run(orq, model, f"echo {number} >> data")
+    before = store.size()
+    monkeypatch.setattr(prune, "MAX_REPEATED_BYTES", LARGE_BYTES)
+    prune.pack_repeats(store)
+    assert store.size() < before - 2.5 * LARGE_BYTES
+    orq.post("/agents/undo", agent="Ana", all=True, yes=True)
+    assert (orq.project / "data").read_bytes() == first
 
 
 def test_the_limit_drops_old_versions_and_never_a_last_copy(mortal, model):

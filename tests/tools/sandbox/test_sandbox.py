@@ -195,7 +195,10 @@ def test_git_shows_no_secret_from_its_history_or_its_settings(shop):
     shown = shop.ok("git log -p; git grep TOKEN HEAD~", deny=("leer(docs/**)",))
     assert shown.count("TOKEN=") == 2  # both are the example's
     for line in ("git show HEAD~:old.pem", "git -C . cat-file -p :.env", "git blame .env"):
-        assert shop.verdict(line, yes=True).why == "it touches a file that holds secrets"
+        assert (
+            shop.verdict(line, yes=True).why
+            == "it touches a secret file, and what it reads goes to the model and the log"
+        )
     assert shop.verdict("git show HEAD:docs/a", deny=("leer(docs/**)",)).decision == "deny"
     assert shop.verdict("git show HEAD:docs/a").decision == "allow"
     shop.host("git remote add origin https://me:made-up-1234@example.invalid/a")
