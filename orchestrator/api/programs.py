@@ -19,7 +19,7 @@ async def tools(engine: Engine, query: TokenQuery) -> Offer:
     from orchestrator.programs import attached, passes
 
     if query.token:
-        prompt = passes.Passes.of(engine).check(query.token).agent.profile.prompt
+        prompt = engine.service(passes.Passes).check(query.token).agent.profile.prompt
         return Offer(msgspec.json.decode(await engine.prompt(prompt.body))["tools"])
     return Offer([*profiles.team_definitions(engine), attached.WAIT_TOOL])
 
@@ -37,7 +37,7 @@ async def presence(engine: Engine, query: TokenQuery) -> Absent:
     """Never answers. The client is there for as long as it keeps the connection."""
     from orchestrator.programs.passes import Passes
 
-    passes = Passes.of(engine)
+    passes = engine.service(Passes)
     held = passes.check(query.token)
     if held.present or not held.agent.profile.attached:
         raise Refused(f"{held.agent.name} is already present.")
@@ -53,7 +53,7 @@ async def presence(engine: Engine, query: TokenQuery) -> Absent:
 async def call(engine: Engine, order: Relay) -> Relayed:
     from orchestrator.programs import attached, passes, relay
 
-    held = passes.Passes.of(engine).check(order.token)
+    held = engine.service(passes.Passes).check(order.token)
     if held.agent.profile.attached and order.name == attached.WAIT_TOOL["name"]:
         return await attached.wait(engine, held, order.seconds)
     return await relay.call_tool(engine, held, order)

@@ -89,7 +89,6 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
     session, agent = work.session, work.agent
     request = agent.queue[0]
     sender = await work.engine.senders.get(request.terms.sender)
-    owner = agent.parent if agent.subagent_of and agent.parent else agent  # of the temporary folder
     return sender, replace(
         sender.context(agent.profile.folder, str(work.engine.home.folder), job_name(session, call)),
         seen=agent.seen,
@@ -102,7 +101,7 @@ async def _surroundings(work: Work, call: Call) -> tuple[Sender, Context]:
         isolated=agent.profile.folder != session.project,
         resumed=work.resumed,
         max_output_bytes=limits.observation_bytes(session, agent),
-        agent=f"{session.id}-{owner.name}",
+        agent=f"{session.id}-{agent.owner.name}",
         numbered=bool(agent.subagent_of),
         path_tools=request.terms.path_tools,
     )

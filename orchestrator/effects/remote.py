@@ -9,7 +9,7 @@ import json
 import os
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
@@ -54,7 +54,7 @@ class Remote(Local):
 
     def changed(self) -> None:
         if placements := self.work.engine.services.get(Remote):
-            placements.changed(self.work.session, self.folder)
+            cast("Placements", placements).changed(self.work.session, self.folder)
 
 
 def _reads_a_users_skill(name: str, arguments: bytes, context: Context) -> bool:
@@ -116,7 +116,7 @@ async def placement_of(engine: Engine, session: Session, agent: Agent) -> "Place
         make = await asyncio.to_thread(_import_placements)
         if Remote not in engine.services:
             engine.services[Remote] = make(engine)
-    placements: Placements = engine.services[Remote]
+    placements = cast("Placements", engine.services[Remote])
     return await placements.of(session, agent.profile.folder, sender)
 
 

@@ -6,10 +6,9 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from events.kinds import FolderMoved, NoteAdded, WorkSaved
+from events.kinds import FolderMoved, WorkSaved
 from orchestrator.effects.local import Local
 from orchestrator.engine.engine import Engine, Work
-from orchestrator.errors import Refused
 from projections.state.session import Session
 from tools.git.run import off_loop
 from tools.history import worktree
@@ -42,8 +41,7 @@ async def renew(work: Work, env: Mapping[str, str]) -> None:
         if is_gone and agent.profile.branch:
             await worktree.create(str(work.engine.home.folder), source, PurePath(folder).name, env)
             work.engine.submit(work.session, FolderMoved(folder, folder, agent=agent.name))
-            with suppress(Refused):  # it has all the notes that it can hold
-                work.engine.submit(work.session, NoteAdded(RENEWED, agent=agent.name))
+            work.engine.tell(work.session, agent.name, RENEWED)
         elif agent is work.agent and agent.profile.branch and agent.turns:
             with suppress(ToolError):  # its tools will say what is wrong with its folder
                 await off_loop(worktree.refresh, folder, source, env)

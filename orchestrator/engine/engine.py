@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from events.codec import blob_id, decode, encode, link
@@ -74,7 +74,7 @@ class Engine:
         self.senders = Senders(home)
         self.log = Log(home.log, self.feed.problem)
         self.loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        self.services: dict[type, Any] = {}
+        self.services: dict[type, Service] = {}
         self.meters = Meters(home.folder / "turns-in-flight")
         self._perform = perform
         self._running: dict[Agent, dict[Effect, tuple[asyncio.Task[None], asyncio.Event]]] = {}
@@ -123,6 +123,11 @@ class Engine:
             await service.close()
         self.reader.close()
         await self.log.close()
+
+    def tell(self, session: Session, agent: str, text: str, sync: bool = True) -> None:
+        """Gives the agent a note, unless it has all the notes that it can hold."""
+        with suppress(Refused):
+            self.submit(session, NoteAdded(text, agent=agent), sync)
 
     def submit(self, session: Session, command: Command, sync: bool = True) -> list[Event]:
         """Raises `Refused`, or logs what follows. With no `await` between, two share a commit."""
@@ -196,8 +201,7 @@ class Engine:
         """The one of its kind. It is made on first use, and closed with the engine."""
         if kind not in self.services:
             self.services[kind] = kind(self)
-        service: S = self.services[kind]
-        return service
+        return cast(S, self.services[kind])
 
     async def unused_id(self) -> str:
         while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from events import kinds as e
 from orchestrator.history.past import Past
-from projections.state.messages import blocks, text_in
+from projections.state.messages import blocks, text_in, thinking_in
 from projections.state.session import Ran, Request
 from projections.views.call import Calls, CallView
 from projections.views.changes import Entry, brought_by
@@ -30,8 +30,7 @@ def cause_of(past: Past, entry: Entry) -> Cause:
             reason = event.text
         elif isinstance(event, e.ModelTurn) and not event.summary:
             content = blocks(event.content)
-            thought = "".join(str(block.thinking) for block in content)
-            reason = text_in(content).strip() or thought.strip() or reason
+            reason = text_in(content).strip() or thinking_in(content).strip() or reason
         if event.seq == entry.seq and views:
             return Cause(views[0], reason, asked.get(views[0].id, asked_at))
         asked |= {view.id: event.seq for view in views}

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from contextlib import suppress
 from itertools import count
 
 from msgspec.structs import replace
@@ -55,11 +54,7 @@ async def fork(engine: Engine, past: Past, order: Fork) -> Forked:
             if model and agent.native:
                 profile = replace(profile, model=model)
             engine.submit(session, e.AgentMoved(profile, agent=renamed[agent.name]))
-            with suppress(Refused):  # it has all the notes that it can hold
-                note = e.NoteAdded(
-                    _note(agent, renamed, profile, inexact), agent=renamed[agent.name]
-                )
-                engine.submit(session, note)
+            engine.tell(session, renamed[agent.name], _note(agent, renamed, profile, inexact))
     first = moved[team[0].name]
     return Forked(id, given[0], first.folder, first.branch, renamed, inexact)
 

@@ -5,7 +5,6 @@ So the next daemon finishes one that a crash cut short, and `orq diff` and `orq 
 
 import asyncio
 import logging
-from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -13,10 +12,9 @@ import msgspec
 
 from events.errors import Expected
 from events.home.files import replace_file
-from events.kinds import FilesChanged, NoteAdded
+from events.kinds import FilesChanged
 from events.values import Change
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Refused
 from projections.state.session import Agent, Session
 from tools.git.run import off_loop
 from tools.history import worktree
@@ -78,8 +76,7 @@ async def _resume(engine: Engine, intent: Intent) -> None:
             "[orq] The user's `orq integrate` was cut short, so only some of its files may be in "
             f"{intent.into}. Running it again finishes it. It could not go on: {error}"
         )
-        with suppress(Refused):  # it has all the notes that it can hold
-            engine.submit(session, NoteAdded(text, agent=intent.owner))
+        engine.tell(session, intent.owner, text)
         raise
 
 

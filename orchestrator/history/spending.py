@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 from events.log.reader import Reader
 from projections.state.fold import fold
 from projections.state.session import Session
+from projections.views.recent import AT_REST
 from projections.wire.api import AgentView, Spend
 
 
@@ -21,7 +22,7 @@ def spent_since(reader: Reader, views: list[AgentView], since: float) -> list[Ag
 
     spent = []
     for view in views:
-        if view.state in ("idle", "dismissed") and view.updated_at < since:
+        if view.state in AT_REST and view.updated_at < since:
             continue
         before = earlier(view.session).agents.get(view.name) if view.opened_at < since else None
         if before:

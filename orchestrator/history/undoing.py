@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
-from events.kinds import FilesChanged, NoteAdded
+from events.kinds import FilesChanged
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Refused, busy
+from orchestrator.errors import busy
 from orchestrator.history import undo
 from orchestrator.history.past import Past
 from orchestrator.history.scope import names, scope_of
@@ -69,7 +68,7 @@ async def _finish(engine: Engine, session: Session) -> FilesChanged | None:
             await _log(engine, session, past, event)
             if left:
                 text = f"[orq] That undo was cut short, and could not restore: {names(left)}."
-                tell(engine, session, event.agent, text)
+                engine.tell(session, event.agent, text)
         await off_loop(intent.unlink)
     return event
 
@@ -78,10 +77,5 @@ async def _log(engine: Engine, session: Session, past: Past, event: FilesChanged
     if event.changes or (event.redo and event.unchanged):
         engine.submit(session, event)
     if event.changes:
-        tell(engine, session, event.agent, undo.note(past, event))
+        engine.tell(session, event.agent, undo.note(past, event))
     await engine.log.flushed()
-
-
-def tell(engine: Engine, session: Session, agent: str, text: str) -> None:
-    with suppress(Refused):  # it has all the notes that it can hold
-        engine.submit(session, NoteAdded(text, agent=agent))

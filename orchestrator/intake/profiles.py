@@ -6,7 +6,7 @@ They are rendered once and logged. Nothing is ever rebuilt from here for an agen
 import asyncio
 from collections.abc import Container, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -173,8 +173,7 @@ async def instructions(engine: Engine, sender: Sender, folder: str) -> str:
 
 
 def mcp_servers(engine: Engine) -> McpTools:
-    servers: McpTools = engine.services.setdefault(McpTools, McpTools(engine.home))
-    return servers
+    return cast(McpTools, engine.services.setdefault(McpTools, McpTools(engine.home)))
 
 
 async def mcp_tools(engine: Engine, sender: Sender) -> list[ServedTool]:

@@ -38,7 +38,7 @@ WAIT_TOOL = {
 
 async def attach(engine: Engine, order: Attach) -> Pass:
     """Gives the client a pass and an open request, unless it has them."""
-    passes = Passes.of(engine)
+    passes = engine.service(Passes)
     held = passes.by_token.get(order.token)
     if held and not held.agent.profile.attached:
         raise Refused("This token is not for `orq mcp`'s own agent.")
@@ -75,9 +75,9 @@ async def attach(engine: Engine, order: Attach) -> Pass:
 async def ask(work: Work) -> None:
     """Stands for the turn: it ends the request once the client has left and the work is in."""
     engine, session, agent, request = work.engine, work.session, work.agent, work.agent.queue[0]
-    passes = Passes.of(engine)
-    deadline = time.monotonic() + RETURN_SECONDS * work.resumed
-    while time.monotonic() < deadline and not passes.held_for(agent):
+    passes = engine.service(Passes)
+    deadline = time.monotonic() + RETURN_SECONDS
+    while work.resumed and time.monotonic() < deadline and not passes.held_for(agent):
         await asyncio.sleep(RETURN_POLL_SECONDS)
     while (held := passes.held_for(agent)) or not _is_quiet(agent, request):
         if held:
@@ -119,7 +119,8 @@ async def wait(engine: Engine, held: Pass, seconds: float) -> Relayed:
         told.append(f"Still working: {working or 'your own calls'}. Call esperar again.")
     elif not told:
         last = _told(agent.memory.messages, request.text)[-1:]
-        told = ["No colleague has a task." + " The last that you were told:" * bool(last), *last]
+        idle = "No colleague has a task."
+        told = [f"{idle} The last that you were told:", *last] if last else [idle]
     return Relayed("\n\n".join(told))
 
 
@@ -143,7 +144,7 @@ async def _check_free(
 ) -> None:
     if not agent.profile.attached:
         raise BadInput(f"{agent.name} is another agent of this project. Choose another name.")
-    _check_alone(Passes.of(engine), agent, held)
+    _check_alone(engine.service(Passes), agent, held)
     await engine.feed.until(session, lambda: not (agent.request and agent.request.stop))
     result = agent.latest.result if agent.latest else None
     if returning and result and result.status == "limit":  # or no limit would hold

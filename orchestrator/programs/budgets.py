@@ -12,8 +12,14 @@ from orchestrator.programs.acp import choices, prices
 MAX_REMEMBERED = 100
 
 
-class Priced(set[str]):
+class Priced:
     """The ways of starting a program whose model had a price. Each turn checks it again."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.ways: set[str] = set()
+
+    async def close(self) -> None:
+        self.ways.clear()
 
 
 async def check(engine: Engine, sender: Sender, profile: Profile) -> None:
@@ -26,7 +32,7 @@ async def check(engine: Engine, sender: Sender, profile: Profile) -> None:
         return
     if named and not named.isalpha():  # a plain word may be the program's name for a priced one
         raise BadInput(f"{prices.unheld_budget(named)} Nothing was sent.")
-    priced: Priced = engine.services.setdefault(Priced, Priced())
+    priced = engine.service(Priced).ways
     way = ascii((profile.program, sender.project, wanted, sorted(sender.env.items())))
     if way in priced:
         return

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass, field
 from secrets import token_hex
-from typing import cast
 
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import Refused
@@ -24,12 +23,8 @@ class Pass:
 
 
 class Passes:
-    def __init__(self) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.by_token: dict[str, Pass] = {}
-
-    @staticmethod
-    def of(engine: Engine) -> "Passes":
-        return cast(Passes, engine.services.setdefault(Passes, Passes()))
 
     def issue(self, session: Session, agent: Agent) -> Pass:
         issued = Pass(session, agent)

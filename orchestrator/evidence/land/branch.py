@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from orchestrator.errors import BadInput, Refused, Unknown
 from orchestrator.evidence.land import copies, description, foreign
@@ -37,7 +37,7 @@ def make(scope: Scope, order: Land) -> Landed:
         agent=scope.agent.name,
         branch=order.branch,
         base=_base(users, scope, order.onto),
-        usage=Spend.total(Spend(*astuple(request.spent)) for request in scope.requests),
+        usage=Spend.total(Spend.of(request.spent) for request in scope.requests),
         notes=_notes(scope),
     )
     with past.store.scratch() as scratch:

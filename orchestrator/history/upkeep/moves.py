@@ -9,7 +9,7 @@ from events.log import find
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.roster import Project
 from orchestrator.errors import BadInput, Refused
-from orchestrator.history.undoing import store_turn, tell
+from orchestrator.history.undoing import store_turn
 from orchestrator.intake import lookup
 from projections.state import names
 from projections.state.session import Session
@@ -76,7 +76,7 @@ def _move(engine: Engine, session: Session, old: str, new: str) -> None:
     engine.index(session, engine.log.seq)
     for agent in session.agents.values():
         if agent.profile.folder != before[agent.name] and not agent.subagent_of:
-            tell(engine, session, agent.name, f"[orq] Your folder is now {agent.profile.folder}.")
+            engine.tell(session, agent.name, f"[orq] Your folder is now {agent.profile.folder}.")
 
 
 def _move_files(home: Home, old: str, new: str) -> None:

@@ -1,14 +1,11 @@
 """The files that a program changed in a turn: how its folder differs, less what others did."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from events import kinds as e
 from events.losses import losses
 from events.values import Change
 from orchestrator.engine.engine import Work
-from orchestrator.errors import Refused
 from tools.history import snapshots
 from tools.tool import Context
 
@@ -49,5 +46,4 @@ class Changes:
         engine, session, agent = self._work.engine, self._work.session, self._request.agent
         engine.submit(session, e.FilesChanged("program", changes, self._request.id, agent=agent))
         for sentence in losses(change for change in changes if not change.background):
-            with suppress(Refused):  # it has all the notes that it can hold
-                engine.submit(session, e.NoteAdded(f"[orq] {sentence}", agent=agent))
+            engine.tell(session, agent, f"[orq] {sentence}")

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import cast
 
 from events import kinds as e
 from orchestrator.engine.engine import Engine
@@ -16,16 +15,10 @@ ENDING = (e.AgentDismissed, e.MemoryCleared, e.RequestStopped, e.AgentMoved)
 
 class Pool:
     def __init__(self, engine: Engine) -> None:
-        self._passes = Passes.of(engine)
+        self._passes = engine.service(Passes)
         self._resting: dict[Agent, tuple[Program, asyncio.TimerHandle]] = {}
         self._ending: dict[Agent, asyncio.Task[None]] = {}
         engine.feed.listeners.append(self._heard)
-
-    @staticmethod
-    def of(engine: Engine) -> "Pool":
-        if Pool not in engine.services:
-            engine.services[Pool] = Pool(engine)
-        return cast(Pool, engine.services[Pool])
 
     async def take(self, agent: Agent, env: dict[str, str]) -> Program | None:
         """A request runs with its own sender's environment, and never beside an earlier process."""
@@ -73,6 +66,8 @@ class Pool:
             self.end(program)
 
     def _heard(self, session: Session, events: list[e.Event]) -> None:
-        for event in events if self._resting else ():
+        if not self._resting:
+            return
+        for event in events:
             if isinstance(event, ENDING):
                 self._retire(session.agents[event.agent])

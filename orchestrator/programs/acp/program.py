@@ -264,7 +264,7 @@ class Program:
         await self.end()
         ended = f"ended with status {self._process.status}"
         what = cause if isinstance(cause, str) else self._process.fault or ended
-        lost = " The task was interrupted, and is not sent again." * bool(self._reply)
+        lost = " The task was interrupted, and is not sent again." if self._reply else ""
         lines = self._process.stderr.decode(errors="replace").strip().splitlines()[-5:]
         stderr = "\n".join(["\nIts last error output:", *lines]) if lines else ""
         return ProgramFailed(f"{name} {what}.{lost}{stderr}")

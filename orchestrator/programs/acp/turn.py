@@ -61,7 +61,7 @@ async def ask(work: Work) -> None:
 
 async def _turn(work: Work, sender: Sender, context: Context) -> None:
     engine, session, agent = work.engine, work.session, work.agent
-    pool, began, changes = Pool.of(engine), time.monotonic(), Changes(work, context)
+    pool, began, changes = engine.service(Pool), time.monotonic(), Changes(work, context)
     resting = await pool.take(agent, sender.env)
     program = resting or await _start(work, sender)
     context.secrets += (program.held.token,)
@@ -124,7 +124,7 @@ async def _learn_secrets(context: Context, project: str) -> None:
 
 
 async def _start(work: Work, sender: Sender) -> Program:
-    passes = Passes.of(work.engine)
+    passes = work.engine.service(Passes)
     held = passes.issue(work.session, work.agent)
     try:
         return await Program.start(held, sender, str(work.engine.home.folder))

@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from events.kinds import Event, FilesChanged, NoteAdded, WorkerAwaited
+from events.kinds import Event, FilesChanged, WorkerAwaited
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
-from orchestrator.errors import Refused
 from orchestrator.rules import words
 from orchestrator.settings.schema import WorkerSettings
 from orchestrator.workers.dispatch.mirror import Mirror, project_key
@@ -73,8 +72,7 @@ class Occupants:
 
     def note(self, text: str) -> None:
         for agent in self.calling():
-            with suppress(Refused):  # it has too many to read already
-                self.engine.submit(self.session, NoteAdded(text, agent=agent.name), False)
+            self.engine.tell(self.session, agent.name, text, sync=False)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self.engine.spawn(work)

@@ -475,6 +475,12 @@ def test_a_budget_that_cannot_be_held_is_refused_to_the_sender(orq, flags, cause
     assert not (orq.agents() or heard(orq, "pid"))
 
 
+def test_the_daemon_stops_cleanly_after_it_asked_a_program_for_its_model(own_orq):
+    own_orq.run("send", "--detach", "--budget", 1, "--type", "fake", "Work.", status=2)
+    own_orq.run("daemon", "stop")
+    assert own_orq.home.daemon_log.read_text().endswith("stopped\n")
+
+
 def test_codexs_record_tells_of_a_script_whose_commands_it_lacks(tmp_path):
     (day := tmp_path / "sessions/2027/01/02").mkdir(parents=True)
     transcript = Transcript({"CODEX_HOME": str(tmp_path)}, "id")
