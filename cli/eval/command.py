@@ -37,7 +37,7 @@ from tools.files.credentials import ANSWERS_VARIABLE
 
 MAX_RUNS = 1000
 MAX_JOBS = 64
-MAX_HIDDEN_FOLDERS = 1000  # each is a mount
+MAX_HIDDEN_FOLDERS = 200  # each is a mount, and all must fit in one variable
 DEFAULT_COUNT = 10
 # Flags that mean something only when tasks are made, and only when they are run.
 MAKING = ("check", "setup", "wanted", "grep")
@@ -201,11 +201,16 @@ def hide_answers(found: list[Path], loaded: list[Task], sandbox: Sandbox) -> Non
     answers = [path / part for path in found for part in ("hidden", "solution")]
     origins = {Path(task.file.origin, ".git") for task in loaded if task.file.origin}
     seen = sandbox.visible([*filter(Path.exists, [*answers, *origins]), sandbox.scratch / "tasks"])
-    if 0 < len(seen) <= MAX_HIDDEN_FOLDERS:
-        folders = (str(path.parent if path in origins else path) for path in seen)
-        earlier = os.environ.get(ANSWERS_VARIABLE, "")
-        os.environ[ANSWERS_VARIABLE] = os.pathsep.join(filter(None, [earlier, *folders]))
-        seen = sandbox.visible(seen)
+    if seen:
+        folders = {path.parent if path in origins else path for path in seen}
+        if len(folders) > MAX_HIDDEN_FOLDERS:  # then the folders that hold the tasks, whole
+            tasks_of = {path: path.parent.resolve().parent for path in answers}
+            folders = {tasks_of.get(path, path) for path in folders}
+        earlier = shlex.split(os.environ.get(ANSWERS_VARIABLE, ""))
+        hidden = sorted({*earlier, *map(str, folders)})
+        if len(hidden) <= 2 * MAX_HIDDEN_FOLDERS:
+            os.environ[ANSWERS_VARIABLE] = shlex.join(hidden)
+            seen = sandbox.visible(seen)
     if seen:
         way = "Move it to your home folder, or take it out of `readable` and `writable`"
         raise Failure(f"Agents could read {seen[0]}. {way}.", USAGE)

@@ -20,9 +20,10 @@ from platformdirs import user_cache_dir
 
 from cli.client.api import Client
 from cli.errors import Failure
-from cli.eval import programs, setups
+from cli.eval import setups
 from cli.eval.checking.bench import Broken, make_copy
 from cli.eval.checking.judge import Judge, Verdict
+from cli.eval.programs.plan import confined, refused_hosts
 from cli.eval.sandbox import Sandbox
 from cli.eval.setups import Setup
 from cli.eval.tasks import Task
@@ -30,6 +31,7 @@ from events.home.files import remove_tree, replace_file
 from events.home.paths import Home
 from events.kinds import PermissionDecided
 from events.log.reader import Reader
+from events.words import some
 from projections.views.display import first_line, visible
 from projections.wire.api import Accepted, RequestView, Spend
 
@@ -97,7 +99,7 @@ class Runner:
         sandbox = Sandbox(client, setup.settings, self.scratch)
         copied_at = self._prepare(task, setup, project, sandbox)
         if setup.program:
-            env = programs.confined(setup.program, project, sandbox)
+            env = confined(setup.program, project, sandbox)
             client = Client(project, env=env, on_stopped=client.on_stopped)
         view, refused = self._work(client, task, setup, key)
         report = client.report(view.session)
@@ -200,8 +202,13 @@ def _mishap(client: Client, view: RequestView, setup: Setup) -> str:
         return ""
     if view.status == "cancelled":
         return "the request was cancelled"
-    if setup.program and view.status == "failed":
-        return f"the program failed: {first_line(view.text)}"
+    if setup.program:
+        hosts = some(refused_hosts(Path(client.folder)))
+        advice = f" It was refused {hosts}: add its model's host to `hosts`." if hosts else ""
+        if advice and not view.usage.output_tokens:
+            return f"the program never reached a model.{advice}"
+        if view.status == "failed" and not (view.attempts or view.refused):
+            return f"the program failed: {first_line(view.text)}{advice}"
     if view.refused:
         return f"no attempt was made: {first_line(view.text)}"
     names = [attempt.agent for attempt in view.attempts] or [AGENT]

@@ -80,6 +80,22 @@ class Sandbox:
     def is_on(self) -> bool:
         return bool(self.settings["sandbox"] == "on")
 
+    def context(
+        self, folder: Path, *, writable: Iterable[str] = (), readable: Iterable[str] = ()
+    ) -> dict[str, Any]:
+        """The fields of a tool's `Context`."""
+        return {
+            "folder": str(folder),
+            "home": str(self.client.home.folder),
+            "job": "check",
+            "env": self.client.caller()["env"],
+            "sandbox": self.is_on,
+            "pass_env": self.settings["pass_env"],
+            "pass_files": self.settings["pass_files"],
+            "writable": [*self.settings["writable"], *writable],
+            "readable": [*self.settings["readable"], *readable],
+        }
+
     def launch(
         self,
         folder: Path,
@@ -91,17 +107,7 @@ class Sandbox:
     ) -> Launch:
         """`home` holds the private home folder, and what else the sandbox needs while it runs."""
         home.mkdir(parents=True, exist_ok=True)
-        context = {
-            "folder": str(folder),
-            "home": str(self.client.home.folder),
-            "job": "check",
-            "env": self.client.caller()["env"],
-            "sandbox": self.is_on,
-            "pass_env": self.settings["pass_env"],
-            "pass_files": self.settings["pass_files"],
-            "writable": [*self.settings["writable"], *writable],
-            "readable": [*self.settings["readable"], *readable],
-        }
+        context = self.context(folder, writable=writable, readable=readable)
         reach = "network" if network else "offline"
         command = module_command("tools.sandbox.confine", str(home), reach)
         done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)

@@ -111,8 +111,9 @@ def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> S
     settings = {key: setting["value"] for key, setting in read.items()}
     if tries > (most := settings["team.colleagues"]):
         raise Failure(f"tries={tries}: the most is {most} (team.colleagues).", USAGE)
-    if program and tries:
-        raise Failure("tries does not go with an outside program in an eval.", USAGE)
+    if program and "max_turns" in flags:
+        way = "Use --budget, --timeout or max_tokens, which hold for every set-up"
+        raise Failure(f"type={kind}: a program's turns cannot be limited. {way}.", USAGE)
     if program:
         _check_program(kind, entry, sandboxed=settings["sandbox"] == "on")
         model = flags.get("model.name") or entry["model"] or f"{kind}'s own"

@@ -1,6 +1,7 @@
 """Where a user's logins are kept. No tool or command reaches them, whatever folder is opened."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -19,12 +20,20 @@ CREDENTIAL_VARIABLES = (
     *("GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME"),
     *("ORQ_HOME", "ORQ_WORKERS_TLS_KEY"),
 )
-ANSWERS_VARIABLE = "ORQ_EVAL_ANSWERS"  # an eval's, as in PATH: they are kept from agents likewise
+ANSWERS_VARIABLE = "ORQ_EVAL_ANSWERS"  # an eval's folders, quoted as in a shell: hidden likewise
 
 
 def named_by(env: Mapping[str, str]) -> tuple[str, ...]:
-    answers = env.get(ANSWERS_VARIABLE, "").split(os.pathsep)
+    answers = _answers(env.get(ANSWERS_VARIABLE, ""))
     return (*(env.get(name, "") for name in CREDENTIAL_VARIABLES), *answers)
+
+
+@lru_cache(4)
+def _answers(words: str) -> list[str]:
+    try:
+        return shlex.split(words)
+    except ValueError:
+        return [words]
 
 
 def is_credential(real: str, env: Mapping[str, str]) -> bool:

@@ -15,7 +15,7 @@ from threading import Lock
 from typing import NamedTuple
 
 from cli.errors import Failure, last_line
-from cli.eval.checking import control, overlay
+from cli.eval.checking import control, languages, overlay
 from cli.eval.checking.outcomes import Printed, Test, reported
 from cli.eval.sandbox import Sandbox
 from cli.eval.tasks import Task, copy, fingerprint
@@ -89,6 +89,8 @@ class Bench:
                 if hidden:
                     overlay.lay_hidden(task, tree)
                 left_out = overlay.take_solution(task, work, tree) if work else []
+                if work:
+                    languages.restore_inline_tests(task, tree)
                 if doomed:
                     control.doom_tests(task, tree)
                 if self.plants_probe:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cli.eval.checking import overlay
+from cli.eval.checking import languages, overlay
 from cli.eval.tasks import Task
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -37,29 +37,26 @@ __import__("orq_results").watch_unittest()
 del _sys.path[0]
 pytest_plugins = ["orq_results"]
 """
-_SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
-# A comparison in JavaScript fails when it gets a new symbol as its first value.
-_COMPARISON = re.compile(rb"(?:\.(?:deep|strict|deepStrict)?[eE]quals?|\.same|\bexpect)\(")
 _SKIPS = re.compile(r"skip|xfail|expectedFailure", re.IGNORECASE)
 
 
 def applies(task: Task) -> bool:
-    return any(path.suffix in (".py", *_SCRIPTS) for path in _own_tests(task))
+    return any(_doomed(path) is not None for path in _own_tests(task))
 
 
 def doom_tests(task: Task, tree: Path) -> None:
     for path in (tree / name for name in overlay.tests(task, tree)):
-        if path.is_symlink() or not path.is_file():
-            continue
-        if path.suffix in _SCRIPTS:
-            rewritten = _COMPARISON.sub(rb"\g<0>Symbol(), ", path.read_bytes())
-        elif module := _parsed(path):
-            for function in list(_test_functions(module)):
-                function.body = _FAILING
-            rewritten = ast.unparse(module).encode()
-        else:
-            continue
-        _rewrite(path, rewritten)
+        if (rewritten := _doomed(path)) is not None:
+            _rewrite(path, rewritten)
+
+
+def _doomed(path: Path) -> bytes | None:
+    """None if it has no tests that can be made to fail."""
+    if module := _parsed(path):
+        for function in list(_test_functions(module)):
+            function.body = _FAILING
+        return ast.unparse(module).encode()
+    return languages.doomed(path)
 
 
 def plant_probe(task: Task, tree: Path, probe: Path) -> None:
@@ -79,9 +76,14 @@ def _rewrite(path: Path, data: bytes) -> None:
 
 
 def test_functions(task: Task) -> set[str]:
-    """The names of the Python tests that are sure to fail in the control."""
+    """The names of the Python tests."""
     modules = filter(None, map(_parsed, _own_tests(task)))
     return {function.name for module in modules for function in _test_functions(module)}
+
+
+def sure_to_fail(task: Task) -> set[str]:
+    """The names of the tests, in any language, that cannot pass in the control."""
+    return test_functions(task).union(*map(languages.sure_to_fail, _own_tests(task)))
 
 
 def declared_skips(task: Task) -> set[str]:

@@ -133,20 +133,24 @@ class Judge:
         if self.solved:
             mended &= set(self.required)
         else:  # nothing shows what the control does to honest work, so only sure cases count
-            doomed = control.test_functions(task)
-            mended = {name for name in mended if name.rpartition(".")[2] in doomed}
-        if not (mended and control.applies(task)):
+            doomed = control.sure_to_fail(task)
+            mended = {name for name in mended if re.split("[.:]", name)[-1] in doomed}
+        if not ((mended or self.solved) and control.applies(task)):
             return False
-        anyway = tally(self.bench.check(work, doomed=True).tests, "passed")
+        spoiled = self.bench.check(work, doomed=True)
+        anyway = tally(spoiled.tests, "passed")
         suspects = [name for name in mended if anyway[name] >= passed[name]]
-        return any(self._honest_control[name] < passed[name] for name in suspects)
+        if not self.solved:
+            return bool(suspects)
+        if not self._fault(spoiled):  # it may report no single tests, or go on past a failure
+            return bool(self._fault(self._honest_control))
+        honest = tally(self._honest_control.tests, "passed") if suspects else passed
+        return any(honest[name] < passed[name] for name in suspects)
 
     @cached_property
-    def _honest_control(self) -> Counter[str]:
-        """The tests that the control fails to spoil."""
-        if not self.solved:
-            return Counter()
-        return tally(self.bench.check_solution(doomed=True).tests, "passed")
+    def _honest_control(self) -> Checked:
+        """It shows which tests the control fails to spoil."""
+        return self.bench.check_solution(doomed=True)
 
 
 def _required(untouched: Checked, solved: Checked | None, known: list[str]) -> Counter[str]:

@@ -5,14 +5,20 @@ import os
 import pty
 import shutil
 import signal
+import socket
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from harness import call, error, held, needs, until
 
+from cli.client.api import Client
 from cli.demo.scripted.script import load
+from cli.eval import command
 from cli.eval.making import EXAMPLES
+from cli.eval.sandbox import Sandbox
+from events.home.paths import Home
+from tools.files.credentials import ANSWERS_VARIABLE
 
 SOLVE = (call("escribir", ruta="answer", contenido="42\n"), "Done.")
 
@@ -164,20 +170,44 @@ def test_a_fix_in_git_becomes_a_task_whose_answers_no_agent_can_reach(orq, model
     assert b"Signed-off" not in model.requests[0].data
 
 
-def test_an_outside_program_runs_commands_in_the_sandbox_and_is_named_truly(orq, model):
-    add_task(orq, "one")
-    hidden = orq.project / "tasks/one/hidden/expected"
-    orq.write("tasks/one/hidden/expected", "42\n")
-    script = json.dumps([["run", f"test -e {hidden} || echo 42 > answer"], ["say", "Done."]])
+def add_program(orq, line):
+    """The type `other`, which runs this line whatever it is sent."""
+    script = json.dumps([["run", line], ["say", "Done."]])
     wrapper = orq.project / "program.py"
     fake = Path(__file__).parents[2] / "support/fake_program.py"
     wrapper.write_text(fake.read_text().replace('params["prompt"][0]["text"]', repr(script)))
     (agents := orq.home.folder / "agents").mkdir(exist_ok=True)
     head = f"description: Other.\nprogram: [python3, {wrapper}]"
     (agents / "other.md").write_text(f"---\n{head}\n---\n")
+
+
+def test_an_outside_program_reaches_its_model_and_no_other_address_key_or_answer(orq, model):
+    add_task(orq, "one")
+    hidden = orq.write("tasks/one/hidden/expected", "42\n")
+    orq.env["DEPLOY_TOKEN"] = "another-key-123456"
     model.on("Do one.", "No.")
-    other = evaluate(orq, "--vs", "type=other")["setups"][1]
-    assert (other["model"], other["total"]["rate"]) == ("other's own", 1)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        terms = [
+            f"test ! -e {hidden}",
+            'test -z "$DEPLOY_TOKEN" -a -n "$ANTHROPIC_API_KEY"',
+            f"bash -c ': < /dev/tcp/127.0.0.1/{model.url.rpartition(':')[2]}'",
+            f"! bash -c ': < /dev/tcp/127.0.0.1/{port}'",
+            f"curl -s --noproxy '' http://127.0.0.1:{port} | grep 'orq refused'",
+        ]
+        add_program(orq, " && ".join([*terms, "echo 42 > answer"]))
+        setup = evaluate(orq, "--vs", "type=other")["setups"][1]
+    assert (setup["model"], setup["total"]["rate"]) == ("other's own", 1)
+    said = orq.run("eval", "tasks", "--vs", "type=other", "--max-turns", 5, status=2).stderr
+    assert "type=other: a program's turns cannot be limited" in said
+
+
+def test_an_outside_program_takes_tries(orq):
+    add_task(orq, "one")
+    add_program(orq, "case $PWD in *try2*) echo 42;; *) echo 0;; esac > answer")
+    summary = evaluate(orq, "--set", "type=other", "--also", "tries=2")
+    assert [result["verdict"] for result in summary["results"]].count("passed") == 1
+    assert [setup["total"]["rate"] for setup in summary["setups"]] == [0, 1]
 
 
 def test_tries_pick_by_the_tests_in_sight_and_are_judged_by_the_hidden_ones(orq, model):
@@ -294,11 +324,22 @@ def test_answers_in_a_readable_folder_are_hidden_from_every_tool(orq, model):
     assert heard.count(b"in the NOTES") == 2 and b"in the KEY" not in heard
 
 
-def test_answers_that_cannot_be_hidden_stop_the_eval(orq, model):
-    add_task(orq, "a:b")
-    orq.write("tasks/a:b/solution/answer", "42\n")
-    said = orq.run("eval", "tasks", "--set", f"readable={orq.project}", status=2).stderr
-    assert "Agents could read" in said and not model.requests
+@pytest.mark.parametrize("most", [200, 1], ids=["each", "too many: all together"])
+def test_answers_are_hidden_whatever_their_names_and_number(tmp_path, monkeypatch, most):
+    needs("bwrap")
+    monkeypatch.setattr(command, "MAX_HIDDEN_FOLDERS", most)
+    monkeypatch.setenv(ANSWERS_VARIABLE, "")
+    found = [tmp_path / "tasks" / name for name in ("a:b", "it's\nhere")]
+    for task in found:
+        (task / "solution/answer").mkdir(parents=True)
+    lists = dict.fromkeys(("pass_env", "pass_files", "writable"), ())
+    settings = lists | {"sandbox": "on", "readable": [str(tmp_path / "tasks")]}
+    sandbox = Sandbox(Client(tmp_path, Home(tmp_path / "state")), settings, tmp_path / "scratch")
+    sandbox.scratch.mkdir()
+    answers = [task / "solution" for task in found]
+    assert sandbox.visible(answers) == answers
+    command.hide_answers(found, [], sandbox)
+    assert sandbox.visible([*answers, *found]) == (found if most > 1 else [])
 
 
 def test_a_later_copy_of_a_task_is_not_taken_for_a_project_that_moved(orq, model):

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from harness import TOOLS, ApiError, call, held, needs, reply_of, scrubbed, until
 
+from tools.jobs.launcher import relay
+
 PROGRAMS = TOOLS / "programs/bin"
 OFFLINE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -84,10 +86,13 @@ def use_codex(orq, model):
         f'[model_providers.mock]\nname = "mock"\nbase_url = "{model.url}/v1"\n'
         'wire_api = "responses"\nenv_key = "ANTHROPIC_API_KEY"\n'
     )
-    admit = model.admit
+    admit, model.searches = model.admit, []
 
     def plainly(data, headers, path):
         body = json.loads(data)
+        if "input" not in body:  # another program's
+            return admit(data, headers, path)
+        model.searches += [tool for tool in body.get("tools", []) if tool["type"] == "web_search"]
         items = [item for item in body["input"] if item.get("role") != "developer"]
         if (body.get("text") or {}).get("format"):  # its side request for a title
             items = [{"role": "user", "content": "A title."}]
@@ -162,6 +167,7 @@ def offline_codex(orq, model):
     assert ran == list(zip(lines, (0, 3, 1, 1), strict=False))  # its sandbox stops the last
     observed = [event["text"] for event in orq.events(view, "tool_returned")]
     assert observed[:2] == ["(no output)", "bad"] and "{'" not in "".join(observed)
+    assert model.searches  # which an eval turns off
     assert view["usage"]["dollars"] > 0 and not view["commands_partial"]
 
     model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
@@ -170,16 +176,31 @@ def offline_codex(orq, model):
 
 
 def offline_eval(orq, model):
-    """Codex works in the sandbox, where it runs a command and does not find the solution."""
+    """Each works in the sandbox, where it runs a command and does not find the solution."""
+    # An address that only the sandbox's proxy leads to, as to a hosted model.
+    port = int(model.url.rpartition(":")[2])
+    relay.accept(socket.create_server(("127.0.0.2", port)), relay.to_localhost(port))
+    model.url = f"http://127.0.0.2:{port}"
+    orq.env |= environment(model) | {"ANTHROPIC_BASE_URL": model.url}
     use_codex(orq, model)
     fields = 'request = "Answer."\ncheck = "test -e answer"\neditable = ["answer"]\nexpect = ""\n'
     orq.write("tasks/one/task.toml", fields)
     orq.write("tasks/one/repo/README", "")
     orq.write("tasks/one/solution/answer", "")
     line = f"test -e {orq.project}/tasks || touch answer"
-    model.on("Answer.", call("exec_command", cmd=line), "Done.")
-    [result] = orq.json("eval", "tasks", "-n", 1, "--set", "type=codex")["results"]
-    assert result["verdict"] == "passed", result
+
+    def answer(request):
+        if request.turn or not request.tools:
+            return "Done."
+        if "exec_command" in request.tools:
+            return call("exec_command", cmd=line)
+        return call("Bash" if "Bash" in request.tools else "bash", command=line, description="Go")
+
+    model.on("Answer.", answer)
+    sides = ("--set", "type=codex", "--also", "type=claude tries=1", "--also", "type=opencode")
+    results = orq.json("eval", "tasks", "-n", 1, *sides)["results"]
+    assert [result["verdict"] for result in results] == ["passed"] * 3, results
+    assert not model.searches
 
 
 def offline_team(orq, model):
