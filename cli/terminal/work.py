@@ -18,7 +18,7 @@ from events.losses import losses
 from events.values import Change
 from projections.state.messages import blocks, text_in, thinking_in
 from projections.state.names import is_subagent
-from projections.views.call import Calls, CallView
+from projections.views.call import Calls, CallView, is_counted
 from projections.views.display import brief, cost, count, duration, visible
 from projections.views.trace import note_of, warning_of
 from projections.wire.api import AgentView, Delta
@@ -121,7 +121,7 @@ class Work:
             return
         if isinstance(event, k.ToolReturned | k.FilesChanged) and event.agent not in self._isolated:
             for change in event.changes:
-                if change.kind != "git" and not change.background:
+                if is_counted(change):
                     self._files.setdefault(change.path, []).append(change)
         if event.agent == self.root:
             self._own(event, calls)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from events import kinds as k
 from events.losses import losses
 from events.rule import MCP_PREFIX
-from events.values import Facts
+from events.values import Change, Facts
 from events.words import exit_words
 from projections.state.calls import subject_of
 from projections.state.messages import Block, blocks
@@ -27,6 +27,12 @@ MAX_ARGUMENT_CHARS = 60
 # The first release logged this fact only as a sentence, so the wording is part of the log's format.
 _RELEASED_UNRECORDED = "[orq could not record which files this changed]\n"
 _NO_FACTS = Facts()
+
+
+def is_counted(change: Change) -> bool:
+    """As a changed file. A folder has no diff, so it counts only if its contents were lost."""
+    is_bare_folder = change.kind == "folder" and not change.lost
+    return not (change.kind == "git" or is_bare_folder or change.background)
 
 
 class CallView(Struct, frozen=True, gc=False):
@@ -104,7 +110,7 @@ class CallView(Struct, frozen=True, gc=False):
     def paths(self) -> list[str]:
         """The files that it changed."""
         changes = self.result.changes if self.result else ()
-        return [change.path for change in changes if change.kind != "git" and not change.background]
+        return [change.path for change in changes if is_counted(change)]
 
     @property
     def deleted(self) -> set[str]:

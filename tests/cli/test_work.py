@@ -29,6 +29,13 @@ def test_a_scratch_file_that_is_gone_again_is_no_changed_file():
     assert "1 file changed" in drawn(made) and "no file changed" in drawn(made, removed)
 
 
+def test_an_empty_folder_that_a_check_leaves_is_no_changed_file():
+    both = changed(Change("a.py", "1", "2"), Change(".benchmarks", "", "3", kind="folder"))
+    assert "1 file changed" in drawn(both)
+    lost = changed(Change("node_modules", "1", "", kind="folder", lost="remade"))
+    assert "no file changed" not in drawn(lost)
+
+
 def test_what_undo_cannot_bring_back_is_said():
     rows = drawn(changed(Change("node_modules", kind="folder", lost="remade")))
     assert "! Undo cannot bring back what was in node_modules/" in rows
