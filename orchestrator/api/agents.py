@@ -6,16 +6,16 @@ from shlex import quote
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.values import Line
+from events.values import Line, Profile
 from orchestrator.api.http import Handlers, projects_of
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
 from orchestrator.history import integration
 from orchestrator.history.spending import spent_since
 from orchestrator.intake import lookup, profiles, prompts
 from orchestrator.intake import send as intake
-from orchestrator.programs import budgets
 from orchestrator.rules import lines
 from orchestrator.team import despedir, integrar
 from projections.views.agents import agent_view
@@ -30,7 +30,13 @@ handlers = Handlers()
 
 @handlers.serve(routes.SEND)
 async def send(engine: Engine, order: Send) -> Accepted:
-    return await intake.send(engine, order, budgets.check)
+    return await intake.send(engine, order, _check_programs_budget)
+
+
+async def _check_programs_budget(engine: Engine, sender: Sender, profile: Profile) -> None:
+    from orchestrator.programs import budgets  # a daemon that runs no program loads none of them
+
+    await budgets.check(engine, sender, profile)
 
 
 @handlers.serve(routes.AGENTS)
