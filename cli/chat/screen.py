@@ -23,7 +23,7 @@ from cli.chat.completion import Offers, may_complete
 from cli.chat.conversation import Conversation
 from cli.chat.keys import Keys
 from cli.terminal.output import has_colour, say
-from cli.terminal.width import Span, fit, rewrapped, width
+from cli.terminal.width import ERASE_DOWN, Span, fit, rewrapped, width
 
 FRAME_SECONDS = 0.1
 ESCAPE_SECONDS = 0.05  # a longer wait after Esc means that key alone
@@ -36,6 +36,11 @@ COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 STYLES = {"bold": "bold", "dim": "dim"} | {name: f"ansi{name}" for name in COLOURS}
 # A terminal that knows these shows all between them at once.
 HOLD, RELEASE = "\x1b[?2026h", "\x1b[?2026l"
+
+
+class _Output(Vt100_Output):
+    def erase_down(self) -> None:
+        self.write_raw(ERASE_DOWN)
 
 
 class Screen:
@@ -62,7 +67,7 @@ class Screen:
             before_render=self._mind_width,
             after_render=self._release,
             # Asking where the cursor is would make every print wait for the terminal's reply.
-            output=Vt100_Output.from_pty(sys.stderr),
+            output=_Output.from_pty(sys.stderr),
         )
         self.app.output.enable_cpr = False  # type: ignore[attr-defined]
         self.app.ttimeoutlen = self.app.timeoutlen = ESCAPE_SECONDS

@@ -11,7 +11,7 @@ from cli.errors import Failure
 from cli.terminal import tree
 from cli.terminal.output import paint
 from cli.terminal.progress import Progress, WorkProgress
-from cli.terminal.width import Span, fit, rewrapped, width
+from cli.terminal.width import ERASE_DOWN, Span, fit, rewrapped, width
 from projections.wire.api import AgentView, Problem
 
 FRAME_SECONDS = 0.1
@@ -79,7 +79,7 @@ class LiveTrace(Progress):
     def _replace(self, rows: list[list[Span]]) -> None:
         columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
         height = len(self.drawn) + rewrapped(self.drawn, columns)
-        erase = f"\r\x1b[{height}A\x1b[J" if height else ""
+        erase = f"\r\x1b[{height}A{ERASE_DOWN}" if height else ""
         fitted = [fit(row, columns - 1) for row in rows]
         self.drawn = [sum(width(text) for text, _ in row) for row in fitted]
         live = ["".join(paint(*span, sys.stderr) for span in row) for row in fitted]

@@ -56,6 +56,10 @@ def fit(spans: Iterable[Span], room: int) -> list[Span]:
     return row
 
 
+# From a row's start. Told to erase from the screen's very corner, tmux keeps it all as scrollback.
+ERASE_DOWN = "\x1b[K\x1b[C\x1b[J\r"
+
+
 def rewrapped(widths: Iterable[int], columns: int) -> int:
     """How many rows a narrowed terminal has added, by wrapping rows of these widths."""
     if "XTERM_VERSION" in os.environ:  # it cuts them instead

@@ -193,3 +193,14 @@ def test_narrowing_under_a_long_input_line_leaves_no_pieces(terminal, letters):
     screen = terminal.shows("…")
     assert screen.count("─" * 24) == 2 and screen.count("z") == letters
     assert "your next message" in screen.replace("\n", "")
+
+
+def test_narrowing_during_a_run_leaves_no_old_frame(orq, model, terminal):
+    line = "echo some long line of output that is nearly sixty wide"
+    model.on("go", call("ejecutar", comando=f"{line}; sleep 60"))
+    terminal.run("chat", "--yes", columns=60)
+    terminal.shows("claude")
+    terminal.press("go", "Enter")
+    terminal.shows("    some long")
+    terminal.tmux("resize-window", "-x", 20)
+    assert terminal.shows("    some long line…").count("Ana · yes") == 1
