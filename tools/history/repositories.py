@@ -17,6 +17,8 @@ from tools.files import atomic
 from tools.files.paths import Place
 from tools.files.status import status_inside
 from tools.git.run import Git, GitError
+from tools.history import git_files
+from tools.history.git_files import is_plain
 from tools.history.keeper import refs
 from tools.history.keeper.span import summary
 from tools.history.names import LINK, PROGRAM, SHAREABLE_CONFIG, as_path
@@ -42,9 +44,12 @@ def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> 
     for change in whole:
         _plan_repository(store, folder, change, done, redo=redo)
     returning = {change.path for change in done.changes}
+    plain, left = git_files.plan(store, folder, list(filter(is_plain, wanted)), returning)
+    done.changes += plain
+    done.left |= left
     by_folder: dict[str, list[Change]] = {}
     for change in wanted:
-        if change.kind == "git":
+        if change.kind == "git" and not is_plain(change):
             by_folder.setdefault(_split(change.path)[0], []).append(change)
     for git_folder, changes in by_folder.items():
         if git_folder not in returning and not any(c.path == git_folder for c in whole):
@@ -56,10 +61,15 @@ def plan(store: Store, folder: str, wanted: Sequence[Change], *, redo: bool) -> 
 
 def restore(store: Store, folder: str, changes: Sequence[Change]) -> None:
     """Applies a plan's changes. Doing so again finishes a run that was cut short."""
+    plain = list(filter(is_plain, changes))
+    # A `.git` file may be where a repository comes back.
+    git_files.restore(store, folder, [change for change in plain if not change.after])
     for change in changes:
         if change.kind == "repository":
             _restore_repository(store, folder, change)
-        elif change.kind == "git":
+    git_files.restore(store, folder, plain)
+    for change in changes:
+        if change.kind == "git" and not is_plain(change):
             git_folder, name = _split(change.path)
             _restore_ref(store, _git(folder, git_folder), name, change)
 
@@ -70,6 +80,9 @@ def described(changes: Sequence[Change]) -> Iterator[str]:
         if change.kind == "repository":
             did = "removed" if not change.after else "replaced" if change.before else "made"
             yield f"The repository {change.path} was {did}."
+        elif is_plain(change):
+            did = "removed" if not change.after else "changed" if change.before else "made"
+            yield f"{change.path} was {did}."
         elif change.kind == "git" and _split(change.path)[1] != "index":
             before, after = (_place(value) or "nothing" for value in (change.before, change.after))
             yield f"{change.path} went from {before} to {after}."
@@ -165,18 +178,20 @@ def _plan_refs(
 def _plan_index(store: Store, git: Git, change: Change, done: Restoration) -> None:
     """Only what is staged counts: git rewrites the file whenever it looks at the folder."""
     index = git.folder / "index"
-    if not (change.before and change.after and index.is_file()):
+    if not change.after or index.is_dir():
         return
     if store.missing((change.before, change.after)):
         done.notes.append(f"No copy was kept of {change.path}, so what is staged stays as it is.")
         return
     with store.scratch() as scratch, suppress(GitError):  # a command may have broken it
-        store.check_out(((change.before, "before"), (change.after, "after")), scratch)
+        versions = (change.before, "before"), (change.after, "after")
+        store.check_out((version for version in versions if version[0]), scratch)
         before, after, now = (
             _staged(git, file) for file in (scratch / "before", scratch / "after", index)
         )
         if now == before != after:
-            done.changes.append(replace(change, before=store.keep_files([index])[0]))
+            present = store.keep_files([index])[0] if index.is_file() else ""
+            done.changes.append(replace(change, before=present))
         elif after not in (before, now):
             done.notes.append("What is staged has changed since, and stays: see `git status`.")
 

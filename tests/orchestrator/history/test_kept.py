@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from folders import files, sh
+from folders import files, repository, sh
 from harness import call, held, needs, until
 
 from tools.history.keeper import journal
@@ -102,6 +102,38 @@ def test_what_was_only_staged_in_a_linked_worktree_comes_back(orq, model):
     linked.send("go", "Ana", yes=True, sandbox="off")
     linked.run("undo", "Ana", "--yes")
     assert (linked.git("show", ":a"), linked.read("a")) == ("staged\n", "later\n")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -rf sub",
+        "git submodule deinit -qf sub; git remote remove origin",
+        "git worktree remove --force inner",
+        "rm -rf .git/hooks .git/info .git/index .git/objects/??",
+    ],
+)
+def test_gits_own_files_come_back(orq, model, command):
+    def state():
+        looks = "git status --short; git remote -v; git worktree list; git submodule status"
+        inside = "git -C inner status --short; git -C sub log; cat .git/config .git/hooks/mine"
+        return sh(orq.project, f"set -e; git fsck --no-dangling; {looks}; {inside}")
+
+    (source := orq.project.with_name("source")).mkdir()
+    repository(source, "echo 1 > f")
+    sh(orq.project, f"git -c protocol.file.allow=always submodule -q add {source} sub")
+    orq.write("clean.sh", command)
+    orq.commit()
+    orq.write(".git/hooks/mine", "echo mine")
+    orq.write(".git/info/exclude", "inner")
+    sh(orq.project, "git remote add origin ../nowhere; git worktree add -q inner")
+    sh(orq.project / "inner", "echo 1 > staged; git add staged; rm staged")
+    before = state()
+    model.on("go", call("ejecutar", comando="sh clean.sh"), "done")
+    orq.send("go", "Ana", yes=True, sandbox="off")
+    orq.run("diff", "Ana")
+    assert orq.post("/agents/undo", agent="Ana", yes=True)["left"] == []
+    assert state() == before
 
 
 def test_what_an_mcp_server_destroys_comes_back(own_orq, model):

@@ -12,6 +12,7 @@ from events.codec import blob_id
 from events.values import Change
 from tools.history.keeper.files import Difference, Files
 from tools.history.keeper.journal import Entry, Repository
+from tools.history.keeper.objects import OBJECT_FILE
 from tools.history.keeper.refs import LINKED, in_git
 from tools.history.keeper.remade import Touch
 from tools.history.keeper.walk import Shape
@@ -20,6 +21,9 @@ from tools.history.names import FILE, SHAREABLE_CONFIG, as_path, folder_id, git_
 
 GRACE_SECONDS = 2
 MAX_LOSSES_APART = 3  # in one folder; more are named by the folder that has them all
+
+_SETTINGS = re.compile(r"config|hooks/.+|info/(exclude|attributes|sparse-checkout)")
+_OBJECT = re.compile(f"objects/({OBJECT_FILE})")
 
 
 class Span:
@@ -130,6 +134,29 @@ class Span:
         if (index := f"{folder}/index") in self._git_files:
             old, new = self._git_files[index], files.known.get(index)
             changes.append(Change(index, old.id if old else "", new.id if new else "", kind="git"))
+        return changes + self._of_plain_files(folder, files)
+
+    def _of_plain_files(self, folder: str, files: Files) -> list[Change]:
+        """Those of a git folder whose change is not just git at work."""
+        names = {p[len(folder) + 1 :]: p for p in self._git_files if p.startswith(f"{folder}/")}
+        if not names:
+            return []
+        wanted = {name for name in names if _SETTINGS.fullmatch(name)}
+        gone = {name for name, path in names.items() if path not in files.known}
+        wanted |= {name for name in gone if name.startswith("lfs/objects/")}
+        if not any(n.startswith("objects/pack/") for n in names.keys() - gone):  # else a repack
+            wanted |= {name for name in gone if _OBJECT.fullmatch(name)}
+        if any(path.endswith("/.git") for path in self._stretches):  # a worktree in the folder
+            wanted |= {name for name in gone if name.startswith("worktrees/")}
+        changes = []
+        for path in sorted(names[name] for name in wanted):
+            old = self._git_files[path]
+            if old and not old.id:
+                id = files.copy_out(path, old)
+                stand_in = blob_id(os.urandom(16))
+                old = replace(old, id=id or stand_in, unkept=None if id else "no_room")
+            found = _changes(path, Difference(old, files.known.get(path)))
+            changes += (replace(change, kind="git") for change in found)
         return changes
 
     def _tree(self, folder: str, files: Files) -> tuple[str, bool]:
@@ -220,6 +247,7 @@ def _changes(path: str, difference: Difference) -> list[Change]:
                 lost=before.unkept if before.id != after.id else None,
                 last_copy=last_copy,
                 stand_in=stand_in,
+                kind="git" if os.path.basename(path) == ".git" else "file",
             )
         )
     return changes
