@@ -18,6 +18,7 @@ from orchestrator.settings.layers import SHORT_FORMS
 from orchestrator.settings.load import load
 from orchestrator.settings.types import AgentType, program_path
 from orchestrator.telemetry import switch as otel
+from projections.views.display import visible
 from projections.wire import routes
 from projections.wire.api import Caller, Done
 from projections.wire.routes import Route
@@ -111,7 +112,7 @@ def read_trust(home: Home, project: str, _: Trusting) -> Trust:
     return Trust(
         project=project,
         trusted=repository.trusted(home) and not unreviewed,
-        grants=repository.grants() + unreviewed,
+        grants=repository.grants() + list(map(visible, unreviewed)),
         digest=repository.digest(),
         warnings=repository.warnings,
     )

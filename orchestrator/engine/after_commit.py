@@ -5,14 +5,19 @@ import logging
 from contextlib import suppress
 
 from events.kinds import Event, FilesChanged, QuestionAsked, ResultReturned, ToolCalled
+from events.words import some
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
+from orchestrator.mcp import edited
+from orchestrator.settings import trust
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from tools.history import snapshots
 from tools.jobs.process import end_group, start_group
+from tools.shell.outside import allows_outside
+from tools.shell.project_code import Reach
 from tools.tool import Context
 
 NOTIFY_SECONDS = 30
@@ -65,7 +70,7 @@ async def _asked(engine: Engine, session: Session, request: Request, asked: Ques
     with suppress(Refused):
         sender = await engine.senders.get(request.terms.sender)
         question = f"{session.id}-{asked.question}"
-        await _notify(sender, session, asked, EVENT="question", QUESTION=question)
+        await _notify(engine, sender, session, asked, EVENT="question", QUESTION=question)
 
 
 async def _ended(engine: Engine, session: Session, request: Request, end: ResultReturned) -> None:
@@ -73,14 +78,32 @@ async def _ended(engine: Engine, session: Session, request: Request, end: Result
         sender = await engine.senders.get(request.terms.sender)
         await engine.senders.drop(request.terms.sender)
         if not request.line:
-            await _notify(sender, session, end, EVENT="result", STATUS=end.status)
+            await _notify(engine, sender, session, end, EVENT="result", STATUS=end.status)
+
+
+def _would_run_agents_code(engine: Engine, sender: Sender) -> bool:
+    """The next request warns of it, and `orq trust` ends it."""
+    line, project = sender.settings.notify, sender.project
+    allowed = allows_outside(sender.settings.allow, line)
+    patterns = () if allowed else Reach(line, project, sender.env).patterns
+    changed = edited.by_agents(engine.home, project, patterns)
+    why = f"`notify` may run code that agents changed: {some(changed)}" if changed else None
+    trust.await_review(engine.home, project, "notify", why)
+    return bool(changed)
 
 
 async def _notify(
-    sender: Sender, session: Session, event: QuestionAsked | ResultReturned, **facts: str
+    engine: Engine,
+    sender: Sender,
+    session: Session,
+    event: QuestionAsked | ResultReturned,
+    **facts: str,
 ) -> None:
     """Text reaches the user's command only in variables, never in its line."""
     if not sender.settings.notify:
+        return
+    if await asyncio.to_thread(_would_run_agents_code, engine, sender):
+        logger.warning("notify_withheld project=%s", session.project)
         return
     facts |= {"AGENT": event.agent, "SESSION": session.id, "PROJECT": session.project}
     facts["TEXT"] = brief(event.text, MAX_NOTICE_CHARS).replace("\0", "")

@@ -47,7 +47,8 @@ def by_agents(home: Home, project: str, patterns: Collection[str]) -> list[str]:
         return []
 
     def matters(path: str) -> bool:
-        return bool(_CODE.search(path)) and any(fnmatchcase(path, one) for one in patterns)
+        is_code = path in patterns or bool(_CODE.search(path))
+        return is_code and any(fnmatchcase(path, one) for one in patterns)
 
     since = trust.reviewed_at(home, project)
     with closing(Reader(home.log)) as reader:

@@ -179,12 +179,12 @@ class Server:
     async def offer(self, allow: Sequence[str]) -> Offer:
         if (began := time.monotonic()) < self._retry_at:
             return self._offer
-        if not allows_outside(allow, self.line) and (why := await self._objection(self.project)):
-            starts = f"MCP server {self.name!r} starts {why}"
-            await asyncio.to_thread(trust.await_review, self.home, self.project, self.name, starts)
-            advice = f"Read them and run `orq trust`, or allow 'fuera({self.line})'."
+        why = None if allows_outside(allow, self.line) else await self._objection(self.project)
+        starts = why and f"MCP server {self.name!r} starts {why}"
+        await asyncio.to_thread(trust.await_review, self.home, self.project, self.prefix, starts)
+        if starts:
             # Agents that were offered its tools keep them, and a call asks.
-            return self._offer[0], [f"{starts}. It was not started. {advice}"]
+            return self._offer[0], [trust.review_warning(starts)]
         try:
             connection = await self.connection(self.project)
         except ToolError as error:

@@ -25,7 +25,7 @@ from orchestrator.settings.layers import (
 )
 from orchestrator.settings.schema import McpServer, Settings
 from orchestrator.settings.servers import expanded
-from orchestrator.settings.trust import Repository, restricts
+from orchestrator.settings.trust import Repository, restricts, review_warning, unreviewed
 from orchestrator.settings.types import BUILT_IN, AgentType, types_in
 from tools.files.paths import expand_home
 
@@ -48,6 +48,7 @@ def load(home: Home, project: str, env: Mapping[str, str], flags: Mapping[str, A
     repository = Repository.read(project, home)
     warnings = repository.warnings
     warnings += unreachable(project)
+    warnings += map(review_warning, unreviewed(home, project))
     projects, trusted = repository.imported, repository.trusted(home)
     if not trusted:
         repository = _without_grants(repository, user)

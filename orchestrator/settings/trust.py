@@ -183,14 +183,22 @@ def reviewed_at(home: Home, project: str) -> float:
     return 0
 
 
-def await_review(home: Home, project: str, server: str, why: str) -> None:
-    """Leaves `orq trust` a line to show, since only a request knows all its servers."""
-    name = hashlib.sha256(server.encode()).hexdigest()[:12]
-    write_text(home.of_project(project) / "unreviewed" / name, _json(why)[1:-1])
+def await_review(home: Home, project: str, what: str, why: str | None) -> None:
+    """Leaves `orq trust` a line to show, since only a request knows all that it starts."""
+    name = hashlib.sha256(what.encode()).hexdigest()[:12]
+    file = home.of_project(project) / "unreviewed" / name
+    if why:
+        write_text(file, why)
+    else:
+        file.unlink(missing_ok=True)
+
+
+def review_warning(why: str) -> str:
+    return f"{why}. It will not start by itself until you read that code and run `orq trust`."
 
 
 def unreviewed(home: Home, project: str) -> list[str]:
-    return sorted(file.read_text() for file in home.of_project(project).glob("unreviewed/*"))
+    return sorted(read_text(str(file)) for file in home.of_project(project).glob("unreviewed/*"))
 
 
 def revoke(home: Home, project: str) -> None:

@@ -7,12 +7,14 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import pairwise
 
 from tools.files.paths import expand_home, within
 from tools.git import layout
 from tools.shell import words as shell_words
 from tools.shell.needs import read_line
+from tools.tool import ToolError
 
 # They take code, or settings that name code, from the folder in which they start.
 LAUNCHERS = {
@@ -34,9 +36,11 @@ INTERPRETER = re.compile(r"(python|node|java|ruby|perl|php)[\d.]*")
 PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)((@|==)[\w^~][\w.^~-]*)?")
 ALL = "*"
 MAX_SCRIPT_BYTES = 200_000
+MAX_CACHED_LINES = 64
 MAX_DEPTH = 3  # of scripts that start scripts
 
 _ELSEWHERE = ("--directory", "--project", "--prefix", "--cwd", "--manifest-path", "-C")
+_UNSPELLED = re.compile(r"""(^|[;&|(]|\bexec)\s*"?\$|\b(eval|cd|PATH)\b""", re.MULTILINE)
 _PROJECT_VARIABLE = re.compile(r"\$\{?(CLAUDE_PROJECT_DIR|PWD)\}?|\$\(git rev-parse [^)]*\)")
 _SUBPROCESS = re.compile(
     r"\b(?:run|call|\w+_output|Popen|system|exec\w*|spawn\w*)\(\s*\[?\s*f?.(.+)"
@@ -48,6 +52,17 @@ _IMPORTS_FROM_HERE = re.compile(r"\bpython[\d.]*(\s+-\w+)*\s+(-\w*[cm]|-\s|<<)")
 def safe_imports(line: str) -> dict[str, str]:
     """Variables for a line that is to run none of the project's code."""
     return {"PYTHONSAFEPATH": "1"} if _IMPORTS_FROM_HERE.search(line) else {}
+
+
+@lru_cache(MAX_CACHED_LINES)
+def _commands(line: str) -> list[shell_words.Words]:
+    """With those that `xargs`, `env` and the like start."""
+    found = []
+    for part in read_line(line)[0].parts:
+        names = [os.path.basename(word) for word in part.words]
+        started = {words[0] for words in shell_words.spellings(part.words)}
+        found += [part.words[names.index(name) :] for name in started.intersection(names)]
+    return found
 
 
 class Reach:
@@ -62,12 +77,13 @@ class Reach:
     def _add_line(self, line: str, depth: int) -> None:
         line = _PROJECT_VARIABLE.sub(lambda _: self._project, line)
         line = re.sub(r"\$HOME\b|\$\{HOME\}", lambda _: self._env.get("HOME", "~"), line)
-        parsed, guessed = read_line(line)
-        for part in (*parsed.parts, *guessed.parts):
-            names = [os.path.basename(word) for word in part.words]
-            started = {words[0] for words in shell_words.spellings(part.words)}
-            for name in started.intersection(names):
-                self._add_command(list(part.words[names.index(name) :]), depth)
+        try:
+            commands = _commands(line)
+        except ToolError:  # too long to read
+            self._add_here()
+            return
+        for words in commands:
+            self._add_command(list(words), depth)
 
     def _add_command(self, words: list[str], depth: int) -> None:
         program, *rest = words
@@ -123,12 +139,21 @@ class Reach:
             self._add_script(operands[0], depth)
 
     def _add_script(self, word: str, depth: int) -> None:
-        path = self._path(word)
+        path, text = self._path(word), self._text(word)
+        is_shell = path.endswith(".sh") or bool(re.match(r"#!.*sh\b", text))
+        if not os.path.exists(path):  # also a computed one, or a word that only looks like one
+            return
         if self._is_inside(word):
-            self.patterns.add(ALL)
-        elif depth < MAX_DEPTH and path not in self.scripts and (text := self._text(word)):
+            # A shell script imports nothing: what it runs, it spells out.
+            plain = is_shell and text and depth < MAX_DEPTH and not _UNSPELLED.search(text)
+            self.patterns.add(
+                os.path.relpath(os.path.realpath(path), self._project) if plain else ALL
+            )
+            if plain:
+                self._add_line(text, depth + 1)
+        elif depth < MAX_DEPTH and path not in self.scripts and text:
             self.scripts.append(path)
-            if path.endswith(".sh") or re.match(r"#!.*sh\b", text):
+            if is_shell:
                 self._add_line(text, depth + 1)
             else:
                 for started in _SUBPROCESS.findall(text):

@@ -14,7 +14,7 @@ from tools.shell.project_code import Reach
 SERVER = Path(__file__).parents[2] / "support/listed_server.py"
 OWN_SCRIPTS = {
     "format.sh": 'file=$(jq -r .path)\nnpx prettier --write "$file"\n',
-    "ping.sh": "curl -d done example.invalid\n",
+    "ping.sh": 'case "$1" in a) "$DIR/log" "npm run build";; esac; curl -d done example.invalid',
     "alone.py": "# /// script\n# ///\nprint('use pnpm, not npm')\n",
     "lint.py": "import subprocess\nsubprocess.run(['npm', 'run', 'lint'])\n",
 }
@@ -31,10 +31,13 @@ OWN_SCRIPTS = {
         ("python3 -m pytest -q", {"*"}),
         ("node serve.js", {"*"}),
         ('"$CLAUDE_PROJECT_DIR"/ci/check', {"*"}),
-        ("installed-here", {"*"}),
+        ("own", {"*"}),
         ("bash ~/format.sh", {"*"}),
         ("python3 $HOME/lint.py", {"*"}),
         ("uv run ~/lint.py", {"*"}),
+        ("./plain.sh", {"plain.sh"}),
+        ("sh nested.sh", {"nested.sh", "plain.sh"}),
+        ("sh computed.sh", {"*"}),
         ("npx -y local", {"*node_modules/*"}),
         ("npx -y @scope/server@latest .", set()),
         ("uvx mcp-server-git --repository .", set()),
@@ -48,9 +51,12 @@ OWN_SCRIPTS = {
 )
 def test_which_lines_run_the_projects_code(tmp_path, line, patterns):
     project = tmp_path / "project"
-    for name in ("serve.py", "serve.js", "node_modules/.bin/local", ".venv/bin/installed-here"):
+    for name in ("serve.py", "serve.js", "ci/check", "node_modules/.bin/local", ".venv/bin/own"):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch(0o755)
+    (project / "plain.sh").write_text('notify-send "$ORQ_NOTIFY_TEXT"')
+    (project / "nested.sh").write_text(". ./plain.sh")
+    (project / "computed.sh").write_text('"$RUNNER" serve')
     for name, text in OWN_SCRIPTS.items():
         (tmp_path / name).write_text(text)
     env = {"HOME": str(tmp_path), "PATH": f"{project}/.venv/bin:{os.defpath}"}
@@ -78,8 +84,8 @@ def serving(orq, name):
     listing = orq.write("../tools.json", json.dumps([{"name": "get", "inputSchema": {}}]))
     server = shlex.join([sys.executable, "-IS", str(SERVER), str(listing)])
     orq.write("start.sh", f"echo $$ > ../pid; . ./lib.sh; . node_modules/x/a.sh; exec {server}")
-    orq.write("lib.sh", "")
-    orq.write("node_modules/x/a.sh", "")
+    orq.write("lib.sh", ":\n")
+    orq.write("node_modules/x/a.sh", ":\n")
     orq.write(".gitignore", "node_modules")
     orq.commit()
     return {"mcp__servers": {name: {"command": "sh", "args": ["start.sh"]}}, "allow": ["mcp__db"]}
@@ -93,7 +99,7 @@ def test_a_server_does_not_start_on_an_agents_code_until_the_user_trusts_it(orq,
     model.on("use", call("mcp__db__get"), "done")
     orq.send("edit", "Ana", yes=True)
     [warning] = orq.submit("edit", "Eva", deny=["run"], **settings)["warnings"]
-    assert f"code that agents changed: {file}. It was not started" in warning
+    assert f"code that agents changed: {file}. It will not start" in warning
     assert not ran.exists()
     assert file in orq.run("trust", "--yes").stdout
     assert orq.send("use", "Bea", **settings)["status"] == "done" and ran.exists()
@@ -101,13 +107,29 @@ def test_a_server_does_not_start_on_an_agents_code_until_the_user_trusts_it(orq,
 
 def test_a_server_that_ended_asks_before_it_starts_on_an_agents_code(orq, model):
     settings, ran = serving(orq, "db"), orq.project.parent / "ran"
-    model.on("edit", call("escribir", ruta="new.sh", contenido=":"), call("mcp__db__get"), "done")
+    model.on(
+        "edit", call("editar", ruta="lib.sh", viejo=":", nuevo="true"), call("mcp__db__get"), "done"
+    )
     model.on("use", call("mcp__db__get"), "done")
     assert orq.send("edit", "Ana", yes=True, **settings)["status"] == "done"
     pid = int((ran.parent / "pid").read_text())
     os.kill(pid, 9)
     until(lambda: not os.path.exists(f"/proc/{pid}"))
     sent = orq.submit("use", "Ana", yes=True, **settings)
-    assert "code that agents changed: new.sh" in json.dumps(until(orq.questions))
+    assert "code that agents changed: lib.sh" in json.dumps(until(orq.questions))
     orq.answer("yes")
     assert orq.wait(sent)["status"] == "done" and '"get"' in model.asked("use")[-1].results[-1]
+
+
+def test_notify_does_not_run_an_agents_code_and_the_next_request_says_so(orq, model):
+    orq.write("ping.sh", "true")
+    model.on("edit", call("editar", ruta="ping.sh", viejo="true", nuevo="touch ../ran"), "done")
+    model.on("idle", "done")
+    orq.send("edit", yes=True, notify="sh ping.sh")
+    until(
+        lambda: "`notify` may run code that agents changed" in str(orq.submit("idle")["warnings"])
+    )
+    assert not (orq.project.parent / "ran").exists()
+    orq.run("trust", "--yes")
+    orq.send("idle", notify="sh ping.sh")
+    until((orq.project.parent / "ran").exists)
