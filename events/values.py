@@ -96,6 +96,7 @@ class Prompt(Value, frozen=True):
     size: int = 0  # bytes of the body
     instructions: str = ""  # hash of the project file that the body holds
     subjects: dict[str, str] = {}  # tool: the argument that says what a call is about
+    cue: str = ""  # follows the text of each request
 
 
 class PathTools(Value, frozen=True):

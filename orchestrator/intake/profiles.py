@@ -17,7 +17,7 @@ from events.words import some
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput, Unknown
-from orchestrator.intake import guidance, models, prompts
+from orchestrator.intake import guidance, models, prompts, small
 from orchestrator.mcp import on_demand
 from orchestrator.mcp.served import ServedTool
 from orchestrator.mcp.tools import McpTools
@@ -125,10 +125,12 @@ def _unbinding(sender: Sender, kind: AgentType) -> list[str]:
 async def prompt(
     engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
 ) -> Prompt:
-    tools = _team_tools(engine, sender)
+    tools, is_small = _team_tools(engine, sender), False
     if not kind.program:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
-        if await _is_lean(engine, sender, kind):
+        team = _wants_team(sender, kind)
+        is_small = not team and await _has_small_window(engine, sender, kind)
+        if team is False or is_small:
             tools = [tool for tool in tools if tool.name not in NOT_LEAN]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
     served = on_demand.arrange(
@@ -136,15 +138,15 @@ async def prompt(
     )
     tools = [tool for tool in tools if not isinstance(tool, ServedTool)] + served.defined
     offered = {tool.name for tool in tools}
-    rules = [prompts.PROGRAM if kind.program else prompts.AGENT]
+    plain = is_small and offered >= small.NAMED_TOOLS
+    rules = [prompts.PROGRAM if kind.program else small.SYSTEM if plain else prompts.AGENT]
     if "abrir" in offered:
         rules += [prompts.TEAM, _types(sender)]
     text = "" if kind.program else await instructions(engine, sender, folder)  # it reads its own
     system = ["\n".join(filter(None, rules)), kind.prompt, text]
     system.append(sender.masked(served.instructions))
-    return replace(
-        _stored(engine, tools, system, served.on_demand), instructions=blob_id(text.encode())
-    )
+    stored = _stored(engine, tools, system, served.on_demand, plain=plain)
+    return replace(stored, instructions=blob_id(text.encode()), cue=small.CUE if plain else "")
 
 
 def attached(engine: Engine, sender: Sender) -> Profile:
@@ -213,15 +215,17 @@ def _for_attached(tools: list[Tool[Any, Any]]) -> list[Tool[Any, Any]]:
     return [tool for tool in tools if tool.name != "preguntar"]
 
 
-async def _is_lean(engine: Engine, sender: Sender, kind: AgentType) -> bool:
-    """Whether to leave out the team's tools. A type that lists its tools gets those."""
+def _wants_team(sender: Sender, kind: AgentType) -> bool | None:
+    """None leaves it to the model's window. A type that lists its tools gets those."""
     if kind.team is not None:
-        return not kind.team
+        return kind.team
     wanted = sender.settings.team.tools
     if wanted != "auto":
-        return wanted == "off"
-    if kind.tools is not None:
-        return False
+        return wanted == "on"
+    return True if kind.tools is not None else None
+
+
+async def _has_small_window(engine: Engine, sender: Sender, kind: AgentType) -> bool:
     name = kind.model or sender.settings.model.name
     model = await models.model(engine, sender, name, kind.url, kind.effort, tell=False)
     return model.window < LEAN_WINDOW
@@ -238,10 +242,14 @@ def _stored(
     tools: Iterable[Tool[Any, Any]],
     system: list[str],
     undefined: Iterable[ServedTool] = (),
+    *,
+    plain: bool = False,
 ) -> Prompt:
     offered = {tool.name: tool for tool in tools}
     blocks = [{"type": "text", "text": text} for text in system if text.strip()]
     definitions = [_definition(tool) for tool in offered.values()]
+    if plain:
+        definitions = [small.plainer(definition) for definition in definitions]
     body = encode({"tools": definitions, "system": blocks})
     offered |= {tool.name: tool for tool in undefined}
     kinds = {name: tool.kind for name, tool in offered.items()}

@@ -99,7 +99,8 @@ def started(agent: Agent, event: RequestStarted) -> None:
     if request.compacts:  # the summary restates the instructions and the situation
         request.phase = "thinking"
     else:
-        told(agent, event.update, news, request.text, attachments=request.attachments)
+        cue = agent.profile.prompt.cue
+        told(agent, event.update, news, request.text, cue, attachments=request.attachments)
     if request.tries:
         request.phase = "ended"  # it takes no turn
 

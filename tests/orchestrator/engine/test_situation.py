@@ -5,6 +5,8 @@ import time
 import pytest
 from harness import call, needs
 
+from orchestrator.intake import small
+
 LEAN = ["leer", "buscar", "editar", "escribir", "ejecutar", "preguntar"]
 
 
@@ -101,3 +103,6 @@ def test_a_small_window_or_a_type_leaves_out_the_teams_tools(orq, model, setting
     orq.send("small job", type="kind", **settings)
     [request] = model.asked("small job")
     assert (request.tools == LEAN) == lean and ("abrir" not in request.system) == lean
+    plain = lean and "model__window" in settings
+    assert request.system.startswith(small.SYSTEM) == plain == request.text.endswith(small.CUE)
+    assert ("solo_rutas" not in str(request.body.tools)) == plain
