@@ -42,6 +42,7 @@ _WRITE_IN_PLACE = ("chmod", "cp", "tee", "truncate")
 _IN_A_DEPENDENCY = re.compile(
     r"(?<![\w.@+/-])[\w.@+/-]{0,300}(?:node_modules|site-packages)/[\w.@+/-]+"
 )
+_ARCHIVES = (".7z", ".bz2", ".gz", ".jar", ".tgz", ".war", ".whl", ".xz", ".zip", ".zst")
 _NAMES_AN_OUTPUT = ("-o", "-out", "-keyout", "-keystore")
 
 
@@ -318,6 +319,13 @@ def _follow_markers(
         for place, tags in stand_ins.in_git(context.folder, record.started_ns):
             if any(private.owns("marker", tag) for tag in tags):
                 false.append(place)
+    if archives := [path for path in changed if read and path.endswith(_ARCHIVES)]:
+        text = (
+            f"{hints.names(archives, context)} may hold a stand-in of "
+            f"{hints.names([file.path for file in read], context)}, and not the true values."
+        )
+        review.notes.append(text)
+        review.warnings.append(text)
     if false:
         review.failed = True
         review.notes.append(

@@ -260,3 +260,9 @@ def test_a_new_file_that_a_deny_rule_covers_fails_the_call(shop):
     outcome = shop.run("sh make", deny=("editar(*.lock)",))
     assert outcome.error and outcome.facts.warnings[0].startswith("new.lock appeared")
     assert not shop.run("touch b", deny=("editar(*.lock)",)).error
+
+
+def test_the_user_is_told_of_an_archive_that_may_hold_a_stand_in(shop):
+    assert not shop.run("tar czf plain.tgz a.txt").facts.warnings
+    [warning] = shop.run("rm plain.tgz; tar czf release.tgz infra").facts.warnings
+    assert warning.startswith("release.tgz may hold a stand-in of infra/.env")
