@@ -17,7 +17,7 @@ from orchestrator.workers.wire import Version
 from tools.files import secret_text
 from tools.files.secrets import is_secret_file
 from tools.git import layout
-from tools.git.run import Git, joined
+from tools.git.run import Git, joined, one_per_line
 from tools.history.names import FILE, as_text
 from tools.history.store import Store, listing
 from tools.history.worktrees.record import exists, git_in, read, resolve
@@ -140,12 +140,12 @@ def _about(store: Store, commit: str) -> About:
 
 def _present(git: Git, ids: list[str]) -> list[str]:
     """The user may have dropped commits that an earlier colleague started from."""
-    lines = git.line("cat-file", "--batch-check", stdin=_lines(ids)).splitlines()
+    lines = git.line("cat-file", "--batch-check", stdin=one_per_line(ids)).splitlines()
     return [line[:40] for line in lines if not line.endswith("missing")]
 
 
 def _objects(git: Git, wanted: list[str], known: list[str], with_files: bool = False) -> list[str]:
-    names = _lines([*wanted, *(f"^{id}" for id in known)])
+    names = one_per_line([*wanted, *(f"^{id}" for id in known)])
     kinds = "--missing=allow-any" if with_files else "--filter=blob:none"
     options = ("--objects", "--no-object-names", kinds, "--stdin")
     return git.line("rev-list", *options, stdin=names).split() if wanted else []
@@ -176,7 +176,7 @@ def _holding(git: Git, ids: list[str], secrets: tuple[str, ...]) -> set[str]:
     """The objects in which a secret is written."""
     needles, found = [os.fsencode(secret) for secret in secrets], set()
     for start in range(0, len(ids) if needles else 0, BATCH):
-        data, at = git("cat-file", "--batch", stdin=_lines(ids[start : start + BATCH])), 0
+        data, at = git("cat-file", "--batch", stdin=one_per_line(ids[start : start + BATCH])), 0
         while at < len(data):
             body = data.index(b"\n", at) + 1
             id, _, size = data[at:body].split()
@@ -188,9 +188,5 @@ def _holding(git: Git, ids: list[str], secrets: tuple[str, ...]) -> set[str]:
 
 def _pack(git: Git, store: Store, ids: list[str]) -> str:
     with store.scratch() as scratch:
-        name = git.line("pack-objects", "-q", scratch / "new", stdin=_lines(ids))
+        name = git.line("pack-objects", "-q", scratch / "new", stdin=one_per_line(ids))
         return store.git.line("hash-object", "-w", "--no-filters", scratch / f"new-{name}.pack")
-
-
-def _lines(names: list[str]) -> bytes:
-    return "".join(f"{name}\n" for name in names).encode()

@@ -65,7 +65,7 @@ class GitTransport:
         self._online = self.git.having(**_login(env))
 
     def commit(self, tree: str, parent: str = "") -> str:
-        return self.git.line("commit-tree", "-m", "orq", tree, *(("-p", parent) if parent else ()))
+        return self.git.commit(tree, parent, "orq\n")
 
     def tip(self, ref: str) -> str:
         return self.git.line("rev-parse", "--quiet", "--verify", ref, ok=(0, 1))

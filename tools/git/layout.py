@@ -88,6 +88,13 @@ def main_checkout(folder: str) -> str | None:
     return None
 
 
+def object_folders(repository: Path) -> list[Path]:
+    """Its own, and those that it borrows from."""
+    own = repository / "objects"
+    lines = text_of(own / "info/alternates").splitlines()
+    return [own, *(own / line for line in lines if line[:1] not in ("", "#"))]
+
+
 def lenders(folder: str) -> list[str]:
     """The user's object folders that one of orq's worktrees reads. No command can change them."""
     if os.path.basename(os.path.dirname(folder)) != "worktrees":

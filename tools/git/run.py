@@ -112,6 +112,14 @@ class Git:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self(*arguments, stdin=stdin, ok=ok)).split("\0")[:-1]
 
+    def tree_of(self, commit: str) -> str:
+        return self.line("rev-parse", f"{commit}^{{tree}}")
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        """A commit that no ref gets. `parent` may be empty."""
+        text = message.replace("\0", "").encode(errors="replace")
+        return self.line("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text)
+
     def stage(self, entries: Iterable[tuple[int, str, str]]) -> None:
         """Sets (mode, id, path) entries in the index. An empty id removes the path."""
         if lines := [f"{mode if id else 0:o} {id or '0' * 40}\t{p}" for mode, id, p in entries]:
@@ -141,6 +149,11 @@ async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
 def joined(fields: Iterable[str]) -> bytes:
     """The input of a command that was given `-z`."""
     return os.fsencode("".join(f"{field}\0" for field in fields))
+
+
+def one_per_line(names: Iterable[str]) -> bytes:
+    """The input of a command that reads the names of objects."""
+    return "".join(f"{name}\n" for name in names).encode()
 
 
 def _search_path() -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from io import BytesIO
 
 from events.values import Change
-from tools.git.run import Git
+from tools.git.run import Git, one_per_line
 
 MAX_COMPARED_BYTES = 2 << 20
 MIN_LINE_CHARS = 8  # a shorter one is in any file
@@ -25,11 +25,11 @@ def gained(change: Change, texts: Mapping[str, bytes]) -> Lines:
 
 def read(git: Git, changes: Iterable[Change]) -> dict[str, bytes]:
     """Blocking. Their versions that are small enough to compare."""
-    ids = "".join(f"{id}\n" for change in changes for id in (change.before, change.after) if id)
-    rows = map(str.split, git.line("cat-file", "--batch-check", stdin=ids.encode()).splitlines())
+    ids = one_per_line(id for change in changes for id in (change.before, change.after) if id)
+    rows = map(str.split, git.line("cat-file", "--batch-check", stdin=ids).splitlines())
     sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob"}
     small = {id: size for id, size in sizes.items() if size <= MAX_COMPARED_BYTES}
-    batch = BytesIO(git("cat-file", "--batch=", stdin="\n".join([*small, ""]).encode()))
+    batch = BytesIO(git("cat-file", "--batch=", stdin=one_per_line(small)))
     return {id: batch.read(size + 2)[1:-1] for id, size in small.items()}  # between two newlines
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from events.values import Change
+from tools.git.run import one_per_line
 from tools.history.keeper import journal
 from tools.history.store import Store
 from tools.history.timeline import timeline_at
@@ -48,11 +49,12 @@ def reached(store: Store, roots: Names) -> Names:
     found = {id: roots[id] for id in kinds}
     walk = ("rev-list", "--objects", "--missing=allow-any", "--stdin")
     trees = [id for id, kind in kinds.items() if kind == "tree"]
-    lines = store.git.line(*walk, stdin=_lines(trees)).split("\n") if trees else []
+    lines = store.git.line(*walk, stdin=one_per_line(trees)).split("\n") if trees else []
     if commits := [id for id, kind in kinds.items() if kind in ("commit", "tag")]:
         held = [f"^{id}" for id in store.kinds(_present_refs(store))]
         for commit in commits:  # one at a time, since a history may have lost its older commits
-            lines += store.git.line(*walk, stdin=_lines([commit, *held]), ok=(0, 128)).split("\n")
+            asked = one_per_line([commit, *held])
+            lines += store.git.line(*walk, stdin=asked, ok=(0, 128)).split("\n")
     below = {line[:40]: line[41:] for line in lines if line}
     absent = store.missing(below)
     return {id: name for id, name in (below | found).items() if id not in absent}
@@ -62,7 +64,3 @@ def _present_refs(store: Store) -> set[str]:
     states = (journal.fold(journal.read(place)) for place in places(store))
     values = (v for state in states for r in state.repositories.values() for v in r.refs.values())
     return {value[:40] for value in values if not value.startswith("ref:")}
-
-
-def _lines(ids: Iterable[str]) -> bytes:
-    return "".join(f"{id}\n" for id in ids).encode()

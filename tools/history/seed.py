@@ -65,7 +65,7 @@ def _clean_files(
     repository, git = layout.of(folder), index_of(store, folder)
     with ThreadPoolExecutor(2) as beside:
         changed = beside.submit(git.fields, "diff-files", "-z", "--name-only", NO_SUBMODULES)
-        _borrow(store, repository.common / "objects")
+        _borrow(store, repository.common)
         ids = {
             e[_PATH]: e[_ID]
             for e in listed.split("\0")
@@ -87,9 +87,8 @@ def _clean_files(
         return clean
 
 
-def _borrow(store: Store, source: Path) -> None:
-    others = layout.text_of(source / "info/alternates").splitlines()
+def _borrow(store: Store, repository: Path) -> None:
     room = store.room()
-    for folder in (source, *(source / other for other in others if other[:1] not in ("", "#"))):
+    for folder in layout.object_folders(repository):
         for name in objects.object_files(str(folder)):
             room -= objects.borrow(store.path, f"{folder}/{name}", name, room) or 0

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from events.home.files import bytes_under, replace_file
 from events.values import Change
-from tools.git.run import Git
+from tools.git.run import Git, one_per_line
 from tools.history.keeper import objects
 from tools.history.names import FILE, as_text, git_mode
 
@@ -143,7 +143,7 @@ class Store:
         return {id: int(size) for id, _, _, size in self._described(ids)}
 
     def _described(self, ids: Iterable[str]) -> list[list[str]]:
-        asked = "".join(f"{id}\n" for id in set(ids) if id).encode()
+        asked = one_per_line(filter(None, set(ids)))
         check = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)"
         lines = self.git.line("cat-file", check, stdin=asked).splitlines()
         return [line.split() for line in lines if not line.endswith(" missing")]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from tools.files.secrets import is_secret_file
-from tools.git.run import GitError
+from tools.git.run import GitError, one_per_line
 from tools.history.store import Store, listing
 from tools.upkeep.secret_values import SecretValues
 
@@ -45,7 +45,7 @@ class KeySearch:
         """Also in what no branch leads to any more."""
         check = ("cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)")
         kinds = [line.split() for line in repository.git.line(*check).splitlines()]
-        commits = "".join(f"{id}\n" for id, kind in kinds if kind == "commit").encode()
+        commits = one_per_line(id for id, kind in kinds if kind == "commit")
         shown = repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", stdin=commits)
         trees = b"".join(line + b"\n" for line in shown.splitlines()[1::2])
         walk = ("rev-list", "--objects", "--missing=allow-any", "--stdin")

@@ -14,14 +14,13 @@ from cli.errors import USAGE, Failure
 from cli.options import agent_names, dry_run_flag, options
 from cli.terminal.confirm import confirm, yes_flag
 from cli.terminal.output import report, say
-from events.errors import Expected
 from events.home.paths import Home, project_of
 from events.log import find
 from events.log.reader import Reader
 from events.log.schema import LogError
 from projections.state.checksums import checksums
 from projections.state.fold import fold
-from projections.state.session import Agent, Session
+from projections.state.session import Session
 from projections.views.display import count, size
 from projections.wire import routes
 from projections.wire.history import KEPT_REQUESTS, Collect, Freeable, Relocate
@@ -35,10 +34,7 @@ def backup(file: str) -> None:
     from tools.upkeep.backup import backup
 
     target = Path(options.folder, file)
-    try:
-        notes = backup(Home(), target, os.environ, checksums)
-    except Expected as error:
-        raise Failure(str(error)) from None
+    notes = backup(Home(), target, os.environ, checksums)
     report({"file": str(target), "left_out": notes}, str(target))
     for note in notes:
         say(note, "yellow")
@@ -59,15 +55,12 @@ def restore(file: str) -> None:
     isolated = [
         Isolated(agent.name, session.project, agent.profile.folder, agent.profile.branch)
         for session in sessions
-        for agent in _team(session)
+        for agent in session.team
         if agent.profile.branch
     ]
-    try:
-        restore.check_empty(home)
-        with process.exclusive(home):
-            notes = restore.restore(home, source, projects, isolated)
-    except Expected as error:
-        raise Failure(str(error)) from None
+    restore.check_empty(home)
+    with process.exclusive(home):
+        notes = restore.restore(home, source, projects, isolated)
     process.start(home)  # which logs where the worktrees are now
     for project in sorted(projects):
         if not os.path.isdir(project):
@@ -145,13 +138,10 @@ def forget(sessions: tuple[str, ...], older_than: str | None, yes: bool) -> None
         worktrees = {
             agent.profile.folder: session.undone_at
             for session in _at_rest(home, tuple(ids))
-            for agent in _team(session)
+            for agent in session.team
             if agent.profile.branch
         }
-        try:
-            staying = forget(home, ids, worktrees)
-        except Expected as error:
-            raise Failure(str(error)) from None
+        staying = forget(home, ids, worktrees)
     lines = [f"Forgot session {id}." for id in ids]
     lines += (f"The worktree {folder} stays: {why}." for folder, why in staying.items())
     lines += (
@@ -199,13 +189,9 @@ def _described(item: Freeable) -> str:
 
 
 def _about_to_go(session: Session) -> str:
-    team = ", ".join(agent.name for agent in _team(session))
+    team = ", ".join(agent.name for agent in session.team)
     what = f"{team}; {count(len(session.requests), 'request')}"
     return f"Session {session.id} ({what}) would be removed for good."
-
-
-def _team(session: Session) -> list[Agent]:
-    return [agent for agent in session.agents.values() if not agent.subagent_of]
 
 
 def _folded(reader: Reader, id: str) -> Session:

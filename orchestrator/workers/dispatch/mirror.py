@@ -124,7 +124,7 @@ class Mirror:
         """Sends the folder's files to the git remote, unless the lease's clone has them."""
         with self._lock:
             whole, since = files.tree_of(self.store, self.folder), self.record.commit
-        if since and whole == self.store.git.line("rev-parse", f"{since}^{{tree}}"):
+        if since and whole == self.store.git.tree_of(since):
             return Sync()
         version, self.record.withheld = _publish(transport, project, whole, secrets)
         return Sync(version, since)

@@ -34,7 +34,7 @@ class Clone:
         """Whatever an earlier lease left unrecorded here is overwritten."""
         with self._lock:
             if not self.commit:
-                tree = self.store.git.line("rev-parse", f"{version.commit}^{{tree}}")
+                tree = self.store.git.tree_of(version.commit)
                 self._tree = self._scanned = tree
                 if not is_new:
                     left = files.tree_of(self.store, self.folder)

@@ -131,7 +131,7 @@ class HeldLease:
         if self.new_clone:  # whatever a kill left of one
             await off_loop(disk.remove_clone, store, Path(self.clone.folder))
         self._source.mkdir(parents=True, exist_ok=True)
-        tree = await off_loop(self.transport.git.line, "rev-parse", f"{files.commit}^{{tree}}")
+        tree = await off_loop(self.transport.git.tree_of, files.commit)
         await worktree.fork(str(self.home), str(self._source), self.lease.clone, {}, tree)
         if self.new_clone:
             await off_loop(self.clone.furnish, sync)

@@ -43,10 +43,8 @@ def commit(folder: str, record: Record, paths: dict[str, bool], message: str) ->
         raise GitError("A rebase or merge is unfinished in the worktree, so its branch is behind.")
     refused = index.stage(folder, record, paths)
     head, tree = resolve(git, "HEAD"), repository.converting(folder, record).line("write-tree")
-    if not head or tree != git.line("rev-parse", f"{head}^{{tree}}"):
-        text = message.replace("\0", "").encode(errors="replace")
-        made = git.line("commit-tree", tree, *(("-p", head) if head else ()), stdin=text)
-        git("update-ref", "HEAD", made, head)
+    if not head or tree != git.tree_of(head):
+        git("update-ref", "HEAD", git.commit(tree, head, message), head)
     return refused
 
 
@@ -190,7 +188,7 @@ def _rewrite(
         staging("read-tree", commit)
         staging.stage(entries)
         tree = staging.line("write-tree", "--missing-ok")
-    if len(parents) == 1 and tree == git.line("rev-parse", f"{parents[0]}^{{tree}}"):
+    if len(parents) == 1 and tree == git.tree_of(parents[0]):
         return parents[0]
     headers, _, message = git("cat-file", "commit", commit).partition(b"\n\n")
     links = "".join([f"tree {tree}\n", *(f"parent {parent}\n" for parent in parents)])

@@ -300,7 +300,7 @@ def _inherited(store: Store, record: Record, order: _Order) -> str | None:
         return None
     had = (n for n in range(len(parent.bases)) if order.when and parent.had_base(n, order.when))
     base = parent.bases[max(had, default=0)][1]
-    tree = parent.git.line("rev-parse", f"{base}^{{tree}}")
+    tree = parent.git.tree_of(base)
     copy_objects(parent.git, record.git, _new_in(record, tree), "--revs")
     return tree
 

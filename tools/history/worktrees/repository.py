@@ -13,7 +13,7 @@ from pathlib import Path
 
 from events.home.files import replace_file
 from tools.git import layout
-from tools.git.run import Git, GitError
+from tools.git.run import Git, GitError, one_per_line
 from tools.history.worktrees.record import Record, git_in
 from tools.tool import ToolError
 
@@ -62,9 +62,7 @@ def create(folder: str, record: Record, source: str | None, env: Mapping[str, st
 
 
 def borrow(folder: str, record: Record) -> None:
-    objects = Path(record.origin, "objects")
-    further = layout.text_of(objects / "info/alternates").splitlines()
-    lenders = [objects, *(objects / line for line in further if line[:1] not in ("", "#"))]
+    lenders = layout.object_folders(Path(record.origin))
     text = os.fsencode("".join(f"{os.path.realpath(path)}\n" for path in lenders))
     for place in (Path(record.repository), Path(folder, ".git")):
         if (place / "objects/info").is_dir():
@@ -88,8 +86,7 @@ def follow_refs(folder: str, record: Record) -> None:
         # A branch that the user deleted, and whose commits are gone, would break `git log --all`.
         others = {name: id for name, id in have.items() if name not in theirs and name != current}
         if others:
-            asked = "".join(f"{id}\n" for id in others.values()).encode()
-            found = git.line("cat-file", "--batch-check", stdin=asked)
+            found = git.line("cat-file", "--batch-check", stdin=one_per_line(others.values()))
             lines += (f"delete {name}\n" for name, id in others.items() if f"{id} missing" in found)
         if lines:
             git("update-ref", "--no-deref", "--stdin", stdin=os.fsencode("".join(lines)))

@@ -81,10 +81,9 @@ def present(store: Store, folder: str, record: Record, message: str = "Preview")
 
 
 def of_tree(record: Record, tree: str, parent: str, message: str) -> str:
-    if parent and tree == record.git.line("rev-parse", f"{parent}^{{tree}}"):
+    if parent and tree == record.git.tree_of(parent):
         return parent
-    text = message.replace("\0", "").encode(errors="replace")
-    return record.git.line("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text)
+    return record.git.commit(tree, parent, message)
 
 
 def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
