@@ -1,5 +1,6 @@
 """The words for what was destroyed and cannot be brought back."""
 
+import stat
 from collections.abc import Iterable
 
 from events.values import Change, Loss
@@ -19,7 +20,8 @@ def losses(changes: Iterable[Change]) -> list[str]:
     paths: dict[str, dict[str, None]] = {}
     for change in changes:
         if change.lost or (change.on_worker and change.before):
-            name = f"{change.path}/" if change.kind == "folder" else change.path
+            is_folder = change.kind == "folder" and not stat.S_ISREG(change.mode_before)
+            name = f"{change.path}/" if is_folder else change.path
             paths.setdefault(_WHY[change.lost] if change.lost else _ON_WORKER, {})[name] = None
     return [
         f"Undo cannot bring back what was in {some(list(names))}: {why}."

@@ -19,7 +19,9 @@ MAX_ARCHIVE_DEPTH = 2
 MAX_UNPACKED_BYTES = 1 << 30  # of one file in an archive
 
 _PADDING = b"\0\r\n"  # UTF-16 has zeros between letters, and base64 is broken into lines
-_ENCODED_RUN = re.compile(rb"[\w+/-]{9,}+")
+# With each letter of base64 turned into `a`, runs of them are found four times as fast.
+_LETTERS = bytes(ord("a" if re.match(rb"[\w+/-]", bytes([n])) else " ") for n in range(256))
+_RUN = re.compile(b"aaaaaaaaaa*")
 
 
 class SecretValues:
@@ -65,7 +67,9 @@ class SecretValues:
 
     def _spellings_in(self, data: bytes) -> Iterator[bytes]:
         yield from (spelling for spelling in self._written if spelling in data)
-        runs = b" ".join(_ENCODED_RUN.findall(data))
+        runs = b" ".join(
+            data[run.start() : run.end()] for run in _RUN.finditer(data.translate(_LETTERS))
+        )
         yield from (spelling for spelling in self._encoded if spelling in runs)
 
 

@@ -7,6 +7,7 @@ import pytest
 from folders import repository, sh
 
 from events.codec import blob_id
+from events.losses import losses
 from tools.history import folders, merge
 from tools.history.keeper import journal
 from tools.history.keeper.folder import Folder
@@ -177,6 +178,12 @@ def test_an_overwrite_in_place_is_named_even_if_the_queue_of_events_overflows(tm
     flood = "cd build; for n in $(seq 9000); do echo > 1; echo > 2; done"
     lost = kept.observe(f"{flood}; echo 1 > ../node_modules/x/lib/z.js")
     assert list(lost) == ["node_modules/x/lib/z.js"]
+
+
+def test_a_loss_is_told_by_the_files_name_and_all_bytecode_as_one(kept):
+    sh(kept.folder, f"{REMADE} for n in 1 2 3 4; do mkdir $n; cp -r __pycache__ $n; done")
+    [told] = losses(kept.observe("rm -r ?/__pycache__ build/a/b.o").values())
+    assert "what was in **/__pycache__/, build/a/b.o: " in told
 
 
 def test_a_rebuild_is_named_once_in_a_session(kept):

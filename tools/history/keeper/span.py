@@ -111,7 +111,7 @@ class Span:
         return self._touches[path].was_there and not parent
 
     def changes(self, files: Files, repositories: dict[str, Repository]) -> list[Change]:
-        found = self.so_far()
+        found = _with_bytecode_as_one(self.so_far())
         if self._git_files or repositories is not self._repositories:
             for folder in sorted(self._repositories.keys() | repositories.keys()):
                 found += self._of_repository(folder, files, repositories.get(folder))
@@ -187,6 +187,15 @@ def _without_credentials(config: bytes) -> bytes:
     text = without_secrets("config", os.fsdecode(config))
     text = re.sub(r"(://[^/:@\s]*):@", r"\1@", text).replace("://@", "://")
     return os.fsencode(f"# From a backup, which holds no passwords or tokens.\n{text}")
+
+
+def _with_bytecode_as_one(changes: list[Change]) -> list[Change]:
+    """Python leaves such a folder beside each package, and a clean-up removes them all."""
+    gone = {c.path for c in changes if c.lost == "remade" and c.path.endswith("/__pycache__")}
+    if len(gone) <= MAX_LOSSES_APART:
+        return changes
+    others = [change for change in changes if not (change.lost and change.path in gone)]
+    return [*others, _loss("**/__pycache__", is_folder=True, is_there=False)]
 
 
 def _loss(path: str, *, is_folder: bool, is_there: bool) -> Change:
