@@ -180,3 +180,12 @@ def test_an_integration_keeps_hard_links(project, bruno, tmp_path):
     sh(bruno, "echo new > g")
     run(worktree.integrate(bruno, project))
     assert (tmp_path / "twin").read_text() == "new\n"
+
+
+def test_a_file_that_it_only_has_git_ignore_stays_in_the_project(home, project):
+    sh(project, "echo mine > notes")
+    folder = run(worktree.create(home, project, "B", {})).folder
+    sh(folder, r"git rm -q --cached g notes; printf 'g\nnotes\n' >> .gitignore")
+    sh(folder, "rm f; mkdir f; touch f/inner")
+    run(worktree.integrate(folder, project))
+    assert sh(project, "cat g notes; tail -1 .gitignore; ls f") == "g\nmine\nnotes\ninner\n"
