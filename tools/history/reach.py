@@ -1,6 +1,7 @@
 """Which of the store's objects something can still use, starting from events and snapshots."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from events.values import Change
@@ -21,6 +22,26 @@ def in_changes(changes: Iterable[Change]) -> Names:
     """A stash's value is its commit and then its message."""
     values = ((value, c.path) for c in changes for value in (c.before, c.after))
     return {value[:40]: path for value, path in values if value and not value.startswith("ref:")}
+
+
+def unstaged(store: Store, changes: Iterable[Change]) -> Names:
+    """What these changes took out of an index. A file that was only staged has no other copy."""
+    indexes = [c for c in changes if c.kind == "git" and c.path.endswith("/index") and c.before]
+    stored = store.sizes(id for change in indexes for id in (change.before, change.after))
+    found: Names = {}
+    with store.scratch() as scratch:
+
+        @lru_cache(2)  # one change's `after` is mostly the next one's `before`
+        def entries(id: str) -> set[str]:
+            if id not in stored:
+                return set()
+            store.check_out([(id, "index")], scratch)
+            git = store.git.having(GIT_INDEX_FILE=scratch / "index")
+            return set(git.fields("ls-files", "-z", "--stage", ok=(0, 128)))
+
+        for change in indexes:
+            found |= {e[7:47]: e[50:] for e in entries(change.before) - entries(change.after)}
+    return found
 
 
 def in_snapshots(place: Path, *, seq: int = 0, at: float = 0.0) -> Names:

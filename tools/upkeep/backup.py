@@ -68,7 +68,7 @@ class _Packing:
 
     def versions(self, reader: Reader) -> None:
         changes = list(logged.changes(reader))
-        roots = reach.in_changes(changes)
+        roots = reach.in_changes(changes) | reach.unstaged(self.store, changes)
         places = reach.places(self.store)
         for place in places:
             roots |= reach.in_snapshots(place)

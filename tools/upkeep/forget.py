@@ -95,7 +95,8 @@ def _sweep(store: Store, reader: Reader, named: set[str], in_use: InUse) -> bool
     # By their bytes, damaged events name versions too. A branch's commit needs no keeping.
     versions = store.sizes(named | worktree.delivered_versions(store.home))
     roots = dict.fromkeys(versions, "")
-    roots |= reach.in_changes(logged.changes(reader))
+    changes = list(logged.changes(reader))
+    roots |= reach.in_changes(changes) | reach.unstaged(store, changes)
     for place in reach.places(store):
         roots |= reach.in_snapshots(place)
     swept = prune.sweep(store, reach.reached(store, roots), in_use, give_back=True)

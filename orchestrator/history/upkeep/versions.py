@@ -117,7 +117,7 @@ def _destroyed(store: Store, ledger: Ledger) -> Names:
     files = (logged.change for logged in ordered if logged.change.kind == "file")
     sizes = store.sizes(id for change in files for id in (change.before, change.after))
     made: set[tuple[str, str]] = set()
-    found: Names = {}
+    found = reach.unstaged(store, (logged.change for logged in ordered))
     for logged in ordered:
         change = logged.change
         emptied = sizes.get(change.after, 0) < sizes.get(change.before, 0) / 2

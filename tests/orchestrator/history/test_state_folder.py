@@ -254,6 +254,23 @@ def test_a_secret_that_a_model_was_allowed_to_read_is_in_no_backup_or_export(
     orq.post("/agents/undo", agent="Ana", request=1, yes=True)
 
 
+def test_what_was_only_staged_outlasts_a_forget_a_gc_and_a_restore(mortal, model, elsewhere):
+    orq = mortal
+    orq.write("clean.sh", "git reset -q --hard; git gc -q --prune=now")
+    orq.commit()
+    sh(orq.project, "echo precious > a; git add a; rm a")
+    run(orq, model, "touch other", "Zoe")
+    model.on("clean", call("ejecutar", comando="sh clean.sh"), "done")
+    orq.send("clean", "Ana", sandbox="off", **FREELY)
+    orq.run("forget", "Zoe", "--yes")
+    orq.run("gc", "--keep", "0")
+    orq.run("backup", "../copy.db")
+    elsewhere()
+    orq.run("restore", "../copy.db")
+    orq.run("undo", "Ana", "--yes")
+    assert orq.git("show", ":a") == "precious\n"
+
+
 def test_what_a_forget_had_no_room_to_remove_goes_later(mortal, model, monkeypatch):
     orq = mortal
     kept = run(orq, model, "echo stays > kept", "Zoe")

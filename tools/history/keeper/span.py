@@ -148,7 +148,7 @@ class Span:
             wanted |= {name for name in gone if _OBJECT.fullmatch(name)}
         if any(path.endswith("/.git") for path in self._stretches):  # a worktree in the folder
             wanted |= {name for name in gone if name.startswith("worktrees/")}
-        changes = []
+        changes: list[Change] = []
         for path in sorted(names[name] for name in wanted):
             old = self._git_files[path]
             if old and not old.id:
