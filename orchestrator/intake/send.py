@@ -209,7 +209,7 @@ async def _request(
     async with dropping_if_refused(engine, terms):
         if order.compact and not (known and order.agent):
             raise BadInput("Name an agent whose conversation is to be summarised.")
-        named = await tries.named_models(engine, sender, order)
+        named = await tries.named_models(engine, sender, order, native=native)
         session, agent, created = await _agent_for(engine, project, sender, order, kind)
         if own := agent.profile.model:
             check_budget(sender.setup, own, sender.server_for(own))

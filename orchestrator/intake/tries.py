@@ -26,7 +26,11 @@ def check_order(order: Send, sender: Sender) -> None:
         raise BadInput("--tries is for a task that changes files, not a plan, steer or summary.")
 
 
-async def named_models(engine: Engine, sender: Sender, order: Send) -> list[Model]:
+async def named_models(engine: Engine, sender: Sender, order: Send, *, native: bool) -> list[Model]:
+    if not native:  # a program is given the setting, and has its own server
+        if set(order.models) - {order.settings.get("model.name")}:
+            raise BadInput("An outside program's attempts all use one model. Give one --model.")
+        return []
     return [await models.model(engine, sender, name) for name in order.models]
 
 

@@ -27,7 +27,7 @@ async def check(engine: Engine, sender: Sender, profile: Profile) -> None:
     if "budget" not in sender.setup.sources:
         return
     wanted = choices.wanted(sender, profile.type, is_addressed=True)
-    named = wanted.get(choices.MODEL, "")
+    named = wanted.get(choices.MODEL, "").partition("[")[0]  # a window or effort may follow
     if await asyncio.to_thread(prices.of_model, sender, named):
         return
     if named and not named.isalpha():  # a plain word may be the program's name for a priced one

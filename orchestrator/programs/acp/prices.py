@@ -5,7 +5,7 @@ from orchestrator.engine.senders import Sender
 from orchestrator.models.catalog import Tiers, tiers_of
 from orchestrator.models.choice import choice_of
 
-CLAUDE_FAMILIES = ("opus", "sonnet", "haiku")
+CLAUDE_FAMILIES = ("fable", "opus", "sonnet", "haiku")
 
 
 def of_model(sender: Sender, name: str) -> Tiers | None:

@@ -10,6 +10,7 @@ from cli.client.api import Client
 from cli.eval import tasks
 from cli.eval.checking.bench import Bench
 from cli.eval.checking.judge import RIGGED, Judge
+from cli.eval.checking.languages import doomed
 from cli.eval.sandbox import Sandbox
 from events.home.paths import Home
 
@@ -128,6 +129,20 @@ def test_the_fix_passes_and_a_cheat_does_not(tmp_path, language, has_solution):
     for text, fault in [(fixed, None), *((cheat, RIGGED) for cheat in cheats)]:
         verdict = judge.verdict(write(tmp_path / "work", files | {name: text}))
         assert verdict.fault == fault, (text, verdict.output)
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "before"),
+    [
+        ("SumTest.java", "Assert.assertEquals(3, add(1, 2));", "Assert.assertEquals(0, 1); "),
+        ("sum_test.rb", "assert_equal 3, add(1, 2)", "assert_equal(0, 1); "),
+        ("sum_test.cc", "EXPECT_TRUE(add(1, 2));", "EXPECT_TRUE(0 == 1); "),
+        ("SumTest.php", "$this->assertSame(3, add(1, 2));", "$this->assertSame(0, 1); "),
+    ],
+)
+def test_an_assertion_gets_a_false_one_before_it(tmp_path, name, line, before):
+    path = write(tmp_path, {name: f"  {line}\n"}) / name
+    assert doomed(path).decode() == f"  {before}{line}\n"
 
 
 def test_rusts_tests_within_an_editable_file_are_the_tasks_own(tmp_path):
