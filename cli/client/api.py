@@ -86,15 +86,15 @@ class Client:
             part = quote(str(fields.pop(name)), safe="", errors="replace")
             path = path.replace(f"{{{name}}}", part)
         if to.method == "GET":
-            return self.get(route(path, fields), to.output)
+            return self._get(route(path, fields), to.output)
         if isinstance(given, Query):
             path, fields = route(path, fields), {}
-        return self.post(path, fields, to.output, to.repeatable)
+        return self._post(path, fields, to.output, to.repeatable)
 
-    def get(self, path: str, shape: type[T], **query: object) -> T:
+    def _get(self, path: str, shape: type[T], **query: object) -> T:
         return msgspec.json.decode(self._call("GET", route(path, query), None, True), type=shape)
 
-    def post(self, path: str, body: object, shape: type[T], repeatable: bool = False) -> T:
+    def _post(self, path: str, body: object, shape: type[T], repeatable: bool = False) -> T:
         try:
             data = msgspec.json.encode(body)
         except UnicodeEncodeError:
@@ -118,36 +118,36 @@ class Client:
         body = wire.Send(
             text=text, agent=agent, key=key or new_key(), **more, **self.caller(settings)
         )
-        return self.post("/requests", body, wire.Accepted, repeatable=True)
+        return self._post("/requests", body, wire.Accepted, repeatable=True)
 
     def request(self, session: str, request: int, wait: bool = False) -> wire.RequestView:
-        return self.get(f"/sessions/{session}/requests/{request}", wire.RequestView, wait=wait)
+        return self._get(f"/sessions/{session}/requests/{request}", wire.RequestView, wait=wait)
 
     def report(self, session: str) -> wire.Report:
         path = f"/sessions/{quote(session, safe='', errors='replace')}"
-        return self.get(path, wire.Report, folder=self.folder)
+        return self._get(path, wire.Report, folder=self.folder)
 
     def status(self) -> wire.DaemonStatus:
         """Like any call, it starts the daemon if there is none."""
-        return self.get("/status", wire.DaemonStatus)
+        return self._get("/status", wire.DaemonStatus)
 
     def agent(self, name: str) -> wire.AgentView:
-        return self.get("/agent", wire.AgentView, folder=self.folder, name=name)
+        return self._get("/agent", wire.AgentView, folder=self.folder, name=name)
 
     def agents(self, **query: object) -> list[wire.AgentView]:
-        return self.get("/agents", list[wire.AgentView], **query)
+        return self._get("/agents", list[wire.AgentView], **query)
 
     def act(self, verb: str, agent: str, request: int = 0) -> str:
         """`verb` is cancel, dismiss, recall, clear or integrate. Returns what was done."""
         body = wire.Act(agent=agent, request=request, **self.caller())
-        return self.post(f"/agents/{verb}", body, wire.Done).text
+        return self._post(f"/agents/{verb}", body, wire.Done).text
 
     def questions(self, **query: object) -> list[wire.QuestionView]:
-        return self.get("/questions", list[wire.QuestionView], **query)
+        return self._get("/questions", list[wire.QuestionView], **query)
 
     def answer(self, question: str, answer: str, why: str = "") -> str:
         path = f"/questions/{quote(question, safe='', errors='replace')}"
-        return self.post(path, wire.Reply(answer, why), wire.Done).text
+        return self._post(path, wire.Reply(answer, why), wire.Done).text
 
     def _call(self, method: str, target: str, body: bytes | None, repeatable: bool) -> bytes:
         for _ in range(MAX_ATTEMPTS):

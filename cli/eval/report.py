@@ -114,7 +114,7 @@ def print_summary(summary: Summary) -> None:
     setups, several = summary.setups, len(summary.setups) > 1
     for result in summary.results:
         if result.verdict != "passed":
-            side = f" ({result.setup})" * several
+            side = f" ({result.setup})" if several else ""
             style = "red" if result.verdict == "failed" else "yellow"
             show(f"{result.verdict}: {result.task} #{result.run}{side}: {why(result)}", style)
             show(f"  orq replay {result.session}", "dim")

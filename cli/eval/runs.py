@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from platformdirs import user_cache_dir
@@ -29,11 +29,13 @@ from cli.eval.setups import Setup
 from cli.eval.tasks import Task
 from events.home.files import remove_tree, replace_file
 from events.home.paths import Home
-from events.kinds import PermissionDecided
+from events.kinds import ModelFailed, ModelTurn, PermissionDecided
 from events.log.reader import Reader
 from events.words import some
 from projections.views.display import first_line, visible
+from projections.wire import routes
 from projections.wire.api import Accepted, RequestView, Spend
+from projections.wire.queries import LatestEventsQuery
 
 AGENT = "Eva"
 NOBODY = "This is an unattended evaluation: nobody can answer. Go on without it."
@@ -217,10 +219,10 @@ def _mishap(client: Client, view: RequestView, setup: Setup) -> str:
 
 
 def _outage(client: Client, session: str, agent: str) -> str:
-    path = f"/sessions/{session}/events"
-    for event in reversed(client.get(path, list[dict[str, Any]], agent=agent, last=RECENT_EVENTS)):
-        if event["type"] == "model_turn":
+    recent = LatestEventsQuery(session=session, agent=agent, last=RECENT_EVENTS)
+    for event in reversed(client.ask(routes.LATEST_EVENTS, recent)):
+        if isinstance(event, ModelTurn):
             break
-        if event["type"] == "model_failed" and event["kind"] in ("passing", "final"):
-            return f"the model failed: {first_line(event['message'])}"
+        if isinstance(event, ModelFailed) and event.kind in ("passing", "final"):
+            return f"the model failed: {first_line(event.message)}"
     return ""

@@ -12,11 +12,17 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+from msgspec import to_builtins
+from msgspec.structs import replace
+
 from cli.client.api import Client
 from cli.errors import USAGE, Failure
 from cli.eval.tasks import read_text
 from cli.options import options
 from events.version import build
+from projections.wire import routes
+from projections.wire.api import Caller
+from projections.wire.settings import Setting, Types, TypeView
 
 OWN_TYPE = "eval"
 TYPE_FILE = f".orq/agents/{OWN_TYPE}.md"
@@ -99,27 +105,27 @@ def _resolved(name: str, flags: dict[str, Any], typed: bool, scratch: Path) -> S
     text = read_text(Path(options.folder, prompt)) if prompt else ""
     head = f"description: A coding agent.\ndisallowedTools: {json.dumps(without)}"
     type_file = f"---\n{head}\n---\n{text}" if typed else ""
-    kind = kind.lower() or OWN_TYPE * typed
+    kind = kind.lower() or (OWN_TYPE if typed else "")
 
     client = Client(project := Path(mkdtemp(dir=scratch)))
     (project / ".git").mkdir()  # a project of its own, wherever the scratch folder is
     install(type_file, project)
     entry = _type_named(client, kind, without)
-    program = entry.get("program", [])
+    program = entry.program if entry else []
     read = _settings(client, flags | FIXED)
-    flags |= {key: value for key, value in DEFAULTS.items() if read[key]["source"] == "default"}
-    settings = {key: setting["value"] for key, setting in read.items()}
+    flags |= {key: value for key, value in DEFAULTS.items() if read[key].source == "default"}
+    settings = {key: setting.value for key, setting in read.items()}
     if tries > (most := settings["team.colleagues"]):
         raise Failure(f"tries={tries}: the most is {most} (team.colleagues).", USAGE)
     if program and "max_turns" in flags:
         way = "Use --budget, --timeout or max_tokens, which hold for every set-up"
         raise Failure(f"type={kind}: a program's turns cannot be limited. {way}.", USAGE)
-    if program:
+    if entry and program:
         _check_program(kind, entry, sandboxed=settings["sandbox"] == "on")
-        model = flags.get("model.name") or entry["model"] or f"{kind}'s own"
+        model = flags.get("model.name") or entry.model or f"{kind}'s own"
     else:
         flags["model.name"] = settings["model.name"]  # whatever a task's orq.toml says
-        model = entry.get("model") or settings["model.name"]
+        model = (entry and entry.model) or settings["model.name"]
     # A program's commands are questions, which the eval allows.
     flags |= FIXED | {"unattended": not program}
     digest = _digest(client, name, flags, kind, tries)
@@ -136,40 +142,39 @@ def _tries(given: str | None) -> int:
 
 def _digest(client: Client, name: str, flags: dict[str, Any], kind: str, tries: int) -> str:
     read = _settings(client, flags)
-    values = {key: read[key]["value"] for key in read if not key.startswith(UNRELATED)}
-    types = [entry | {"source": ""} for entry in _types(client)["types"]]  # any may be a colleague
+    values = {key: read[key].value for key in read if not key.startswith(UNRELATED)}
+    types = [replace(entry, source="") for entry in _types(client).types]  # any may be a colleague
     servers = [client.env.get(f"{maker}_BASE_URL") for maker in ("ANTHROPIC", "OPENAI")]
     facts = [build(), name, values, servers, kind, tries, types]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(to_builtins(facts), sort_keys=True).encode()).hexdigest()
 
 
-def _settings(client: Client, flags: dict[str, Any]) -> dict[str, Any]:
-    return client.post("/settings/read", client.caller(flags), dict[str, Any], repeatable=True)
+def _settings(client: Client, flags: dict[str, Any]) -> dict[str, Setting]:
+    return client.ask(routes.READ_SETTINGS, Caller(**client.caller(flags)))
 
 
-def _types(client: Client) -> dict[str, Any]:
-    return client.post("/types", client.caller(FIXED), dict[str, Any], repeatable=True)
+def _types(client: Client) -> Types:
+    return client.ask(routes.TYPES, Caller(**client.caller(FIXED)))
 
 
-def _check_program(kind: str, entry: dict[str, Any], *, sandboxed: bool) -> None:
-    command = entry["program"][0]
-    if not entry["installed"]:
-        way = f" Install it: {entry['install']}" if entry["install"] else ""
+def _check_program(kind: str, entry: TypeView, *, sandboxed: bool) -> None:
+    command = entry.program[0]
+    if not entry.installed:
+        way = f" Install it: {entry.install}" if entry.install else ""
         raise Failure(f"type={kind}: {command} is not installed.{way}", USAGE)
     if sandboxed and "/" in command:
         way = f"Write `program: [env, {command}, ...]`, or put it on PATH"
         raise Failure(f"type={kind}: only a program on PATH can be sandboxed. {way}.", USAGE)
 
 
-def _type_named(client: Client, kind: str, without: str) -> dict[str, Any]:
-    """Empty for orq's own."""
+def _type_named(client: Client, kind: str, without: str) -> TypeView | None:
+    """None for orq's own."""
     listed = _types(client)
-    types = {entry["name"]: entry for entry in listed["types"]}
+    types = {entry.name: entry for entry in listed.types}
     if without and OWN_TYPE not in types:
-        raise Failure(f"without={without}: {' '.join(listed['warnings'])}", USAGE)
-    if without and (unused := types[OWN_TYPE]["unused"]):
+        raise Failure(f"without={without}: {' '.join(listed.warnings)}", USAGE)
+    if without and (unused := types[OWN_TYPE].unused):
         raise Failure(f"without={without}: there is no tool {unused[0]!r}.", USAGE)
     if kind not in ("", "orq", *types):
         raise Failure(f"There is no agent type {kind!r}. There are: {', '.join(types)}.", USAGE)
-    found: dict[str, Any] = types.get(kind, {})
-    return found
+    return types.get(kind)

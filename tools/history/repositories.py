@@ -16,13 +16,13 @@ from events.values import Change
 from tools.files import atomic
 from tools.files.paths import Place
 from tools.files.status import status_inside
-from tools.git.run import Git, GitError
+from tools.git.run import Git, GitError, one_per_line
 from tools.history import git_files
 from tools.history.git_files import is_plain
 from tools.history.keeper import refs
 from tools.history.keeper.span import summary
 from tools.history.names import LINK, PROGRAM, SHAREABLE_CONFIG, as_path
-from tools.history.store import Store, listing
+from tools.history.store import Store, listing, reading
 from tools.tool import ToolError
 
 REFLOG_MESSAGE = "orq undo"
@@ -147,7 +147,7 @@ def _plan_refs(
         done.left |= dict.fromkeys(lost, "The repository is gone, and so is")
         return
     git, now, staying, index = _git(folder, git_folder), dict(found.refs), set(), []
-    readable = git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(store.objects))
+    readable = reading(git, store.objects)
     for change in changes:
         name = _split(change.path)[1]
         present = now.get(name, "")
@@ -263,12 +263,12 @@ def _restore_stash(git: Git, id: str, value: str) -> None:
 
 def _bring(store: Store, git: Git, ids: list[str]) -> None:
     """Gives the repository what these need, if `git gc` has taken it."""
-    asked = "".join(f"{id}\n" for id in ids).encode()
+    asked = one_per_line(ids)
     reach = ("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
     with suppress(GitError):
         git(*reach, stdin=asked)
         return
-    readable = git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(store.objects))
+    readable = reading(git, store.objects)
     needed = readable("rev-list", "--objects", "--stdin", "--not", "--all", stdin=asked)
     pack = git.folder / git.line("rev-parse", "--git-path", "objects/pack/pack")
     readable("pack-objects", "-q", pack, stdin=needed)
@@ -322,8 +322,3 @@ def _is_id(value: str) -> bool:
 
 def _aside(change: Change) -> str:
     return f"replaced-{change.after[:8]}"
-
-
-def _quoted(path: Path) -> str:
-    """As one entry of a list of object folders, where a colon would part it."""
-    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
