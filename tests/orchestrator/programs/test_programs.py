@@ -523,7 +523,7 @@ def test_the_model_and_effort_flags_reach_a_program_and_orqs_own_default_does_no
 
 def test_the_model_flag_reaches_each_attempt_of_a_program(orq):
     orq.commit()
-    flags = ("--type", "newer", "--model", "claude-haiku-4-5", "--tries", 1, "--check", "false")
+    flags = ("--type", "newer", "--model", "claude-haiku-4-5", "--tries", 2, "--check", "false")
     assert "one model" in orq.run("send", "Work.", "--model", "opus", *flags, status=2).stderr
     orq.run("send", "Work.", *flags, "--yes", status=1, env={"ANTHROPIC_API_KEY": ""})
     assert heard(orq, "chosen")[0]["chosen"] == {"model": "anthropic/claude-haiku-4-5"}
