@@ -4,6 +4,7 @@ It reads what `sight` shows, and no secret.
 """
 
 import os
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ from tools.sandbox.sight import Sight
 from tools.tool import Context
 
 MAX_FROZEN = 500  # past this, the whole project is frozen
+MAX_SCANNED_APART = 8  # more folders side by side, as skills are, share one scan
 
 
 @dataclass
@@ -130,11 +132,15 @@ def _in_opened_folders(context: Context, seen: Sight) -> list[str]:
     folders = {
         os.path.realpath(os.path.join(context.folder, expand_home(p, seen.env))) for p in paths if p
     }
+    folders = {f for f in folders if not (within(f, context.folder) or seen.hides(f))}
+    siblings = Counter(map(os.path.dirname, folders))
+    crowded = {parent for parent, count in siblings.items() if count > MAX_SCANNED_APART}
+    folders = crowded | {f for f in folders if os.path.dirname(f) not in crowded}
     ruleless = replace(context, deny=())  # a rule's pattern is about the project
     return [
         path
         for folder in sorted(folders)
-        if not (within(folder, context.folder) or folder in ("/", *SYSTEM) or seen.hides(folder))
+        if folder not in ("/", *SYSTEM)
         for path in scan(folder, ruleless).secret
         if not within(path, context.folder)
     ]

@@ -248,7 +248,10 @@ def test_a_script_reads_a_stand_in_in_any_folder_that_was_opened(shop, opened_by
     (library / "deep").mkdir(parents=True)
     (library / "deep/.env").write_text(ENV.replace("4f9a", "77aa"))
     (shop.project / "show").write_text(f"cat {library}/deep/.env")
-    fields = {opened_by: (str(library),)}
+    beside = [shop.home / f"skill{n}" for n in range(10 if opened_by == "readable" else 0)]
+    for folder in beside:
+        folder.mkdir()
+    fields = {opened_by: tuple(map(str, (library, *beside)))}
     if opened_by == "PYTHONPATH":
         fields = {"env": shop.env | {opened_by: str(library)}}
     assert "API_TOKEN=orq-hidden-" in shop.ok("sh show", **fields)
