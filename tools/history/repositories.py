@@ -189,7 +189,9 @@ def _plan_index(store: Store, git: Git, change: Change, done: Restoration) -> No
         before, after, now = (
             _staged(git, file) for file in (scratch / "before", scratch / "after", index)
         )
-        if now == before != after:
+        if now == before != after and _lacks(store, git, _ids_in(after) - _ids_in(now)):
+            done.notes.append("No copy was kept of all that was staged, so the index stays.")
+        elif now == before != after:
             present = store.keep_files([index])[0] if index.is_file() else ""
             done.changes.append(replace(change, before=present))
         elif after not in (before, now):
@@ -198,6 +200,16 @@ def _plan_index(store: Store, git: Git, change: Change, done: Restoration) -> No
 
 def _staged(git: Git, index: Path) -> bytes:
     return git.having(GIT_INDEX_FILE=index)("ls-files", "-z", "--stage", ok=(0, 128))
+
+
+def _ids_in(staged: bytes) -> set[str]:
+    """But for submodules' commits, which are in other repositories."""
+    return {e[7:47].decode() for e in staged.split(b"\0")[:-1] if not e.startswith(b"16")}
+
+
+def _lacks(store: Store, git: Git, ids: set[str]) -> bool:
+    asked = "".join(f"{id}\n" for id in store.missing(ids)).encode()
+    return b"missing" in git("cat-file", "--batch-check", stdin=asked)
 
 
 def _restore_repository(store: Store, folder: str, change: Change) -> None:
@@ -233,8 +245,7 @@ def _restore_ref(store: Store, git: Git, name: str, change: Change) -> None:
     if name == "index":
         with store.scratch() as scratch:
             store.check_out([(value, "index")], scratch)
-            entries = _staged(git, scratch / "index").split(b"\0")[:-1]
-            _bring(store, git, [e[7:47].decode() for e in entries if not e.startswith(b"16")])
+            _bring(store, git, list(_ids_in(_staged(git, scratch / "index"))))
             atomic.save(git.folder / "index", (scratch / "index").read_bytes(), mode=0o644)
         return
     if _is_id(value):
