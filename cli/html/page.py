@@ -16,9 +16,10 @@ from projections.views.display import cost, count, dollars, duration, first_line
 from projections.views.timeline import Lane, Step, lanes_of
 from projections.views.trace import TraceLine
 from tools.files.editing.preview import unified_diff
-from tools.files.secrets import is_secret_file, mask, ordered, secret_values
-from tools.history.masks import kept_secrets
+from tools.files.secrets import is_secret_file, secret_values, worth_masking
 from tools.history.store import Store
+from tools.upkeep import redact
+from tools.upkeep.secret_values import SecretValues
 
 MAX_DIFFED_BYTES = 500_000
 MAX_STORED_DIFFS = 50  # of one call
@@ -27,8 +28,9 @@ Bodies = Callable[[str], bytes | None]
 
 
 def page(session: str, recorded: Iterable[Event], reader: Reader) -> str:
-    events = list(recorded)
-    body = versions_of(events, reader)
+    events, body = list(recorded), reader.body
+    if reader.path == Home().log:  # an export is masked already, and never reads this machine's
+        events, body = without_secrets(events, reader)
     lanes = lanes_of(events) or [Lane("?")]
     start = min((event.at for event in events), default=0)
     seconds = max((event.at for event in events), default=0) - start or 1
@@ -58,11 +60,11 @@ def document(title: str, content: str, style: str = "") -> str:
 """
 
 
-def versions_of(events: list[Event], reader: Reader) -> Bodies:
-    """What a command changed is in the store alone. An export never reads this machine's."""
-    home, secrets = Home(), secret_values(os.environ)
-    if reader.path != home.log:
-        return reader.body
+def without_secrets(events: list[Event], reader: Reader) -> tuple[list[Event], Bodies]:
+    """With the files' versions. What a command changed is in the store alone."""
+    store = Store(Home().folder)
+    values = redact.known_values(store, [events]).union(secret_values(os.environ))
+    secrets = SecretValues(worth_masking(values))
     wanted, edited = set[str](), set[str]()
     for event in events:
         if isinstance(event, FilesChanged | ToolReturned):
@@ -70,12 +72,13 @@ def versions_of(events: list[Event], reader: Reader) -> Bodies:
             kind = edited if isinstance(event, ToolReturned) and event.seen else wanted
             kind.update(id for change in shown for id in (change.before, change.after))
     ids = wanted - edited  # the log lacks an edit's version only if it holds a secret
-    stored = Store(home.folder).read(ids, MAX_DIFFED_BYTES) if ids else {}
-    if stored:
-        folders = (e.profile.folder for e in events if hasattr(e, "profile"))
-        secrets = ordered({*secrets, *kept_secrets(Store(home.folder), folders)})
-    masked = {id: mask(os.fsdecode(version), secrets) for id, version in stored.items()}
-    return lambda id: os.fsencode(masked[id]) if id in masked else reader.body(id)
+    stored = store.read(ids, MAX_DIFFED_BYTES) if ids else {}
+
+    def body(id: str) -> bytes | None:
+        version = stored[id] if id in stored else reader.body(id)
+        return version and os.fsencode(secrets.masked(os.fsdecode(version)))
+
+    return redact.shareable(events, secrets), body
 
 
 def _is_shown(change: Change) -> bool:

@@ -33,17 +33,19 @@ def encoded(text: str, secrets: tuple[str, ...]) -> list[str]:
     if not secrets:
         return []
     joined = "".join(text.split())
-    forms = (form for value in secrets for form in _forms(value) if form in joined)
-    return [part for form in forms for part in re.findall(r"\s*".join(map(re.escape, form)), text)]
+    found = (form for value in secrets for form in forms_of(value) if form in joined)
+    return [part for form in found for part in re.findall(r"\s*".join(map(re.escape, form)), text)]
 
 
 @lru_cache(MAX_CACHED_VALUES)
-def _forms(value: str) -> frozenset[str]:
+def forms_of(value: str) -> frozenset[str]:
     data = os.fsencode(value)
     forms = {data.hex(), data.hex().upper(), quote(data, safe="")}
-    for skipped in range(3):  # Base64 takes three bytes at a time, from wherever the data began
-        whole = data[skipped : len(data) - (len(data) - skipped) % 3]
-        forms.add(base64.b64encode(whole).decode())
+    # Base64 takes three bytes at a time. These letters do not depend on what stands around it.
+    for shift, skipped in enumerate((0, 2, 3)):
+        end = (shift + len(data)) * 4 // 3
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            forms.add(encode(bytes(shift) + data)[skipped:end].decode())
     return frozenset(forms - {value, ""})
 
 

@@ -208,8 +208,7 @@ def _ids_in(staged: bytes) -> set[str]:
 
 
 def _lacks(store: Store, git: Git, ids: set[str]) -> bool:
-    asked = "".join(f"{id}\n" for id in store.missing(ids)).encode()
-    return b"missing" in git("cat-file", "--batch-check", stdin=asked)
+    return b"missing" in git("cat-file", "--batch-check", stdin=one_per_line(store.missing(ids)))
 
 
 def _restore_repository(store: Store, folder: str, change: Change) -> None:

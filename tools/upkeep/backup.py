@@ -54,7 +54,9 @@ def export(
     """Returns what was left out, in sentences."""
     with portable.exporting(home.log, session, target) as copy:
         with closing(Reader(copy)) as reader:
-            values = redact.known_values(Store(home.folder), reader)
+            values = redact.known_values(
+                Store(home.folder), [list(reader.events(session, damaged=[]))]
+            )
         return redact.redact(copy, values.union(secret_values(env)), checksums)
 
 
@@ -77,7 +79,8 @@ class _Packing:
         named |= {id: path for id, path in found.items() if is_secret_file(path)}
         versions = masks.secret_versions(places) | {(path, id) for id, path in named.items()}
         self.keys.add(masks.values_in(self.store, versions))
-        self.keys.add(redact.known_values(self.store, reader))
+        sessions = (list(reader.events(id, damaged=[])) for id in reader.sessions())
+        self.keys.add(redact.known_values(self.store, sessions))
         secret = (secret_ids(self.store.path) | {id for _, id in versions}) - {blob_id(b"")}
         wanted = found.keys() - secret - self._secret_histories(changes, found)
         keyed = self.search.holders(self.store, wanted)

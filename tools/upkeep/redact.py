@@ -6,7 +6,7 @@ a hash chain and checksums of its own, but only where the log's were right.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -37,14 +37,14 @@ _PROMPT = re.compile(rb'"prompt":\{"body":"([0-9a-f]{40})"')
 _LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 
 
-def known_values(store: Store, reader: Reader) -> set[str]:
+def known_values(store: Store, sessions: Iterable[list[e.Event]]) -> set[str]:
     """Those that the sessions' secret files hold now, or held when they were stored or read."""
     folders: set[str] = set()
     values: set[str] = set()
     versions: set[tuple[str, str]] = set()
-    for session in reader.sessions():
-        events = list(reader.events(session, damaged=[]))
+    for events in sessions:
         folders |= {event.project for event in events if isinstance(event, e.AgentOpened)}
+        folders |= {event.profile.folder for event in events if hasattr(event, "profile")}
         folders |= {event.new for event in events if isinstance(event, e.FolderMoved)}
         for name, text in _texts_of_secret_files(events):
             values.update(masks.values_of(name, text))
@@ -56,6 +56,12 @@ def known_values(store: Store, reader: Reader) -> set[str]:
         with suppress(OSError, ToolError):
             values.update(secret_files.values(Context(folder, str(store.home), "copy")))
     return values.union(masks.values_in(store, versions))
+
+
+def shareable(events: list[e.Event], secrets: SecretValues) -> list[e.Event]:
+    """A session's events as a copy would have them, but for the checksums."""
+    texts = _masked_events({event.seq: encode(event) for event in events}, events, secrets)
+    return list(filter(None, map(readable, texts.values())))
 
 
 def redact(copy: Path, values: set[str], checksums: Checksums) -> list[str]:
@@ -96,14 +102,9 @@ def _redacted(
 ) -> list[Row]:
     """A session's rows, or none if they are right as they are."""
     events = list(filter(None, (readable(row.data) for row in rows)))
-    texts = {row.seq: row.data for row in rows}
-    for result, _ in _secret_results(events):
-        facts = result.facts and replace(result.facts, last_line="")
-        texts[result.seq] = encode(replace(result, text=WITHHELD, image=None, facts=facts))
-    for seq, data in texts.items():
-        for old, new in renamed.items():
-            data = data.replace(old, new)
-        texts[seq] = _masked(data, secrets)
+    texts = _masked_events({row.seq: row.data for row in rows}, events, secrets)
+    for old, new in renamed.items():
+        texts = {seq: data.replace(old, new) for seq, data in texts.items()}
     if all(texts[row.seq] == row.data for row in rows):
         return []
     session, masked = rows[0].session, list(filter(None, map(readable, texts.values())))
@@ -112,6 +113,16 @@ def _redacted(
         if isinstance(event, e.ModelTurn) and event.sent == then.get(event.seq):
             texts[event.seq] = encode(replace(event, sent=now.get(event.seq, 0)))
     return list(_chained(rows, texts))
+
+
+def _masked_events(
+    texts: dict[int, bytes], events: list[e.Event], secrets: SecretValues
+) -> dict[int, bytes]:
+    """By `seq`. `texts` may also have events that cannot be read."""
+    for result, _ in _secret_results(events):
+        facts = result.facts and replace(result.facts, last_line="")
+        texts[result.seq] = encode(replace(result, text=WITHHELD, image=None, facts=facts))
+    return {seq: _masked(data, secrets) for seq, data in texts.items()}
 
 
 def _chained(rows: list[Row], texts: dict[int, bytes]) -> Iterator[Row]:

@@ -1,6 +1,5 @@
 """Finds secret values as they are written, in common encodings, and inside archives."""
 
-import base64
 import gzip
 import json
 import os
@@ -10,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import IO, cast
-from urllib.parse import quote, quote_plus
 
+from tools.files.disguises import forms_of
 from tools.files.secrets import MASK
 
 CHUNK_BYTES = 8 << 20
@@ -27,26 +26,26 @@ _RUN = re.compile(b"aaaaaaaaaa*")
 class SecretValues:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values: set[str] = set()
-        self._written: set[bytes] = set()
-        self._encoded: set[bytes] = set()
+        self._others: set[bytes] = set()
+        self._runs: set[bytes] = set()  # spellings that need only be sought in such runs
         self.add(values)
 
     def __bool__(self) -> bool:
-        return bool(self._written)
+        return bool(self.values)
 
     def add(self, values: Iterable[str]) -> None:
         for value in values:
             self.values.add(value)
-            data = os.fsencode(value)
-            escaped = quote(data, safe=""), quote_plus(data), json.dumps(value)[1:-1]
-            self._written |= {data.translate(None, _PADDING), *map(str.encode, escaped)}
-            self._encoded |= {data.hex().encode(), data.hex().upper().encode(), *_in_base64(data)}
+            for form in (value, json.dumps(value)[1:-1], *forms_of(value)):
+                data = os.fsencode(form).translate(None, _PADDING)
+                is_run = _RUN.fullmatch(data.translate(_LETTERS))
+                (self._runs if is_run else self._others).add(data)
 
     def are_in(self, data: bytes) -> bool:
         return self.are_in_file(BytesIO(data))
 
     def are_in_file(self, file: IO[bytes], depth: int = 0) -> bool:
-        overlap, tail = max(map(len, self._written | self._encoded), default=0), b""
+        overlap, tail = max(map(len, self._others | self._runs), default=0), b""
         start = chunk = file.read(CHUNK_BYTES)
         while chunk and not (depth and file.tell() > MAX_UNPACKED_BYTES):
             tail += chunk.translate(None, _PADDING)
@@ -66,19 +65,11 @@ class SecretValues:
         return text
 
     def _spellings_in(self, data: bytes) -> Iterator[bytes]:
-        yield from (spelling for spelling in self._written if spelling in data)
+        yield from (spelling for spelling in self._others if spelling in data)
         runs = b" ".join(
             data[run.start() : run.end()] for run in _RUN.finditer(data.translate(_LETTERS))
         )
-        yield from (spelling for spelling in self._encoded if spelling in runs)
-
-
-def _in_base64(data: bytes) -> Iterator[bytes]:
-    """The letters that do not depend on what stands around it, wherever it starts."""
-    for shift, skipped in enumerate((0, 2, 3)):
-        end = (shift + len(data)) * 4 // 3
-        for encode in (base64.b64encode, base64.urlsafe_b64encode):
-            yield encode(bytes(shift) + data)[skipped:end]
+        yield from (spelling for spelling in self._runs if spelling in runs)
 
 
 def _unpacked(file: IO[bytes], start: bytes) -> Iterator[IO[bytes]]:

@@ -111,7 +111,7 @@ def check_history(folder, then):
 
 
 def named_lost(text, path):
-    sentences = re.findall(r"cannot bring back what was in (.*?): orq keeps no", text)
+    sentences = re.findall(r"cannot bring back what was in ([^:]*): orq keeps no", text)
     names = (name for found in sentences for name in re.split(", | and ", found))
     return any(f"{path}/".startswith(f"{name.rstrip('/')}/") for name in names)
 

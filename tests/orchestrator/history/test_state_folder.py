@@ -242,7 +242,8 @@ def test_a_secret_that_a_model_was_allowed_to_read_is_in_no_backup_or_export(
     (orq.project / ".env").unlink()  # so only the log knows the value
     assert "Secrets are masked" in orq.run("backup", "../copy.db").stderr
     assert "Secrets are masked" in orq.run("export", "Ana", "../copy.orq").stderr
-    for name in ("copy.db", "copy.orq"):
+    orq.run("replay", "Ana", "--html", "../copy.html")
+    for name in ("copy.db", "copy.orq", "copy.html"):
         data = (orq.project.parent / name).read_bytes()
         assert not any(text.encode() in data for text in (value, "sesame", encoded[4:-4]))
     assert "It is [secret hidden by orq]" in orq.run("replay", "../copy.orq").stdout
