@@ -28,7 +28,9 @@ MAX_COMMITS = 5000
 MAX_CHANGED_FILES = 30
 MAX_NAME_CHARS = 48
 PROSE = GitIgnoreSpec.from_lines(["*.md", "*.rst", "docs", "doc", ".github", "CHANGE*", "NEWS*"])
-TESTS = GitIgnoreSpec.from_lines(overlay.TESTS)
+# With the data that tests read, which no agent could guess.
+TEST_DATA = ("fixtures", "__fixtures__", "test-data", "__snapshots__", "*.snap", "*.golden")
+TESTS = GitIgnoreSpec.from_lines([*overlay.TESTS, *TEST_DATA])
 _TRAILER = re.compile(r"^[\w-]+-by: .*$|^\(cherry picked from .*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -73,7 +75,7 @@ class History:
             changed = self.git(*listing, "--ignore-submodules", commit)
             names = list(filter(None, os.fsdecode(changed).split("\0")))
             tests = list(TESTS.match_files(names))
-            code = [name for name in names if not overlay.GUARDED.match_file(name)]
+            code = [n for n in names if not (overlay.GUARDED.match_file(n) or TESTS.match_file(n))]
             mends_code = not all(map(PROSE.match_file, code))
             if tests and mends_code and len(names) <= MAX_CHANGED_FILES:
                 fix = Fix(commit, date, _TRAILER.sub("", message).strip(), tests, code)

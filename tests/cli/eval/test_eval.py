@@ -15,6 +15,7 @@ from harness import call, error, held, needs, until
 from cli.client.api import Client
 from cli.demo.scripted.script import load
 from cli.eval import command
+from cli.eval.history import History
 from cli.eval.making import EXAMPLES
 from cli.eval.sandbox import Sandbox
 from events.home.paths import Home
@@ -168,6 +169,15 @@ def test_a_fix_in_git_becomes_a_task_whose_answers_no_agent_can_reach(orq, model
     seen = model.requests[1].results[0]
     assert "installed" in seen and "import add" not in seen and "def test_add" not in seen
     assert b"Signed-off" not in model.requests[0].data
+
+
+def test_the_data_that_a_fixs_tests_read_is_hidden_with_them(orq):
+    orq.commit()
+    for name in ("parser.go", "parser_test.go", "fixtures/quoted.txt"):
+        orq.write(name, "new\n")
+    orq.commit()
+    [fix] = History(orq.project).fixes(".")
+    assert (fix.tests, fix.code) == (["fixtures/quoted.txt", "parser_test.go"], ["parser.go"])
 
 
 def add_program(orq, line):

@@ -12,11 +12,12 @@ import sys
 import threading
 
 from forking import CHECKOUT
-from harness import TOOLS, call, needs, scrubbed, until
+from harness import TOOLS, call, needs, scrubbed
 
 SCHEMATHESIS = TOOLS / "schemathesis/bin/schemathesis"
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES")
 QUICK = ["--phases", "fuzzing", "-n", "3", "--exclude-path-regex", "^/(shutdown|events)$"]
+PORT = 8000  # in a network of its own
 SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc", sys.base_prefix, sys.prefix)
 OPTIONS = (
     *("request", "at", "paths", "all", "redo", "onto", "type", "tries", "models", "attachments"),
@@ -65,15 +66,21 @@ def real_names(orq, model):
     orq.commit()
     write = call("escribir", ruta="a.txt", contenido="a\n")
     model.on("write", write, "Written.")
-    model.on("serve", call("ejecutar", comando="echo up; sleep 3600", fondo=True), "Serving.")
+    server = f"{sys.executable} -m http.server {PORT} -b 127.0.0.1"
+    model.on("serve", call("ejecutar", comando=server, fondo=True), "Serving.")
+    model.on("sleep", call("ejecutar", comando="echo up; sleep 3600", fondo=True), "Asleep.")
     model.on("ask", call("preguntar", pregunta="Which?"), "Thanks.")
     model.on("", "Noted.", forever=True)
     plain = {"yes": True, "sandbox": "off", "allow": ["ejecutar"]}
     done = orq.send("write", "Ana", **plain)
     orq.wait(orq.post("/requests", plain, text="write", agent="Bea", worktree=True))
     orq.send("serve", "Cora", **plain)
-    orq.submit("ask", "Quim")
+    orq.send("sleep", "Silvia", **plain)
+    [question] = orq.send("ask", "Quim")["questions"]
     (peer := orq.other()).send("greet", "Pia")
+    (moved := orq.other()).send("greet", "Mia")
+    new_place = moved.project.rename(moved.project.with_name("moved"))
+    login = {"server": "docs", "settings": {"mcp.servers": {"docs": {"url": f"{model.url}/mcp"}}}}
     caller = {"folder": str(orq.project), "env": orq.env, "settings": {}}
     token = {"token": orq.post("/programs/attach")["token"]}
     spare = {"agent": orq.send("greet", "Eva")["agent"]}
@@ -90,12 +97,16 @@ def real_names(orq, model):
         "/lines": spare | {"other": f"Pia@{peer.name}"},
         "/programs/call": token | {"name": "mirar"},
         "/programs/tools": token,
-        "/questions/{id}": {"id": until(orq.questions)[0]["id"]},
+        "/questions/{id}": {"id": question["id"]},
         "/sessions/{session}/requests/{request}": {"request": done["request"]},
         "/trust/write": {"digest": orq.post("/trust/read")["digest"]},
         "/why": {"path": "start.txt", "line": 1},
         **dict.fromkeys(("/requests", "/agents/clear", "/agents/dismiss"), spare),
-        **{path: {"agent": "Cora"} for path in ("/jobs/stop", "/jobs/forward")},
+        **dict.fromkeys(("/logins/start", "/logins/wait", "/logins/end"), login),
+        "/jobs/forward": {"agent": "Cora", "port": PORT},
+        "/jobs/stop": {"agent": "Silvia"},
+        "/projects/relocate": {"folder": str(new_place), "old": str(moved.project)},
+        "/questions": {"session": question["session"]},
         "/programs/attach": {"agent": ""},
     }
 
