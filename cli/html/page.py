@@ -28,7 +28,8 @@ Bodies = Callable[[str], bytes | None]
 
 
 def page(session: str, recorded: Iterable[Event], reader: Reader) -> str:
-    events, body = list(recorded), reader.body
+    events = list(recorded)
+    body: Bodies = reader.body
     if reader.path == Home().log:  # an export is masked already, and never reads this machine's
         events, body = without_secrets(events, reader)
     lanes = lanes_of(events) or [Lane("?")]

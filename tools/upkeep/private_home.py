@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,8 +18,9 @@ def clear(private: Path, first_ns: int, last_ns: int) -> None:
     Nothing says who wrote a file. So what others wrote meanwhile goes too, as a cache may.
     """
     mounts = _mount_points(private.name)
-    for top in (private / "home", *private.glob("caches/*")):
-        for parent, folders, files in os.walk(top, topdown=False):
+    for top in (*private.glob("home"), *private.glob("caches/*")):
+        # By descriptor, so that no link that the command makes meanwhile leads out of it.
+        for parent, folders, files, descriptor in os.fwalk(top, topdown=False):
             for path in (Path(parent, name) for name in (*files, *folders)):
                 found, name = status(path), str(path.relative_to(top))
                 if not found or found.st_ctime_ns < first_ns or (born_ns(str(path)) or 0) > last_ns:
@@ -29,10 +31,8 @@ def clear(private: Path, first_ns: int, last_ns: int) -> None:
                 if copied and found.st_ctime_ns <= copied.st_ctime_ns:
                     continue  # the user's own settings
                 with suppress(OSError):
-                    if path.is_dir() and not path.is_symlink():
-                        path.rmdir()
-                    else:
-                        path.unlink()
+                    remove = os.rmdir if stat.S_ISDIR(found.st_mode) else os.unlink
+                    remove(path.name, dir_fd=descriptor)
     remove_tree(private / "copied")  # so that the next command gets those settings again
 
 
