@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote
 
+from tools.files.needles import MAX_CACHED_SETS, Needles
+
 ANCHOR_CHARS = 2  # of a fingerprint: enough to look at few places, and too few to tell anything
 MAX_CACHED_VALUES = 8192
 
@@ -21,10 +23,13 @@ def fingerprints(secrets: Iterable[str]) -> list[Fingerprint]:
 
 def recognised(text: str, known: Iterable[Fingerprint]) -> list[str]:
     found = []
+    hashes: dict[tuple[str, int], set[str]] = {}
     for anchor, size, hash in known:
+        hashes.setdefault((anchor, size), set()).add(hash)
+    for (anchor, size), wanted in hashes.items():
         starts = re.finditer(f"(?={re.escape(anchor)})", text)
         candidates = {text[start.start() : start.start() + size] for start in starts}
-        found += [value for value in candidates if _hash(value) == hash]
+        found += [value for value in candidates if _hash(value) in wanted]
     return found
 
 
@@ -32,9 +37,14 @@ def encoded(text: str, secrets: tuple[str, ...]) -> list[str]:
     """The parts of a text that are a secret in Base64, in hex or in a URL, even over many lines."""
     if not secrets:
         return []
-    joined = "".join(text.split())
-    found = (form for value in secrets for form in forms_of(value) if form in joined)
+    joined = "".join(text.split()).encode(errors="replace")
+    found = map(bytes.decode, _all_forms(secrets).found_in(joined))
     return [part for form in found for part in re.findall(r"\s*".join(map(re.escape, form)), text)]
+
+
+@lru_cache(MAX_CACHED_SETS)
+def _all_forms(secrets: tuple[str, ...]) -> Needles:
+    return Needles(form.encode() for value in secrets for form in forms_of(value))
 
 
 @lru_cache(MAX_CACHED_VALUES)

@@ -4,7 +4,10 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from urllib.parse import unquote
+
+from tools.files.needles import FEW, MAX_CACHED_SETS, Needles
 
 MASK = "[secret hidden by orq]"
 MIN_SECRET_CHARS = 8
@@ -134,9 +137,17 @@ def _is_distinctive(value: str) -> bool:
 
 
 def mask(text: str, secrets: tuple[str, ...]) -> str:
+    if len(secrets) > FEW:
+        likely = _needles(secrets).candidates(text.encode(errors="surrogatepass"))
+        secrets = ordered(value.decode(errors="surrogatepass") for value in likely)
     for value in secrets:
         text = text.replace(value, MASK)
     return text
+
+
+@lru_cache(MAX_CACHED_SETS)
+def _needles(secrets: tuple[str, ...]) -> Needles:
+    return Needles(value.encode(errors="surrogatepass") for value in secrets)
 
 
 def mask_head(text: str, secrets: tuple[str, ...]) -> str:

@@ -11,6 +11,7 @@ from io import BytesIO
 from typing import IO, cast
 
 from tools.files.disguises import forms_of
+from tools.files.needles import Needles
 from tools.files.secrets import MASK
 
 CHUNK_BYTES = 8 << 20
@@ -18,16 +19,13 @@ MAX_ARCHIVE_DEPTH = 2
 MAX_UNPACKED_BYTES = 1 << 30  # of one file in an archive
 
 _PADDING = b"\0\r\n"  # UTF-16 has zeros between letters, and base64 is broken into lines
-# With each letter of base64 turned into `a`, runs of them are found four times as fast.
-_LETTERS = bytes(ord("a" if re.match(rb"[\w+/-]", bytes([n])) else " ") for n in range(256))
-_RUN = re.compile(b"aaaaaaaaaa*")
 
 
 class SecretValues:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values: set[str] = set()
-        self._others: set[bytes] = set()
-        self._runs: set[bytes] = set()  # spellings that need only be sought in such runs
+        self._spellings: set[bytes] = set()
+        self._needles: Needles | None = None
         self.add(values)
 
     def __bool__(self) -> bool:
@@ -37,19 +35,18 @@ class SecretValues:
         for value in values:
             self.values.add(value)
             for form in (value, json.dumps(value)[1:-1], *forms_of(value)):
-                data = os.fsencode(form).translate(None, _PADDING)
-                is_run = _RUN.fullmatch(data.translate(_LETTERS))
-                (self._runs if is_run else self._others).add(data)
+                self._spellings.add(os.fsencode(form).translate(None, _PADDING))
+            self._needles = None
 
     def are_in(self, data: bytes) -> bool:
         return self.are_in_file(BytesIO(data))
 
     def are_in_file(self, file: IO[bytes], depth: int = 0) -> bool:
-        overlap, tail = max(map(len, self._others | self._runs), default=0), b""
+        overlap, tail = self._sought().longest, b""
         start = chunk = file.read(CHUNK_BYTES)
         while chunk and not (depth and file.tell() > MAX_UNPACKED_BYTES):
             tail += chunk.translate(None, _PADDING)
-            if any(self._spellings_in(tail)):
+            if any(self._sought().found_in(tail)):
                 return True
             tail, chunk = tail[-overlap:], file.read(CHUNK_BYTES)
         with suppress(Exception):  # each format has its own errors for a damaged or locked archive
@@ -58,18 +55,15 @@ class SecretValues:
         return False
 
     def masked(self, text: str) -> str:
-        found = self._spellings_in(text.encode(errors="replace").translate(None, _PADDING))
+        found = self._sought().found_in(text.encode(errors="replace").translate(None, _PADDING))
         for spelling in sorted(found, key=len, reverse=True):
             letters = map(re.escape, spelling.decode(errors="replace"))
             text = re.sub("[\0\r\n]*".join(letters), MASK, text)
         return text
 
-    def _spellings_in(self, data: bytes) -> Iterator[bytes]:
-        yield from (spelling for spelling in self._others if spelling in data)
-        runs = b" ".join(
-            data[run.start() : run.end()] for run in _RUN.finditer(data.translate(_LETTERS))
-        )
-        yield from (spelling for spelling in self._runs if spelling in runs)
+    def _sought(self) -> Needles:
+        self._needles = self._needles or Needles(self._spellings)
+        return self._needles
 
 
 def _unpacked(file: IO[bytes], start: bytes) -> Iterator[IO[bytes]]:
