@@ -92,6 +92,8 @@ class Background:
                 for file in os.listdir(f"/proc/{pid}/fd"):
                     with suppress(OSError):
                         sockets.add(os.readlink(f"/proc/{pid}/fd/{file}"))
+        if not any(link.startswith("socket:") for link in sockets):
+            return []  # the kernel takes milliseconds to list even an empty table
         ports = listening(int(wrapper)).items()
         return sorted({port for inode, port in ports if f"socket:[{inode}]" in sockets})
 
