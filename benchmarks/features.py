@@ -60,8 +60,27 @@ def changed_files(orq, scale):
     orq.run("send", "--tries", "2", "--check", "grep -q new src/p0/m0.py", "--yes", "Rewrite")
     yield "`orq send --tries 2`"
     yield from cli(orq, "backup ../orq.db", "gc --all --keep 0 -y", "forget Ana -y")
-    orq.run("restore", "../orq.db", env={"ORQ_HOME": str(orq.project.parent / "restored")})
+    elsewhere = {"ORQ_HOME": str(orq.project.parent / "restored")}
+    orq.run("restore", "../orq.db", env=elsewhere)
+    orq.run("daemon", "stop", env=elsewhere)
     yield "`orq restore`"
+
+
+def shared_files(orq, scale):
+    """20 files that the user edits too"""
+    for n in range(20 * scale):
+        orq.write(f"m{n}.py", source(20, f"m{n}"))
+    orq.commit()
+    rewrite = call("ejecutar", comando="sed -i 9s/old/new/ m*.py")
+    for n in range(20 * scale):
+        orq.write(f"m{n}.py", orq.read(f"m{n}.py") + "mine = 1\n")
+    work(orq, "Rewrite", rewrite)
+    for n in range(20 * scale):
+        orq.write(f"m{n}.py", orq.read(f"m{n}.py") + "mine = 2\n")
+    yield SET_UP
+    yield from cli(orq, "land Ana --branch b", "undo Ana -y")
+    orq.run("send", "--tries", "2", "--check", "grep -q new m0.py", "--yes", "Rewrite")
+    yield "`orq send --tries 2`"
 
 
 def big_file(orq, scale):
@@ -185,8 +204,8 @@ def measured(scenario, scale):
     return [(name, seconds * 1000) for name, seconds in laps if name is not SET_UP]
 
 
-def features(scenarios=(changed_files, big_file, conversation, set_up, output, dirty_tree)):
-    for scenario in scenarios:
+def features():
+    for scenario in changed_files, shared_files, big_file, conversation, set_up, output, dirty_tree:
         both = zip(measured(scenario, 1), measured(scenario, 10), strict=True)
         for (name, usual), (_, large) in both:
             detail = f"{large:,.0f} ms at ten times the size"

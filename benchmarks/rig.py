@@ -108,6 +108,9 @@ def descendants_cpu():
 
     def lap():
         nonlocal last
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:  # orphans that have ended
+                pass
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         before, last = last, ended.ru_utime + ended.ru_stime + _cpu_below(os.getpid())
         return last - before
