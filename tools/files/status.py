@@ -1,7 +1,9 @@
 """What is at a path, and whether it has changed. No link is followed."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 TEMPORARY = ".orq-tmp-"  # begins the name of a file that is being written
@@ -15,8 +17,14 @@ def status(path: str | Path) -> os.stat_result | None:
 
 def status_inside(folder: str, path: str) -> os.stat_result | None:
     """A path that goes through a link names nothing in the folder."""
-    full = Path(folder, path)
-    return status(full) if os.path.realpath(full.parent) == str(full.parent) else None
+    return statuses_inside(folder, [path])[path]
+
+
+def statuses_inside(folder: str, paths: Iterable[str]) -> dict[str, os.stat_result | None]:
+    """The same for many, with one look at each of their folders."""
+    is_direct = cache(lambda parent: os.path.realpath(parent) == parent)
+    fulls = {path: str(Path(folder, path)) for path in paths}
+    return {p: status(f) if is_direct(os.path.dirname(f)) else None for p, f in fulls.items()}
 
 
 def stamp(path: str | Path) -> str:

@@ -33,15 +33,27 @@ def read(git: Git, changes: Iterable[Change]) -> dict[str, bytes]:
     return {id: batch.read(size + 2)[1:-1] for id, size in small.items()}  # between two newlines
 
 
-def came_from(added: Lines, source: Lines, git: Git, commit: str | None) -> bool:
+class Comparer:
     """Blocking. Lines that the commit has anywhere, such as a licence, do not count."""
-    if len(added & source) < MIN_SHARED_LINES:
-        return False
-    if commit:
-        bare = ("-h", "--no-color", "--no-line-number", "--no-column")
-        grep = ("grep", "-F", "-I", *bare, "-f", "-", commit)
-        source = source - lines_in(git(*grep, stdin=b"\n".join(source), ok=(0, 1)))
-    shared = len(added & source)
-    return shared >= ENOUGH_SHARED_LINES or (
-        shared >= MIN_SHARED_LINES and 2 * shared > len(source)
-    )
+
+    def __init__(self, git: Git, commit: str | None) -> None:
+        self._git, self._commit = git, commit
+        self._searched: Lines = set()  # a search reads the whole commit, so none is repeated
+        self._committed: Lines = set()
+
+    def came_from(self, added: Lines, source: Lines) -> bool:
+        shared = added & source
+        if len(shared) >= MIN_SHARED_LINES:
+            shared = self._uncommitted(shared)
+        if len(shared) < MIN_SHARED_LINES:
+            return False
+        enough = len(shared) >= ENOUGH_SHARED_LINES
+        return enough or 2 * len(shared) > len(self._uncommitted(source))
+
+    def _uncommitted(self, lines: Lines) -> Lines:
+        if self._commit and (new := lines - self._searched):
+            bare = ("-h", "--no-color", "--no-line-number", "--no-column")
+            grep = ("grep", "-F", "-I", *bare, "-f", "-", self._commit)
+            self._committed |= new & lines_in(self._git(*grep, stdin=b"\n".join(new), ok=(0, 1)))
+            self._searched |= new
+        return lines - self._committed

@@ -9,8 +9,8 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,12 +21,12 @@ from events.words import some
 from tools.files import atomic
 from tools.files.paths import Place
 from tools.files.secrets import is_secret_file
-from tools.files.status import stamp, status_inside
+from tools.files.status import stamp, status_inside, statuses_inside
 from tools.git.layout import has_dot_git
-from tools.git.run import GitError
 from tools.history import folders, repositories, snapshots
 from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
 from tools.history.store import Store
+from tools.history.text_merges import Sides, TextMerges
 from tools.tool import ToolError
 
 CONFLICTING = "Other changes conflict in"
@@ -64,18 +64,29 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     secret = {change.path for change in changes if _is_secret(change)}
     if unsafe := [c.path for c in changes if not _is_inside(c.path)]:
         raise Conflict(unsafe, "These paths are not the folder's to change")
-    found = {c.path: _status(folder, c.path) for c in changes}
+    found = _statuses(folder, (change.path for change in changes))
     present = _read(store, folder, found, secret)
     aliases = {stand_in(s): present[path].id for path, s in found.items() if s}
     lost = store.missing(id for c in changes for id in (c.before, c.after)) - aliases.keys()
     wanted, conflicts, missing = dict(present), [], []
-    for change in changes:
+    texts = {
+        apart: TextMerges(store, partial(store.keep_files, secret=apart)) for apart in (True, False)
+    }
+
+    def sides(change: Change) -> tuple[Version, Version, Version]:
         base = Version(aliases.get(change.before, change.before), change.mode_before)
         theirs = Version(aliases.get(change.after, change.after), change.mode_after)
-        ours = wanted[change.path]
+        return wanted[change.path], base, theirs
+
+    firsts = {change.path: change for change in reversed(changes)}
+    texts[False].prepare(
+        ids for path in firsts.keys() - secret if (ids := texts_to_merge(*sides(firsts[path])))
+    )
+    for change in changes:
+        ours, base, theirs = sides(change)
         if theirs.id in lost and theirs.id != base.id:
             missing.append(change.path)
-        elif merged := _merge(store, base, ours, theirs, secret=change.path in secret):
+        elif merged := _merge(texts[change.path in secret], base, ours, theirs):
             wanted[change.path] = merged
         else:
             conflicts.append(change.path)
@@ -88,7 +99,13 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     )
     removed = {c.path for c in result if not c.after}
     written = {c.path for c in result if c.after}
-    conflicts += (path for path in written if _is_blocked(folder, path, removed, written))
+    parents = {os.path.dirname(path) for path in written}
+    blocked = {parent for parent in parents if _is_no_folder(folder, parent, removed, written)}
+    conflicts += (
+        path
+        for path in written
+        if os.path.dirname(path) in blocked or _is_taken(folder, path, found[path], removed)
+    )
     if conflicts:
         raise Conflict(conflicts)
     return (*result, *of_git)
@@ -207,19 +224,22 @@ def _compare(store: Store, changes: Sequence[Change], *form: str) -> bytes:
     return store.git(*settings, "diff-tree", "-r", *form, "--no-renames", old, new)
 
 
-def _merge(
-    store: Store, base: Version, ours: Version, theirs: Version, *, secret: bool
-) -> Version | None:
+def texts_to_merge(ours: Version, base: Version, theirs: Version) -> Sides | None:
+    """None unless they are three different regular files."""
+    sides = Sides(ours.id, base.id, theirs.id)
+    has_link = any(stat.S_ISLNK(version.mode) for version in (ours, base, theirs))
+    return sides if all(sides) and len(set(sides)) == len(sides) and not has_link else None
+
+
+def _merge(texts: TextMerges, base: Version, ours: Version, theirs: Version) -> Version | None:
     """None on a conflict."""
     base_is, ours_is, theirs_is = ((v.id, stat.S_ISLNK(v.mode)) for v in (base, ours, theirs))
     if ours_is == base_is:
         id, link = theirs_is
     elif theirs_is in (base_is, ours_is):
         id, link = ours_is
-    elif all(id and not link for id, link in (base_is, ours_is, theirs_is)):
-        id, link = _merge_text(store, base.id, ours.id, theirs.id, secret=secret), False
-        if not id:
-            return None
+    elif (sides := texts_to_merge(ours, base, theirs)) and (merged := texts.of(sides)):
+        id, link = merged, False
     else:
         return None
     if not id or link:
@@ -230,14 +250,6 @@ def _merge(
         execute = (ours.mode & 0o444) >> 2 if theirs.mode & stat.S_IXUSR else 0
         return Version(id, ours.mode & ~0o111 | execute)
     return Version(id, ours.mode)
-
-
-def _merge_text(store: Store, base: str, ours: str, theirs: str, *, secret: bool) -> str:
-    with store.scratch() as files, suppress(GitError):  # overlapping edits, or a binary file
-        store.check_out(((id, id) for id in (base, ours, theirs)), files)
-        store.git("merge-file", "--quiet", files / ours, files / base, files / theirs)
-        return store.keep_files([files / ours], secret=secret)[0]
-    return ""
 
 
 def _read(
@@ -264,7 +276,8 @@ def _read(
 
 
 def _check_writable(store: Store, folder: str, result: Sequence[Change]) -> None:
-    if locked := [c.path for c in result if not _can_write(folder, c.path)]:
+    can_write = cache(partial(_can_write_in, folder))
+    if locked := [c.path for c in result if not can_write(os.path.dirname(c.path))]:
         raise Conflict(locked, "There is no permission to write")
     stored = store.sizes(change.after for change in result)
     sizes = {c.path: stored[c.after] for c in result if c.after in stored}
@@ -292,20 +305,30 @@ def _status(folder: str, path: str) -> os.stat_result | None:
     return status_inside(folder, as_path(path))
 
 
-def _is_blocked(folder: str, path: str, removed: set[str], written: set[str]) -> bool:
-    """Whether something that stays is where the file, or one of its folders, must go."""
-    for parent in map(str, PurePosixPath(path).parents[:-1]):
-        found = None if parent in removed else _status(folder, parent)
-        if parent in written or (found and not stat.S_ISDIR(found.st_mode)):
+def _statuses(folder: str, paths: Iterable[str]) -> dict[str, os.stat_result | None]:
+    on_disk = {path: as_path(path) for path in paths}
+    found = statuses_inside(folder, on_disk.values())
+    return {path: found[name] for path, name in on_disk.items()}
+
+
+def _is_no_folder(folder: str, path: str, removed: set[str], written: set[str]) -> bool:
+    """Whether something that stays is where this folder, or one around it, must be."""
+    while path:
+        found = None if path in removed else _status(folder, path)
+        if path in written or (found and not stat.S_ISDIR(found.st_mode)):
             return True
-    found = _status(folder, path)
+        path = os.path.dirname(path)
+    return False
+
+
+def _is_taken(folder: str, path: str, found: os.stat_result | None, removed: set[str]) -> bool:
+    """Whether something that stays, and that no file can replace, is where the file must go."""
     if not found or not stat.S_ISDIR(found.st_mode):
         return bool(found and stat.S_IFMT(found.st_mode) not in (stat.S_IFREG, stat.S_IFLNK))
-    inside = (f"{path}/{name}" for name in os.listdir(Path(folder, as_path(path))))
+    names = (f"{path}/{name}" for name in os.listdir(Path(folder, as_path(path))))
     return any(
-        entry not in removed
-        and (not _is_folder(folder, entry) or _is_blocked(folder, entry, removed, set()))
-        for entry in inside
+        not (inner and stat.S_ISDIR(inner.st_mode)) or _is_taken(folder, entry, inner, removed)
+        for entry, inner in _statuses(folder, set(names) - removed).items()
     )
 
 
@@ -313,11 +336,10 @@ def _is_folder(folder: str, path: str) -> bool:
     return bool((found := _status(folder, path)) and stat.S_ISDIR(found.st_mode))
 
 
-def _can_write(folder: str, path: str) -> bool:
-    nearest = next(
-        p for p in PurePosixPath(path).parents if not p.name or _is_folder(folder, str(p))
-    )
-    return os.access(Path(folder, as_path(str(nearest))), os.W_OK)
+def _can_write_in(folder: str, path: str) -> bool:
+    while path and not _is_folder(folder, path):
+        path = os.path.dirname(path)
+    return os.access(Path(folder, as_path(path)), os.W_OK)
 
 
 def _linked_by_accident(
@@ -327,8 +349,9 @@ def _linked_by_accident(
     observed = {change.path for change in changes if change.observed}
     apart: set[str] = set()
     by_file: dict[tuple[int, int], list[Change]] = {}
+    statuses = _statuses(folder, (change.path for change in result))
     for change in result:
-        found = _status(folder, change.path)
+        found = statuses[change.path]
         if not (found and change.after and found.st_nlink > 1):
             continue
         by_file.setdefault((found.st_dev, found.st_ino), []).append(change)

@@ -68,10 +68,10 @@ class Store:
     def size(self) -> int:
         return bytes_under(self.path)
 
-    def seeing(self, objects: Path) -> "Store":
-        """The same store, which can also read a repository's objects."""
+    def seeing(self, *objects: Path) -> "Store":
+        """The same store, which can also read repositories' objects."""
         wider = copy(self)
-        wider.git = reading(self.git, objects)
+        wider.git = reading(self.git, *objects)
         return wider
 
     def follow(self, old: str, new: str) -> None:
@@ -120,12 +120,10 @@ class Store:
         """Stores regular files of any size, and returns their ids."""
         if not paths:
             return []
-        lines = b"".join(_quoted(path) + b"\n" for path in paths)
-        command = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        git = self.secret_git() if secret else self.git
+        if not secret:
+            return keep_files(self.git, paths)
         # Git would put a large file in a pack, and secret versions are always loose.
-        loose = ("-c", "core.bigFileThreshold=1024g") if secret else ()
-        return git.line(*loose, *command, stdin=lines).split()
+        return keep_files(self.secret_git().given("-c", "core.bigFileThreshold=1024g"), paths)
 
     def missing(self, ids: Iterable[str]) -> set[str]:
         asked = set(filter(None, ids))
@@ -179,8 +177,15 @@ def copy_objects(source: Git, target: Git, names: str, *options: str) -> None:
     packer("pack-objects", "-q", "--window=0", *options, pack, stdin=os.fsencode(f"{names}\n"))
 
 
-def reading(git: Git, objects: Path) -> Git:
-    return git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(_quoted(objects)))
+def keep_files(git: Git, paths: Sequence[Path]) -> list[str]:
+    """Stores them as they are, and returns their ids."""
+    lines = b"".join(_quoted(path) + b"\n" for path in paths)
+    return git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=lines).split()
+
+
+def reading(git: Git, *objects: Path) -> Git:
+    folders = b":".join(map(_quoted, objects))
+    return git.having(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(folders))
 
 
 def differences(git: Git, before: str, after: str) -> list[Change]:

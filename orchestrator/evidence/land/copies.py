@@ -11,7 +11,7 @@ from orchestrator.evidence.land.staging import Staging
 from orchestrator.history.scope import Scope
 from tools.files.status import status
 from tools.git import layout
-from tools.history.copies import MAX_COMPARED_BYTES, came_from, gained, lines_in
+from tools.history.copies import MAX_COMPARED_BYTES, Comparer, gained, lines_in
 from tools.history.names import as_path
 
 
@@ -55,7 +55,7 @@ class _Edited:
     """Finds the versions that are edited copies."""
 
     def __init__(self, staging: Staging, work: Work) -> None:
-        self._staging = staging
+        self._comparer = Comparer(staging.git, staging.base)
         self.found: dict[str, str] = {}
         entries = [entry for entries in work.values() for entry in entries]
         ids = (id for entry in entries for id in (entry.change.before, entry.change.after))
@@ -64,10 +64,10 @@ class _Edited:
         self._all_added = set[bytes]().union(*(lines for _, lines in self.added))
 
     def compare(self, path: str, data: bytes, modified_at: float) -> None:
-        source, git = lines_in(data), self._staging.git
+        source = lines_in(data)
         if source.isdisjoint(self._all_added):
             return
         for entry, lines in self.added:
             is_later = as_path(entry.change.path) != path and modified_at < entry.at
-            if is_later and came_from(lines, source, git, self._staging.base):
+            if is_later and self._comparer.came_from(lines, source):
                 self.found[entry.change.after] = path

@@ -4,6 +4,7 @@ What differs between the commit and a file as the agent found it is someone else
 """
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import PurePosixPath
@@ -15,9 +16,10 @@ from orchestrator.evidence.land.staging import Staging, Stored, folders_of
 from orchestrator.history.scope import Scope
 from projections.views.changes import net
 from projections.wire.evidence import Blocked
-from tools.history.merge import Version
+from tools.history.merge import Version, texts_to_merge
 from tools.history.names import LINK, as_path, as_text, git_mode
 from tools.history.store import differences
+from tools.history.text_merges import Sides
 from tools.history.worktrees import lines, record
 
 MAX_SHOWN_LINES = 40
@@ -56,11 +58,15 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
     for paths in (rules, changes.keys() - rules):
         filtered = staging.filters_of(paths, staging.project) | staging.filters_of(paths)
         afters = _convert(staging, {path: changes[path] for path in paths}, "after")
-        for path in sorted(paths):
+        steps_of = {
+            path: [_step(staging, path, *pair, befores, afters) for pair in changes[path]]
+            for path in paths
+        }
+        staging.texts.prepare(_first_merges(staging, steps_of))
+        for path, steps in sorted(steps_of.items()):
             if filtered.get(path, "lfs") != "lfs":
                 _only_remove(path, filtered[path], *changes[path][-1], done)
                 continue
-            steps = [_step(staging, path, *pair, befores, afters) for pair in changes[path]]
             if path in rebased and _runs_from(steps, rebased[path]):
                 # The agent has merged this file with the commit itself, conflicts and all.
                 steps = [steps[-1]._replace(before=staging.committed.get(path, Version()))]
@@ -70,6 +76,15 @@ def replay(staging: Staging, scope: Scope, work: Work, users_files: dict[str, st
                 staging.git.stage([(last.mode, last.id, path)])
     _block_displacing(staging, done)
     return done
+
+
+def _first_merges(staging: Staging, steps_of: dict[str, list[_Step]]) -> Iterator[Sides]:
+    """Those of each file's first chain, which rest on no other merge."""
+    for path, steps in steps_of.items():
+        committed = staging.committed.get(path, Version())
+        for step in _chains(steps)[0]:
+            if sides := texts_to_merge(committed, steps[0].before, step.after):
+                yield sides
 
 
 def _rebased(staging: Staging, scope: Scope) -> dict[str, Version]:
@@ -229,11 +244,8 @@ def _merge(staging: Staging, base: Version, ours: Version, theirs: Version) -> V
         return Version(theirs.id, mode)
     if theirs_is in (base_is, ours_is):
         return Version(ours.id, mode)
-    texts = lines.read(staging.git, ours.id, base.id, theirs.id)
-    if lines.hunks(staging.store, texts) != []:
-        return None
-    text = lines.merged(staging.store, texts) or b""
-    return Version(staging.git.line("hash-object", "-w", "--stdin", stdin=text), mode)
+    merged = staging.texts.of(Sides(ours.id, base.id, theirs.id))
+    return Version(merged, mode) if merged else None
 
 
 def _obstacle(staging: Staging, base: Version, ours: Version, theirs: Version) -> tuple[str, str]:

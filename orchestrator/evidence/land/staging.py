@@ -6,6 +6,7 @@ Only what the finished branch holds ever reaches the user's repository. No hook 
 import os
 import shutil
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 
@@ -15,7 +16,8 @@ from tools.git.changes import without_filters
 from tools.git.run import Git, GitError, joined
 from tools.history.merge import Version
 from tools.history.names import FILE, LINK, git_mode
-from tools.history.store import Store, copy_objects
+from tools.history.store import Store, copy_objects, keep_files
+from tools.history.text_merges import TextMerges
 from tools.history.worktrees import lfs
 from tools.history.worktrees.record import git_in
 
@@ -58,6 +60,7 @@ class Staging:
         self.git = self.at(self.new_folder(), scratch / "index")
         self.git("read-tree", base or "--empty")
         self.committed = _listing(self.git)
+        self.texts = TextMerges(store.seeing(scratch / "objects"), partial(keep_files, self.git))
         self._has_modes, self._has_links = map(self._is_on, ("core.fileMode", "core.symlinks"))
 
     def at(self, folder: str | Path, index: Path) -> Git:

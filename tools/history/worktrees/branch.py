@@ -6,6 +6,7 @@ user's repository, all commits have that work taken out again.
 
 import os
 import re
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from tools.files.secrets import is_secret_file
 from tools.git.run import Git, GitError
 from tools.history import copies
 from tools.history.names import LINK, as_path
-from tools.history.store import Store, differences, reading
-from tools.history.worktrees import index, lfs, lines, repository
+from tools.history.store import Store, differences, keep_files, reading
+from tools.history.text_merges import Sides, TextMerges
+from tools.history.worktrees import index, lfs, repository
 from tools.history.worktrees.record import Record, git_in, resolve, write
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -53,10 +55,13 @@ def publish(store: Store, folder: str, record: Record, refused: list[str]) -> st
     head = resolve(repository.agents(folder, record), "HEAD")
     if not record.published:  # there is no such branch
         return head
-    users, git = git_in(record.origin), reading(record.git, Path(folder, ".git/objects"))
+    agents_objects = Path(folder, ".git/objects")
+    users, git = git_in(record.origin), reading(record.git, agents_objects)
+    wider = store.seeing(Path(record.repository, "objects"), agents_objects)
+    merges = TextMerges(wider, partial(keep_files, git))
     theirs = {record.base, *repository.users_refs(record).values()}
     known = "".join(f"^{id}\n" for id in theirs if id)
-    tip, upstream, held_back = _without_users_work(store, git, record, head, known)
+    tip, upstream, held_back = _without_users_work(store, git, merges, record, head, known)
     if upstream not in (record.base, EMPTY_TREE):
         pin(folder, record, "upstream", upstream)
     record.off_branch = sorted({*refused, *held_back})
@@ -100,7 +105,7 @@ def _check_is_ours(users: Git, record: Record, present: str) -> None:
 
 
 def _without_users_work(
-    store: Store, git: Git, record: Record, head: str, known: str
+    store: Store, git: Git, merges: TextMerges, record: Record, head: str, known: str
 ) -> tuple[str, str, list[str]]:
     """The same history less the carried work, the user's latest commit in it, and the files
     whose changes went with that work.
@@ -116,7 +121,7 @@ def _without_users_work(
     for line in git.line(*order, stdin=f"{head}\n{known}".encode()).splitlines():
         id, *parents = line.split()
         upstream[id] = _latest(git, [upstream.get(p, p) for p in parents] or [base])
-        entries, held_back = _taken_out(store, git, record, carried, upstream[id], id)
+        entries, held_back = _taken_out(git, merges, record, carried, upstream[id], id)
         moved = [*dict.fromkeys(rewritten.get(parent, parent) for parent in parents)]
         is_untouched = moved == parents and not entries
         rewritten[id] = id if is_untouched else _rewrite(store, git, id, moved, entries)
@@ -131,7 +136,7 @@ def _latest(git: Git, commits: list[str]) -> str:
 
 
 def _taken_out(
-    store: Store, git: Git, record: Record, carried: list[Change], upstream: str, commit: str
+    git: Git, merges: TextMerges, record: Record, carried: list[Change], upstream: str, commit: str
 ) -> tuple[list[tuple[int, str, str]], list[str]]:
     """The entries that leave only the agent's work in a commit, and the files that lose some."""
     users = {change.path: change for change in carried}
@@ -141,6 +146,7 @@ def _taken_out(
     changes = differences(git, upstream, commit)
     texts = copies.read(git, [*carried, *changes]) if carried else {}
     sources = [copies.gained(change, texts) for change in carried]
+    comparer = copies.Comparer(git, upstream)
 
     def is_private(change: Change) -> bool:
         """A secret file, or an uncommitted one of the user's under any name, even edited."""
@@ -148,16 +154,18 @@ def _taken_out(
             return True
         if change.after not in private:
             added = copies.gained(change, texts)
-            return any(copies.came_from(added, one, git, upstream) for one in sources)
+            return any(comparer.came_from(added, one) for one in sources)
         source = f"{upstream}:{as_path(private[change.after])}"
         return git.line("rev-parse", "-q", "--verify", source, ok=(0, 1)) != change.after
 
+    shared = (_sides(users[c.path], c) for c in changes if c.path in users)
+    merges.prepare(sides for sides in shared if all(sides) and len(set(sides)) == len(sides))
     for change in changes:
         path, began = as_path(change.path), users.get(change.path)
         as_upstream = (change.mode_before, change.before, path)
         if began and (change.after, change.mode_after) == (began.after, began.mode_after):
             entries.append(as_upstream)
-        elif began and change.after and (own := _own_part(store, git, began, change)):
+        elif began and change.after and (own := _own_part(merges, began, change)):
             entries.append((*own, path))
         elif change.after and (began or is_private(change)):
             entries.append(as_upstream)
@@ -165,7 +173,12 @@ def _taken_out(
     return entries, held_back
 
 
-def _own_part(store: Store, git: Git, began: Change, change: Change) -> tuple[int, str] | None:
+def _sides(began: Change, change: Change) -> Sides:
+    """Their merge takes the user's uncommitted lines out of the agent's version."""
+    return Sides(ours=change.after, base=began.after, theirs=change.before)
+
+
+def _own_part(merges: TextMerges, began: Change, change: Change) -> tuple[int, str] | None:
     """The mode and id of the committed file with only the agent's edits, if they stand alone."""
     if not (began.after and change.before):
         return None
@@ -174,10 +187,8 @@ def _own_part(store: Store, git: Git, began: Change, change: Change) -> tuple[in
     mode = change.mode_before if change.mode_after == began.mode_after else change.mode_after
     if began.after == change.before:  # the user has committed it since
         return mode, change.after
-    texts = lines.read(git, change.after, began.after, change.before)
-    if lines.hunks(store, texts) != []:
-        return None
-    return mode, git.line("hash-object", "-w", "--stdin", stdin=lines.merged(store, texts) or b"")
+    merged = merges.of(_sides(began, change))
+    return (mode, merged) if merged else None
 
 
 def _rewrite(
