@@ -35,8 +35,8 @@ LINE_RULE = (
 
 
 SKILLS = """\
-Skills. When a task fits one, first leer its file, and follow it. The files and scripts that it \
-names, and ${CLAUDE_SKILL_DIR}, start at its folder."""
+Skills. When a task fits one, first leer its file, and follow it. Its own files and scripts are \
+in its folder, which it may call ${CLAUDE_SKILL_DIR}."""
 
 
 def instructions(users: str, projects: str, skills: str) -> str:

@@ -49,7 +49,7 @@ def bad(reply: str) -> str:
 
 def denied(by: str, why: str = "") -> str:
     advice = (
-        f"They say: {why}" if why else "Do not try to get round it: go on without it, or say so."
+        f"Heed this: {why}" if why else "Do not try to get round it: go on without it, or say so."
     )
     return f"Error (permission): denied by {by}. {advice}"
 

@@ -30,7 +30,9 @@ class TeamContext(NamedTuple):
 
     @property
     def how_to_wait(self) -> str:
-        return "Call esperar to wait" if self.agent.profile.attached else "End your turn to wait"
+        if self.agent.profile.attached:
+            return "Call esperar to wait"
+        return "Once your own part is done, reply without a call to wait"
 
     def submit(self, command: Command) -> None:
         self.engine.submit(self.session, command)

@@ -26,7 +26,7 @@ class Conversar(Arguments):
     proyecto: str
     tema: str = Field(pattern=r"\S", max_length=lines.MAX_TOPIC_CHARS)
     mensaje: str = Field(max_length=MAX_MESSAGE_CHARS)
-    falta: str | None = Field(None, description="why you need more balance")
+    falta: str | None = Field(None, description="why you need more messages")
 
 
 async def inspect(call: Conversar, caller: TeamContext) -> Plan:

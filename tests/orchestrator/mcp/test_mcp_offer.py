@@ -91,7 +91,7 @@ def test_a_hook_sees_the_tool_behind_the_wrapper(orq, model):
     model.on("go", call("mcp_call", tool="mcp__db__get_user", arguments={"id": 7}), "ok")
     orq.send("go", **serving(orq, HUNDRED))
     [refused] = model.asked("go")[1].results
-    assert json.loads(refused.partition("They say: ")[2])["tool_input"] == {"id": 7}
+    assert json.loads(refused.partition("Heed this: ")[2])["tool_input"] == {"id": 7}
 
 
 def test_a_few_tools_are_offered_whole_but_for_the_denied_and_unlisted(orq, model):

@@ -82,7 +82,7 @@ def test_a_guard_and_a_formatter_work_unchanged(orq, model):
     model.on("go", [*write, call("leer", ruta="b")], "done")
     sent = orq.send("go", yes=True)
     refused, _, read = results(orq, sent)
-    assert "denied by a hook. They say: no DROP" in refused and not (orq.project / "a").exists()
+    assert "denied by a hook. Heed this: no DROP" in refused and not (orq.project / "a").exists()
     assert read == "HI" and "It changed b." in heard(model, "go")
     assert not (orq.project.parent / "out").exists()
     orq.run("undo", sent["agent"], "--yes")
