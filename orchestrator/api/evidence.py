@@ -14,7 +14,7 @@ from orchestrator.evidence.bisect import bisect
 from orchestrator.evidence.land import branch, description
 from orchestrator.evidence.why import why
 from orchestrator.history.scope import Scope, scope_of
-from orchestrator.history.trial import run_check
+from orchestrator.history.trial import Checked, TrialFolder
 from orchestrator.history.undoing import past_of, store_turn
 from orchestrator.intake import lookup
 from orchestrator.intake.send import sender_in
@@ -56,7 +56,9 @@ async def land(engine: Engine, order: Land) -> Landed:
         command = next((r.check for r in reversed(scope.requests) if r.check), "")
     if landed.made and command.strip():
         try:
-            landed.check = await _check(engine, scope, order, command, commit=landed.commits[-1].id)
+            async with await _trial_folder(engine, scope, order) as trial:
+                checked = await trial.check_files(command, commit=landed.commits[-1].id)
+            landed.check = _run_of(command, checked)
         except ToolError as error:  # the branch is there, and the user must hear of it
             landed.check = Run(command, None, str(error), is_check=True)
     if landed.commits:
@@ -86,15 +88,18 @@ async def bisect_steps(engine: Engine, order: Bisect) -> Bisected:
         job = f"{scope.past.session.id}-{engine.log.seq + 1}"
         await snapshots.mark(Context(scope.folder, str(engine.home.folder), job, order.env))
 
+    trial = await _trial_folder(engine, scope, order)
+
     async def check(tree: str) -> Run:
-        run = await _check(engine, scope, order, order.check, tree=tree)
+        run = _run_of(order.check, await trial.check_tree(order.check, tree))
         if client_left.get().is_set():
             raise BadInput("Nobody waits for this bisect any more.")
         return run
 
     begun = _bisecting[order.key] = []
     try:
-        return await bisect(scope, order.env, check, begun)
+        async with trial:
+            return await bisect(scope, order.env, check, begun)
     finally:
         _bisecting.pop(order.key, None)
 
@@ -112,23 +117,16 @@ async def _scope(engine: Engine, order: Act, paths: list[str]) -> Scope:
     return await off_loop(scope_of, past, agent.name, replace(select, all=not order.request))
 
 
-async def _check(
-    engine: Engine,
-    scope: Scope,
-    order: Act,
-    command: str,
-    *,
-    commit: str | None = None,
-    tree: str | None = None,
-) -> Run:
+async def _trial_folder(engine: Engine, scope: Scope, order: Act) -> TrialFolder:
     session = scope.past.session
     sender = await sender_in(engine, session.project, order.env, order.settings)
     # The agent's own folder has the dependencies that it installed.
     source = scope.folder if await off_loop(os.path.isdir, scope.folder) else session.project
     home, job = str(engine.home.folder), f"{session.id}-{token_hex(4)}"
-    done = await run_check(
-        home, sender, source, command, job=job, commit=commit, tree=tree, stop=client_left.get()
-    )
+    return TrialFolder(home, sender, source, job, client_left.get())
+
+
+def _run_of(command: str, done: Checked) -> Run:
     last = done.output.strip().splitlines()[-MAX_OUTPUT_LINES:]
     return Run(command, done.exit, "\n".join(last), is_check=True)
 

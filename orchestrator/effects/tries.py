@@ -12,7 +12,7 @@ from events.values import Model, Profile
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.history.tampering import tampered
-from orchestrator.history.trial import run_check
+from orchestrator.history.trial import TrialFolder
 from orchestrator.intake import profiles, prompts
 from orchestrator.rules.due import CheckAttempt, IntegrateAttempt
 from orchestrator.team import integrar
@@ -70,7 +70,8 @@ async def check(work: Work, effect: CheckAttempt) -> None:
             event = replace(event, changes=planned.changes, guarded=guarded, files_were=files_were)
             found = await off_loop(tampered, Store(home), into, request.check, planned.changes)
             event = replace(event, tampered=found)
-        ran = await run_check(home, sender, into, request.check, job=job, changes=event.changes)
+        async with TrialFolder(home, sender, into, job) as trial:
+            ran = await trial.check_files(request.check, changes=event.changes)
         event = replace(event, exit=ran.exit, output=ran.output)
     except Expected as error:
         event = replace(event, problem=sender.masked(str(error)))

@@ -23,6 +23,7 @@ from tools.history.worktrees.make import (
     folder_named,
     fork,
     not_committed,
+    refork,
     refresh,
     stamps,
 )
@@ -61,6 +62,7 @@ __all__ = [
     "pack",
     "pack_branch",
     "plan_integration",
+    "refork",
     "refresh",
     "remove",
     "save",

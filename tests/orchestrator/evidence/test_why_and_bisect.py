@@ -147,6 +147,23 @@ def test_bisect_finds_the_step_and_its_fork_retries_from_just_before(cart):
     assert "dead code" not in str(cart.events(fork))
 
 
+@pytest.mark.parametrize(("leaves", "checkouts"), [("mkdir junk", 1), ("echo x >> cart.py", 3)])
+def test_bisect_checks_out_again_only_after_a_check_that_changes_files(
+    cart, tmp_path, leaves, checkouts
+):
+    works(cart, "Write", *(call("escribir", ruta=name, contenido=name) for name in "ab"))
+    seen = tmp_path / "seen"
+    seen.mkdir()
+    look = "echo $(stat -c %z cart.py) / $(ls) / $(git ls-files) / $(grep -cx x cart.py)"
+    check = f"{look} >> {seen}/runs; {leaves}; false"
+    cart.post("/agents/bisect", {"writable": [str(seen)]}, agent="Ana", check=check)
+    made, states = zip(
+        *(row.split(" / ", 1) for row in (seen / "runs").read_text().splitlines()), strict=True
+    )
+    assert states == tuple(f"{had}cart.py / {had}cart.py / 0" for had in ("a b ", "a ", ""))
+    assert len(set(made)) == checkouts
+
+
 def test_bisect_says_how_far_it_is_and_ctrl_c_ends_its_check(cart):
     sent = works(cart, "Tidy", run("echo 1 > f1"), run("echo 2 > f2"))
 

@@ -111,6 +111,17 @@ async def fork(
     return await _made(home, name, order)
 
 
+def refork(folder: str, source: str, now: str, tree: str) -> None:
+    """Blocking. Gives a fork that still holds just the tree `now` the files of another."""
+    with opened(folder) as (store, record):
+        copy_objects(store.git, record.git, f"{tree}\n^{now}", "--revs")
+        laid = checkout.snapshot(store, folder, record, now, tree)
+        if not is_worktree(store.home, source):  # whose work a fork has uncommitted
+            if record.base:
+                repository.agents(folder, record)("update-ref", "HEAD", record.base)
+            branch.commit(folder, record, laid, branch.CARRIED)
+
+
 def folder_named(home: str | Path, name: str) -> str:
     return str(Path(home, "worktrees", re.sub(r"[^\w-]", "-", name)).resolve())
 
