@@ -19,9 +19,8 @@ MIN_OUTPUT_TOKENS = 100
 MAX_DOLLARS = 10**9
 MAX_MODELS = 20
 # Asks Claude Code's adapter for its model's messages.
-CLAUDE_COUNTS = {
-    "claudeCode": {"emitRawSDKMessages": [{"type": "assistant"}, {"type": "stream_event"}]}
-}
+_CLAUDE_MESSAGES = [{"type": kind} for kind in ("assistant", "stream_event", "result")]
+CLAUDE_COUNTS = {"claudeCode": {"emitRawSDKMessages": _CLAUDE_MESSAGES}}
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 Prices = Callable[[str], Tiers | None]
 
@@ -41,6 +40,7 @@ class Meter:
         self._read_chars = 0
         self._settled_calls = 0
         self._cache_holds = True
+        self._trusts_total = True
         self.between_calls = True
 
     def priced(self, counts: dict[str, Any]) -> Usage:
@@ -85,7 +85,7 @@ class Meter:
         """A `usage_update`. One with no cost follows a model call, and has that call's size."""
         size, amount = count(update, "used"), at(update, object, "cost", "amount")
         if at(update, str, "cost", "currency") == "USD":
-            if isinstance(amount, int | float) and 0 <= amount < math.inf:
+            if isinstance(amount, int | float) and 0 <= amount < math.inf and self._trusts_total:
                 self.total, self.usage_at_total = float(min(amount, MAX_DOLLARS)), self.usage
         elif size and not (self._counted or self._settled_calls):
             # A conversation that has not grown is another one, which no cache holds.
@@ -98,6 +98,9 @@ class Meter:
 
     def claude_said(self, message: Any) -> None:
         """One model call's counts come several times, and only ever grow."""
+        if at(message, str, "type") == "result":
+            self._doubt_total(at(message, dict, "modelUsage") or {})
+            return
         stream, event = at(message, str, "parent_tool_use_id"), at(message, dict, "event")
         whole = at(event or message, dict, "message")
         id = at(whole, str, "id") or self._streaming.get(stream)
@@ -120,6 +123,12 @@ class Meter:
         usage = usage_of(self._prices(model), counts)
         self._counted[id] = model, counts, usage
         self.usage += usage - charged
+
+    def _doubt_total(self, by_model: dict[str, Any]) -> None:
+        """Claude Code prices a model that it does not know as its default one, and says so."""
+        guesses = any(at(one, str, "costBasis") == "unknown" for one in by_model.values())
+        if guesses and self._counted and not self.usage.unpriced_tokens:
+            self.total, self._trusts_total = None, False
 
     def _known_as(self, model: str | None) -> None:
         """Looking up a price takes time, so a program may name only a few models."""

@@ -136,6 +136,12 @@ def offline_claude_budget(orq, model):
     assert len(asked) == 4
     assert orq.agents()["Ana"]["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.001)
 
+    # For a model that it does not know, its own figure is a guess at another model's price.
+    orq.home.settings.write_text('[models."claude-new"]\nprice = [1, 5]')
+    model.on("Answer.", costing("Done.", 30_000))
+    view = orq.send("Answer.", "Bea", type="claude", model__name="claude-new")
+    assert view["usage"]["dollars"] == pytest.approx(0.0305, abs=0.001)
+
 
 def offline_opencode_budget(orq, model):
     """With no cache, each call is $0.0305, of which ACP tells nothing until the turn ends."""
