@@ -5,17 +5,26 @@ A scenario is given 1 or 10. Each time that it yields, it names the work done si
 
 import json
 import os
+import shlex
+import subprocess
 import sys
 from urllib.request import urlopen
 
 from chat import on_terminal, read_until
 from rig import HERE, Figure, call, descendants_cpu, finish, require, scripted
 
-SET_UP = None
+SET_UP = None  # names work that is not counted
+LISTED_SERVER = HERE.parent / "tests/support/listed_server.py"
 
 
 def source(lines, name="rate"):
     return "".join(f"{name}_{n} = compute({n}, 'old', unit={n % 7})\n" for n in range(lines))
+
+
+def fill(orq, files):
+    for path, text in files.items():
+        orq.write(path, text)
+    orq.commit()
 
 
 def work(orq, task, *calls, agent="Ana", **settings):
@@ -25,7 +34,7 @@ def work(orq, task, *calls, agent="Ana", **settings):
 
 def cli(orq, *lines):
     for line in lines:
-        orq.run(*line.split())
+        orq.run(*shlex.split(line))
         yield f"`orq {line}`"
 
 
@@ -43,22 +52,15 @@ def canvas(orq, **actions):
 
 def changed_files(orq, scale):
     """100 changed files"""
-    for n in range(100 * scale):
-        orq.write(f"src/p{n // 20}/m{n}.py", source(20, f"m{n}"))
-    orq.commit()
+    fill(orq, {f"src/p{n // 20}/m{n}.py": source(20, f"m{n}") for n in range(100 * scale)})
     yield SET_UP
-    rewrite = call("ejecutar", comando="sed -i 1s/old/new/ src/*/*.py")
-    work(orq, "Rewrite", rewrite)
+    work(orq, "Rewrite", call("ejecutar", comando="sed -i 1s/old/new/ src/*/*.py"))
     yield "the command that changes them"
     yield from cli(orq, "diff Ana", "replay Ana --html ../run.html", "land Ana --branch b")
     yield from canvas(orq, review={"agent": "Ana"})
-    yield from cli(orq, "undo Ana -y")
-    orq.run("send", "Eva", "--new", "--worktree", "--yes", "Rewrite")
-    yield "`orq send --worktree`"
-    yield from cli(orq, "integrate Eva")
+    yield from cli(orq, "undo Ana -y", "send Eva --new --worktree --yes Rewrite", "integrate Eva")
     orq.git("checkout", "-q", ".")
-    orq.run("send", "--tries", "2", "--check", "grep -q new src/p0/m0.py", "--yes", "Rewrite")
-    yield "`orq send --tries 2`"
+    yield from cli(orq, "send --tries 2 --check 'grep -q new src/p0/m0.py' --yes Rewrite")
     yield from cli(orq, "backup ../orq.db", "gc --all --keep 0 -y", "forget Ana -y")
     elsewhere = {"ORQ_HOME": str(orq.project.parent / "restored")}
     orq.run("restore", "../orq.db", env=elsewhere)
@@ -68,25 +70,18 @@ def changed_files(orq, scale):
 
 def shared_files(orq, scale):
     """20 files that the user edits too"""
-    for n in range(20 * scale):
-        orq.write(f"m{n}.py", source(20, f"m{n}"))
-    orq.commit()
-    rewrite = call("ejecutar", comando="sed -i 9s/old/new/ m*.py")
-    for n in range(20 * scale):
-        orq.write(f"m{n}.py", orq.read(f"m{n}.py") + "mine = 1\n")
-    work(orq, "Rewrite", rewrite)
-    for n in range(20 * scale):
-        orq.write(f"m{n}.py", orq.read(f"m{n}.py") + "mine = 2\n")
+    fill(orq, {f"m{n}.py": source(20, f"m{n}") for n in range(20 * scale)})
+    subprocess.run("sed -i '1i mine' m*.py", shell=True, cwd=orq.project, check=True)
+    work(orq, "Rewrite", call("ejecutar", comando="sed -i 9s/old/new/ m*.py"))
+    subprocess.run("sed -i '1i more' m*.py", shell=True, cwd=orq.project, check=True)
     yield SET_UP
     yield from cli(orq, "land Ana --branch b", "undo Ana -y")
-    orq.run("send", "--tries", "2", "--check", "grep -q new m0.py", "--yes", "Rewrite")
-    yield "`orq send --tries 2`"
+    yield from cli(orq, "send --tries 2 --check 'grep -q new m0.py' --yes Rewrite")
 
 
 def big_file(orq, scale):
     """a file of 3,000 lines"""
-    orq.write("big.py", source(3000 * scale))
-    orq.commit()
+    fill(orq, {"big.py": source(3000 * scale)})
     read = call("leer", ruta="big.py", lineas=20)
     yield SET_UP
     work(orq, "Miss", read, call("editar", ruta="big.py", viejo=source(8, "rato"), nuevo="x"))
@@ -101,23 +96,18 @@ def big_file(orq, scale):
 
 def conversation(orq, scale):
     """a conversation of 10 requests"""
-    for n in range(10):
-        orq.write(f"m{n}.py", source(100))
-    orq.commit()
+    fill(orq, {f"m{n}.py": source(100) for n in range(10)})
     yield SET_UP
     for n in range(10 * scale):
         edit = call("editar", ruta=f"m{n % 10}.py", viejo=f"({n}, 'old'", nuevo=f"({n}, 'new'")
-        orq.model.on(f"Step {n}.", call("leer", ruta=f"m{n % 10}.py"), edit, f"Did step {n}.")
-        session = finish(orq, f"Step {n}.", "Ana", yes=True)["session"]
+        session = work(orq, f"Step {n}.", call("leer", ruta=f"m{n % 10}.py"), edit)["session"]
         orq.model.requests.clear()
     yield "holding it"
     yield from cli(orq, "diff Ana --all", "why m0.py:1", "search compute", "land Ana --branch b")
-    orq.run("bisect", "Ana", "--check", "! grep -q new m7.py")
-    yield "`orq bisect`"
-    yield from cli(orq, "replay Ana --html ../run.html")
+    yield from cli(orq, "bisect Ana --check '! grep -q new m7.py'", "replay Ana --html ../run.html")
     yield from canvas(orq, review={"agent": "Ana"}, moment={"session": session})
     with on_terminal(orq, "chat", "Ana") as terminal:
-        require(read_until(terminal, f"Did step {n}."), "the last answer")
+        require(read_until(terminal, f"Step {n}."), "the last answer")
     yield "`orq chat Ana`"
     editor, place = orq.spawn("acp"), {"cwd": str(orq.project), "mcpServers": []}
     asked = {"initialize": {"protocolVersion": 1}, "session/load": place | {"sessionId": session}}
@@ -144,14 +134,11 @@ def set_up(orq, scale):
             orq.write(f".claude/{path}", f"---\n{about}\n---\nRun it.\n")
         orq.write(f".claude/rules/r{n}.md", f"---\npaths: ['p{n}/**']\n---\nKeep it short.\n")
         tools.append({"name": f"get_{n}", "description": about * 5, "inputSchema": {}})
-    listing = str(orq.write("tools.json", json.dumps(tools)))
-    server = [str(HERE.parent / "tests/support/listed_server.py"), listing]
-    servers = {"shop": {"command": sys.executable, "args": server}}
-    orq.write(".mcp.json", json.dumps({"mcpServers": servers}))
+    server = [str(LISTED_SERVER), str(orq.write("tools.json", json.dumps(tools)))]
+    orq.write("orq.toml", f"[mcp.servers.shop]\ncommand = {sys.executable!r}\nargs = {server}\n")
     hooks = [{"type": "command", "command": f"true {n}"} for n in range(3 * scale)]
     hooked = {"PreToolUse": [{"matcher": "Write", "hooks": hooks}]}
-    orq.write(".claude/settings.json", json.dumps({"hooks": hooked}))
-    orq.commit()
+    fill(orq, {".claude/settings.json": json.dumps({"hooks": hooked})})
     orq.run("trust", "--yes")
     work(orq, "Start")
     yield SET_UP
@@ -200,13 +187,13 @@ def dirty_tree(orq, scale):
 
 def measured(scenario, scale):
     with descendants_cpu() as lap, scripted() as (orq, _):
-        laps = [(name, lap()) for name in scenario(orq, scale)]
-    return [(name, seconds * 1000) for name, seconds in laps if name is not SET_UP]
+        laps = [(name, lap() * 1000) for name in scenario(orq, scale)]
+    return [(name, spent) for name, spent in laps if name is not SET_UP]
 
 
 def features():
     for scenario in changed_files, shared_files, big_file, conversation, set_up, output, dirty_tree:
-        both = zip(measured(scenario, 1), measured(scenario, 10), strict=True)
-        for (name, usual), (_, large) in both:
-            detail = f"{large:,.0f} ms at ten times the size"
+        at_ten_times = dict(measured(scenario, 10))
+        for name, usual in measured(scenario, 1):
+            detail = f"{at_ten_times[name]:,.0f} ms at ten times the size"
             yield Figure(f"With {scenario.__doc__}: {name}", usual, "ms", detail=detail)
