@@ -111,9 +111,9 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     return (*result, *of_git)
 
 
-def version_of(store: Store, folder: str, path: str) -> Version:
-    """A file as it is now. The store keeps it."""
-    return _read(store, folder, {path: _status(folder, path)}, set())[path]
+def versions_of(store: Store, folder: str, paths: Iterable[str]) -> dict[str, Version]:
+    """Files as they are now. The store keeps them."""
+    return _read(store, folder, _statuses(folder, paths), set())
 
 
 def checked_plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
 
@@ -9,9 +10,10 @@ from events.codec import blob_id
 from orchestrator.evidence.land.selection import Work
 from orchestrator.evidence.land.staging import Staging
 from orchestrator.history.scope import Scope
+from projections.views.changes import Entry
 from tools.files.status import status
 from tools.git import layout
-from tools.history.copies import MAX_COMPARED_BYTES, Comparer, gained, lines_in
+from tools.history.copies import MAX_COMPARED_BYTES, Comparer, Lines, gained, lines_in
 from tools.history.names import as_path
 
 
@@ -56,12 +58,20 @@ class _Edited:
 
     def __init__(self, staging: Staging, work: Work) -> None:
         self._comparer = Comparer(staging.git, staging.base)
+        self._store, self._work = staging.store, work
         self.found: dict[str, str] = {}
-        entries = [entry for entries in work.values() for entry in entries]
+
+    @cached_property
+    def added(self) -> list[tuple[Entry, Lines]]:
+        """It reads every version, which a folder with nothing uncommitted never needs."""
+        entries = [entry for entries in self._work.values() for entry in entries]
         ids = (id for entry in entries for id in (entry.change.before, entry.change.after))
-        texts = staging.store.read(ids, MAX_COMPARED_BYTES)
-        self.added = [(entry, gained(entry.change, texts)) for entry in entries]
-        self._all_added = set[bytes]().union(*(lines for _, lines in self.added))
+        texts = self._store.read(ids, MAX_COMPARED_BYTES)
+        return [(entry, gained(entry.change, texts)) for entry in entries]
+
+    @cached_property
+    def _all_added(self) -> Lines:
+        return set[bytes]().union(*(lines for _, lines in self.added))
 
     def compare(self, path: str, data: bytes, modified_at: float) -> None:
         source = lines_in(data)

@@ -12,6 +12,7 @@ from tools.history import merge
 from tools.history.copies import Comparer
 from tools.history.names import FILE
 from tools.history.store import Store
+from tools.history.worktrees import conflicts
 
 
 @pytest.fixture
@@ -42,6 +43,18 @@ def test_a_merge_of_many_texts_starts_one_process_for_each(tmp_path, started):
     merge.apply(store, str(tmp_path), changes)
     assert (tmp_path / "7.txt").read_text() == "ours 7\n\n\ntheirs\n"
     assert started.pop("merge-file") == 20 and started.total() < 15
+
+
+def test_showing_many_conflicts_starts_two_processes_for_each(tmp_path, started):
+    store = Store(tmp_path / "state")
+    changes = [edited_on_both_sides(store, tmp_path, number) for number in range(20)]
+    for change in changes:
+        (tmp_path / change.path).write_text("all of it rewritten\n")
+    started.clear()
+    with pytest.raises(conflicts.Conflicting) as raised:
+        conflicts.settle(store, str(tmp_path), changes, markers=False)
+    assert len(raised.value.paths) == 20
+    assert started.pop("merge-file") == 40 and started.total() < 15
 
 
 def test_a_version_that_is_gone_stops_only_its_own_merge(tmp_path):

@@ -1,6 +1,6 @@
 """What is done where a worktree's work and the receiving folder's files conflict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -47,37 +47,50 @@ def settle(store: Store, into: str, news: Sequence[Change], *, markers: bool) ->
     except merge.Conflict as conflict:
         if conflict.cause != merge.CONFLICTING:
             raise
-        paths = conflict.paths
+        paths = set(conflict.paths)
     kept = [change for change in news if change.path not in paths]
     by_hand, marked, skipped, shown = [], [], [], []
-    for change in {c.path: c for c in news if c.path in paths}.values():
-        ours = _ours(store, into, change)
-        texts = lines.read(store.git, ours, change.before, change.after) if ours else None
+    to_merge: list[tuple[Change, lines.Texts, Sequence[str]]] = []
+    conflicting = {change.path: change for change in news if change.path in paths}
+    for change, texts in _with_texts(store, into, conflicting):
         hunks = lines.hunks(store, texts) if texts else None
-        if not (ours and texts and hunks):
+        if not (texts and hunks):
             skipped.append(change.path)
             shown.append((change.path, f"{change.path}: {_why_no_lines(into, change)}."))
-            continue
-        if open_hunks := [hunk for hunk in hunks if not lines.is_merged_by_hand(texts, hunk)]:
+        elif open_hunks := [hunk for hunk in hunks if not lines.is_merged_by_hand(texts, hunk)]:
             marked.append(change.path)
             shown += ((change.path, _show(change.path, hunk)) for hunk in open_hunks)
-            text = lines.merged(store, texts, *(f"-L{label}" for label in LABELS)) or b""
+            to_merge.append((change, texts, [f"-L{label}" for label in LABELS]))
         else:
             by_hand.append(change.path)
-            text = lines.merged(store, texts, "--ours") or b""
-        store.keep([text])
-        kept.append(replace(change, before=ours, after=blob_id(text)))
+            to_merge.append((change, texts, ["--ours"]))
     if shown and not markers:
         raise Conflicting(shown)
+    merged = [lines.merged(store, texts, *options) or b"" for _, texts, options in to_merge]
+    store.keep(merged)
+    for (change, texts, _), text in zip(to_merge, merged, strict=True):
+        kept.append(replace(change, before=blob_id(texts.ours), after=blob_id(text)))
     return Settled(merge.plan(store, into, kept), by_hand, marked, skipped)
 
 
-def _ours(store: Store, into: str, change: Change) -> str | None:
-    """The folder's version, if all three are files whose lines can be merged."""
-    present = merge.version_of(store, into, change.path)
-    if LINK in (present.mode, change.mode_before, change.mode_after) or not change.after:
-        return None
-    return present.id or None
+def _with_texts(
+    store: Store, into: str, changes: dict[str, Change]
+) -> Iterator[tuple[Change, lines.Texts | None]]:
+    """Each with its three versions, if they are files whose lines can be merged."""
+    sides: dict[str, tuple[str, str, str]] = {}
+    for path, ours in merge.versions_of(store, into, changes).items():
+        change = changes[path]
+        if (
+            ours.id
+            and change.after
+            and LINK not in (ours.mode, change.mode_before, change.mode_after)
+        ):
+            sides[path] = ours.id, change.before, change.after
+    with store.scratch() as files:
+        store.check_out({(id, id) for ids in sides.values() for id in ids if id}, files)
+        for path, change in changes.items():
+            texts = [(files / id).read_bytes() if id else b"" for id in sides.get(path, ())]
+            yield change, lines.Texts(*texts) if texts else None
 
 
 def _why_no_lines(into: str, change: Change) -> str:

@@ -225,16 +225,23 @@ def _taken_back(store: Store, record: Record, into: str, undone: Undone) -> list
     paths = {path for path, when in undone.items() if record.had_base(latest, When(*when))}
     steps = []
     for (_, before), (_, after) in reversed([*pairwise(record.bases)] if paths else []):
-        for step in differences(record.git, before, after):
-            if step.path not in paths:
-                continue
-            snapshot.fetch(store, record, (step.before, step.after))
-            with suppress(merge.Conflict):
-                if not merge.plan(store, into, [step]):  # this one is still there
-                    paths.remove(step.path)
-                    continue
-            steps.append(step)
+        own = [step for step in differences(record.git, before, after) if step.path in paths]
+        snapshot.fetch(store, record, (id for step in own for id in (step.before, step.after)))
+        absent = _not_there(store, into, own)
+        steps += (step for step in own if step.path in absent)
+        paths -= {step.path for step in own} - absent
     return steps
+
+
+def _not_there(store: Store, into: str, steps: list[Change]) -> set[str]:
+    """The paths whose step would change the folder, or conflict with it."""
+    conflicting: set[str] = set()
+    while steps := [step for step in steps if step.path not in conflicting]:
+        try:
+            return conflicting | {change.path for change in merge.plan(store, into, steps)}
+        except merge.Conflict as conflict:
+            conflicting.update(conflict.paths)
+    return conflicting
 
 
 def _left_aside(folder: str, record: Record, delivered: str) -> list[Change]:
