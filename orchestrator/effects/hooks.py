@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from events.codec import encode
 from events.kinds import ToolReturned
 from events.rule import denies
-from events.values import Facts, HookSaid, Need
+from events.values import Change, Facts, HookSaid, Need
 from orchestrator.effects import hook_format
 from orchestrator.effects.workspaces import workspace
 from orchestrator.engine.engine import Work
@@ -24,7 +24,7 @@ from tools.files.secrets import mask
 from tools.history import snapshots
 from tools.jobs.job import Job
 from tools.pipeline import MAX_LAST_LINE_CHARS, fit
-from tools.shell import outside, users
+from tools.shell import hints, outside, users
 from tools.shell.needs import needs_of
 from tools.shell.project_code import Reach
 from tools.shell.start import is_confined
@@ -61,6 +61,7 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
         rewritten = _moved(said.input.encode(), context.folder, root or ".")
         said = replace(said, input=rewritten.decode())
         outcome = await snapshots.end(context, outcome)
+        outcome.changes = _credited(outcome.changes, call.about)
     if changed := [c.path for c in outcome.changes if c.kind == "file" and not c.background]:
         workspace(work).changed()
         if call.about.kind == "change":
@@ -79,6 +80,14 @@ async def run(work: Work, call: Call, sender: Sender, context: Context) -> None:
     work.engine.submit(work.session, returned)
     await work.engine.log.batch.committed.wait()
     await workspace(work).forget(context)
+
+
+def _credited(changes: tuple[Change, ...], about: Call) -> tuple[Change, ...]:
+    """What a formatter does to the file that was just edited is part of that edit."""
+    if not (about.kind == "change" and about.result):
+        return changes
+    edited = {change.path for change in about.result.changes if not change.observed}
+    return tuple(replace(c, observed=False) if c.path in edited else c for c in changes)
 
 
 def _moved(arguments: bytes, old: str | None, new: str) -> bytes:
@@ -133,6 +142,9 @@ async def _run(
     said = replace(said, reason=shown(said.reason), context=shown(said.context))
     if mask(said.input, context.secrets) != said.input:  # it would reach the log
         said = HookSaid(decision="deny", reason="It put a key or token in the call.")
+    if moved and ended.exit and hints.lacked_network(f"{ended.out}\n{ended.err}"):
+        why = MOVED.format(exit=ended.exit, line=hook.command)  # uv's own errors have status 2
+        said = replace(said, reason=f"{said.reason}\nThe hook {why}".strip())
     text = shown(f"{ended.out}\n{ended.err}".strip())
     last = (said.reason or text).rpartition("\n")[2] if ended.exit or said.decision else ""
     facts = Facts(last_line=last[:MAX_LAST_LINE_CHARS])

@@ -5,18 +5,15 @@ import logging
 from contextlib import suppress
 
 from events.kinds import Event, FilesChanged, QuestionAsked, ResultReturned, ToolCalled
-from events.words import some
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import Refused
 from orchestrator.mcp import edited
-from orchestrator.settings import trust
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from tools.history import snapshots
 from tools.jobs.process import end_group, start_group
-from tools.shell.outside import allows_outside
 from tools.shell.project_code import Reach
 from tools.tool import Context
 
@@ -82,14 +79,9 @@ async def _ended(engine: Engine, session: Session, request: Request, end: Result
 
 
 def _would_run_agents_code(engine: Engine, sender: Sender) -> bool:
-    """The next request warns of it, and `orq trust` ends it."""
-    line, project = sender.settings.notify, sender.project
-    allowed = allows_outside(sender.settings.allow, line)
-    patterns = () if allowed else Reach(line, project, sender.env).patterns
-    changed = edited.by_agents(engine.home, project, patterns)
-    why = f"`notify` may run code that agents changed: {some(changed)}" if changed else None
-    trust.await_review(engine.home, project, "notify", why)
-    return bool(changed)
+    project, settings = sender.project, sender.settings
+    reach = Reach(settings.notify, project, sender.env)
+    return bool(edited.withholds(engine.home, project, "`notify`", reach, settings.allow))
 
 
 async def _notify(

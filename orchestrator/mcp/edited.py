@@ -8,7 +8,7 @@ import math
 import os
 import re
 from bisect import bisect
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,8 +17,11 @@ from events.codec import blob_id
 from events.home.paths import Home
 from events.log import find
 from events.log.reader import Reader
+from events.words import some
 from orchestrator.settings import trust
 from tools.history.names import as_path
+from tools.shell.outside import allows_outside
+from tools.shell.project_code import Reach
 
 _CODE = re.compile(
     r"\.(py|pth|[cm]?[jt]sx?|node|so|wasm|sh|bash|rb|pl|pm|php|go|rs|c|h|java|kt|kts|class|jar|cs"
@@ -26,7 +29,7 @@ _CODE = re.compile(
     r"|(^|/)(\.?bin/[^/]+|(GNUm|[Mm])akefile|[Jj]ustfile|Gemfile|Rakefile|go\.mod|pom\.xml"
     r"|(package|composer|deno)\.jsonc?|(Taskfile|(docker-)?compose|\.yarnrc)\.ya?ml)$"
 )
-_SKIPPED = re.compile(r"\.git|__pycache__|\.\w*cache")
+_SKIPPED = re.compile(r"\.git|__pycache__|\.\w*cache|\.vite(-temp)?")
 _EVENTS = "FROM events WHERE session = ? AND json_valid(CAST(data AS TEXT))"
 _CHANGES = f"""
 SELECT seq, json_extract(value, '$.path'), coalesce(json_extract(value, '$.before'), '')
@@ -41,8 +44,21 @@ SELECT json_extract(CAST(data AS TEXT), '$.request'), json_extract(CAST(data AS 
 """
 
 
-def by_agents(home: Home, project: str, patterns: Collection[str]) -> list[str]:
-    """Those that match one of `patterns`, from the project's root."""
+def withholds(
+    home: Home, project: str, what: str, reach: Reach, allow: Iterable[str]
+) -> str | None:
+    """Why a line of the user's may not start unasked. Requests warn of it until `orq trust`."""
+    patterns = () if allows_outside(allow, reach.line) else reach.patterns
+    changed = by_agents(home, project, patterns, reach.folder)
+    why = f"{what} may run code that agents changed: {some(changed)}" if changed else None
+    trust.await_review(home, project, what, why)
+    return why
+
+
+def by_agents(
+    home: Home, project: str, patterns: Collection[str], folder: str | None = None
+) -> list[str]:
+    """Those in `folder`, the project or a worktree, that match one of `patterns` from its root."""
     if not (patterns and home.log.exists()):
         return []
 
@@ -56,7 +72,11 @@ def by_agents(home: Home, project: str, patterns: Collection[str]) -> list[str]:
         changes = [row for id in sessions for row in reader.query(_CHANGES, (id, since))]
         spans = [span for id in sessions for span in _at_work(reader, id) if span[1] > since]
     reviewed = {as_path(path): before for _, path, before in sorted(changes, reverse=True)}
-    logged = [p for p in reviewed if matters(p) and _version(project, p) not in ("", reviewed[p])]
+    logged = [
+        p
+        for p in reviewed
+        if matters(p) and _version(folder or project, p) not in ("", reviewed[p])
+    ]
     if logged or not spans:
         return sorted(logged)
     edges = _edges([(max(start, since), end) for start, end in spans])

@@ -108,7 +108,8 @@ def build(
     mounts.read_only += seen.emptied
     if context.agent and "/tmp" in seen.temporary:
         mounts.add_private("/tmp", tmp_of(context.home, context.agent))
-    caches = _mount_home(mounts, policy, launched, offline=not (policy.network or context.hosts))
+    offline = not (policy.network or context.hosts)
+    caches = _mount_home(mounts, policy, launched, offline)
     if policy.network and seen.hides(resolver := os.path.realpath("/etc/resolv.conf")):
         mounts.bind(filter(os.path.exists, [resolver]), writable=False)
     for path, real in seen.shown.items():
@@ -132,6 +133,8 @@ def build(
     if policy.git_data:
         _outrank_attributes(mounts, f"{policy.git_data}/info")
     env = sandboxed(context, settings)
+    if offline:  # npm would retry for 70 seconds before it used its cache
+        env.setdefault("npm_config_fetch_retries", "0")
     _add_ripgrep(mounts, env)
     if true_files:
         _trust_only_the_system(mounts, policy, env)

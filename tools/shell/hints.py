@@ -29,6 +29,7 @@ MAX_PATHS = 200  # looked up, of those that a line or its output names
 _OFFLINE = re.compile(
     r"(?i:network is unreachable|(not|n't|unable to|failed to) resolve (host|proxy|address)"
     r"|name resolution|name or service not known|dns error|dial (tcp|udp): lookup"
+    r"|network (was|connectivity is) disabled"
     r"|failed to resolve '[\w-]+\.)|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHostException)\b"
 )
 _REFUSED = re.compile(r"(?i)connection refused|ECONNREFUSED|(not|n't|failed to) connect")
@@ -47,6 +48,10 @@ _SIGNS = re.compile(r"(?im)^\s*gpgsign\s*=\s*(true|yes|on|1)")
 def names(paths: list[str], context: Context) -> str:
     short = [path.removeprefix(f"{context.folder}/") for path in paths]
     return some(short, MAX_NAMED)
+
+
+def lacked_network(output: str) -> bool:
+    return bool(_OFFLINE.search(output))
 
 
 def unasked(context: Context, line: str, output: str, replaced: list[str]) -> list[str]:
@@ -80,7 +85,7 @@ def of_failure(
 ) -> list[str]:
     """Blocking."""
     found = []
-    if not network and _OFFLINE.search(output):
+    if not network and lacked_network(output):
         found.append("there is no network. `red` asks for it, or the user can set `hosts`.")
     if not network and _REFUSED.search(output) and (ports := _users_ports(f"{line} {output}")):
         found.append(

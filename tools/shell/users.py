@@ -24,6 +24,9 @@ from tools.tool import Context, ToolError
 MAX_OUTPUT_BYTES = 2_000_000
 STREAMS = "/run/orq-streams"  # where a sandboxed line finds its input, and the file for its errors
 
+# Such a line cannot ask for the network, and uv would fail rather than use an index from its cache.
+FROM_CACHES = {"UV_OFFLINE": "1"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class UsersLine:
@@ -74,11 +77,8 @@ def _start(given: UsersLine, context: Context, job: Job) -> None:
         policy = policy_for(context, writes=writes, network=False)
         box = bwrap.build(context, replace(policy, home=_own_home(context)))
         opened = openings.openings_of(context)
-        env = (
-            box.env
-            | (openings.proxy_variables(bridged=False) if opened.hosts else {})
-            | dict(given.variables)
-        )
+        network = openings.proxy_variables(bridged=False) if opened.hosts else FROM_CACHES
+        env = box.env | network | dict(given.variables)
         in_sandbox(replace(box, env=env), context, order, place)
         for how, name in (("--ro-bind", "input"), ("--bind", "errors")):
             place.options += [how, str(job.folder / name), f"{STREAMS}/{name}"]

@@ -13,18 +13,23 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from events.errors import Expected
+from events.home.paths import Home
 from events.home.python import ORQ
+from events.values import Profile
 from events.version import VERSION
 from orchestrator.engine.senders import Sender
+from orchestrator.mcp import edited
 from orchestrator.programs.acp import asking, choices
 from orchestrator.programs.acp.meter import CLAUDE_COUNTS
 from orchestrator.programs.acp.process import Process, printed_by
 from orchestrator.programs.acp.reports import at
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
+from orchestrator.settings.trust import review_warning
 from orchestrator.settings.types import program_path
 from projections.wire.programs import TOKEN_VARIABLE
 from tools.jobs.own_code import redirected
+from tools.shell.project_code import Reach
 
 START_SECONDS = 120
 SILENCE_SECONDS = 3600  # its own commands may be long and quiet
@@ -78,6 +83,8 @@ class Program:
             kind = sender.setup.types.get(profile.type)
             how = f" with `{kind.install}`" if kind and kind.install else ""
             raise ProgramFailed(f"{name} was not found. Install it{how}, then send the task again.")
+        if why := await asyncio.to_thread(_objection, profile, sender, home):
+            raise ProgramFailed(review_warning(why))
         # With the token here too, an `orq mcp` in the program's own settings is the same agent.
         env = sender.env | {TOKEN_VARIABLE: held.token, "PWD": profile.folder}
         if profile.folder != sender.project:
@@ -287,3 +294,10 @@ def _choice(options: list[Any], allowed: bool) -> dict[str, Any]:
         if at(option, str, "kind") == ("allow_once" if allowed else "reject_once"):
             return {"outcome": "selected", "optionId": at(option, str, "optionId")}
     return {"outcome": "cancelled"}
+
+
+def _objection(profile: Profile, sender: Sender, home: str) -> str | None:
+    """Blocking. Its type's line runs outside the sandbox, as a server's does."""
+    reach = Reach(shlex.join(profile.program), profile.folder, sender.env)
+    what = f"The program of the type {profile.type}"
+    return edited.withholds(Home(home), sender.project, what, reach, sender.settings.allow)

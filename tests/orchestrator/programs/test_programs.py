@@ -18,6 +18,7 @@ from orchestrator.programs.acp.codex import Transcript
 from orchestrator.programs.acp.meter import Meter
 from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
+from orchestrator.settings.schema import Settings
 from projections.state.fold import fold
 from projections.state.session import Agent, Session
 
@@ -362,7 +363,8 @@ def test_a_program_that_hangs_is_ended(orq, monkeypatch, flag, cause):
     async def drive():
         profile = Profile(None, str(orq.project), program=(sys.executable, "-IS", str(FAKE), flag))
         held = Pass(Session("s"), Agent("Ana", profile, 0))
-        running = await program.Program.start(held, SimpleNamespace(env=orq.env, project="/"), "")
+        sender = SimpleNamespace(env=orq.env, project=str(orq.project), settings=Settings())
+        running = await program.Program.start(held, sender, orq.env["ORQ_HOME"])
         with pytest.raises(program.ProgramFailed, match=cause):
             await running.open("")
             await running.prompt(do("hang"), None, excused=lambda: not heard(orq, "hanging"))

@@ -16,6 +16,7 @@ OWN_SCRIPTS = {
     "format.sh": 'file=$(jq -r .path)\nnpx prettier --write "$file"\n',
     "ping.sh": 'case "$1" in a) "$DIR/log" "npm run build";; esac; curl -d done example.invalid',
     "alone.py": "# /// script\n# ///\nprint('use pnpm, not npm')\n",
+    "plain.py": "print()",
     "lint.py": "import subprocess\nsubprocess.run(['npm', 'run', 'lint'])\n",
 }
 
@@ -47,20 +48,81 @@ OWN_SCRIPTS = {
         ("~/ping.sh", set()),
         ("jq -r .path | xargs ruff format", set()),
         ("docker run -i db", set()),
+        ("uvx --from git+https://example.invalid/serena serena start", set()),
+        ("uvx --python 3.12 --with 'mcp[cli]>=1.2' db-mcp --db-path ./shop.db", set()),
+        ("npx -y --package=@scope/server serve", set()),
+        ("npx -y @scope/filesystem ./ci", set()),
+        ("uv tool run db-mcp", set()),
+        ("pipx run db-mcp", set()),
+        ("uv run --with mcp mcp run ~/plain.py", set()),
+        ("npx -y @scope/server --config=package.json", {"package.json"}),
+        ("uvx --with mcp --from . db-mcp", {"*"}),
+        ("uvx --python env/bin/own db-mcp", {"*"}),
+        ("uvx runner serve.py", {"*"}),
+        ("pipx run serve.py", {"*"}),
+        ("npx -c 'db-mcp'", {"*"}),
+        ("npx -y mine", {"*"}),
     ],
 )
 def test_which_lines_run_the_projects_code(tmp_path, line, patterns):
     project = tmp_path / "project"
-    for name in ("serve.py", "serve.js", "ci/check", "node_modules/.bin/local", ".venv/bin/own"):
+    for name in ("serve.py", "serve.js", "ci/check", "node_modules/.bin/local", "env/bin/own"):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch(0o755)
     (project / "plain.sh").write_text('notify-send "$ORQ_NOTIFY_TEXT"')
+    (project / "shop.db").touch()
+    (project / "package.json").write_text('{"bin": {"mine": "serve.js"}}')
     (project / "nested.sh").write_text(". ./plain.sh")
     (project / "computed.sh").write_text('"$RUNNER" serve')
     for name, text in OWN_SCRIPTS.items():
         (tmp_path / name).write_text(text)
-    env = {"HOME": str(tmp_path), "PATH": f"{project}/.venv/bin:{os.defpath}"}
+    for script in (project / "plain.sh", tmp_path / "ping.sh"):
+        script.chmod(0o755)
+    env = {"HOME": str(tmp_path), "PATH": f"{project}/env/bin:{os.defpath}"}
     assert Reach(line, str(project), env).patterns == patterns
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "patterns"),
+    [
+        ("npx -y @scope/server", "node_modules/.bin/node", {"*node_modules/*"}),
+        ("uv run ~/plain.py", "pyproject.toml", {"*"}),
+    ],
+)
+def test_a_new_file_can_make_a_line_run_the_projects_code(tmp_path, line, file, patterns):
+    project, env = tmp_path / "project", {"HOME": str(tmp_path)}
+    (tmp_path / "plain.py").write_text("print()")
+    (project / file).parent.mkdir(parents=True)
+    assert not Reach(line, str(project), env).patterns
+    (project / file).touch()
+    assert Reach(line, str(project), env).patterns == patterns
+
+
+def test_a_formatter_does_not_make_an_edit_doubtful_or_wait_for_the_network(orq, model):
+    needs("bwrap", "make")
+    hooks = {"hooks": {"PostToolUse": [{"hooks": [{"type": "command", "command": "make -s"}]}]}}
+    orq.write(Path(orq.env["HOME"], ".claude/settings.json"), json.dumps(hooks))
+    orq.write("Makefile", "all:\n\techo $$UV_OFFLINE $$npm_config_fetch_retries | tee a.py b.py\n")
+    model.on("go", call("escribir", ruta="a.py", contenido="x"), "done")
+    orq.send("go", "Ana", yes=True)
+    assert (orq.project / "a.py").read_text() == "1 0\n"
+    files = orq.json("diff", "Ana")["files"]
+    assert {file["path"]: file["observed"] for file in files} == {"a.py": False, "b.py": True}
+
+
+def test_a_types_program_does_not_start_on_an_agents_code_until_the_user_trusts_it(orq, model):
+    orq.write("start.sh", "true")
+    orq.write(".orq/agents/own.md", "---\nprogram: [sh, run.sh]\n---\n")
+    orq.write("run.sh", ". ./start.sh")
+    orq.run("trust", "--yes")
+    model.on("edit", call("editar", ruta="start.sh", viejo="true", nuevo="touch ../ran"), "done")
+    orq.send("edit", "Ana", yes=True)
+    refused = orq.run("send", "--type", "own", "go", status=1)
+    assert "code that agents changed: start.sh" in refused.stderr
+    assert not (orq.project.parent / "ran").exists()
+    orq.run("trust", "--yes")
+    orq.run("send", "--type", "own", "go", status=1)
+    assert (orq.project.parent / "ran").exists()
 
 
 @pytest.mark.parametrize("allowed", [False, True])
