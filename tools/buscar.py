@@ -13,6 +13,7 @@ from pydantic import Field
 
 from events.rule import ANY_NAME, denied_paths
 from events.values import Facts, Need, Plan
+from events.words import some
 from tools.files import paths, ruled
 from tools.files.search import listing
 from tools.files.search.globs import Glob
@@ -25,6 +26,7 @@ MAX_COUNTED_MATCHES = 2_000  # the search ends here
 MAX_CONTEXT_LINES = 100
 MAX_LINE_CHARS = 300
 MAX_REMARKS = 8
+MAX_NAMED_PATHS = 5
 NOTE_BYTES = 200
 
 _OPTIONS = (
@@ -33,6 +35,7 @@ _OPTIONS = (
 )
 _LINE = re.compile(rb"\./([^\0]+)\0(\d+)([:-])(.*)", re.DOTALL)
 _FILE = re.compile(rb"\./(.+)()()()", re.DOTALL)
+_PATH_LIKE = re.compile(r"[\w-]+[./][\w./-]*")
 _LONG_LINE = " [... omitted end of long line]"
 # Threads of their own, so that many slow searches hold up no read or edit.
 _SEARCHES = ThreadPoolExecutor(8, "buscar")
@@ -114,6 +117,13 @@ def _search(
         note = "\n[patron is no valid regex, so it was taken as plain text.]"
     if not rows and "binary file matches" in remarks and os.path.isfile(place.real):
         return Outcome(f"{place.path} matches, but is binary.")
+    if not rows and _PATH_LIKE.fullmatch(call.patron or "") and os.path.isdir(place.real):
+        with closing(listing.lines(["--files"], place, context, stopped)) as lines:
+            wanted = os.fsencode(call.patron or "")
+            named, _ = _collect((line for line in lines if wanted in line), _FILE, shown_as)
+        if named:
+            listed = some(sorted(row.path for row in named), MAX_NAMED_PATHS)
+            note = f"\nThese files have it in their path, and leer reads them: {listed}"
     count = sum(row.matches for row in rows)
     return Outcome(_report(call, sorted(rows), count, context) + note, facts=Facts(matches=count))
 
@@ -158,7 +168,8 @@ def _report(call: Buscar, rows: list[Row], count: int, context: Context) -> str:
         if row.matches and shown == MAX_SHOWN_MATCHES:
             break
         follows = before is not None and (before.path, before.number + 1) == (row.path, row.number)
-        line = row.path if call.names_only else _line(row, context, follows=follows)
+        in_block = follows and bool(call.contexto)
+        line = row.path if call.names_only else _line(row, context, follows=in_block)
         line = mask(line, context.secrets)
         if call.contexto and before and not (follows or call.names_only):
             line = f"--\n{line}"
@@ -177,10 +188,10 @@ def _line(row: Row, context: Context, *, follows: bool) -> str:
     text = row.text.decode(errors="replace").removesuffix("\r")
     if text.endswith(_LONG_LINE):
         text = mask_head(text.removesuffix(_LONG_LINE), context.secrets) + " [line cut]"
-    if row.matches:
-        return f"{row.path}:{row.number}:{text}"
-    # A path on every line around a match would cost more tokens than the lines do.
-    return f"{row.number}-{text}" if follows else f"{row.path}-{row.number}-{text}"
+    mark = ":" if row.matches else "-"
+    line = f"{row.number}{mark}{text}"
+    # A path on every line of a block would cost more tokens than the lines do.
+    return line if follows else f"{row.path}{mark}{line}"
 
 
 TOOL: Tool[Buscar, Context] = Tool(

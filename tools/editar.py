@@ -50,7 +50,10 @@ def rewrite(call: Editar, text: str | None, place: Place, context: Context) -> s
 
 def _replaced(call: Replacement, text: str, place: Place, context: Context) -> str:
     if not call.viejo:
-        raise ToolError("viejo is empty. Give the text to replace, or use escribir.")
+        raise ToolError(
+            "viejo is empty. Copy into it the text to replace. To add text, put the line next to "
+            "it in viejo, and that line with your text in nuevo."
+        )
     if call.viejo == call.nuevo:
         raise ToolError("viejo and nuevo are the same, so nothing would change.")
     shown, old = plain(text), plain(call.viejo)

@@ -22,6 +22,7 @@ MAX_TEXT_CALL_CHARS = 200_000
 _TAG = "<tool_call>"
 _LAST_CHARACTERS = ("}", ")", "]", ">", "`")
 _OPENS_A_CALL = re.compile(r"^[ \t]*(<tool_call>|<function=|<invoke name=|\[TOOL_CALLS\])", re.M)
+_OPENS_JSON_CALL = re.compile(r'(```\w*\n)?\{\s*"name"\s*:')
 _NAMED = re.compile(r'^\W*(?:name|tool)"\s*:\s*"([\w-]+)"|^`?(\w+)\((?=\w+\s*[=:]|["{])', re.M)
 
 
@@ -31,15 +32,21 @@ def _fields() -> dict[str, frozenset[str]]:
     return {name: frozenset(tool.arguments.model_fields) for name, tool in tools.items()}
 
 
-def understood(content: bytes, stop: str, tools: Container[str]) -> tuple[bytes, str]:
-    """The reply's content and its reason to stop. Both stay as they are, if they can."""
+def understood(
+    content: bytes, stop: str, tools: Container[str], *, after_words: bool = False
+) -> tuple[bytes, str]:
+    """The reply's content and its reason to stop. Both stay as they are, if they can.
+
+    `after_words`: a JSON call that ends a reply counts too. A small model means it, where a large
+    one may be giving an example.
+    """
     if stop not in ("tool_use", "end_turn"):
         return content, stop
     offered = {name: fields for name, fields in _fields().items() if name in tools}
     blocks: list[Block] = msgspec.json.decode(content)
     uses = [block for block in blocks if block.get("type") == "tool_use"]
     if not uses:
-        return _from_text(blocks, offered) or (content, stop)
+        return _from_text(blocks, offered, after_words) or (content, stop)
     changed = False
     for use in uses:
         if use["name"] in tools and use["name"] not in offered:  # an MCP server's
@@ -50,7 +57,9 @@ def understood(content: bytes, stop: str, tools: Container[str]) -> tuple[bytes,
     return msgspec.json.encode(blocks) if changed else content, stop
 
 
-def _from_text(blocks: list[Block], offered: Offered) -> tuple[bytes, str] | None:
+def _from_text(
+    blocks: list[Block], offered: Offered, after_words: bool
+) -> tuple[bytes, str] | None:
     """A reply that is plainly calls becomes those. One that only ends like a call is no answer."""
     if not blocks or blocks[-1].get("type") != "text":
         return None
@@ -59,7 +68,9 @@ def _from_text(blocks: list[Block], offered: Offered) -> tuple[bytes, str] | Non
         return None
     said, tag, rest = text.partition(_TAG)
     if not tag or said.count("`") % 2:  # in a code block, a tag may be an example
-        said, rest = "", text
+        opening = _OPENS_JSON_CALL.search(text) if after_words else None
+        start = opening.start() if opening else 0
+        said, rest = text[:start], text[start:]
     calls = [translate(*call, offered) for call in _parsed(rest, offered)]
     if calls and all(name in offered for name, _ in calls):
         kept = [*blocks[:-1], {"type": "text", "text": said}] if said.strip() else blocks[:-1]

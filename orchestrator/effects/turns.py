@@ -47,7 +47,8 @@ async def ask(work: Work) -> None:
         return
     content, stop = reply.content, reply.stop
     if not summary:
-        content, stop = understood(content, stop, agent.profile.prompt.tools)
+        prompt = agent.profile.prompt
+        content, stop = understood(content, stop, prompt.tools, after_words=bool(prompt.cue))
     answers = agent.subagent_of and stop != "tool_use" and not summary
     turn = ModelTurn(
         Raw(content),

@@ -20,7 +20,7 @@ text in a file, or revert what others wrote."""
 NAMED_TOOLS = {"leer", "buscar", "editar", "escribir", "ejecutar"}  # by those steps
 
 # Such a model heeds the last words that it read, far more than the system prompt.
-CUE = "First call leer to read the file, or buscar to find it."
+CUE = "Start with a tool call: leer, on the file that this is about."
 
 _PATH = "relative path"
 # Each tool's description, and the arguments that are shown. The others still work.
@@ -29,7 +29,11 @@ _TOOLS = {
     "buscar": ("Search the text of all files.", {"patron": "a word or regex"}),
     "editar": (
         "Edit a file: replace an exact piece of its text.",
-        {"ruta": _PATH, "viejo": "old text, copied from the file", "nuevo": "new text"},
+        {
+            "ruta": _PATH,
+            "viejo": "old text, copied from the file; never empty",
+            "nuevo": "new text",
+        },
     ),
     "escribir": ("Write a whole file.", {"ruta": _PATH, "contenido": "the full content"}),
     "ejecutar": (

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events import kinds as e
 from events.codec import encode
 from events.values import Status
-from orchestrator.rules import compaction, hooks, limits, receipts, tries, words
+from orchestrator.rules import compaction, hooks, limits, receipts, reminders, tries, words
 from projections.state.session import Agent, Call, Request, Session, Tries
 from projections.state.tries import with_verdict
 
@@ -82,7 +82,9 @@ def after_call(session: Session, agent: Agent, call: Call, result: e.ToolReturne
             yield from settle(session, request)
         elif not agent.open_calls:
             repeating = request.repeats == limits.REPEATS_TO_WARN
-            yield from next_turn(session, agent, words.REPEATING if repeating else "")
+            edit_failed = call.name == "editar" and result.error
+            reminder = reminders.after_results(agent, edit_failed=edit_failed)
+            yield from next_turn(session, agent, words.REPEATING if repeating else reminder)
     elif call.by == "setup":
         failure = words.setup_failed(request.terms.setup, result.text)
         yield from next_turn(session, agent, failure if result.error else "")

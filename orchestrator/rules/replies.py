@@ -1,7 +1,7 @@
 """What follows from a model's reply, or from its failure to give one."""
 
 from events import kinds as e
-from orchestrator.rules import compaction, limits, words
+from orchestrator.rules import compaction, limits, reminders, words
 from orchestrator.rules.loop import Events, answer_call, next_turn, settle, stop
 from projections.state.images import image_places
 from projections.state.messages import BYTES_PER_TOKEN, without_thinking
@@ -93,7 +93,9 @@ def _waiting(session: Session, agent: Agent, failure: e.ModelFailed) -> Events:
 
 def _acted(session: Session, agent: Agent, turn: e.ModelTurn) -> Events:
     request = agent.queue[0]
-    if request.phase == "ended":
+    if request.phase == "ended" and (reminder := reminders.after_answer(agent)):
+        yield from next_turn(session, agent, reminder)
+    elif request.phase == "ended":
         yield from settle(session, request)
     elif request.reply == "calls":
         for call in list(agent.calls.values()):

@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 
 from events.codec import encode
 from events.values import Model, Part
+from orchestrator.rules import reminders
 from projections.state.messages import ASSISTANT, Memory, user_message, without_signed
 from projections.state.session import Agent, Request, Session
 
@@ -40,6 +41,7 @@ class Turn(Struct, kw_only=True, gc=False):
     refused: Mapping[Part, int]
     long_cache: bool
     text_only: bool
+    must_call: bool = False
     session: str
     agent: str
 
@@ -96,6 +98,7 @@ def turn_of(session: Session, agent: Agent, prompt: bytes) -> Turn:
         long_cache=(pauses or bool(request.round)) and "long_cache" not in refused,
         # It costs the cache, so only after a miss.
         text_only=bool(request.compaction and request.bad_replies) and "tool_choice" not in refused,
+        must_call=reminders.must_call(agent) and "tool_choice" not in refused,
         session=session.id,
         agent=agent.name,
     )
@@ -121,6 +124,8 @@ def request_body(turn: Turn) -> bytes:
         head.output_config = {"effort": model.effort}
     if turn.text_only:
         head.tool_choice = {"type": "none"}
+    elif turn.must_call:
+        head.tool_choice = {"type": "any"}
     messages = turn.messages.copy()
     if mark:
         _mark_before_wide_turn(messages, mark)

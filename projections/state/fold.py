@@ -22,6 +22,7 @@ def evolve(session: Session, event: e.Event) -> None:
             call = agent.calls[event.call]
             call.plan = event.plan or call.plan
             call.denied = not event.allowed
+            agent.queue[0].was_denied |= call.denied
         case e.ToolCalled():
             calls.called(session, agent, event)
         case e.ToolReturned():

@@ -76,6 +76,7 @@ def replied(agent: Agent, event: ModelTurn) -> None:
         agent.memory.add_reply(event.content, event.usage.tokens, event.origin)
     if ended:
         request.phase = "ended"
+        request.answers += 1
     elif kind == "calls":
         request.phase, agent.open_calls = "calling", len(uses)
         request.failed_checks = 0

@@ -49,6 +49,8 @@ def body(turn: Turn, server: Server, origin: str) -> bytes:
         head["tools"] = tools
         if turn.text_only:
             head["tool_choice"] = "none"
+        elif turn.must_call:
+            head["tool_choice"] = "required"
     messages = conversation.parts.copy()
     if instructions := prompt.instructions(turn.intro):
         messages.insert(0, msgspec.json.encode({"role": "system", "content": instructions}))

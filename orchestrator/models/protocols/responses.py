@@ -42,6 +42,8 @@ def body(turn: Turn, server: Server, origin: str) -> bytes:
         head["tools"] = tools
         if turn.text_only:
             head["tool_choice"] = "none"
+        elif turn.must_call:
+            head["tool_choice"] = "required"
     return joined(head, b"input", conversation.parts.copy())
 
 

@@ -101,7 +101,7 @@ def test_a_small_window_or_a_type_leaves_out_the_teams_tools(orq, model, setting
     orq.write(".claude/agents/kind.md", f"---\nname: kind\n{field}\n---\nWork.\n")
     model.on("small job", "Over.")
     orq.send("small job", type="kind", **settings)
-    [request] = model.asked("small job")
+    request = model.asked("small job")[0]
     assert (request.tools == LEAN) == lean and ("abrir" not in request.system) == lean
     plain = lean and "model__window" in settings
     assert request.system.startswith(small.SYSTEM) == plain == request.text.endswith(small.CUE)

@@ -122,7 +122,7 @@ def test_a_search_takes_a_glob_context_and_names_only(agent):
     assert search(patron="hit", glob="src/*.{js,txt}", solo_rutas=True) == ["src/c.js", "src/d.txt"]
     assert search(ruta="src", glob="!*.py") == ["src/c.js", "src/d.txt"]
     assert search(patron="hit", ruta="a.py", contexto=1) == [
-        *("a.py-1-one", "a.py:2:hit", "3-three", "--", "a.py-5-five", "a.py:6:hit")
+        *("a.py-1-one", "2:hit", "3-three", "--", "a.py-5-five", "6:hit")
     ]
 
 
@@ -199,3 +199,9 @@ def test_several_edits_in_one_call_land_together_or_not_at_all(agent):
     assert file.read_bytes() == b"one\r\ntwo\r\n"
     assert multi_edit(("one", "1"), ("1\ntwo", "1\n2")) == "Changed a, lines 1-2."
     assert file.read_bytes() == b"1\r\n2\r\n"
+
+
+def test_a_search_for_a_files_name_points_to_the_files_that_may_be_read(agent):
+    for path in ("src/cart.py", "private/cart.py"):
+        agent.put(path, CODE)
+    assert agent.call("buscar", patron="cart.py").text.endswith("leer reads them: src/cart.py")
