@@ -8,7 +8,7 @@ from events.values import Change
 from orchestrator.workers.transport import place
 from tools.files.secrets import is_secret_file
 from tools.history import merge, worktree
-from tools.history.names import as_text
+from tools.history.names import as_path, as_text
 from tools.history.scan import Scan
 from tools.history.store import Store, differences, listing
 from tools.tool import ToolError
@@ -18,14 +18,21 @@ class Blocked(ToolError):
     """All landed but some files, which never will."""
 
 
-def tree_of(store: Store, folder: str) -> str:
-    """Every file whole, but for the ignored and the secret ones."""
+def tree_of(store: Store, folder: str, earlier: str = "") -> str:
+    """Every file whole, but for the ignored and the secret ones.
+
+    A file of the tree `earlier` that git only hides now stays, or the other side would delete it.
+    """
     index = place(store) / sha256(os.fsencode(folder)).hexdigest()[:16]
     with store.locked(folder, "remote"):
         index.mkdir(parents=True, exist_ok=True)
-        return (
-            Scan(store, folder, index, worktree.sender_env(store, folder), store.objects).run().tree
-        )
+        env = worktree.sender_env(store, folder)
+        tree = Scan(store, folder, index, env, store.objects).run().tree
+    if earlier in ("", tree):
+        return tree
+    if hidden := worktree.only_hidden(folder, differences(store.git, earlier, tree)):
+        return store.tree(((c.mode_before, c.before, as_path(c.path)) for c in hidden), over=tree)
+    return tree
 
 
 def without(store: Store, tree: str, secrets: tuple[str, ...]) -> tuple[str, list[str]]:

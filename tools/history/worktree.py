@@ -7,6 +7,7 @@ a folder's files (`deliver`). The user's index, files and other branches are nev
 
 from tools.history.worktrees.backup import File, pack, pack_branch, unpack
 from tools.history.worktrees.conflicts import Conflicting
+from tools.history.worktrees.deletions import only_hidden
 from tools.history.worktrees.deliver import (
     Integration,
     Undone,
@@ -58,6 +59,7 @@ __all__ = [
     "has_news",
     "integrate",
     "not_committed",
+    "only_hidden",
     "outlook",
     "pack",
     "pack_branch",

@@ -123,8 +123,10 @@ class Mirror:
     def publish(self, transport: GitTransport, project: str, secrets: tuple[str, ...]) -> Sync:
         """Sends the folder's files to the git remote, unless the lease's clone has them."""
         with self._lock:
-            whole, since = files.tree_of(self.store, self.folder), self.record.commit
-        if since and whole == self.store.git.tree_of(since):
+            since = self.record.commit
+            shared = self.store.git.tree_of(since) if since else ""
+            whole = files.tree_of(self.store, self.folder, shared)
+        if whole == shared:
             return Sync()
         version, self.record.withheld = _publish(transport, project, whole, secrets)
         return Sync(version, since)

@@ -64,7 +64,7 @@ class Clone:
         return {change.path for change in differences(self.store.git, commit, self.commit)}
 
     def _record(self, base: str) -> None:
-        scanned = tree = files.tree_of(self.store, self.folder)
+        scanned = tree = files.tree_of(self.store, self.folder, self._scanned)
         if base != self._scanned:
             tree = self._laid_over(base, self._scanned, scanned)
         commit = self.transport.commit(tree, self.commit)

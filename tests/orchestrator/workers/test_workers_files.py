@@ -116,6 +116,21 @@ def test_a_withheld_file_is_never_replaced_and_what_it_blocks_is_named(pair):
     assert pair.texts() == {"a": "1", "b": "", "k": KEY}
 
 
+def test_a_file_that_git_only_hides_stays_on_both_sides_until_it_is_deleted(pair):
+    clone = pair.lease("one")
+    pair.accept(clone, pair.work(clone, "mkdir d; echo 1 > d/sparse"))
+    sparse = "git init -q; git add d; git commit -qm d; git sparse-checkout set other"
+    pair.accept(clone, pair.work(clone, f"echo a > .gitignore; {sparse}; test ! -e d"))
+    assert pair.texts() == {".gitignore": "a", "a": "0", "d/sparse": "1", "k": KEY}
+    sent = pair.mirror.publish(pair.transport, "project", (KEY,))
+    clone.transport.fetch(sent.files)
+    clone.receive(sent.since, sent.files)
+    pair.mirror.accept(pair.transport, clone.lease, clone.stamped(Reply()), sent)
+    assert sh(clone.folder, "cat a") == "0\n"
+    pair.accept(clone, pair.work(clone, "rm a"))
+    assert "a" not in pair.texts()
+
+
 def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories(tmp_path):
     store = Store(tmp_path)
     for name in ("old", "used", "recent"):

@@ -189,3 +189,11 @@ def test_a_file_that_it_only_has_git_ignore_stays_in_the_project(home, project):
     sh(folder, "rm f; mkdir f; touch f/inner")
     run(worktree.integrate(folder, project))
     assert sh(project, "cat g notes; tail -1 .gitignore; ls f") == "g\nmine\nnotes\ninner\n"
+
+
+def test_a_sparse_checkout_or_a_rename_to_a_secret_file_deletes_nothing(home, project):
+    sh(project, "mkdir d; echo mine > d/notes; echo A=1 > settings")
+    folder = run(worktree.create(home, project, "B", {})).folder
+    sh(folder, "git sparse-checkout set other; test ! -e d; mv settings .env; rm g")
+    done = run(worktree.integrate(folder, project))
+    assert [change.path for change in done.changes] == ["g"] and done.behind == (".env",)

@@ -1,7 +1,6 @@
 """Integration: a worktree's new work, merged into another folder's files."""
 
 import os
-import stat
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,13 +12,12 @@ from msgspec.structs import replace
 
 from events.values import Change
 from tools.files.secrets import is_secret_file
-from tools.files.status import status_inside
 from tools.git import layout
 from tools.git.run import GitError, off_loop
 from tools.history import merge
-from tools.history.names import as_path, as_text
+from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
-from tools.history.worktrees import branch, conflicts, repository, snapshot
+from tools.history.worktrees import branch, conflicts, deletions, repository, snapshot
 from tools.history.worktrees.record import (
     Delivery,
     Record,
@@ -202,21 +200,12 @@ def _news(
             news[change.path] = replace(
                 change, before=taken_in.after, mode_before=taken_in.mode_after
             )
-    changes = [
-        change
-        for change in news.values()
-        if not (is_secret_file(change.path) or _is_only_ignored(folder, record, change))
-    ]
+    for unmeant in (deletions.only_hidden, deletions.made_secret):
+        for change in unmeant(folder, news.values()):
+            del news[change.path]
+    changes = [change for change in news.values() if not is_secret_file(change.path)]
     snapshot.fetch(store, record, (id for c in changes for id in (c.before, c.after)))
     return [*last.changes, *changes] if last.previous else changes
-
-
-def _is_only_ignored(folder: str, record: Record, change: Change) -> bool:
-    """A file leaves the snapshots when git starts to ignore it, which is no wish to delete it."""
-    if change.after:
-        return False
-    found = status_inside(folder, as_path(change.path))
-    return change.path in record.on_worker or bool(found and not stat.S_ISDIR(found.st_mode))
 
 
 def _taken_back(store: Store, record: Record, into: str, undone: Undone) -> list[Change]:
