@@ -69,7 +69,7 @@ class TrialFolder:
 
     async def check_tree(self, command: str, tree: str) -> Checked:
         """On a tree of the store. If the last check only added files, its worktree serves again."""
-        if self._last and await off_loop(litter.clear, self.folder, self._last[1]):
+        if self._last is not None and await off_loop(litter.clear, self.folder, self._last[1]):
             await off_loop(forget, self.home, self.name)
             await off_loop(worktree.refork, self.folder, self.source, self._last[0], tree)
         else:

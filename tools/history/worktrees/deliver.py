@@ -212,7 +212,7 @@ def _taken_back(store: Store, record: Record, into: str, undone: Undone) -> list
     """The steps of earlier integrations that an undo took out of `into`, the latest first."""
     latest = len(record.bases) - 1
     paths = {path for path, when in undone.items() if record.had_base(latest, When(*when))}
-    steps = []
+    steps: list[Change] = []
     for (_, before), (_, after) in reversed([*pairwise(record.bases)] if paths else []):
         own = [step for step in differences(record.git, before, after) if step.path in paths]
         snapshot.fetch(store, record, (id for step in own for id in (step.before, step.after)))
