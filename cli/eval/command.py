@@ -170,8 +170,9 @@ def check_flags(*, init: bool, from_git: bool) -> None:
             continue
         if flag.name in MAKING and not from_git:
             raise Failure(f"{flag.opts[0]} goes with --from-git. A task has its own.", USAGE)
-        if flag.name in RUNNING and from_git:
-            raise Failure(f"--from-git only writes tasks, so it takes no {flag.opts[0]}.", USAGE)
+        if flag.name in RUNNING and (init or from_git):
+            writer = "--init" if init else "--from-git"
+            raise Failure(f"{writer} only writes tasks, so it takes no {flag.opts[0]}.", USAGE)
     html = context.params["html"]
     if html is not None and Path(options.folder, html).is_dir():
         raise Failure(f"--html {html}: name a file, such as report.html.", USAGE)
@@ -197,8 +198,13 @@ def make(
 
 
 def hide_answers(found: list[Path], loaded: list[Task], sandbox: Sandbox) -> None:
-    """Has every later request hide those that are in sight. Refuses to go on if one stays so."""
-    answers = [path / part for path in found for part in ("hidden", "solution")]
+    """Has every later request hide those that are in sight. Refuses to go on if one stays so.
+
+    A task from later in the same history has the fix in its `repo/`, whether it is run or not.
+    """
+    folders = {path.parent for path in found}
+    beside = (file.parent for folder in folders for file in folder.glob(f"*/{tasks.TASK_FILE}"))
+    answers = [path / part for path in sorted({*found, *beside}) for part in tasks.PARTS]
     origins = {Path(task.file.origin, ".git") for task in loaded if task.file.origin}
     seen = sandbox.visible([*filter(Path.exists, [*answers, *origins]), sandbox.scratch / "tasks"])
     if seen:

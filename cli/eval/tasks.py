@@ -19,6 +19,7 @@ from pathspec import GitIgnoreSpec
 from cli.errors import USAGE, Failure
 
 TASK_FILE = "task.toml"
+PARTS = ("repo", "hidden", "solution")
 MAX_TEXT_BYTES = 500_000
 OPTIONAL = "setup, known_failures, origin, expect, check_seconds"
 LITTER = (".git", "__pycache__", ".pytest_cache", ".DS_Store")
@@ -70,7 +71,7 @@ def load(source: Path, scratch: Path) -> Task:
     if not (source / "repo").is_dir():
         raise Failure(f"{source} has no repo/ folder, with the files to work on.", USAGE)
     own = scratch / "tasks" / source.name
-    repo, hidden, solution = parts = [own / part for part in ("repo", "hidden", "solution")]
+    repo, hidden, solution = parts = [own / part for part in PARTS]
     digest = hashlib.sha256(msgspec.json.encode(file))
     for part in parts:
         if (source / part.name).is_dir():

@@ -315,20 +315,27 @@ def test_a_wrong_set_up_is_refused_before_anything_is_paid(orq, model, change, s
     assert not model.requests
 
 
+def test_a_flag_that_init_cannot_use_is_refused(orq):
+    said = orq.run("eval", "tasks", "--init", "--html", "page.html", status=2).stderr
+    assert "--init only writes tasks, so it takes no --html" in said
+
+
 def test_answers_in_a_readable_folder_are_hidden_from_every_tool(orq, model):
     add_task(orq, "one")
     orq.write("tasks/one/hidden/key", "in the KEY\n")
     orq.write("tasks/one/solution/answer", "42\n")
     orq.write("tasks/one/notes", "in the NOTES\n")
+    add_task(orq, "later")  # from the same history, so it starts with the fix
+    orq.write("tasks/later/repo/key", "in the KEY\n")
     task = orq.project / "tasks/one"
     looks = [
         call("ejecutar", comando=f"cat {task}/hidden/key"),
-        call("ejecutar", comando=f"grep -r 'in the' {task}"),
+        call("ejecutar", comando=f"grep -r 'in the' {task.parent}"),
         call("leer", ruta=f"{task}/hidden/key"),
-        call("buscar", patron="in the", ruta=str(task)),
+        call("buscar", patron="in the", ruta=str(task.parent)),
     ]
     model.on("Do one.", *looks, *SOLVE)
-    [setup] = evaluate(orq, "--set", f"readable={orq.project}")["setups"]
+    [setup] = evaluate(orq, "--task", "one", "--set", f"readable={orq.project}")["setups"]
     heard = model.requests[-1].data
     assert setup["total"]["rate"] == 1
     assert heard.count(b"in the NOTES") == 2 and b"in the KEY" not in heard
