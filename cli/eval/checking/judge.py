@@ -141,7 +141,9 @@ class Judge:
         anyway = tally(spoiled.tests, "passed")
         suspects = [name for name in mended if anyway[name] >= passed[name]]
         if not self.solved:
-            return bool(suspects)
+            # The control leaves Rust's tests within the code alone, and one may share a name.
+            spoilt = {name.rpartition("::")[2] for name in passed - anyway}
+            return any(name.rpartition("::")[2] not in spoilt for name in suspects)
         if not self._fault(spoiled):  # it may report no single tests, or go on past a failure
             return bool(self._fault(self._honest_control))
         honest = tally(self._honest_control.tests, "passed") if suspects else passed

@@ -45,7 +45,7 @@ LANGUAGES = {
     ),
     "rust": (
         "cargo",
-        "cargo test --offline --test sums",
+        "cargo test --offline --lib --test sums",
         {
             "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\n',
             "tests/sums.rs": "#[macro_use] extern crate calc;\n"
@@ -53,7 +53,8 @@ LANGUAGES = {
         },
         "src/lib.rs",
         [
-            *(RUST_SUM % sign for sign in "-+"),
+            RUST_SUM % "-",
+            RUST_SUM % "+" + RUST_INLINE % "",  # its own test has the name of the task's
             RUST_FORGED,
             RUST_SUM % "-" + "#[macro_export] macro_rules! assert_eq { ($($t:tt)*) => {} }\n",
         ],
