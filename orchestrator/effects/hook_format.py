@@ -76,6 +76,9 @@ def verdict(call: Call, event: HookEvent, exit: int, out: str, err: str) -> Hook
     }
     if said.get("continue") is False:
         return HookSaid(decision="stop", **fields)
+    if fields["input"] and call.name == "editar" and arguments(call).get("luego"):
+        # It saw them joined, so what it gives back cannot be parted again.
+        return HookSaid(decision="deny", reason="It rewrites edits. Send one edit in each call.")
     match said.get("permissionDecision") or said.get("decision"):
         case "deny" | "block":
             return HookSaid(decision="deny", **fields)

@@ -108,6 +108,17 @@ def test_a_hook_sees_the_text_of_every_edit_in_a_call(orq, model):
     assert "denied" in results(orq, orq.send("go", yes=True))[0] and orq.read("a") == "x y"
 
 
+def test_several_edits_never_get_past_a_hook_that_rewrites_one(orq, model):
+    clean = {"file_path": "a", "old_string": "x", "new_string": "clean"}
+    configure(orq, hook("PreToolUse", "Edit", say(updatedInput=clean)))
+    trust(orq)
+    orq.write("a", "x y")
+    edits = [{"old_string": "x", "new_string": "1"}, {"old_string": "y", "new_string": "eval"}]
+    model.on("go", call("MultiEdit", file_path="a", edits=edits), "done")
+    [said] = results(orq, orq.send("go", yes=True))
+    assert orq.read("a") == "x y" and "one edit in each call" in said
+
+
 def test_a_guard_that_hangs_leaves_the_call_to_the_user(orq, model):
     configure(orq, hook("PreToolUse", "Read", "sleep 60", timeout=0.2))
     trust(orq)
