@@ -6,6 +6,7 @@ FAILED = 1
 USAGE = 2
 WAITING = 3
 LIMIT = 4
+UNCONFIRMED = 75  # only to the chat, which then asks and runs the command again with --yes
 INTERRUPTED = 130
 CANCELLING = "Cancelling. Press Ctrl-C again to leave without waiting."
 

@@ -89,6 +89,19 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+# What people type out of habit, where the nearest spelling would mislead.
+INSTEAD = {
+    "redo": "`orq undo` again, or `orq undo --redo`",
+    "resume": "`orq chat --continue`",
+    "continue": "`orq chat --continue`",
+    "status": "`orq agents`, or `orq daemon status`",
+    "stop": "`orq cancel AGENT`, or `orq daemon stop`",
+    "log": "`orq sessions`, or `orq replay`",
+    "run": '`orq send "TASK"`',
+    "exec": '`orq send "TASK"`',
+    "merge": "`orq integrate AGENT`",
+    "help": "`orq --help`",
+}
 HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
@@ -132,6 +145,14 @@ class Lazy(click.Group):
 
     def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
         return load(cmd_name) if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: Context, args: list[str]
+    ) -> tuple[str | None, Command | None, list[str]]:
+        instead = INSTEAD["run"] if " " in args[0] else INSTEAD.get(args[0])
+        if instead and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Use {instead}.")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: Context) -> Any:
         try:
@@ -182,7 +203,7 @@ action_flag = partial(click.option, is_flag=True, expose_value=False)
 def orq() -> None:
     """Runs teams of coding agents and never loses their work.
 
-    Start with `orq demo`, or `orq send "TASK"` in a repository.
+    Start with `orq chat` or `orq send "TASK"` in a repository, or with `orq demo`.
     """
 
 

@@ -1,5 +1,6 @@
 """`--json` and `-C`, which `main` adds to every command, and the arguments that commands share."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,14 @@ def agent_names(_: click.Context, __: click.Parameter, incomplete: str) -> list[
         names = {visible(agent.name) for agent in agents}
         return sorted(name for name in names if name.startswith(incomplete))
     return []
+
+
+def agent_and_paths(first: str, paths: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """The agent may be left out before a path: `orq diff src/app.py`."""
+    is_file = "." in first and os.path.lexists(os.path.join(options.folder, first))
+    if is_file or "/" in first.partition("@")[0]:
+        return "last", (first, *paths)
+    return first, paths
 
 
 agent_argument = partial(

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -17,13 +18,14 @@ from cli.chat.pastes import Pastes
 from cli.client.api import Client, address_of, new_key
 from cli.client.stream import Heard, Logged
 from cli.client.threads import abandonable
-from cli.errors import USAGE, Failure
+from cli.errors import UNCONFIRMED, USAGE, Failure
 from cli.terminal import tree
-from cli.terminal.output import paint
+from cli.terminal.output import CHAT_COLUMNS, paint
 from cli.terminal.questions import describe
 from cli.terminal.width import STYLING, Span
 from cli.terminal.work import Work
 from events import kinds as k
+from events.home.python import ORQ
 from events.values import Mode
 from projections.state.requests import mode_of
 from projections.views.display import brief, cost
@@ -364,12 +366,25 @@ class Conversation:
 
         self.run(line, [os.environ.get("SHELL") or "/bin/sh", "-c", command], then=keep)
 
+    def run_orq(self, line: str, words: list[str], style: Callable[[str], str]) -> None:
+        """It has no terminal, so the chat asks in its place."""
+
+        def ask(_: str, status: int) -> None:
+            if status == UNCONFIRMED and not (self.choices and self.choices.question):
+                yes = Choice("Yes", lambda _: self.run_orq(line, [*words, "--yes"], style))
+                no = Choice("No", lambda _: self.note("Nothing was changed."))
+                self.choices = Choices(f"? Go on with {line.strip()}?", [yes, no])
+
+        variables = {CHAT_COLUMNS: str(shutil.get_terminal_size().columns)}
+        self.run(line, [*ORQ, *words], style, ask, variables)
+
     def run(
         self,
         line: str,
         command: Sequence[str],
         style: Callable[[str], str] = lambda _: "",
         then: Callable[[str, int], None] = lambda *_: None,
+        variables: dict[str, str] | None = None,
     ) -> None:
         if self.command:
             raise Failure("Another command of yours is running. Esc stops it.")
@@ -381,7 +396,7 @@ class Conversation:
 
         async def work() -> None:
             try:
-                then(*await shell.run(command, self.client.folder, show))
+                then(*await shell.run(command, self.client.folder, show, variables or {}))
             except asyncio.CancelledError:
                 self.note("stopped", "yellow")
             except (OSError, ValueError) as error:

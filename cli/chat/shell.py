@@ -13,10 +13,18 @@ CHUNK_BYTES = 2**15
 GRACE_SECONDS = 2
 
 
-async def run(command: Sequence[str], folder: str, show: Callable[[str], None]) -> tuple[str, int]:
+async def run(
+    command: Sequence[str], folder: str, show: Callable[[str], None], variables: dict[str, str]
+) -> tuple[str, int]:
     """The end of the output, and the exit status. Cancelling it ends all that it started."""
     process = await asyncio.create_subprocess_exec(
-        *command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True
+        *command,
+        cwd=folder,
+        env=os.environ | variables,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=STDOUT,
+        start_new_session=True,
     )
     assert process.stdout
     decoder = codecs.getincrementaldecoder("utf-8")("replace")

@@ -12,7 +12,6 @@ from cli.chat.history import Past
 from cli.errors import Failure
 from cli.terminal.output import diff_style
 from cli.terminal.tree import when
-from events.home.python import ORQ
 from projections.views.display import brief
 from projections.views.recent import conversations
 
@@ -75,7 +74,7 @@ def orq(name: str, about: str = "", style: Callable[[str], str] = lambda _: "") 
         if about:
             _begun(chat)
             subject = [chat.address if about == "agent" else chat.session]
-        chat.run(f"/{name} {rest}", [*ORQ, name, *subject, *_words(rest)], style)
+        chat.run_orq(f"/{name} {rest}", [name, *subject, *_words(rest)], style)
 
     return act
 

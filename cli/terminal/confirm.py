@@ -1,9 +1,11 @@
 """Asking the user before a command goes on."""
 
+import sys
+
 import click
 
-from cli.errors import USAGE, Failure
-from cli.terminal.output import say
+from cli.errors import UNCONFIRMED, USAGE, Failure
+from cli.terminal.output import chat_columns, say
 from cli.terminal.questions import WORDS, can_ask, read_line
 
 yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -19,6 +21,9 @@ def agrees(question: str) -> bool:
 
 def confirm(facts: str, question: str, status: int = USAGE) -> None:
     """With no terminal to ask on, it fails with `status`."""
+    if chat_columns():
+        say(facts)
+        sys.exit(UNCONFIRMED)
     if not can_ask():
         advice = "Nothing was changed. Confirm on a terminal, or pass --yes."
         raise Failure(f"{facts}\n{advice}", status)

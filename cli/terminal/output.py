@@ -25,11 +25,17 @@ STYLES = {
     "done": "green",
     "request": "bold",
 }
+CHAT_COLUMNS = "_ORQ_CHAT_COLUMNS"
 MIN_LAST_COLUMN = 10
 
 
 def is_terminal(file: TextIO) -> bool:
     return file.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def chat_columns() -> int | None:
+    """The chat's width, if this is a command that it runs and shows."""
+    return int(os.environ[CHAT_COLUMNS]) if CHAT_COLUMNS in os.environ else None
 
 
 def has_colour(file: TextIO) -> bool:
@@ -82,9 +88,9 @@ def table(rows: Iterable[Sequence[Cell]], head: Sequence[str] = (), indent: str 
     cells = [[_cell(cell) for cell in row] for row in (*titles, *rows)]
     widths = [max(width(text) for text, _ in column) for column in zip(*cells, strict=True)]
     room = sys.maxsize
-    if is_terminal(sys.stdout):
+    if available := columns(sys.stdout) if is_terminal(sys.stdout) else chat_columns():
         before = len(indent) + sum(size + 2 for size in widths[:-1] if size)
-        room = max(MIN_LAST_COLUMN, columns(sys.stdout) - before)
+        room = max(MIN_LAST_COLUMN, available - before)
     for row in cells:
         parts = []
         for column, (text, style) in enumerate(row):

@@ -39,11 +39,6 @@ def step(call: CallView, room: int) -> list[Span]:
     return [(subject, style), after]
 
 
-def is_news(call: CallView) -> bool:
-    """A hook runs around every call, and mostly has nothing to say."""
-    return call.by != "hook" or call.state == "failed" or bool(call.exit or call.paths)
-
-
 def _has_cause_below(call: CallView) -> bool:
     return call.state == "failed" and call.exit is None and not call.facts.last_line
 

@@ -240,7 +240,7 @@ class Work:
             case k.RequestReceived():
                 self._row([name, (f"← {brief(event.text)}", "")])
             case k.ToolReturned() if calls[0].paths or calls[0].exit is not None:
-                if steps.is_news(calls[0]):
+                if calls[0].is_news:
                     self._row([name, *steps.step(calls[0], _room() - len(name[0]))])
             case k.ResultReturned():
                 asks = ("asks", "yellow")
@@ -313,7 +313,7 @@ class Work:
                 return
             self._activity = "thinking"
         said = call.verb in SAID_BY_THEIR_EFFECT and call.state == "done"
-        if call.tool and not said and steps.is_news(call):
+        if call.tool and not said and call.is_news:
             self._row([("  ", ""), *steps.step(call, _room() - 2)])
             if not (call.diff and call.id in self._asked):
                 for row in steps.evidence(call, _room() - 2):

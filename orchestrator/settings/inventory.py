@@ -1,8 +1,11 @@
 """Each file of a set-up that orq found: what it uses of it, and what it does not and why."""
 
 import glob
+import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from events.home.paths import Home
 from orchestrator.settings import instructions
@@ -55,10 +58,25 @@ def _entries(home: Home, project: str, env: Mapping[str, str], setup: Setup) -> 
         if os.path.isabs(kind.source):
             unused = [f"{', '.join(kind.unused)}: orq has no use for these"] if kind.unused else []
             yield kind.source, [f"the agent type {kind.name}"], unused
+    yield from _claudes_servers(project, env, setup)
     for name, why in NOT_READ.items():
         for path in filter(None, (users(name, env), f"{project}/{name}")):
             if os.path.exists(path):
                 yield path, [], [why]
+
+
+def _claudes_servers(project: str, env: Mapping[str, str], setup: Setup) -> Iterator[Entry]:
+    """Those of `claude mcp add`. Their file is Claude Code's own state, of no documented form."""
+    folder = env.get("CLAUDE_CONFIG_DIR") or env.get("HOME")
+    if not folder:
+        return
+    path = f"{folder}/.claude.json"
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        state = json.loads(Path(path).read_bytes())
+        scopes = (state, state.get("projects", {}).get(project, {}))
+        names = {name for scope in scopes for name in scope.get("mcpServers", {})}
+        if missing := ", ".join(sorted(names.difference(setup.servers))):
+            yield path, [], [f"the MCP servers {missing}: add them to orq.toml or .mcp.json"]
 
 
 def _instructions(

@@ -1,6 +1,7 @@
 """`despedir`: dismisses an own colleague. Its memory and its files stay."""
 
 import asyncio
+import os
 
 from events.kinds import AgentDismissed
 from events.values import Plan
@@ -23,7 +24,7 @@ def dismissal(agent: Agent) -> str:
     kept = [
         f"{member.name}'s work stays on {member.profile.branch}, in {member.profile.folder}."
         for member in agent.tree
-        if member.profile.branch
+        if member.profile.branch and os.path.isdir(member.profile.folder)  # unless gc took it
     ]
     return " ".join([f"Dismissed {', '.join(member.name for member in agent.tree)}.", *kept])
 

@@ -24,7 +24,7 @@ class Integrar(Arguments):
 
 def folder_of(agent: Agent) -> str:
     if not agent.profile.branch:
-        raise Refused(f"{agent.name} is not isolated: its changes are already in the shared files.")
+        raise Refused(f"{agent.name} has no worktree: its changes are already in the shared files.")
     if agent.queue:
         raise Refused(f"{agent.name} is still working. Wait for its result first.")
     return agent.profile.folder

@@ -99,6 +99,11 @@ class CallView(Struct, frozen=True, gc=False):
         return bool(self.exit or self.facts.piped_exit)
 
     @property
+    def is_news(self) -> bool:
+        """A hook runs around every call, and mostly has nothing to say."""
+        return self.by != "hook" or self.state == "failed" or bool(self.exit or self.paths)
+
+    @property
     def facts(self) -> Facts:
         return facts_of(self.result) if self.result else _NO_FACTS
 
@@ -135,7 +140,7 @@ class CallView(Struct, frozen=True, gc=False):
         if facts.running:
             return "running in the background"
         if facts.last_line:
-            return "no exit status"
+            return "did not finish"
         if facts.added is not None:
             return f"+{facts.added} -{facts.removed}"
         if facts.lines is not None:

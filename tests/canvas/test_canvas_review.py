@@ -107,6 +107,19 @@ def test_attempts_stand_side_by_side(orq, model, visit):
     assert first["y"] == second["y"] and first["x"] < second["x"]
 
 
+def test_the_timeline_shows_a_subagent_while_it_works(orq, model, visit):
+    model.on("work", call("delegar", encargo="look around"), "Done.")
+    model.on("look around", call("buscar", patron="x"), "Nothing.")
+    sent = orq.send("work", "Ana")
+    position = [event["type"] for event in orq.events(sent)].index("tool_returned") + 1
+    canvas = visit(orq)
+    canvas.button("Timeline of Ana").click()
+    timeline = canvas.page.locator(".timeline")
+    expect(timeline.locator(".column")).to_have_count(1)
+    timeline.get_by_role("slider").fill(str(position))
+    expect(timeline.get_by_label("Subagent of Ana").locator(".call")).to_contain_text("search")
+
+
 def test_the_timeline_shows_panels_and_changes_as_they_were_and_forks_there(orq, model, visit):
     orq.write("README", "hello\n")
     orq.commit()

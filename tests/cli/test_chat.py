@@ -55,6 +55,20 @@ def test_a_plan_is_approved_and_carried_out_and_coming_back_shows_it(orq, model,
     assert "› go" in screen and "write a.txt +1 -0" in screen and "+new line" in screen
 
 
+def test_undo_asks_in_the_chat_about_what_a_command_changed(orq, model, terminal):
+    model.on("go", call("ejecutar", comando="echo x > a.txt"), "Made it.")
+    terminal.run("chat", "--yes")
+    terminal.shows("claude")
+    terminal.press("go", "Enter")
+    terminal.shows("1 file changed")
+    terminal.press("/undo", "Enter")
+    assert "possibly someone else's" in terminal.shows("Go on with /undo?")
+    terminal.choose("Yes")
+    assert (orq.project / "a.txt").exists()
+    terminal.press("Enter")
+    until(lambda: not (orq.project / "a.txt").exists())
+
+
 def test_commands_and_pastes_stay_here_and_files_go_along(orq, model, terminal, tmp_path):
     model.on("", lambda request: "Heard.")
     orq.write("src/shop/prices.py", "")

@@ -15,6 +15,21 @@ def test_progress_reads_as_work_and_ends_in_its_figures(orq, model):
     assert " · 1 file changed · check passed · $" in last and " · context " in last
 
 
+def test_diff_and_undo_take_the_last_agent_also_before_a_path(orq, model):
+    model.on("go", *(call("escribir", ruta=name, contenido="x") for name in ("a.py", "b.py")), "ok")
+    orq.send("go", yes=True)
+    assert [file["path"] for file in orq.json("diff", "b.py")["files"]] == ["b.py"]
+    orq.run("undo", "b.py")
+    assert (orq.project / "a.py").exists() and not (orq.project / "b.py").exists()
+    orq.run("undo")
+    assert not (orq.project / "a.py").exists()
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("resume", "chat --continue"), ("fix it", "send")])
+def test_a_command_typed_from_habit_names_orqs_own(orq, typed, meant):
+    assert f"Use `orq {meant}" in orq.run(typed, status=2).stderr
+
+
 def test_a_question_says_its_command_once(orq, model):
     model.on("go", call("ejecutar", comando="touch one two"))
     assert orq.run("send", "go", status=3).stderr.count("touch one two") == 1

@@ -102,4 +102,4 @@ def test_why_a_call_failed_is_whole_on_a_narrow_screen():
 @pytest.mark.parametrize(("exit", "shown"), [(0, False), (2, True)])
 def test_a_hook_that_has_nothing_to_say_has_no_row(exit, shown):
     result = ToolReturned("c", "", exit=exit, agent="Ana")
-    assert steps.is_news(CallView("c", "hook", by="hook", result=result)) == shown
+    assert CallView("c", "hook", by="hook", result=result).is_news == shown

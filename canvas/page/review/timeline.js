@@ -117,18 +117,20 @@ class TimelineSheet {
     if (this.drawn.get(agent.name)?.json === json) return this.drawn.get(agent.name).element;
     const chip = h("span.chip");
     showState(chip, stateOf(agent));
-    const about = [cost(agent.usage), agent.parent && t("broughtBy", agent.parent)];
-    const title = [h("b", {}, agent.name), h("span.about", {}, about.filter(Boolean).join(" · "))];
+    const name = agent.subagent ? t("subagent", agent.parent) : agent.name;
+    const parent = !agent.subagent && agent.parent && t("broughtBy", agent.parent);
+    const about = [cost(agent.usage), parent];
+    const title = [h("b", {}, name), h("span.about", {}, about.filter(Boolean).join(" · "))];
     const choose = () => {
       this.whose = agent.name;
       this.review();
     };
-    const review = iconButton("diff", t("review", agent.name), choose);
+    const review = !agent.subagent && iconButton("diff", t("review", agent.name), choose);
     const inOrder = rows.toSorted((a, b) => a.request - b.request);
     const drawn = inOrder.map((row) => draw(row, agent.name, true));
     const element = h(
       "section.column",
-      { "aria-label": agent.name },
+      { "aria-label": name },
       h("header", {}, avatar(agent.name), h("span.title", {}, title), chip, review),
       h(
         "div.conversation",

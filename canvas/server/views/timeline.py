@@ -40,13 +40,17 @@ class Timeline:
             self._state, self._folded = Session(self.session), 0
         fold(self._state, self.events[self._folded : position])
         self._folded = position
-        team = self._state.team
+        last = self.events[position - 1]
+        team = [
+            agent
+            for agent in self._state.agents.values()
+            if not agent.subagent_of or agent.request or agent.name == last.agent
+        ]
         own: dict[str, list[Event]] = {agent.name: [] for agent in team}
         for event in self.events[:position]:
             if event.agent in own:
                 own[event.agent].append(event)
         panels = [_panel(agent_view(self._state, agent), own[agent.name]) for agent in team]
-        last = self.events[position - 1]
         kind = str(last.__struct_config__.tag)
         return Moment(position, len(self.events), last.seq, last.at, last.agent, kind, panels)
 

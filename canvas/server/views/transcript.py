@@ -92,7 +92,7 @@ def call_row(call: CallView, request: int, events: list[int]) -> Call:
         call.id,
         first_line(call.verb),
         first_line(call.subject),
-        "failed" if call.exit else call.state,
+        "failed" if call.command_failed else call.state,
         first_line(call.outcome),
         events,
         id=f"{events[0]}/{call.id}",
@@ -166,7 +166,8 @@ class Transcript:
             case k.NoteAdded() if event.attachments:
                 yield Note("note", clean(note_of(event)), _attached(event), **here)
             case _:
-                yield from map(self._call, self.calls.feed(event))
+                rows = [(self._call(call), call.is_news) for call in self.calls.feed(event)]
+                yield from (row for row, is_news in rows if is_news)
                 if isinstance(event, k.ToolReturned | k.FilesChanged) and event.changes:
                     self.changing.add(self.request)
                     if lost := "\n".join(losses(event.changes)):

@@ -7,8 +7,8 @@ import click
 from msgspec.structs import replace
 
 from cli.client.api import Client
-from cli.errors import FAILED, Failure
-from cli.options import agent_argument, dry_run_flag, latest_agent_argument, options
+from cli.errors import FAILED, USAGE, Failure
+from cli.options import agent_and_paths, dry_run_flag, latest_agent_argument, options
 from cli.terminal.confirm import agrees, confirm, yes_flag
 from cli.terminal.output import is_terminal, paint, paint_diff, report, say, show, show_json, table
 from cli.terminal.questions import can_ask
@@ -35,6 +35,7 @@ all_flag = click.option("--all", "whole", is_flag=True, help="The whole conversa
 def diff(agent: str, paths: tuple[str, ...], request: int | None, whole: bool, stat: bool) -> None:
     """Show what an agent's last request with changes did, with everything that it started."""
     client = Client(options.folder)
+    agent, paths = agent_and_paths(agent, paths)
     review = Review(
         agent=agent, request=request or 0, paths=[*paths], all=whole, stat=stat, **client.caller()
     )
@@ -51,7 +52,7 @@ def diff(agent: str, paths: tuple[str, ...], request: int | None, whole: bool, s
     _say_about(found, review)
 
 
-@agent_argument()
+@latest_agent_argument
 @paths_argument
 @request_option
 @all_flag
@@ -69,6 +70,7 @@ def undo(
 ) -> None:
     """Take back what an agent's latest request changed. Run it again to bring that back."""
     client = Client(options.folder)
+    agent, paths = agent_and_paths(agent, paths)
     order = Undo(
         agent=agent, request=request or 0, paths=[*paths], all=whole, redo=redo, **client.caller()
     )
@@ -149,15 +151,17 @@ def _nothing_lately(plan: UndoPlan) -> str:
 def _ask_first(plan: UndoPlan) -> None:
     if plan.left and not plan.files:
         raise Failure(f"{left_by_cause(plan.left)}\nNothing was changed.{_redo_hint(plan)}")
-    if plan.left:
-        confirm(
-            left_by_cause(plan.left), f"Undo the other {count(len(plan.files), 'file')}?", FAILED
-        )
+    doubts, question = [], "Undo all of it?"
+    if unsure := [_reversed(file) for file in plan.files if file.observed]:
+        doubts.append(f"{UNSURE}\n{listed(unsure)}")
     if plan.unrecorded:
-        confirm(_incomplete(plan.unrecorded), "Undo the rest?")
-    if unsure := [file.path for file in plan.files if file.observed]:
-        done = [_reversed(file) for file in plan.files if file.path in unsure]
-        confirm(f"{UNSURE}\n{listed(done)}", "Undo these too?")
+        doubts.append(_incomplete(plan.unrecorded))
+        question = "Undo the rest?"
+    if plan.left:
+        doubts.append(left_by_cause(plan.left))
+        question = f"Undo the other {count(len(plan.files), 'file')}?"
+    if doubts:
+        confirm("\n".join(doubts), question, FAILED if plan.left else USAGE)
 
 
 def _redo_hint(plan: UndoPlan) -> str:

@@ -12,7 +12,7 @@ import click
 from cli.client.api import Client, new_key
 from cli.commands.past.changes import UNSURE, left_by_cause, listed, paths_argument
 from cli.errors import FAILED, USAGE, Failure
-from cli.options import agent_argument, dry_run_flag, options
+from cli.options import agent_and_paths, dry_run_flag, latest_agent_argument, options
 from cli.terminal.output import paint_diff, say, show, show_json
 from events.words import exit_words
 from projections.views.display import brief, count, verb_of
@@ -29,7 +29,7 @@ request_option = click.option(
 )
 
 
-@agent_argument()
+@latest_agent_argument
 @paths_argument
 @click.option("--branch", metavar="NAME", required=True, help="The new branch.")
 @request_option
@@ -50,6 +50,7 @@ def land(
     Your files, index and HEAD stay as they are, and nothing is pushed.
     """
     client = Client(options.folder)
+    agent, paths = agent_and_paths(agent, paths)
     order = Land(
         agent=agent,
         branch=branch,
@@ -95,7 +96,7 @@ def why(place: str) -> None:
         say(f"No copy was kept of {unkept} to this file, which may have written it.", "yellow")
 
 
-@agent_argument()
+@latest_agent_argument
 @click.option("--check", metavar="COMMAND", required=True, help="It passes with exit status 0.")
 @request_option
 def bisect(agent: str, check: str, request: int | None) -> None:
@@ -193,7 +194,7 @@ def _show_author(author: Author, path: str) -> None:
     _field("The step", _call(author.tool, author.subject))
     if author.path != path:
         _field("Then at", f"{author.path}:{author.line}")
-    _field("Checks", "\n".join(map(_ran, author.checks)) or "none ran afterwards")
+    _field("Then ran", "\n".join(map(_ran, author.checks)) or "nothing")
     if author.status:
         _field("Result", f"{author.status}: {author.answer}")
     say(f"It is event {author.seq} of `orq replay {author.session} --seq`.", "dim")

@@ -31,7 +31,8 @@ def main() -> int:
     try:
         script = load(options.script)
     except (OSError, ValueError, RecursionError) as error:
-        print(f"{options.script} cannot be used as a script: {error}", file=sys.stderr)
+        why = error.strerror if isinstance(error, OSError) else error
+        print(f"orq: {options.script} cannot be used as a script: {why}", file=sys.stderr)
         return 2
     try:
         asyncio.run(serve(ScriptedModel(script, options.pace), options.port, options.json))

@@ -155,6 +155,8 @@ def test_doctor_says_what_is_used_and_why_the_rest_is_not(files, env):
     files.write(".claude/commands/ship.md", "Theirs")
     files.write("../.claude/commands/ship.md", "Mine")
     files.write("web/CLAUDE.md", "web")
+    own = {"mcpServers": {"time": {}}, "projects": {files.project: {"mcpServers": {"db": {}}}}}
+    files.write("../.claude.json", json.dumps(own))
     lines = dict(
         x.split(": ", 1) for x in inventory(files.home, files.project, env, files.load(env))
     )
@@ -163,5 +165,6 @@ def test_doctor_says_what_is_used_and_why_the_rest_is_not(files, env):
     assert (
         "/pdf, a skill. Not used: its commands and grants" in lines[".claude/skills/pdf/SKILL.md"]
     )
+    assert "Not used: the MCP servers db, time: add them" in lines["~/.claude.json"]
     assert "is also named ship" in lines[".claude/commands/ship.md"]
     assert "first works there" in lines["web/CLAUDE.md"]
