@@ -212,7 +212,9 @@ def _leer(given: Input) -> None:
                 given["lineas"] = last - first + 1
             return
     first = given.get("desde") or 1
-    if _is_number(first) and (last := _take(given, _is_number, "endline", "end", "hasta")):
+    ends = ("endline", "end", "hasta")
+    _take(given, lambda value: value == -1, *ends)  # to the end of the file
+    if _is_number(first) and (last := _take(given, _is_number, *ends)):
         given["lineas"] = last - first + 1
 
 
@@ -269,7 +271,7 @@ def _ejecutar(given: Input) -> None:
 
 
 def _is_thousands(value: Any) -> bool:
-    return _is_number(value) and value % 1000 == 0
+    return _is_many(value) and value % 1000 == 0
 
 
 def _is_many(value: Any) -> bool:
@@ -278,7 +280,7 @@ def _is_many(value: Any) -> bool:
 
 
 def _is_few(value: Any) -> bool:
-    return _is_number(value) and value <= MAX_PLAIN_SECONDS
+    return _is_number(value) and 0 < value <= MAX_PLAIN_SECONDS
 
 
 def _preguntar(given: Input) -> None:

@@ -30,6 +30,7 @@ LS = {"comando": "ls"}
             "leer",
             {"ruta": "a", "desde": 5, "lineas": 2},
         ),
+        ("read", {"path": "a", "start": 3, "end_line": -1}, "leer", {"ruta": "a", "desde": 3}),
         ("ls", {}, "leer", {"ruta": "."}),
         ("Grep", {"pattern": "x", "type": "go"}, "buscar", {"patron": "x", "glob": "*.go"}),
         ("Glob", {"pattern": "**/*.py"}, "buscar", {"glob": "**/*.py"}),
@@ -77,6 +78,7 @@ def test_a_known_spelling_becomes_a_valid_call(name, given, true_name, meant):
     [
         ("ejecutar", LS | {"timeout": 1800}),  # seconds or milliseconds
         ("Bash", LS | {"timeout": 30}),
+        ("bash", LS | {"timeout": 0}),  # no limit, which cannot be had
         ("ejecutar", LS | {"env": {"A": "1"}}),
         ("ejecutar", LS | {"command": "rm x"}),
         ("escribir", {"ruta": "a", "contenido": "x", "append": True}),
