@@ -9,7 +9,7 @@ import msgspec
 from acp import schema as s
 
 from projections.views.call import CallView
-from projections.views.display import first_line
+from projections.views.display import first_line, hunk_lines
 from projections.wire.api import QuestionView
 
 KINDS = {
@@ -23,7 +23,6 @@ KINDS = {
     "mcp_find": "search",
 }
 ON_A_FILE = ("leer", "editar", "escribir")
-_HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 
 
 def begun(call: CallView, folder: str, by: str = "") -> dict[str, Any]:
@@ -103,8 +102,8 @@ def _changes(diff: str, folder: str) -> dict[str, Any]:
     content, places = [], []
     for hunk in f"@@ {body}".replace("\n@@ ", "\n\0@@ ").split("\0"):
         header, *rows = hunk.removesuffix("\n").split("\n")
-        start = _HUNK.match(header)
-        if not start or any(row[:1] not in (" ", "+", "-", "\\") for row in rows):
+        lines = hunk_lines(header)
+        if not lines or any(row[:1] not in (" ", "+", "-", "\\") for row in rows):
             return as_text
         old, new = _side(rows, "-"), _side(rows, "+")
         is_new = header.startswith("@@ -0,0 ")
@@ -112,7 +111,7 @@ def _changes(diff: str, folder: str) -> dict[str, Any]:
             s.FileEditToolCallContent(path=path, new_text=new, old_text=None if is_new else old)
         )
         context = next((number for number, row in enumerate(rows) if row[0] != " "), 0)
-        places.append(s.ToolCallLocation(path=path, line=int(start[1]) + context))
+        places.append(s.ToolCallLocation(path=path, line=lines[1].start + context))
     return {"content": content, "locations": places}
 
 

@@ -1,7 +1,6 @@
 """Printing. Results go to stdout and all else to stderr; colour is only for a terminal."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -11,7 +10,7 @@ import msgspec
 
 from cli.options import options
 from cli.terminal.width import clip, width
-from projections.views.display import CONTROLS, visible
+from projections.views.display import CONTROLS, hunk_lines, visible
 
 Cell = str | tuple[str, str]  # text, or text and its style
 # A style is a colour, `bold` or `dim`: names that both click and rich know.
@@ -123,9 +122,10 @@ def numbered(diff: list[str]) -> list[tuple[str, str, str]]:
     old = new = old_left = new_left = 0
     for line in diff:
         sign = line[:1]
-        if hunk := re.match(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", line):
-            follows_on = old == int(hunk[1]) or new == int(hunk[3])
-            old, old_left, new, new_left = (int(part or 1) for part in hunk.groups())
+        if hunk := hunk_lines(line):
+            olds, news = hunk
+            follows_on = old == olds.start or new == news.start
+            old, old_left, new, new_left = olds.start, len(olds), news.start, len(news)
             if rows and rows[-1][0] and not follows_on:
                 rows.append(("", "…", "dim"))
         elif sign == "-" and old_left > 0:

@@ -20,7 +20,7 @@ from projections.state.messages import blocks, text_in, thinking_in
 from projections.state.names import is_subagent
 from projections.views.call import Calls, CallView, is_counted
 from projections.views.display import brief, cost, count, duration, visible
-from projections.views.trace import note_of, warning_of
+from projections.views.trace import early_end, note_of, warning_of
 from projections.wire.api import AgentView, Delta
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -295,8 +295,8 @@ class Work:
             self._words = text
         if turn.stop == "end_turn":
             self._activity = "waiting"
-        elif turn.stop != "tool_use":
-            self.note(f"! the reply ended early: {turn.stop} {turn.detail}".strip(), "yellow")
+        elif why := early_end(turn):
+            self.note(f"! {why}", "yellow")
         else:
             self._activity = "thinking"
             self._say_words()

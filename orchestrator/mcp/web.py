@@ -1,6 +1,5 @@
 """HTTP to a server and to its login service, by the sender's proxy and certificates."""
 
-import ssl
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from orchestrator.models.server import proxy_for
+from orchestrator.models.trust import trusted
 
 
 class _SendersRoute(httpx2.AsyncBaseTransport):
@@ -16,11 +16,7 @@ class _SendersRoute(httpx2.AsyncBaseTransport):
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = env
         self.by_proxy: dict[str, httpx2.AsyncHTTPTransport] = {}
-        file, folder = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
-        if file or folder:
-            self.trust = ssl.create_default_context(cafile=file, capath=folder)
-        else:
-            self.trust = httpx2.create_ssl_context(trust_env=False)
+        self.trust = trusted(env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR"))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         proxy = proxy_for(self.env, urlsplit(str(request.url)))

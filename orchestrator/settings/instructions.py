@@ -15,8 +15,10 @@ from orchestrator.settings.files import markdown_files, parsed, read_text
 from orchestrator.settings.imported.places import users
 from tools.catalog import PATH_TOOLS
 from tools.files.paths import expand_home, within
+from tools.files.search.globs import expand_braces
 from tools.files.secrets import is_secret_file
 from tools.git.layout import has_dot_git
+from tools.tool import ToolError
 
 # Of each group, the first that has text.
 NAMES = (
@@ -214,11 +216,13 @@ def _patterns(path: str) -> tuple[str, ...]:
         return ()
     listed = re.sub(r"(?m)^\s*- |(^|\s)#.*|\A\s*\[|\]\s*\Z|[\"']", "", fields.get("paths", ""))
     patterns = [pattern.strip() for pattern in re.findall(r"(?:\{[^{}]*\}|[^,\n])+", listed)]
-    for pattern in patterns:
-        if (choice := re.search(r"\{([^{}]*)\}", pattern)) and len(patterns) < MAX_PATTERNS:
-            head, tail = pattern[: choice.start()], pattern[choice.end() :]
-            patterns.extend(head + one.strip() + tail for one in choice[1].split(","))
-    return tuple(pattern for pattern in patterns if pattern and "{" not in pattern)
+    if len(patterns) > MAX_PATTERNS:
+        return ()
+    try:
+        each = (one for pattern in patterns for one in expand_braces(pattern))
+        return tuple(one for one in each if one and "{" not in one)
+    except ToolError:  # too many alternatives
+        return ()
 
 
 def _read(path: str) -> tuple[str, tuple[str, ...]]:

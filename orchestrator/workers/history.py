@@ -176,13 +176,9 @@ def _holding(git: Git, ids: list[str], secrets: tuple[str, ...]) -> set[str]:
     """The objects in which a secret is written."""
     needles, found = [os.fsencode(secret) for secret in secrets], set()
     for start in range(0, len(ids) if needles else 0, BATCH):
-        data, at = git("cat-file", "--batch", stdin=one_per_line(ids[start : start + BATCH])), 0
-        while at < len(data):
-            body = data.index(b"\n", at) + 1
-            id, _, size = data[at:body].split()
-            at = body + int(size) + 1
-            if any(data.find(needle, body, at) >= 0 for needle in needles):
-                found.add(id.decode())
+        for id, body in git.bodies(ids[start : start + BATCH]):
+            if any(needle in body for needle in needles):
+                found.add(id)
     return found
 
 

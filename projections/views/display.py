@@ -6,6 +6,7 @@ from typing import Protocol
 MAX_BRIEF_CHARS = 200
 # C0 but tab and newline, C1, lone surrogates, and the marks that reorder or break a line.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 VERBS = {
     "leer": "read",
     "buscar": "search",
@@ -51,6 +52,14 @@ def brief(text: str, limit: int = MAX_BRIEF_CHARS) -> str:
     """The start of `text`, with its lines run together. Control characters stay."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def hunk_lines(line: str) -> tuple[range, range] | None:
+    """The numbers of the old and the new lines, if it is the `@@` line of a unified diff."""
+    if not (found := _HUNK.match(line)):
+        return None
+    old, olds, new, news = (int(number or 1) for number in found.groups())
+    return range(old, old + olds), range(new, new + news)
 
 
 def count(number: int, noun: str) -> str:

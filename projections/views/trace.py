@@ -134,9 +134,8 @@ class Trace:
             elif block.type == "thinking" and str(block.thinking).strip():
                 thought = self.cut(str(block.thinking))
                 lines.append(TraceLine("thinking", turn.agent, thought, "← thinking "))
-        if turn.stop not in ("end_turn", "tool_use"):
-            why = self.cut(f"{turn.stop} {turn.detail}".strip())
-            lines.append(TraceLine("warning", turn.agent, f"! the reply ended early: {why}"))
+        if why := early_end(turn):
+            lines.append(TraceLine("warning", turn.agent, f"! {self.cut(why)}"))
         return lines
 
     def _words(self, agent: str, text: str) -> TraceLine:
@@ -206,6 +205,12 @@ class Trace:
             yield "done", " · ".join(parts)
         else:
             yield "stopped", " · ".join([*parts, self.cut(event.text)])
+
+
+def early_end(turn: k.ModelTurn) -> str | None:
+    if turn.stop in ("end_turn", "tool_use"):
+        return None
+    return f"the reply ended early: {turn.stop} {turn.detail}".strip()
 
 
 def warning_of(event: k.Event) -> str:

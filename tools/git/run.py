@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -111,6 +111,15 @@ class Git:
     def fields(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self(*arguments, stdin=stdin, ok=ok)).split("\0")[:-1]
+
+    def bodies(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Each object's id and content, all read at once. None may be missing."""
+        data, end = self("cat-file", "--batch", stdin=one_per_line(ids)), 0
+        while end < len(data):
+            start = data.index(b"\n", end) + 1
+            id, _, size = data[end:start].split()
+            end = start + int(size) + 1
+            yield id.decode(), data[start : end - 1]
 
     def tree_of(self, commit: str) -> str:
         return self.line("rev-parse", f"{commit}^{{tree}}")

@@ -1,7 +1,6 @@
 """Tells an edited copy of a file from new work, by the lines that only that file has."""
 
 from collections.abc import Iterable, Mapping
-from io import BytesIO
 
 from events.values import Change
 from tools.git.run import Git, one_per_line
@@ -28,9 +27,7 @@ def read(git: Git, changes: Iterable[Change]) -> dict[str, bytes]:
     ids = one_per_line(id for change in changes for id in (change.before, change.after) if id)
     rows = map(str.split, git.line("cat-file", "--batch-check", stdin=ids).splitlines())
     sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob"}
-    small = {id: size for id, size in sizes.items() if size <= MAX_COMPARED_BYTES}
-    batch = BytesIO(git("cat-file", "--batch=", stdin=one_per_line(small)))
-    return {id: batch.read(size + 2)[1:-1] for id, size in small.items()}  # between two newlines
+    return dict(git.bodies(id for id, size in sizes.items() if size <= MAX_COMPARED_BYTES))
 
 
 class Comparer:

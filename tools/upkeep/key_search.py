@@ -19,13 +19,7 @@ class KeySearch:
         sizes = store.sizes(ids) if self.keys else {}
         found = {id for id, size in sizes.items() if size > BATCH_BYTES and self._in(store, id)}
         for batch in _batches(sizes):
-            bodies = store.git("cat-file", "--batch", stdin="\n".join(batch).encode())
-            end = 0
-            for id in batch:
-                start = bodies.index(b"\n", end) + 1
-                end = start + sizes[id] + 1
-                if self.keys.are_in(bodies[start : end - 1]):
-                    found.add(id)
+            found.update(id for id, body in store.git.bodies(batch) if self.keys.are_in(body))
         return found
 
     def secret_history(self, store: Store, tree: str) -> set[str]:

@@ -6,10 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from projections.views.display import visible
+from projections.views.display import hunk_lines, visible
 
 _FILE = "diff --git "
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _WORKTREE = re.compile(r"# In the worktree of (.+), not integrated")
 _SILENT_HEADERS = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
 _TOLD_HEADERS = ("old mode ", "new mode ", "Binary files ", "\\")
@@ -51,9 +50,8 @@ class Patch:
         if line.startswith(_FILE):
             self._lines = self.files.setdefault((self._worktree, _path_in(line)), [])
             self._old = self._new = range(0)
-        elif hunk := _HUNK.match(line):
-            old, olds, new, news = (int(number or 1) for number in hunk.groups())
-            self._old, self._new = range(old, old + olds), range(new, new + news)
+        elif hunk := hunk_lines(line):
+            self._old, self._new = hunk
             self._lines.append(DiffLine("about", None, None, visible(line)))
         elif heading := _WORKTREE.fullmatch(line):
             self._worktree = heading[1]

@@ -16,7 +16,7 @@ from events.values import Status, Usage
 from projections.state.messages import blocks
 from projections.views.call import Calls, CallView, State
 from projections.views.display import first_line
-from projections.views.trace import note_of, warning_of
+from projections.views.trace import early_end, note_of, warning_of
 
 
 def ends_draft(event: k.Event) -> bool:
@@ -199,9 +199,8 @@ class Transcript:
                 yield Said(render(block.text), id=id, request=self.request)
             elif block.type == "thinking" and block.thinking:
                 yield Thought(clean(str(block.thinking)), id=id, request=self.request)
-        if turn.stop not in ("end_turn", "tool_use"):
-            why = clean(f"The reply ended early: {turn.stop} {turn.detail}".strip())
-            yield Note("warning", why, id=str(turn.seq), request=self.request)
+        if why := early_end(turn):
+            yield Note("warning", clean(why), id=str(turn.seq), request=self.request)
 
     def _call(self, call: CallView) -> Call:
         if call.state == "open":

@@ -16,6 +16,7 @@ from aiohttp.http import HttpProcessingError
 from orchestrator.models.failures import failure_of
 from orchestrator.models.outcome import Failure
 from orchestrator.models.server import Server
+from orchestrator.models.trust import trusted
 
 T = TypeVar("T")
 CONNECT_SECONDS = 15
@@ -119,13 +120,7 @@ def trust_of(server: Server) -> ssl.SSLContext | bool:
     """Reads files: call it in a thread."""
     if server.url.startswith("http:") and not server.proxy.startswith("https:"):
         return True
-    file, folder = server.ca_file or None, server.ca_folder or None
-    if not (file or folder):
-        return httpx2.create_ssl_context(trust_env=False)
-    try:
-        return ssl.create_default_context(cafile=file, capath=folder)
-    except OSError as error:
-        raise ValueError(f"SSL_CERT_FILE, {file}, holds no certificate ({error})") from error
+    return trusted(server.ca_file, server.ca_folder)
 
 
 class Connection:

@@ -16,7 +16,7 @@ class Glob:
     """Patterns as in .gitignore, between commas, with `{a,b}` for either and `!` to leave out."""
 
     def __init__(self, text: str) -> None:
-        parts = [part.strip() for each in _expanded(text) for part in each.split(",")]
+        parts = [part.strip() for each in expand_braces(text) for part in each.split(",")]
         parts = [re.sub(r"^(!?)\./", r"\1/", part) for part in parts if part]
         self._wanted = [part for part in parts if not part.startswith("!")]
         unwanted = [part[1:] for part in parts if part.startswith("!")]
@@ -38,13 +38,14 @@ class Glob:
         return [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
 
 
-def _expanded(text: str) -> list[str]:
+def expand_braces(text: str) -> list[str]:
     done, pending = [], [text]
     while pending:
         pattern = pending.pop()
         if found := _BRACES.search(pattern):
             before, after = pattern[: found.start()], pattern[found.end() :]
-            pending += [before + choice + after for choice in found[1].split(",")]
+            choices = reversed(found[1].split(","))  # the last is taken first
+            pending += [before + choice.strip() + after for choice in choices]
         else:
             done.append(pattern)
         if len(done) + len(pending) > MAX_ALTERNATIVES:
