@@ -194,7 +194,10 @@ def await_review(home: Home, project: str, what: str, why: str | None) -> None:
 
 
 def review_warning(why: str) -> str:
-    return f"{why}. It will not start by itself until you read that code and run `orq trust`."
+    return (
+        f"{why}. It will not start by itself until you read that code and run `orq trust`. "
+        "A rule `fuera(ITS LINE)` in `allow` lets it start from now on."
+    )
 
 
 def unreviewed(home: Home, project: str) -> list[str]:

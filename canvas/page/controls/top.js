@@ -99,7 +99,7 @@ export function showProject(shown) {
 
 export function showGlance(questions, askedElsewhere) {
   team = [...everyone.values()];
-  const busy = team.filter(isBusy).length;
+  const busy = team.filter((agent) => isBusy(agent) && agent.state !== "asking").length;
   setText(working, t("countWorking", busy));
   setText(asking, t("countAsking", questions.length));
   const total = (key) => team.reduce((sum, agent) => sum + agent.usage[key], 0);

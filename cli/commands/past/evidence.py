@@ -217,7 +217,7 @@ def _show_bisected(found: Bisected) -> None:
         _field("Its reason", step.reason)
         _field("Files", "\n".join(f"{file.kind} {file.path}" for file in step.files))
     if not found.check.passed:
-        _field("The check", f"{exit_words(found.check.exit)}\n{found.check.output}", from_end=True)
+        _field("The check", found.check.output or exit_words(found.check.exit), from_end=True)
     if found.inexact:
         say(f"No copy was kept of these, so they may differ: {', '.join(found.inexact)}", "yellow")
     if found.fork_at:
