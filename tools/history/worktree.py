@@ -5,7 +5,7 @@ in two ways: as commits, on one branch of the user's repository (`branch`), and 
 a folder's files (`deliver`). The user's index, files and other branches are never touched.
 """
 
-from tools.history.worktrees.backup import File, pack, pack_branch, unpack
+from tools.history.worktrees.backup import pack, pack_branch, unpack
 from tools.history.worktrees.conflicts import Conflicting
 from tools.history.worktrees.deletions import only_hidden
 from tools.history.worktrees.deliver import (
@@ -29,7 +29,7 @@ from tools.history.worktrees.make import (
     stamps,
 )
 from tools.history.worktrees.record import TRIAL, When, exists, folders, sender_env, was_removed
-from tools.history.worktrees.snapshot import first_files, save, uncommitted
+from tools.history.worktrees.snapshot import File, first_files, save, uncommitted
 from tools.history.worktrees.upkeep import (
     delivered_versions,
     follow_project,

@@ -156,3 +156,16 @@ def test_a_fork_of_either_end_of_a_line_has_no_line_and_leaves_it_alone(orq, mod
         assert not user.agents()[fork["agent"]].get("lines")
     reply.release()
     assert orq.wait(ana)["text"] == "8080"
+
+
+def test_a_fork_of_a_worktree_deletes_no_file_that_its_agent_only_had_git_ignore(orq, model):
+    orq.write("notes", "mine")
+    orq.write("old", "0")
+    hides = "git rm -q --cached notes; echo notes > .gitignore; rm old"
+    opens = call("abrir", colegas=[{"nombre": "Bruno", "tarea": "hide", "aislado": True}])
+    model.on("go", opens, "waiting", "done")
+    model.on("hide", call("ejecutar", comando=hides), "hidden")
+    sent = orq.send("go", "Ana", yes=True)
+    fork = orq.post("/forks", session="Ana", at=orq.events(sent)[-1]["seq"])
+    orq.act("integrate", "Bruno-2")
+    assert sorted(files(fork["folder"])) == [".gitignore", "notes"]

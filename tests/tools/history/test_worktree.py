@@ -8,6 +8,7 @@ import pytest
 from folders import files, repository, sh
 
 from tools.history import merge, worktree
+from tools.history.store import Store
 from tools.history.worktrees import make
 from tools.tool import ToolError
 
@@ -197,3 +198,11 @@ def test_a_sparse_checkout_or_a_rename_to_a_secret_file_deletes_nothing(home, pr
     sh(folder, "git sparse-checkout set other; test ! -e d; mv settings .env; rm g")
     done = run(worktree.integrate(folder, project))
     assert [change.path for change in done.changes] == ["g"] and done.behind == (".env",)
+
+
+def test_a_file_that_it_had_git_ignore_outlasts_a_backup(home, project, bruno, tmp_path):
+    sh(bruno, "git rm -q --cached g; echo g >> .gitignore")
+    elsewhere = Store(tmp_path / "elsewhere")
+    worktree.unpack(elsewhere.home, bruno, worktree.pack(bruno, elsewhere, lambda *_: set()))
+    done = run(worktree.integrate(worktree.folder_named(elsewhere.home, "Bruno-1"), project))
+    assert [change.path for change in done.changes] == [".gitignore"]

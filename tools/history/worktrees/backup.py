@@ -13,8 +13,7 @@ from tools.git.run import GitError
 from tools.history.store import Store, copy_objects, listing
 from tools.history.worktrees import branch, checkout, make, snapshot
 from tools.history.worktrees.record import Record, git_in, moved_deliveries, read, store_of, write
-
-File = tuple[int, str, str]  # mode, id and path
+from tools.history.worktrees.snapshot import File
 
 
 class Packed(msgspec.Struct):

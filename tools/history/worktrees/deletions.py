@@ -12,7 +12,7 @@ from tools.files.status import status_inside
 from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.names import as_path
-from tools.history.worktrees import index, snapshot
+from tools.history.worktrees import index
 from tools.tool import ToolError
 
 
@@ -28,11 +28,10 @@ def only_hidden(folder: str, changes: Iterable[Change]) -> list[Change]:
     return [change for change in deletions if is_hidden(as_path(change.path))]
 
 
-def made_secret(folder: str, changes: Iterable[Change]) -> list[Change]:
-    """The deletions of files that were renamed to a secret one, which stays in the worktree."""
-    deletions = [change for change in changes if not change.after]
+def made_secret(folder: str, deletions: list[Change], unlisted: list[str]) -> list[Change]:
+    """Those of files that were renamed to a secret one, which stays in the worktree."""
     ids = set()
-    for path in filter(is_secret_file, snapshot.uncommitted(folder) if deletions else []):
+    for path in filter(is_secret_file, unlisted):
         with suppress(OSError, ToolError):
             if (version := atomic.read(Place(folder, path))).data:
                 ids.add(version.id)

@@ -17,7 +17,7 @@ from tools.git.run import GitError, off_loop
 from tools.history import merge
 from tools.history.names import as_text
 from tools.history.store import Store, differences, reading
-from tools.history.worktrees import branch, conflicts, deletions, repository, snapshot
+from tools.history.worktrees import branch, conflicts, repository, snapshot
 from tools.history.worktrees.record import (
     Delivery,
     Record,
@@ -200,9 +200,6 @@ def _news(
             news[change.path] = replace(
                 change, before=taken_in.after, mode_before=taken_in.mode_after
             )
-    for unmeant in (deletions.only_hidden, deletions.made_secret):
-        for change in unmeant(folder, news.values()):
-            del news[change.path]
     changes = [change for change in news.values() if not is_secret_file(change.path)]
     snapshot.fetch(store, record, (id for c in changes for id in (c.before, c.after)))
     return [*last.changes, *changes] if last.previous else changes

@@ -16,7 +16,8 @@ from events.home.files import bytes_under, remove_tree
 from tools.files.status import stamp, status
 from tools.git import changes, layout
 from tools.git.run import Git, joined, off_loop
-from tools.history.store import Store, copy_objects, listing
+from tools.history.names import as_path, as_text
+from tools.history.store import Store, copy_objects, differences, listing
 from tools.history.worktrees import (
     branch,
     checkout,
@@ -251,7 +252,9 @@ def _furnish(store: Store, folder: str, record: Record, order: _Order) -> None:
             start = files = snapshot.of_tree(record, wanted, "", "Start")
         _carry(folder, record, laid)
         if order.tree is not None:
-            files = snapshot.of_tree(record, order.tree, start, "Fork")
+            hidden = _hidden_in_source(store, record, order, start)
+            tree = snapshot.with_files(store, record, order.tree, hidden)
+            files = snapshot.of_tree(record, tree, start, "Fork")
             checkout.snapshot(store, folder, record, start, files)
         record.start, record.bases = files, [(0.0, start)]
         record.git("update-ref", record.ref, start)
@@ -314,6 +317,18 @@ def _inherited(store: Store, record: Record, order: _Order) -> str | None:
     tree = parent.git.tree_of(base)
     copy_objects(parent.git, record.git, _new_in(record, tree), "--revs")
     return tree
+
+
+def _hidden_in_source(
+    store: Store, record: Record, order: _Order, start: str
+) -> list[snapshot.File]:
+    """What a fork of a worktree must not deliver as deleted, though `order.tree` lacks it."""
+    if not (order.tree and is_worktree(store.home, order.source) and os.path.isdir(order.source)):
+        return []
+    lacking = [c for c in differences(record.git, start, order.tree) if not c.after]
+    hidden = snapshot.scanned(store, order.source, read(order.source))[1] if lacking else []
+    paths = {as_text(path) for _, _, path in hidden}
+    return [(c.mode_before, c.before, as_path(c.path)) for c in lacking if c.path in paths]
 
 
 def _new_in(record: Record, tree: str) -> str:

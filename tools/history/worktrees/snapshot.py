@@ -10,7 +10,7 @@ from tools.git.run import Git, joined, off_loop
 from tools.history.names import as_path
 from tools.history.scan import Scan
 from tools.history.store import Store, copy_objects, differences, listing
-from tools.history.worktrees import branch
+from tools.history.worktrees import branch, deletions
 from tools.history.worktrees.record import (
     Record,
     is_worktree,
@@ -21,6 +21,8 @@ from tools.history.worktrees.record import (
     write,
 )
 from tools.tool import ToolError
+
+File = tuple[int, str, str]  # mode, id and path
 
 
 async def save(folder: str, message: str, env: Mapping[str, str] | None = None) -> str:
@@ -65,19 +67,41 @@ def tip(record: Record) -> str:
 
 def present(store: Store, folder: str, record: Record, message: str = "Preview") -> str:
     """A snapshot of the files as they are, which no ref gets. The last one, if it has them."""
-    parent, objects = tip(record), Path(record.repository, "objects")
+    parent = tip(record)
     if not os.path.isdir(folder):
         return parent
-    with store.locked(folder, "commit") as place, store.scratch() as scratch:
+    tree, not_deleted = scanned(store, folder, record)
+    # Merging a linked branch must not delete the secret files that the repository tracks.
+    tracked = listing(record.git, parent) if record.linked else []
+    secret = [entry for entry in tracked if is_secret_file(entry[2])]
+    return of_tree(
+        record, with_files(store, record, tree, [*not_deleted, *secret]), parent, message
+    )
+
+
+def scanned(store: Store, folder: str, record: Record) -> tuple[str, list[File]]:
+    """The tree of its files, and the files of its base that only look deleted there."""
+    with store.locked(folder, "commit") as place:
+        objects = Path(record.repository, "objects")
         tree = Scan(store, folder, place, record.sender, objects).run().tree
-        # Merging a linked branch must not delete the secret files that the repository tracks.
-        tracked = listing(record.git, parent) if record.linked else []
-        if secret := [entry for entry in tracked if is_secret_file(entry[2])]:
-            index = store.git.having(GIT_OBJECT_DIRECTORY=objects, GIT_INDEX_FILE=scratch / "index")
-            index("read-tree", tree)
-            index.stage(secret)
-            tree = index.line("write-tree")
-    return of_tree(record, tree, parent, message)
+    changes = differences(record.git, record.bases[-1][1], tree) if record.bases else []
+    gone = [change for change in changes if not change.after]
+    if not gone:
+        return tree, []
+    kept = deletions.only_hidden(folder, gone)
+    kept += deletions.made_secret(folder, gone, uncommitted(folder))
+    return tree, [(change.mode_before, change.before, as_path(change.path)) for change in kept]
+
+
+def with_files(store: Store, record: Record, tree: str, files: list[File]) -> str:
+    if not files:
+        return tree
+    with store.scratch() as scratch:
+        objects = Path(record.repository, "objects")
+        index = store.git.having(GIT_OBJECT_DIRECTORY=objects, GIT_INDEX_FILE=scratch / "index")
+        index("read-tree", tree)
+        index.stage(files)
+        return index.line("write-tree")
 
 
 def of_tree(record: Record, tree: str, parent: str, message: str) -> str:
@@ -86,7 +110,7 @@ def of_tree(record: Record, tree: str, parent: str, message: str) -> str:
     return record.git.commit(tree, parent, message)
 
 
-def first_files(store: Store, folder: str) -> list[tuple[int, str, str]]:
+def first_files(store: Store, folder: str) -> list[File]:
     """The files that a worktree began with, copied to the store. Its folder need not exist."""
     if not (is_worktree(store.home, folder) and os.path.isdir(read(folder).repository)):
         raise ToolError(f"The files of {folder} cannot be read, so nothing was changed.")
