@@ -4,6 +4,7 @@ A branch that only gained commits keeps them. All of it blocks.
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from events.values import Change
 from tools.files import atomic
 from tools.files.paths import Place
 from tools.files.status import status_inside
+from tools.git.layout import text_of
 from tools.git.run import Git, GitError, one_per_line
 from tools.history import git_files
 from tools.history.git_files import is_plain
@@ -160,6 +162,9 @@ def _plan_refs(
                 f"The request went from {_place(change.after)} to {_place(change.before)}, and now "
                 f"{_place(present)} is checked out. Nothing was changed. Switch back first."
             )
+        elif name == "HEAD" and _has_moved_since(git, present, changes):
+            _check_grew_from(git, now, change, changes)
+            done.notes.append(f"{_place(present)} has changed since, so it stays checked out.")
         elif not redo and name != "HEAD" and (not change.after or _gained(readable, change)):
             if present and name not in staying:
                 staying.add(name)
@@ -173,6 +178,33 @@ def _plan_refs(
             done.changes.append(change)
     if index and now.get("HEAD", "").removeprefix("ref: ") not in staying:
         _plan_index(store, git, replace(index[0], after=index[-1].after), done)
+
+
+def _has_moved_since(git: Git, head: str, changes: list[Change]) -> bool:
+    """Whether the branch that is checked out is no longer where the request left it."""
+    tip = git.line("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1))
+    if not tip or _is_id(head):
+        return False
+    branch = head.removeprefix("ref: ")
+    left_at = [change.before for change in changes if _split(change.path)[1] == branch]
+    if not left_at:
+        log = (line.partition("\t") for line in text_of(git.folder / "logs/HEAD").splitlines())
+        arrival = re.compile(f"checkout: .* to {re.escape(_place(head))}|{REFLOG_MESSAGE}")
+        left_at = [ids[41:81] for ids, _, message in log if arrival.fullmatch(message)][-1:]
+    return bool(left_at) and tip != left_at[0]
+
+
+def _check_grew_from(git: Git, now: dict[str, str], head: Change, changes: list[Change]) -> None:
+    """Only on a new branch off the old one can the files go back without the switch."""
+    branch, old = (value.removeprefix("ref: ") for value in (head.before, head.after))
+    is_new = any(_split(c.path)[1] == branch and not c.after for c in changes)
+    start = now.get(old, old)
+    if not (is_new and git.line("merge-base", start, "HEAD", ok=(0, 1, 128)) == start):
+        raise ToolError(
+            f"The request went from {_place(head.after)} to {_place(head.before)}, which has "
+            "other commits by now. Going back would mix the two, so nothing was changed. "
+            "`git switch` goes back."
+        )
 
 
 def _plan_index(store: Store, git: Git, change: Change, done: Restoration) -> None:

@@ -114,6 +114,22 @@ def test_a_switch_of_branches_is_undone_whole_or_not_at_all(orq, model):
     assert (orq.read("a"), orq.git("branch", "--show-current")) == ("other\n", "other\n")
 
 
+def test_no_switch_is_undone_under_commits_that_were_made_since(orq, model):
+    orq.commit()
+    model.on("branch", call("ejecutar", comando="git switch -c new; touch a"), "done")
+    model.on("back", call("ejecutar", comando="git switch main"), "done")
+    orq.send("branch", "Ana", yes=True)
+    orq.write("mine", "1")
+    orq.commit()
+    undo(orq, yes=True)
+    assert orq.git("status", "-sb") == "## new\n D a\n"
+    orq.send("back", "Ana", yes=True)
+    orq.write("later", "1")
+    orq.commit()
+    with pytest.raises(ApiError, match="other commits by now"):
+        undo(orq, yes=True)
+
+
 def test_the_next_daemon_finishes_and_logs_an_undo_that_was_cut_short(mortal, model, monkeypatch):
     orq, remove = mortal, atomic.remove
     sent = writes(orq, model, "go", a="1", b="2")
