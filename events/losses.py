@@ -1,7 +1,8 @@
 """The words for what was destroyed and cannot be brought back."""
 
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
 
 from events.values import Change, Loss
 from events.words import some
@@ -15,6 +16,11 @@ _WHY: dict[Loss, str] = {
 _ON_WORKER = "only a worker had it"
 
 
+def _outermost(names: Collection[str]) -> list[str]:
+    """A folder's name covers what is in it."""
+    return [n for n in names if not any(f"{up}/" in names for up in PurePosixPath(n).parents)]
+
+
 def losses(changes: Iterable[Change]) -> list[str]:
     """One sentence for each cause."""
     paths: dict[str, dict[str, None]] = {}
@@ -24,6 +30,6 @@ def losses(changes: Iterable[Change]) -> list[str]:
             name = f"{change.path}/" if is_folder else change.path
             paths.setdefault(_WHY[change.lost] if change.lost else _ON_WORKER, {})[name] = None
     return [
-        f"Undo cannot bring back what was in {some(list(names))}: {why}."
+        f"Undo cannot bring back what was in {some(_outermost(names))}: {why}."
         for why, names in paths.items()
     ]

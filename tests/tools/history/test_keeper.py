@@ -197,6 +197,18 @@ def test_a_rebuild_is_named_once_in_a_session(kept):
     assert list(kept.observe("rm build/a/b.o")) == ["build/a/b.o"]
 
 
+def test_a_clean_install_is_named_once_in_a_session_and_a_lost_package_always(tmp_path):
+    kept = Kept(tmp_path, watches=True)
+    install = "rm -r node_modules/?; cd node_modules; mkdir a b c d x"
+    sh(kept.folder, REMADE + install)
+    first = kept.observe(install)
+    assert list(first) == ["node_modules"] and not kept.observe(install)
+    replaced = kept.observe("cd node_modules; rmdir a; mkdir a")
+    assert list(replaced) == ["node_modules/a"]
+    [told] = losses([*replaced.values(), *first.values()])
+    assert "what was in node_modules/: " in told
+
+
 def test_a_folder_that_is_only_named_like_a_build_is_kept(kept):
     sh(
         kept.folder,

@@ -79,8 +79,8 @@ class Span:
     def losses(self, rebuilt: set[tuple[str, str]]) -> list[Change]:
         """Inside the folders that are not kept.
 
-        To write a cache anew loses nothing. To write a build anew does, but only the first time
-        in a session: `rebuilt` has each such session and folder.
+        To write a cache anew loses nothing. To write a build anew, or to install many packages
+        again, does, but only the first time in a session: `rebuilt` has each session and folder.
         """
         areas: dict[str, dict[str, Touch]] = {}
         for path, touch in self._touches.items():
@@ -91,8 +91,13 @@ class Span:
             if not lost:
                 continue
             kind = next(iter(lost.values())).kind
-            if kind != "dependencies" and any(touch.is_there for touch in touches.values()):
-                if kind == "build" and (session, area) not in rebuilt:
+            if kind == "dependencies":
+                are_back = all(touch.is_folder and touch.is_there for touch in lost.values())
+                is_anew = are_back and len(lost) > MAX_LOSSES_APART
+            else:
+                is_anew = any(touch.is_there for touch in touches.values())
+            if is_anew:
+                if kind != "cache" and (session, area) not in rebuilt:
                     changes.append(_loss(area, is_folder=True, is_there=True))
             elif len(lost) > MAX_LOSSES_APART:
                 changes.append(_loss(os.path.commonpath(list(lost)), is_folder=True, is_there=True))
