@@ -14,7 +14,7 @@ PURE = ("orchestrator.rules", "projections")
 # Add nothing that does I/O, reads a clock or the environment, or draws a random number.
 ALLOWED = {
     *("collections", "dataclasses", "enum", "functools", "itertools", "math", "typing"),
-    *("difflib", "hashlib", "re", "textwrap", "unicodedata", "zlib"),
+    *("difflib", "hashlib", "re", "stat", "textwrap", "unicodedata", "zlib"),
     *("contextlib.suppress", "pathlib.PurePath", "pathlib.PurePosixPath"),
     *("msgspec", "pathspec", "rapidfuzz"),
 }

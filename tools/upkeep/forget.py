@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from events.home.files import remove_tree
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader
+from events.log.schema import LogError
 from tools.history import link, prune, reach, worktree
 from tools.history.keeper.wire import InUse
 from tools.history.store import Store
@@ -44,11 +45,11 @@ def forget(
         }
         staying = {folder: why for folder, why in reasons.items() if why}
         with closing(Reader(home.log)) as reader:
-            spans = {session: reader.query(_SPAN, (session,))[0] for session in sessions}
+            spans = {session: _span(reader, session) for session in sessions}
         store.unswept.touch()
         named = portable.forget(home.log, sessions)
         for session, (first, last) in spans.items():
-            leftovers.erase(home, session, (first or 0) - SLACK_SECONDS, last or time.time())
+            leftovers.erase(home, session, first - SLACK_SECONDS, last)
         for folder in worktrees:
             if folder not in staying:
                 worktree.remove(folder, for_good=True)
@@ -76,6 +77,14 @@ def finish(home: Home, reader: Reader) -> None:
         with link.paused(home.folder) as in_use:
             _drop_snapshots(store, reader)
             _sweep(store, reader, set(), in_use)
+
+
+def _span(reader: Reader, session: str) -> tuple[float, float]:
+    """When it worked. One with a damaged page, which forgetting mends, may have at any time."""
+    first = last = None
+    with suppress(LogError):
+        [(first, last)] = reader.query(_SPAN, (session,))
+    return first or 0, last or time.time()
 
 
 def _drop_snapshots(store: Store, reader: Reader) -> None:

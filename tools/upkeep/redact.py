@@ -32,7 +32,7 @@ Checksums = Callable[[str, Sequence[e.Event]], dict[int, int]]
 
 # A password may be the project's name too, and the copy must still find its folders.
 _NAMING = rb'("(?:agent|branch|folder|model|name|path|project|type)":)?'
-_STRING = re.compile(_NAMING + rb'("(?:[^"\\]++|\\.)*+")')
+_STRING = re.compile(_NAMING + rb'("(?>(?:[^"\\]++|\\.)*)")')
 _PROMPT = re.compile(rb'"prompt":\{"body":"([0-9a-f]{40})"')
 _LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 

@@ -124,6 +124,7 @@ def test_a_command_whose_changes_were_not_recorded_is_named_before_an_undo(orq, 
     orq.send("go", "Ana", yes=True)
     assert "1 command were not recorded" in orq.run("undo", "Ana", status=2).stderr
     assert sorted(files(orq.project)) == ["a", "b"]
+    broken.unlink()  # the state folder is shared
 
 
 def test_isolated_work_is_shown_apart_and_its_integration_can_be_undone(orq, model):

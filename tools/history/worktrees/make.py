@@ -314,7 +314,7 @@ def _inherited(store: Store, record: Record, order: _Order) -> str | None:
         return None
     had = (n for n in range(len(parent.bases)) if order.when and parent.had_base(n, order.when))
     base = parent.bases[max(had, default=0)][1]
-    tree = parent.git.tree_of(base)
+    tree = parent.git.tree_of(resolve(parent.git, base) or parent.start)  # all that a gc leaves
     copy_objects(parent.git, record.git, _new_in(record, tree), "--revs")
     return tree
 
