@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import stat
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from cli.errors import missing_extra
+from cli.errors import USAGE, Failure, missing_extra
 from cli.flags import mode_flag, setting_flags
 from events.values import Mode
 
@@ -19,6 +20,10 @@ MARK = b"\0orq\0"  # a shell's start-up files may print
 @setting_flags()
 def acp(mode: Mode | None, settings: dict[str, Any]) -> None:
     """Be an editor's agent, over ACP on stdio. Flags and limits apply to each message."""
+    if stat.S_IFMT(os.fstat(0).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK):
+        raise Failure(
+            "An editor starts `orq acp`, on a pipe. In a terminal, use `orq chat`.", USAGE
+        )
     try:
         from acp import run_agent
     except ImportError:

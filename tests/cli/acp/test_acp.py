@@ -236,6 +236,12 @@ def test_a_diff_becomes_the_texts_that_it_was_made_from(old, new):
     assert (shown.path, shown.old_text or "", shown.new_text) == ("/p/a b", old, new)
 
 
+def test_with_no_editor_it_says_so_and_does_not_hang(orq):
+    assert (
+        "An editor starts" in orq.run("acp", stdin=subprocess.DEVNULL, input=None, status=2).stderr
+    )
+
+
 def test_a_cut_diff_and_an_output_stay_text():
     [shown] = calls._changes(unified_diff("a", "1\n", "```\n") + "[... cut ...]\n", "/p")["content"]
     assert shown.content.text.startswith("````diff\n")
