@@ -175,7 +175,7 @@ def test_an_overwrite_in_place_is_named_even_if_the_queue_of_events_overflows(tm
     kept = Kept(tmp_path, watches=True)
     sh(kept.folder, REMADE)
     assert list(kept.observe("echo 1 > node_modules/x/lib/y.js")) == ["node_modules/x/lib/y.js"]
-    flood = "cd build; for n in $(seq 9000); do echo > 1; echo > 2; done"
+    flood = "cd build; for n in $(seq 9000); do echo >> 1; echo >> 2; done"
     lost = kept.observe(f"{flood}; echo 1 > ../node_modules/x/lib/z.js")
     assert list(lost) == ["node_modules/x/lib/z.js"]
 
