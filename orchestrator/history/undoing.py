@@ -6,7 +6,7 @@ import logging
 from events.kinds import FilesChanged
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import busy
-from orchestrator.history import undo
+from orchestrator.history import undo, undo_integrated
 from orchestrator.history.past import Past
 from orchestrator.history.scope import names, scope_of
 from projections.state.session import Agent, Session
@@ -28,7 +28,12 @@ async def preview(engine: Engine, session: Session, agent: Agent, order: Undo) -
         if agent.queue:
             raise busy(agent.name)
         past = await past_of(engine, session)
-        return await off_loop(lambda: undo.preview(scope_of(past, agent.name, order), order))
+        scope = await off_loop(scope_of, past, agent.name, order)
+        plan = await off_loop(undo.preview, scope, order)
+        if plan.files:
+            integrated = await off_loop(undo_integrated.find, scope)
+            plan.notes += undo_integrated.notes(scope, integrated, redo=plan.redo)
+        return plan
 
 
 async def carry_out(engine: Engine, session: Session, agent: Agent, order: Undo) -> Undone:
@@ -43,9 +48,11 @@ async def carry_out(engine: Engine, session: Session, agent: Agent, order: Undo)
         scope = await off_loop(scope_of, past, agent.name, order)
         if scope.earlier and not scope.paths:
             return Undone(session.id, agent.name, (agent.latest or scope.request).id, [], False)
+        integrated = await off_loop(undo_integrated.find, scope)
         event, done = await off_loop(undo.undo, scope, order)
         await _log(engine, session, past, event)
         await off_loop(undo.intent_file(past, event.request).unlink, missing_ok=True)
+        await undo_integrated.follow(engine, session, scope, integrated, done)
     return done
 
 

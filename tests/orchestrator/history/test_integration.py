@@ -38,3 +38,25 @@ def test_the_next_daemon_finishes_it(own_orq, model, reached):
     assert [change["path"] for change in logged["changes"]] == ["a"]
     assert orq.read("a") == "1" and not (orq.project / "b.mine").exists()
     assert not list(folder.iterdir())
+
+
+def test_the_project_follows_the_undo_of_a_worktree_only_as_far_as_it_was_integrated(orq, model):
+    def undo(**order):
+        return orq.post("/agents/undo", agent="Wil", yes=True, **order)
+
+    orq.write("a", "0\n")
+    orq.commit()
+    model.on("first", call("ejecutar", comando="echo 1 > a"), "done")
+    model.on("second", call("ejecutar", comando="touch b"), "done")
+    orq.run("send", "Wil", "first", "--worktree", "--yes")
+    orq.act("integrate", "Wil")
+    for text in ("0\n", "1\n"):
+        assert "the project too" in undo()["notes"][0] and orq.read("a") == text
+    orq.write("a", "mine\n")
+    assert undo()["left"][0]["path"] == "a" and orq.read("a") == "mine\n"
+    assert undo()["redone"] and orq.read("a") == "mine\n"
+    orq.write("a", "1\n")
+    orq.send("second", "Wil", yes=True)
+    assert undo()["files"] and undo()["redone"]
+    assert "only to Wil's worktree" in undo(request=1)["notes"][0]
+    assert orq.git("status", "-s") == " M a\n" and orq.read("a") == "1\n"

@@ -60,7 +60,9 @@ def test_a_workspace_links_to_the_worktrees_packages_and_its_git_moves_one_branc
     )
     model.on("raise it", runs(line), echo)
     done = orq.run("send", "Ana", "raise it", "--worktree", "--yes")
-    assert done.stdout.split() == ["left", "2", "2", "node_modules", "packages", "[exit", "0]"]
+    output, _, notice = done.stdout.partition("[exit 0]")
+    assert output.split() == ["left", "2", "2", "node_modules", "packages"]
+    assert "cannot bring back what was in node_modules/left/index.js:" in notice
     for said in ("without your work in: notes.txt", "merges cleanly", "stay behind: out\n"):
         assert said in done.stderr
     assert orq.git("log", "--format=%s", orq.agents()["Ana"]["branch"]) == "Raise\nStart\n"

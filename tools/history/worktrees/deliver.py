@@ -103,6 +103,15 @@ def was_taken_back(folder: str, undone: Undone) -> bool:
         return any(_taken_back(store, record, into, undone) for into in receivers)
 
 
+def is_delivered(folder: str, into: str) -> bool | None:
+    """Blocking. Whether `into` has received all of its work. None if it never received any."""
+    with opened(folder) as (store, record):
+        if not (last := record.delivered.get(into)):
+            return None
+        present = snapshot.present(store, folder, record)
+        return not (last.previous or differences(record.git, last.commit, present))
+
+
 def has_begun(folder: str, into: str, job: str) -> bool:
     """Blocking. Whether that integration may have written a file."""
     with opened(folder) as (_, record):
