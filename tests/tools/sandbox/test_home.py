@@ -134,6 +134,20 @@ def test_a_cache_is_warm_and_lasts_and_never_writes_through(shop, moved):
     assert {p.name: p.read_text() for p in cache.iterdir()} == {"old": "user\n", "late": "late\n"}
 
 
+@pytest.mark.parametrize("removed", ["_cacache", "_cacache/*"])
+def test_what_the_user_removes_from_a_cache_goes_from_its_layer_too(shop, removed):
+    put(cache := shop.home / ".npm/_cacache", "index/a", "user")
+    line = "cd ~/.npm/_cacache; "
+    shop.ok(line + "echo agent >> index/a; echo agent > index/b")
+    shop.host(f"rm -r ~/.npm/{removed}")
+    put(cache, "index/a", "anew")
+    assert shop.ok(line + "cat index/*; mkdir content; echo agent > content/c") == "anew"
+    put(cache, "content/d", "late")
+    assert shop.ok(line + "cat content/*").split() == ["agent", "late"]
+    shop.host("rm -r ~/.npm")
+    assert shop.ok("cd; mkdir -p .npm/_cacache/x; ls .npm/_cacache") == "x"
+
+
 def test_with_no_overlay_a_cache_is_read_as_it_is_until_a_command_downloads(shop):
     put(cache := shop.home / ".cargo/registry", "old", "user")
     Path(PrivateHome(shop.context()).cache(str(cache)) + ".upper").touch()  # so the mount fails

@@ -6,6 +6,7 @@ Where the kernel refuses, the mount point stays a plain folder: an empty cache t
 
 import os
 
+from tools.jobs.launcher import stale
 from tools.jobs.launcher.children import libc
 
 CLONE_NEWNS = 0x20000
@@ -16,7 +17,7 @@ MAX_MOUNTED = 100  # each one slows the start of every sandbox
 class Overlays:
     def __init__(self) -> None:
         self._apart = False  # from the host's mounts
-        self._lower: dict[str, int] = {}  # by mount point, last used last: the inode beneath
+        self._lower: dict[str, os.stat_result] = {}  # by mount point, last used last
         self._refused: set[str] = set()
 
     def mount(self, caches: dict[str, tuple[str, bool]]) -> dict[str, str]:
@@ -29,6 +30,8 @@ class Overlays:
             try:
                 if point not in self._refused:
                     self._mount(point, lower)
+            except FileNotFoundError:  # the user is removing it, and may make it again
+                libc.umount2(os.fsencode(point), MNT_DETACH)
             except OSError:
                 self._refused.add(point)
             if point in self._refused and readable and not os.listdir(point):
@@ -44,13 +47,16 @@ class Overlays:
                 libc.unshare(CLONE_NEWNS) or libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None)
             )
             self._apart = True
-        target, inode = os.fsencode(point), os.stat(lower).st_ino
+        target, before, now = os.fsencode(point), self._lower.pop(point, None), os.stat(lower)
+        same = before is not None and before.st_ino == now.st_ino
+        unchanged = before is not None and same and before.st_ctime_ns == now.st_ctime_ns
+        if not unchanged and stale.drop(point, lower):
+            same = False
         # A remount drops what the kernel remembers, so that the user's new files show.
-        same = self._lower.pop(point, None) == inode
         if not same or libc.mount(None, target, None, MS_REMOUNT, None):
             libc.umount2(target, MNT_DETACH)
             _lay(point, lower)
-        self._lower[point] = inode
+        self._lower[point] = now
 
 
 def _lay(point: str, lower: str) -> None:
@@ -60,9 +66,9 @@ def _lay(point: str, lower: str) -> None:
     # By descriptor, since the options cannot hold a comma or a colon.
     folders = {name: os.open(path, os.O_RDONLY) for name, path in layer.items()}
     options = ",".join(f"{name}=/proc/self/fd/{file}" for name, file in folders.items())
-    failed = libc.mount(
-        b"overlay", os.fsencode(point), b"overlay", 0, f"{options},userxattr".encode()
-    )
+    # With either of the last two, a folder that a command makes hides the user's later one.
+    options += ",userxattr,index=off,xino=off"
+    failed = libc.mount(b"overlay", os.fsencode(point), b"overlay", 0, options.encode())
     for file in folders.values():
         os.close(file)
     _check(failed)

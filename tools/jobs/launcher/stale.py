@@ -1,0 +1,63 @@
+"""Takes out of a layer what rested on folders that the user has since removed from the cache.
+
+Half an entry is worse than none: npm fails on an index that names content which is gone.
+"""
+
+import ctypes
+import marshal
+import os
+
+from tools.jobs.launcher.children import fork, libc
+
+AT_FDCWD, STATX_BTIME, STATX_BYTES = -100, 0x800, 256
+BIRTH_TIME = slice(80, 92)  # in struct statx
+WHOLE = "."
+
+Folders = dict[str, tuple[int, bytes]]  # by name, the inode and when it was made
+
+
+def drop(point: str, lower: str) -> bool:
+    """Whether the layer lost anything. It must then be mounted anew."""
+    record, upper = f"{point}.beneath", f"{point}.upper"
+    before, now = _recorded(record), _folders(lower)
+    gone = [name for name in before if before[name] != now.get(name)]
+    paths = [upper] if WHOLE in gone else [f"{upper}/{name}" for name in gone]
+    if stale := list(filter(os.path.lexists, paths)):
+        os.mkdir(trash := f"{point}.trash-{os.urandom(6).hex()}")
+        for number, path in enumerate(stale):
+            os.rename(path, f"{trash}/{number}")
+        fork(lambda: _remove(trash), [])  # no command waits for it
+    if now != before:
+        with open(record, "wb") as file:
+            marshal.dump(now, file)
+    return bool(stale)
+
+
+def _recorded(record: str) -> Folders:
+    try:
+        with open(record, "rb") as file:
+            return dict(marshal.load(file))
+    except (OSError, EOFError, ValueError, TypeError):
+        return {}
+
+
+def _folders(lower: str) -> Folders:
+    found = {WHOLE: (os.stat(lower).st_ino, _birth(lower))}
+    for entry in os.scandir(lower):
+        if entry.is_dir(follow_symlinks=False):
+            found[entry.name] = entry.inode(), _birth(entry.path)
+    return found
+
+
+def _birth(path: str) -> bytes:
+    """A folder that is made again often gets the same inode. Zeros where nothing tells."""
+    status = ctypes.create_string_buffer(STATX_BYTES)
+    if hasattr(libc, "statx"):
+        libc.statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, status)
+    return status.raw[BIRTH_TIME]
+
+
+def _remove(folder: str) -> None:
+    import shutil  # slow to import
+
+    shutil.rmtree(folder, ignore_errors=True)
