@@ -35,6 +35,15 @@ def place_in(other: Lines, text: Lines, index: int) -> int | None:
     return None
 
 
+def rewritten_from(other: Lines, text: Lines, index: int) -> range:
+    """The lines of `other` in whose place that line stands."""
+    matcher = SequenceMatcher(a=text, b=other, autojunk=len(text) * len(other) > MAX_EXACT_PAIRS)
+    for _, start, end, first, last in matcher.get_opcodes():
+        if start <= index < end:
+            return range(first, last)
+    return range(0)
+
+
 def _shared_start(one: Lines, other: Lines) -> int:
     differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))

@@ -37,6 +37,16 @@ def cause_of(past: Past, entry: Entry) -> Cause:
     return Cause(CallView(""), reason, asked_at)
 
 
+def step_before_hook(past: Past, entry: Entry) -> Entry | None:
+    """For a hook's change, the change to that file by the call that the hook ran after."""
+    own = [event for event in past.events if event.agent == entry.agent and event.seq <= entry.seq]
+    calls = {event.seq: event.call for event in own if isinstance(event, e.ToolReturned)}
+    relayed = (event for event in reversed(own) if isinstance(event, e.CallRelayed))
+    about = next((event.about for event in relayed if event.call == calls.get(entry.seq)), None)
+    steps = (x for x in reversed(past.entries) if x.change.path == entry.change.path)
+    return next((x for x in steps if about and calls.get(x.seq) == about), None)
+
+
 def commands_of(past: Past, request: Request) -> list[tuple[Request, Ran]]:
     """Those of the request and of all that it brought, in order."""
     inner = (other for other in past.session.requests.values() if brought_by(request, other))

@@ -15,8 +15,8 @@ from events.names import key
 from orchestrator.errors import BadInput, Unknown
 from orchestrator.evidence import changed, reflog
 from orchestrator.evidence.changed import Changed
-from orchestrator.evidence.lines import Lines, lines_of, place_in
-from orchestrator.evidence.steps import cause_of, commands_of, run_of
+from orchestrator.evidence.lines import Lines, lines_of, place_in, rewritten_from
+from orchestrator.evidence.steps import cause_of, commands_of, run_of, step_before_hook
 from orchestrator.history.past import Past
 from projections.views.changes import Entry
 from projections.views.display import count
@@ -33,6 +33,7 @@ MAX_RENAME_SOURCES = 50
 MAX_COMMITS_SEARCHED = 300  # for the user's own renames
 MAX_CHECKS = 10
 MAX_RIVALS = 10
+MAX_SOURCE_LINES = 200
 
 
 class _Line(NamedTuple):
@@ -140,10 +141,21 @@ class _Search:
                 if entry and (moved := self._moved_from(past, entry, found)):
                     return self.author(*moved, before=change.seq)
                 if entry and not _only_copies(past, entry, older):
-                    return _author(past, entry, found.number + 1)
+                    return _author(past, entry, self._step(past, entry, found), found.number + 1)
                 if any(c.after == change.after for c in older):
                     source = change.after
         return None
+
+    def _step(self, past: Past, entry: Entry, line: _Line) -> Entry:
+        """The edit, if a hook only reformatted what that edit wrote."""
+        if not (edit := step_before_hook(past, entry)):
+            return entry
+        versions = [Changed("", 0, "", edit.change.before, edit.change.after)]
+        before = self._version(edit.change.before, versions, 0) or []
+        written = self._version(edit.change.after, versions, 0) or []
+        sources = rewritten_from(written, line.text, line.number)
+        is_new = any(place_in(before, written, n) is None for n in sources[:MAX_SOURCE_LINES])
+        return edit if is_new else entry
 
     def _is_ours(self, change: Changed) -> bool:
         return change.session in self.sessions
@@ -251,8 +263,8 @@ def _checks(past: Past, entry: Entry) -> list[Run]:
     ]
 
 
-def _author(past: Past, entry: Entry, number: int) -> Author:
-    request, origin, cause = entry.request, entry.request.origin, cause_of(past, entry)
+def _author(past: Past, entry: Entry, step: Entry, number: int) -> Author:
+    request, origin, cause = entry.request, entry.request.origin, cause_of(past, step)
     steers = [
         event.text
         for event in past.events

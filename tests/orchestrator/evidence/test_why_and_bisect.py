@@ -1,8 +1,10 @@
 """`orq why` and `orq bisect`."""
 
+import json
 import random
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from folders import files
@@ -53,6 +55,18 @@ def test_why_gives_the_request_the_reason_and_the_checks(cart):
         assert part in shown
     assert "check: true (exit 0)" in shown
     assert "No agent wrote it" in cart.run("why", "cart.py:2").stdout
+
+
+def test_a_line_that_a_hook_reformatted_is_its_edits(cart):
+    formatter = {"type": "command", "command": "sed -i 's/, 2)/, 2,)/; 1s/s)/s,)/' c*"}
+    hooks = {"PostToolUse": [{"matcher": "Edit", "hooks": [formatter]}]}
+    cart.write(Path(cart.env["HOME"], ".claude/settings.json"), json.dumps({"hooks": hooks}))
+    works(cart, "Round", *rounding())
+    assert cart.read("cart.py").count(",)") == 2
+    edited, users = (why(cart, "cart.py", line)["author"] for line in (3, 1))
+    assert (edited["tool"], edited["subject"]) == ("editar", "cart.py")
+    assert "Floats drift" in edited["reason"]
+    assert users["subject"].startswith("sed")  # the edit never touched that line
 
 
 def test_a_line_is_followed_through_edits_formatting_and_renames(cart):
