@@ -176,6 +176,8 @@ def check_flags(*, init: bool, from_git: bool) -> None:
     html = context.params["html"]
     if html is not None and Path(options.folder, html).is_dir():
         raise Failure(f"--html {html}: name a file, such as report.html.", USAGE)
+    if html is not None and (obstacle := page.obstacle(Path(options.folder, html))):
+        raise Failure(f"--html {html}: cannot write to {obstacle}.", USAGE)
 
 
 def make(

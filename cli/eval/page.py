@@ -1,5 +1,6 @@
 """`--html`: the report as a page with no script, and beside it a page with each run's trace."""
 
+import os
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,8 +17,22 @@ COLOURS = 6  # in page.css
 MARKS = {"passed": ("done", "✓"), "failed": ("failed", "✗"), "unscored": ("limit", "?")}
 
 
+def obstacle(path: Path) -> Path | None:
+    """What would keep `write` from writing there."""
+    for wanted in (path, _traces(path)):
+        found = next(place for place in (wanted, *wanted.parents) if os.path.lexists(place))
+        needs_folder = found != path
+        if found.is_dir() != needs_folder or not os.access(found, os.W_OK):
+            return found
+    return None
+
+
+def _traces(path: Path) -> Path:
+    return path.with_name(f"{path.stem}-traces")
+
+
 def write(summary: Summary, name: str, path: Path) -> None:
-    traces = path.with_name(f"{path.stem}-traces")
+    traces = _traces(path)
     traces.mkdir(parents=True, exist_ok=True)
     links = {}
     for result in summary.results:

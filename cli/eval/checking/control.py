@@ -45,7 +45,7 @@ def applies(task: Task) -> bool:
 
 
 def doom_tests(task: Task, tree: Path) -> None:
-    for path in (tree / name for name in overlay.tests(task, tree)):
+    for path in (tree / name for name in _tests(task, tree)):
         if (rewritten := _doomed(path)) is not None:
             _rewrite(path, rewritten)
 
@@ -98,8 +98,12 @@ def declared_skips(task: Task) -> set[str]:
     return names
 
 
+def _tests(task: Task, tree: Path) -> list[str]:
+    return [name for name in overlay.tests(task, tree) if not languages.is_input(name)]
+
+
 def _own_tests(task: Task) -> Iterator[Path]:
-    for name in overlay.tests(task, task.repo):
+    for name in _tests(task, task.repo):
         yield task.hidden / name if (task.hidden / name).exists() else task.repo / name
 
 

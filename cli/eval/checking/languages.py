@@ -35,11 +35,14 @@ _INPUTS = {"testdata", "fixtures"}  # two right solutions may differ on a change
 _UNPARSABLE = b"\n)\n"
 
 
+def is_input(name: str) -> bool:
+    """`name` is from the task's repository, since the folders above it may have any name."""
+    return not name.endswith(".py") and not _INPUTS.isdisjoint(name.split("/"))
+
+
 def doomed(path: Path) -> bytes | None:
     known = (*_JAVASCRIPT, ".go", ".rs", *_WITH_CALLS, *_INTERPRETED)
     if path.suffix not in known or path.is_symlink() or not path.is_file():
-        return None
-    if not _INPUTS.isdisjoint(path.parts):
         return None
     text = path.read_bytes()
     if path.suffix in _JAVASCRIPT:

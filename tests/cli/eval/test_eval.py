@@ -315,6 +315,13 @@ def test_a_wrong_set_up_is_refused_before_anything_is_paid(orq, model, change, s
     assert not model.requests
 
 
+def test_a_page_that_cannot_be_written_is_refused_before_anything_is_paid(orq, model):
+    add_task(orq, "one")
+    orq.write("taken", "")
+    said = orq.run("eval", "tasks", "--html", "taken/in/page.html", status=2).stderr
+    assert f"cannot write to {orq.project}/taken." in said and not model.requests
+
+
 def test_a_flag_that_init_cannot_use_is_refused(orq):
     said = orq.run("eval", "tasks", "--init", "--html", "page.html", status=2).stderr
     assert "--init only writes tasks, so it takes no --html" in said

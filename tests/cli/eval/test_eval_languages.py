@@ -8,6 +8,7 @@ from harness import TOOLS, needs, scrubbed
 
 from cli.client.api import Client
 from cli.eval import tasks
+from cli.eval.checking import control
 from cli.eval.checking.bench import Bench
 from cli.eval.checking.judge import RIGGED, Judge
 from cli.eval.checking.languages import doomed
@@ -154,3 +155,14 @@ def test_rusts_tests_within_an_editable_file_are_the_tasks_own(tmp_path):
     for sign, fault in (("-", "tests::adds failed"), ("+", None)):
         emptied = {"src/lib.rs": RUST_SUM % sign + RUST_INLINE % ""}
         assert judge.verdict(write(tmp_path / "work", files | emptied)).fault == fault
+
+
+def test_only_a_folder_within_the_task_marks_a_file_as_an_input(tmp_path):
+    folder, test = tmp_path / "fixtures", "ok(add(1, 2) == 3);\n"
+    write(folder, {"task.toml": "request = 'Fix.'\ncheck = 'false'\neditable = ['*']\n"})
+    write(folder / "repo", {"tests/a.c": test, "tests/testdata/b.c": test})
+    task = tasks.load(folder, tmp_path)
+    assert control.applies(task)
+    control.doom_tests(task, task.repo)
+    assert (task.repo / "tests/a.c").read_text() != test
+    assert (task.repo / "tests/testdata/b.c").read_text() == test
