@@ -257,6 +257,7 @@ class Project:
                 missing=visible(q.missing),
                 text=visible(q.text),
                 options=[visible(option) for option in q.options],
+                rules_in_words=[visible(rule) for rule in q.rules_in_words],
             )
             for q in questions
             if q.path == self.path

@@ -70,11 +70,11 @@ def asking(question: QuestionView, folder: str) -> dict[str, Any]:
 
 def answers(question: QuestionView) -> list[s.PermissionOption]:
     """Each id is the answer that the daemon takes."""
-    offered = [s.PermissionOption(option_id="yes", name="Allow", kind="allow_once")]
+    offered = [s.PermissionOption(option_id="yes", name="Yes", kind="allow_once")]
     if question.rules:
-        name = f"Always allow {', '.join(question.rules)}"
+        name = f"Always: {', '.join(question.rules_in_words)}"
         offered.append(s.PermissionOption(option_id="always", name=name, kind="allow_always"))
-    return [*offered, s.PermissionOption(option_id="no", name="Deny", kind="reject_once")]
+    return [*offered, s.PermissionOption(option_id="no", name="No", kind="reject_once")]
 
 
 def fenced(text: str, language: str = "") -> s.ContentToolCallContent:

@@ -9,9 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cli.terminal.width import Span
-from events.rule import parse
-from events.values import PathTools
-from projections.views.display import VERBS
 from projections.wire.api import QuestionView
 
 SETTLE_SECONDS = 0.3  # an arrow pressed sooner was meant for what stood here before
@@ -61,16 +58,6 @@ class Choices:
         return [*rows, [(f"  {hint}", "dim")]]
 
 
-def _in_words(text: str) -> str:
-    rule = parse(text, PathTools())
-    if rule.name not in VERBS:
-        return text
-    pattern = rule.pattern or ""
-    if rule.access and pattern.startswith("/"):
-        pattern = f".{pattern}"  # in a rule, `/` is the project's folder
-    return f"{VERBS[rule.name]} {pattern}".rstrip()
-
-
 def for_question(question: QuestionView, more: int, answer: Callable[[str, str], None]) -> Choices:
     """`answer` takes the answer and its reason. `more` questions wait behind this one."""
 
@@ -85,7 +72,7 @@ def for_question(question: QuestionView, more: int, answer: Callable[[str, str],
         title, reminder = "Allow it?", question.text
         choices = [plain("Yes", "yes")]
         if question.rules:
-            choices.append(plain(f"Always: {', '.join(map(_in_words, question.rules))}", "always"))
+            choices.append(plain(f"Always: {', '.join(question.rules_in_words)}", "always"))
         choices += [
             plain("No", "no"),
             Choice("No, and say why", lambda why: answer("no", why), True),

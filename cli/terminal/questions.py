@@ -66,7 +66,7 @@ def describe(
         balance = f"{line.spent} of {count(line.granted, 'message')} spent"
         lines.append(paint(f"With {line.peer.agent} in {line.peer.project}; {balance}."))
     if question.rules and not choosing:
-        lines.append(paint(f"`always` saves: {', '.join(question.rules)}", "dim", file))
+        lines.append(paint(f"`always` allows: {', '.join(question.rules_in_words)}", "dim", file))
     if hint:
         choices = "yes|no|always" if question.rules else "yes|no"
         if question.kind == "question":

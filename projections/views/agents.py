@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from events.kinds import QuestionAsked
-from events.values import Plan
+from events.rule import parse
+from events.values import PathTools, Plan
 from projections.state.calls import is_command, ready, subject
 from projections.state.lines import lines_of
 from projections.state.requests import mode_of
 from projections.state.session import Agent, Call, Request, Session
-from projections.views.display import brief, verb_of
+from projections.views.display import VERBS, brief, verb_of
 from projections.views.worktrees import attempt_views, worktree_view
 from projections.wire.api import (
     AgentView,
@@ -107,6 +108,16 @@ def session_view(agents: list[AgentView], damaged: Iterable[int] = ()) -> Sessio
     )
 
 
+def _in_words(text: str) -> str:
+    rule = parse(text, PathTools())
+    if rule.name not in VERBS:
+        return text
+    pattern = rule.pattern or ""
+    if rule.access and pattern.startswith("/"):
+        pattern = f".{pattern}"  # in a rule, `/` is the project's folder
+    return f"{VERBS[rule.name]} {pattern}".rstrip()
+
+
 def question_view(session: Session, question: QuestionAsked) -> QuestionView:
     agent = session.agents[question.agent]
     return QuestionView(
@@ -122,6 +133,7 @@ def question_view(session: Session, question: QuestionAsked) -> QuestionView:
         text=question.text,
         preview=question.plan.preview,
         rules=list(question.rules),
+        rules_in_words=[_in_words(rule) for rule in question.rules],
         line=question.plan.line,
         at=question.at,
         subject=brief(subject(agent.calls[question.call])),

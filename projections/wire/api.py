@@ -109,6 +109,7 @@ class QuestionView(Struct):
     is_diff: bool = False  # the preview shows changes to files
     why: str = ""  # the guards, as a clause
     options: list[str] = []  # answers that the agent suggests; any other text will do too
+    rules_in_words: list[str] = []  # each of `rules`, as in `edit ./a.py`
 
 
 class Command(Struct):

@@ -32,8 +32,8 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     expect(canvas.order).to_contain_text("never answers a question")
     assert orq.read("a.txt") == "old\n"
     canvas.page.keyboard.press("Escape")
-    canvas.button("Allow").click()
-    expect(canvas.cards.locator(".rules")).to_contain_text("d.txt")
+    canvas.button("Yes").click()
+    expect(canvas.cards.locator(".rules")).to_contain_text("allows write ./d.txt")
     canvas.button("Always").click()
     expect(canvas.cards.locator("pre")).to_have_text("touch b")
     assert (orq.read("a.txt"), orq.read("d.txt")) == ("new\n", "second")
@@ -41,7 +41,7 @@ def test_a_question_is_a_card_that_is_answered_here_or_elsewhere(orq, model, vis
     expect(canvas.cards.locator("pre")).to_have_text("touch c")
     expect(canvas.cards.locator(".flag")).to_have_text("It needs the network.")
     canvas.page.get_by_label("Add a note for the agent").fill("not today")
-    canvas.button("Deny").click()
+    canvas.button("No").click()
     expect(canvas.cards).to_have_count(0)
     assert orq.wait(sent)["status"] == "done"
     assert "not today" in model.asked("work")[-1].results[0]

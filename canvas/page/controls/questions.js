@@ -47,11 +47,11 @@ const send = (id, answer, why = "") => ask("answer", { id, answer, why }).catch(
 
 /** A call or a line, which the user allows or not. */
 function decision(question) {
-  const { id, kind, line, rules } = question;
+  const { id, kind, line, rules_in_words: rules } = question;
   const note = h("input", { placeholder: t("why"), "aria-label": t("why") });
   const choice = (answer, classes, label) =>
     button(classes, () => send(id, answer, note.value), label);
-  const saved = rules.flatMap((rule) => [" ", h("code", {}, rule)]);
+  const allowed = rules.flatMap((rule) => [" ", h("code", {}, rule)]);
   const choices = h(
     "div.choices",
     {},
@@ -62,7 +62,7 @@ function decision(question) {
   return [
     line ? terms(question) : call(question),
     question.preview && preview(question),
-    rules.length && h("p.rules", {}, t("alwaysSaves"), saved),
+    rules.length && h("p.rules", {}, t("alwaysAllows"), allowed),
     note,
     aimed(choices),
   ].flat();
