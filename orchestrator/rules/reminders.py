@@ -3,12 +3,19 @@
 They cease once a file has changed, a command has passed or a call was denied. A question gets none.
 """
 
+import re
+
 from orchestrator.rules import limits
 from projections.state.session import Agent
 from projections.views.display import brief
 
 MAX_TASK_CHARS = 400
 MAX_ANSWERS = 3
+QUESTION = re.compile(
+    r"\A\s*(explain|describe|summari[sz]e|review|list|show|tell|what|why|how|where|which)\b"
+    r"|\?\s*\Z",
+    re.IGNORECASE,
+)
 
 READ = "Go on with a tool call: leer on a file (not a folder), or escribir to create a new one."
 CHANGE = (
@@ -57,4 +64,4 @@ def _are_due(agent: Agent) -> bool:
     if request.files or request.was_denied or request.steers:
         return False
     has_passed = bool(request.commands) and request.commands[-1].exit == 0
-    return not (has_passed or request.text.rstrip().endswith("?"))
+    return not (has_passed or QUESTION.search(request.text))

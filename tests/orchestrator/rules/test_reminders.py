@@ -36,7 +36,8 @@ def test_an_answer_is_doubted_once_and_not_on_the_last_turn(orq, model):
 @pytest.mark.parametrize(
     ("task", "first", "settings"),
     [
-        ("what is in a?", READ, SMALL),
+        ("is a long?", READ, SMALL),
+        ("Explain a.", READ, SMALL),
         ("run it", call("ejecutar", comando="true"), SMALL),
         ("raise it", call("editar", **EDIT), SMALL | {"deny": ["editar"]}),
         ("raise it", READ, {"team__tools": "off"}),
