@@ -12,8 +12,12 @@ from projections.views.display import brief
 MAX_TASK_CHARS = 400
 MAX_ANSWERS = 3
 QUESTION = re.compile(
-    r"\A\s*(explain|describe|summari[sz]e|review|list|show|tell|what|why|how|where|which)\b"
-    r"|\?\s*\Z",
+    r"\A\s*(please |por favor,? )?"
+    r"(explain|describe|summari[sz]e|review|list|show|tell|find(?! and)|search|compare|analy[sz]e"
+    r"|what|why|how|where|which|who|expl[ií]ca(me)?|resume|revisa|lista|mu[eé]stra(me)?|dime|busca"
+    r"|compara|analiza|qué|por qué|cómo|dónde|cuál|quién)\b"
+    r"|\b(do not|don't|without) (change|edit|modify|changing|editing) (any|files)"
+    r"|\b(no|sin) (cambi|edit|modifi)\w+ nada|[?？]\s*\Z",
     re.IGNORECASE,
 )
 

@@ -88,9 +88,11 @@ def pack_repeats(store: Store) -> None:
 
 def litter(store: Store) -> Iterator[Path]:
     """What a crash or a full disk left half written."""
-    drafts = (*store.objects.glob("*/tmp_*"), *store.objects.glob("*/.tmp-*"))
+    # Not `*/`: the folder in which a git at work gathers its objects can go at any moment.
+    patterns = ("tmp_*", "??/tmp_*", "pack/tmp_*", "pack/.tmp-*")
+    drafts = (path for pattern in patterns for path in store.objects.glob(pattern))
     scratch = (path for path in store.path.glob("tmp/*") if not path.name.startswith("undo-"))
-    for path in (*drafts, *store.objects.glob("tmp_*"), *scratch):
+    for path in (*drafts, *scratch):
         with suppress(FileNotFoundError):
             patience = SCRATCH_SECONDS if path.is_dir() else DRAFT_SECONDS
             if abs(time.time() - path.stat().st_mtime) > patience:

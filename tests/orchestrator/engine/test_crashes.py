@@ -17,7 +17,7 @@ from events.home.paths import Home
 from tools.history import worktree
 from tools.jobs.job import jobs_in
 
-SMALL = {"model__window": 5000}
+SMALL = {"model__window": 5000, "team__tools": "on"}
 WAITS = "echo 2 >> n; until [ -e go ]; do sleep 0.02; done; echo end"
 
 

@@ -38,6 +38,8 @@ def test_an_answer_is_doubted_once_and_not_on_the_last_turn(orq, model):
     [
         ("is a long?", READ, SMALL),
         ("Explain a.", READ, SMALL),
+        ("Explícame a.", READ, SMALL),
+        ("Look at a, and do not change anything.", READ, SMALL),
         ("run it", call("ejecutar", comando="true"), SMALL),
         ("raise it", call("editar", **EDIT), SMALL | {"deny": ["editar"]}),
         ("raise it", READ, {"team__tools": "off"}),

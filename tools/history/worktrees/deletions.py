@@ -39,8 +39,9 @@ def made_secret(folder: str, deletions: list[Change], unlisted: list[str]) -> li
 
 
 def _skipped(folder: str) -> set[str]:
+    """With no sparse checkout, git only skips files whose filter orq cannot run."""
     repository = layout.of(folder)
-    if repository.index.exists():
+    if (repository.own / "info/sparse-checkout").exists():
         with suppress(GitError):  # the files matter here, whatever state its repository is in
             return index.listing(Git(folder, GIT_DIR=repository.own, GIT_WORK_TREE=folder)).skipped
     return set()
