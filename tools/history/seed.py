@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from tools.files.birth import now_ns
 from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.keeper import objects
-from tools.history.keeper.birth import now_ns
 from tools.history.keeper.wire import Clean, Seed
 from tools.history.names import as_text
 from tools.history.store import Store

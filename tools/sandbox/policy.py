@@ -12,11 +12,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from events.rule import denies_class
+from tools.files.birth import born_ns
 from tools.files.credentials import CREDENTIALS, named_by
 from tools.files.paths import expand_home, within
 from tools.files.secrets import is_secret_file
 from tools.git import layout
-from tools.history.keeper.birth import born_ns
 from tools.sandbox import git, known, secret_files, sight
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.scan import SYSTEM, Found, scan, secrets_under

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from events.home.files import remove_tree
+from tools.files.birth import born_ns
 from tools.files.status import status
-from tools.history.keeper.birth import born_ns
 from tools.sandbox.home import digest
 
 

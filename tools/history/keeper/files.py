@@ -17,10 +17,10 @@ from msgspec.structs import force_setattr, replace
 
 from events.codec import blob_id
 from events.values import Loss
+from tools.files.birth import born_ns, now_ns
 from tools.files.secrets import is_secret_file
 from tools.files.status import status as status_of
 from tools.history.keeper import objects
-from tools.history.keeper.birth import born_ns, now_ns
 from tools.history.keeper.journal import Entry
 from tools.history.keeper.walk import Found, Walker
 from tools.history.keeper.wire import Clean, Seed

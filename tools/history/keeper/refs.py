@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from tools.history.keeper.birth import born_ns
+from tools.files.birth import born_ns
 from tools.history.keeper.journal import Repository
 from tools.history.names import as_path
 

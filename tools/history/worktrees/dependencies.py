@@ -15,10 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from tools.files.birth import born_ns
 from tools.files.paths import within
 from tools.files.secrets import is_secret_file
 from tools.git.run import Git, joined
-from tools.history.keeper.birth import born_ns
 from tools.history.keeper.remade import NAMES as MADE_AGAIN
 from tools.tool import ToolError
 

@@ -3,17 +3,16 @@
 Half an entry is worse than none: npm fails on an index that names content which is gone.
 """
 
-import ctypes
 import marshal
 import os
 
-from tools.jobs.launcher.children import fork, libc
+from tools.files.birth import born_ns
+from tools.jobs.launcher.children import fork
 
-AT_FDCWD, STATX_BTIME, STATX_BYTES = -100, 0x800, 256
-BIRTH_TIME = slice(80, 92)  # in struct statx
 WHOLE = "."
 
-Folders = dict[str, tuple[int, bytes]]  # by name, the inode and when it was made
+# By name, the inode and when it was made: a folder that is made again often gets the same inode.
+Folders = dict[str, tuple[int, int | None]]
 
 
 def drop(point: str, lower: str) -> bool:
@@ -42,19 +41,11 @@ def _recorded(record: str) -> Folders:
 
 
 def _folders(lower: str) -> Folders:
-    found = {WHOLE: (os.stat(lower).st_ino, _birth(lower))}
+    found = {WHOLE: (os.stat(lower).st_ino, born_ns(os.path.realpath(lower)))}
     for entry in os.scandir(lower):
         if entry.is_dir(follow_symlinks=False):
-            found[entry.name] = entry.inode(), _birth(entry.path)
+            found[entry.name] = entry.inode(), born_ns(entry.path)
     return found
-
-
-def _birth(path: str) -> bytes:
-    """A folder that is made again often gets the same inode. Zeros where nothing tells."""
-    status = ctypes.create_string_buffer(STATX_BYTES)
-    if hasattr(libc, "statx"):
-        libc.statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, status)
-    return status.raw[BIRTH_TIME]
 
 
 def _remove(folder: str) -> None:
