@@ -187,8 +187,9 @@ def undo_and_collect(daemon, model, folder, name, targets):
     states.append(files())
     wrong = states[0] == states[1]
     for undos in (1, 2, 3):  # the second brings the changes back
-        with suppress(*LOST), targets.of("a gc"):
-            user.api("POST", "/gc", {"keep": 1})
+        if undos == 2:  # only once, since a gc reads every session so far
+            with suppress(*LOST), targets.of("a gc"):
+                user.api("POST", "/gc", {"keep": 1})
         patiently(user.api, "GET", "/status")
         while (logged := len(user.events(sent, "files_changed"))) < undos:
             wrong += files() != states[undos % 2]
