@@ -144,7 +144,7 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
 ):
     needs("espeak-ng", "sox", MODEL)
     before = hire(orq, model, "Ana", "Bruno")
-    say("Ask Bruno to write the report.", "en", microphone)
+    say("Please tell Bruno to write the report.", "en", microphone)
     canvas = visit(orq, env=hub.env)
     canvas.page.keyboard.press("m")
     expect(canvas.order).to_contain_text(re.compile(r"Downloading the speech model… [1-5]\d%"))
