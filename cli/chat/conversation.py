@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -83,6 +84,7 @@ class Conversation:
         self.pastes = Pastes()
         self.outbox = Outbox(self.complain, self.flush)
         self.command: asyncio.Task[None] | None = None
+        self.typed_ahead: deque[tuple[str, Callable[[], None]]] = deque()  # a line, and its start
         self.problem = ""
         self._listing: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
@@ -139,8 +141,7 @@ class Conversation:
     def close(self) -> None:
         if self._watch:
             self._watch.close()
-        if self.command:
-            self.command.cancel()
+        self._stop_commands()
 
     def note(self, text: str, style: str = "dim") -> None:
         self.work.note(text, style)
@@ -185,7 +186,7 @@ class Conversation:
     def stop(self) -> bool:
         """False if there is nothing to stop."""
         if self.command:
-            self.command.cancel()
+            self._stop_commands()
         elif self.running or any(errand.text for errand in self.outbox.errands):
             self.outbox.add(lambda: self.session and self.client.act("cancel", self.address))
         else:
@@ -386,8 +387,7 @@ class Conversation:
         then: Callable[[str, int], None] = lambda *_: None,
         variables: dict[str, str] | None = None,
     ) -> None:
-        if self.command:
-            raise Failure("Another command of yours is running. Esc stops it.")
+        """It waits for those typed before it, as in a shell."""
 
         def show(text: str) -> None:
             lines = [row.removesuffix("\r") for row in STYLING.sub("", text).split("\n")]
@@ -404,12 +404,27 @@ class Conversation:
 
         def over(_: object) -> None:
             self.command = None
+            if self.typed_ahead:
+                self.typed_ahead.popleft()[1]()
             self.display.refresh()
 
-        self.work.gap()
-        self.note(line, "bold")
-        self.command = asyncio.create_task(work())
-        self.command.add_done_callback(over)
+        def start() -> None:
+            self.work.gap()
+            self.note(line, "bold")
+            self.command = asyncio.create_task(work())
+            self.command.add_done_callback(over)
+
+        if self.command:
+            self.typed_ahead.append((line, start))
+        else:
+            start()
+
+    def _stop_commands(self) -> None:
+        if self.command:
+            self.command.cancel()
+        while self.typed_ahead:
+            line, _ = self.typed_ahead.popleft()
+            self.note(f"Not run: {line}", "yellow")
 
     # Above and below the input line
 
@@ -422,6 +437,7 @@ class Conversation:
         )
         waiting = [("queued", request.text) for request in self.work.waiting.values()]
         waiting += [("sending", errand.text) for errand in self.outbox.errands if errand.text]
+        waiting += [("next", line) for line, _ in self.typed_ahead]
         for state, text in waiting[-MAX_WAITING_ROWS:]:
             rows.append([(f"{state} › ", "dim"), (brief(text), "")])
         if self.command:

@@ -1,6 +1,7 @@
 """`orq chat` on a real terminal."""
 
 import io
+import os
 import random
 import re
 
@@ -44,7 +45,8 @@ def test_a_plan_is_approved_and_carried_out_and_coming_back_shows_it(orq, model,
     terminal.choose("Yes, and accept")
     assert not (orq.project / "a.txt").exists()
     terminal.press("Enter")
-    assert "Ana · edits" in terminal.shows("1 file changed")
+    terminal.shows("1 file changed")
+    terminal.shows("Ana · edits")
     terminal.press("/land planned", "Enter")
     terminal.shows("Made the branch planned")
     assert orq.git("show", "planned:a.txt") == "new line\n"
@@ -92,6 +94,21 @@ def test_commands_and_pastes_stay_here_and_files_go_along(orq, model, terminal, 
     assert "\n42\n" in request.text and "hunter2" not in request.text
     assert [block["type"] for block in request.fresh].count("image") == 1
     assert said(orq) == [f"see @src/shop/prices.py {dropped} {key} " + "/exit\n!行\n" * 5000]
+
+
+def test_commands_typed_ahead_run_in_turn_and_esc_names_those_it_drops(orq, terminal):
+    os.mkfifo(gate := orq.project / "gate")
+    terminal.run("chat")
+    terminal.shows("claude")
+    terminal.press("!cat gate > a", "Enter", "!cat a; cat gate", "Enter", "!touch b", "Enter")
+    terminal.shows("next › !touch b")
+    gate.write_text("first done\n")
+    terminal.shows("first done")
+    terminal.press("Escape")
+    terminal.shows("Not run: !touch b")
+    terminal.press("!exit 7", "Enter")
+    terminal.shows("exit 7 ·")
+    assert not (orq.project / "b").exists()
 
 
 def test_a_near_name_is_asked_about_and_a_refused_message_comes_back(orq, model, terminal):
