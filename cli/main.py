@@ -53,10 +53,7 @@ SECTIONS = {
         "bisect": ("cli.commands.past.evidence", "Find the step that broke a check."),
         "fork": ("cli.commands.past.history", "Start a new session from any event of another."),
         "export": ("cli.commands.past.history", "Write a session to a portable file."),
-        "backup": (
-            "cli.commands.admin.state",
-            "Write orq's state to one file, without keys.",
-        ),
+        "backup": ("cli.commands.admin.state", "Write orq's state to one file, without keys."),
         "restore": ("cli.commands.admin.state", "Make a working state folder from a backup."),
         "gc": ("cli.commands.admin.state", "Free the room that old versions and worktrees take."),
         "forget": ("cli.commands.admin.state", "Remove sessions for good."),
@@ -64,10 +61,7 @@ SECTIONS = {
     },
     "Set-up": {
         "demo": ("cli.demo.command", "See orq work, with no key."),
-        "doctor": (
-            "cli.commands.admin.setup",
-            "Say what is wrong here, and how to fix it.",
-        ),
+        "doctor": ("cli.commands.admin.setup", "Say what is wrong here, and how to fix it."),
         "config": ("cli.commands.admin.setup", "Show or change settings."),
         "trust": ("cli.commands.admin.setup", "Let this project's own files grant permissions."),
         "login": ("cli.commands.admin.logins", "Log in to an MCP server."),

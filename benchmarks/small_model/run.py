@@ -57,9 +57,8 @@ def confined(folder):
 def with_orq(program, request, copy, env):
     """Whether the first turn made a call that names a tool and fits its schema."""
     send = [program, "send", "--new", "--json", "--yes", "--max-turns", str(MAX_TURNS)]
-    if "--unattended" in output(
-        [program, "send", "--help"], copy, env
-    ):  # the first release lacks it
+    usage = output([program, "send", "--help"], copy, env)
+    if "--unattended" in usage:  # the first release lacks it
         send.append("--unattended")
     session = json.loads(output([*send, request], copy, env))["session"]
     log = output([program, "replay", session, "--json"], copy, env)

@@ -71,9 +71,8 @@ def evidence(call: CallView, room: int) -> list[list[Span]]:
 
 def _after_command(command: CallView, room: int) -> list[list[Span]]:
     facts, spans = command.facts, list[Span]()
-    if (
-        command.command_failed and facts.last_line
-    ):  # the step has that line, and these lead up to it
+    if command.command_failed and facts.last_line:
+        # The step has that line, and these lead up to it.
         rows = command.tail(2 * MAX_FAILURE_ROWS)[0]
         end = max((n for n, row in enumerate(rows) if facts.last_line in row), default=len(rows))
         if _has_last_line_below(command, room):

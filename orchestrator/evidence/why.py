@@ -1,7 +1,7 @@
 """`orq why`: follows a line back through a file's logged versions, to the change that added it."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -104,8 +104,8 @@ class _Search:
             if folder == root and author.at < began:
                 break
             own = [x for x in past.entries if past.folder_of(x) == folder]
-            last = [x.change.after for x in own if x.change.path == author.path][-1:]
-            text = self._version("".join(last), [Changed("", 0, "", "", "".join(last))], 0) or []
+            versions = (x.change.after for x in reversed(own) if x.change.path == author.path)
+            text = self._version(next(versions, "")) or []
             arrived = folder == root or _has_arrived(past, author, root)
             ranked.append(((not arrived, len(set(text) ^ set(line.text))), author))
             if folder == root:
@@ -150,9 +150,8 @@ class _Search:
         """The edit, if a hook only reformatted what that edit wrote."""
         if not (edit := step_before_hook(past, entry)):
             return entry
-        versions = [Changed("", 0, "", edit.change.before, edit.change.after)]
-        before = self._version(edit.change.before, versions, 0) or []
-        written = self._version(edit.change.after, versions, 0) or []
+        before = self._version(edit.change.before) or []
+        written = self._version(edit.change.after) or []
         sources = rewritten_from(written, line.text, line.number)
         is_new = any(place_in(before, written, n) is None for n in sources[:MAX_SOURCE_LINES])
         return edit if is_new else entry
@@ -174,7 +173,7 @@ class _Search:
                 return change.path, found
         return None
 
-    def _version(self, id: str, history: list[Changed], place: int) -> Lines | None:
+    def _version(self, id: str, history: Sequence[Changed] = (), place: int = 0) -> Lines | None:
         """None if it was not kept. The next few of `history` are read with it."""
         if not id:
             return []
@@ -182,7 +181,7 @@ class _Search:
             return text
         if id not in self.stored:
             soon = history[place : place + VERSIONS_AT_ONCE // 2]
-            ids = {version for change in soon for version in (change.before, change.after)}
+            ids = {id, *(version for change in soon for version in (change.before, change.after))}
             self.stored = dict.fromkeys(ids) | self.store.read(ids, MAX_FILE_BYTES)
         data = self.stored[id]
         return None if data is None else lines_of(data)

@@ -96,9 +96,7 @@ class Origin(Struct):
     text: str
     author: Author | None  # none: no agent wrote it
     unkept: int = 0  # later changes that could not be read, any of which may have written it
-    rivals: list[
-        Author
-    ] = []  # wrote it too, in other worktrees, and are as likely to be its source
+    rivals: list[Author] = []  # wrote it too, in other worktrees, and may as well be its source
 
 
 class Bisect(Act, kw_only=True):
