@@ -203,6 +203,7 @@ class Change(Value, frozen=True):
     background: bool = False  # no command was being waited for: it may well be the user's
     stand_in: str = ""  # what earlier changes called `before`, while it was not stored
     on_worker: bool = False  # it happened only in a worker's clone, as to an ignored file
+    left_at: str | None = None  # of HEAD: where the branch that it left was. Empty if unborn
 
 
 class Peer(Value, frozen=True):

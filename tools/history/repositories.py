@@ -22,7 +22,7 @@ from tools.git.run import Git, GitError, one_per_line
 from tools.history import git_files
 from tools.history.git_files import is_plain
 from tools.history.keeper import refs
-from tools.history.keeper.span import summary
+from tools.history.keeper.span import summary, tip_of
 from tools.history.names import LINK, PROGRAM, SHAREABLE_CONFIG, as_path
 from tools.history.store import Store, listing, reading
 from tools.tool import ToolError
@@ -162,9 +162,10 @@ def _plan_refs(
                 f"The request went from {_place(change.after)} to {_place(change.before)}, and now "
                 f"{_place(present)} is checked out. Nothing was changed. Switch back first."
             )
-        elif name == "HEAD" and _has_moved_since(git, present, changes):
-            _check_grew_from(git, now, change, changes)
-            done.notes.append(f"{_place(present)} has changed since, so it stays checked out.")
+        elif name == "HEAD" and (moved := _moved_since(git, found.refs, change, changes)):
+            _check_grew_from(git, now, change, changes, moved)
+            stays = "it" if moved == present else _place(present)
+            done.notes.append(f"{_place(moved)} has changed since, so {stays} stays checked out.")
         elif not redo and name != "HEAD" and (not change.after or _gained(readable, change)):
             if present and name not in staying:
                 staying.add(name)
@@ -175,9 +176,21 @@ def _plan_refs(
             done.left[change.path] = "No copy was kept of the commits of"
         else:
             now[name] = change.after
-            done.changes.append(change)
+            left_at = tip_of(present, found.refs) if name == "HEAD" else None
+            done.changes.append(replace(change, left_at=left_at))
     if index and now.get("HEAD", "").removeprefix("ref: ") not in staying:
         _plan_index(store, git, replace(index[0], after=index[-1].after), done)
+
+
+def _moved_since(git: Git, now: dict[str, str], head: Change, changes: list[Change]) -> str | None:
+    """The side of a switch, if either, whose commit no longer matches the recorded files."""
+    if _has_moved_since(git, head.before, changes):
+        return head.before
+    branch = head.after.removeprefix("ref: ")
+    known = [tip for c in changes if _split(c.path)[1] == branch for tip in (c.before, c.after)]
+    if head.left_at is not None and tip_of(head.after, now) not in (known or [head.left_at]):
+        return head.after
+    return None
 
 
 def _has_moved_since(git: Git, head: str, changes: list[Change]) -> bool:
@@ -194,16 +207,17 @@ def _has_moved_since(git: Git, head: str, changes: list[Change]) -> bool:
     return bool(left_at) and tip != left_at[0]
 
 
-def _check_grew_from(git: Git, now: dict[str, str], head: Change, changes: list[Change]) -> None:
+def _check_grew_from(
+    git: Git, now: dict[str, str], head: Change, changes: list[Change], moved: str
+) -> None:
     """Only on a new branch off the old one can the files go back without the switch."""
     branch, old = (value.removeprefix("ref: ") for value in (head.before, head.after))
     is_new = any(_split(c.path)[1] == branch and not c.after for c in changes)
-    start = now.get(old, old)
+    start = head.left_at or now.get(old, old)
     if not (is_new and git.line("merge-base", start, "HEAD", ok=(0, 1, 128)) == start):
         raise ToolError(
-            f"The request went from {_place(head.after)} to {_place(head.before)}, which has "
-            "other commits by now. Going back would mix the two, so nothing was changed. "
-            "`git switch` goes back."
+            f"{_place(moved)} has changed since, so going from {_place(head.before)} to "
+            f"{_place(head.after)} would mix the two. Nothing was changed. Use `git switch`."
         )
 
 

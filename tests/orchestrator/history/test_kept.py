@@ -77,6 +77,48 @@ def test_undo_goes_back_to_the_branch_and_says_that_commits_stay(orq, model):
     assert orq.git("status", "--short", "--branch") == "## new\n"
 
 
+def advance(orq, branch):
+    """As another checkout or a fetch does: the branch gets a commit while it is not checked out."""
+    other = orq.project.with_name(f"{orq.name}-other")
+    sh(orq.project, f"git worktree add -q {other} {branch}")
+    sh(other, "echo theirs > theirs; git add theirs; git commit -qm theirs")
+    sh(orq.project, f"git worktree remove {other}")
+
+
+@pytest.mark.parametrize("meanwhile", ["moved", "deleted"])
+def test_undo_does_not_go_back_to_a_branch_that_has_changed_since(orq, model, meanwhile):
+    orq.write("a", "1")
+    orq.commit()
+    sh(orq.project, "git checkout -qb side; echo 2 > a; git commit -qam 2; git checkout -q -")
+    run(orq, model, "git switch -q side")
+    if meanwhile == "moved":
+        advance(orq, "main")
+    else:
+        orq.git("branch", "-qD", "main")
+    assert "main has changed since" in orq.run("undo", "Ana", "--yes", status=1).stderr
+    assert orq.git("status", "--short", "--branch") == "## side\n"
+
+
+def test_a_new_branch_stays_checked_out_if_the_old_one_has_moved(orq, model):
+    orq.write("a", "1")
+    orq.commit()
+    run(orq, model, "git switch -qc new", "echo 2 > a")
+    advance(orq, "main")
+    said = orq.run("undo", "Ana", "--yes")
+    assert "main has changed since, so new stays checked out" in said.stdout + said.stderr
+    assert orq.git("status", "--short", "--branch") == "## new\n"
+
+
+def test_redo_does_not_go_to_a_branch_that_has_changed_since(orq, model):
+    orq.write("a", "1")
+    orq.commit()
+    run(orq, model, "git switch -qc new", "echo 2 > a")
+    orq.run("undo", "Ana", "--yes")
+    advance(orq, "new")
+    assert "new has changed since" in orq.run("undo", "Ana", "--redo", "--yes", status=1).stderr
+    assert orq.git("status", "--short", "--branch") == "## main\n"
+
+
 def test_a_project_that_is_a_linked_worktree_goes_back_to_its_branch(orq, model):
     orq.write("a", "1")
     orq.commit()

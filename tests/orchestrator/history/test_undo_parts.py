@@ -126,7 +126,7 @@ def test_no_switch_is_undone_under_commits_that_were_made_since(orq, model):
     orq.send("back", "Ana", yes=True)
     orq.write("later", "1")
     orq.commit()
-    with pytest.raises(ApiError, match="other commits by now"):
+    with pytest.raises(ApiError, match="would mix the two"):
         undo(orq, yes=True)
 
 

@@ -217,8 +217,14 @@ def _of_refs(folder: str, then: Repository, now: Repository) -> list[Change]:
         others = now.identity == LINKED or name.startswith(("refs/heads/orq/", "refs/orq/"))
         if name in here or name not in now.refs or not others:
             values = then.refs.get(name, ""), now.refs.get(name, "")
-            changes.append(Change(f"{folder}/{name}", *values, kind="git"))
+            left_at = tip_of(values[0], then.refs) if name == "HEAD" else None
+            changes.append(Change(f"{folder}/{name}", *values, kind="git", left_at=left_at))
     return changes
+
+
+def tip_of(head: str, refs: dict[str, str]) -> str:
+    """The commit that this value of HEAD stands for. Empty if there is none."""
+    return refs.get(head.removeprefix("ref: "), "") if head.startswith("ref: ") else head
 
 
 def summary(repository: Repository | None) -> str:
