@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from commands import Shop
+from harness import needs
 
 from tools.sandbox import sight
 from tools.sandbox.home import PrivateHome
@@ -146,6 +147,20 @@ def test_what_the_user_removes_from_a_cache_goes_from_its_layer_too(shop, remove
     assert shop.ok(line + "cat content/*").split() == ["agent", "late"]
     shop.host("rm -r ~/.npm")
     assert shop.ok("cd; mkdir -p .npm/_cacache/x; ls .npm/_cacache") == "x"
+
+
+def test_a_layer_does_not_refer_to_what_npm_has_pruned(shop):
+    needs("npm")
+    (shop.project / "package.json").write_text('{"name": "a", "version": "1.0.0"}')
+    shop.host("npm pack -s; cp a-1.0.0.tgz copy.tgz; npm cache add ./a-1.0.0.tgz; npm cache verify")
+    shop.host("rm ~/.npm/_cacache/index-v5/*/*/*")  # as when a newer entry replaces it
+    shop.ok("npm cache add ./copy.tgz")  # its entry is new, and its content is the user's
+    count = (
+        "cd ~/.npm/_cacache; for part in index-v5 content-v2; do find $part -type f | wc -l; done"
+    )
+    assert shop.ok(count).split() == ["1", "1"]
+    shop.host("npm cache verify")
+    assert shop.ok(count).split() == ["0", "0"]
 
 
 def test_with_no_overlay_a_cache_is_read_as_it_is_until_a_command_downloads(shop):

@@ -17,7 +17,8 @@ MAX_MOUNTED = 100  # each one slows the start of every sandbox
 class Overlays:
     def __init__(self) -> None:
         self._apart = False  # from the host's mounts
-        self._lower: dict[str, os.stat_result] = {}  # by mount point, last used last
+        # By mount point, last used last: the user's folder's inode, and what shows a change in it.
+        self._lower: dict[str, tuple[int, int, int]] = {}
         self._refused: set[str] = set()
 
     def mount(self, caches: dict[str, tuple[str, bool]]) -> dict[str, str]:
@@ -47,10 +48,10 @@ class Overlays:
                 libc.unshare(CLONE_NEWNS) or libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None)
             )
             self._apart = True
-        target, before, now = os.fsencode(point), self._lower.pop(point, None), os.stat(lower)
-        same = before is not None and before.st_ino == now.st_ino
-        unchanged = before is not None and same and before.st_ctime_ns == now.st_ctime_ns
-        if not unchanged and stale.drop(point, lower):
+        target, before, found = os.fsencode(point), self._lower.pop(point, None), os.stat(lower)
+        now = found.st_ino, found.st_ctime_ns, stale.pruned_ns(lower)
+        same = before is not None and before[0] == found.st_ino
+        if now != before and stale.drop(point, lower):
             same = False
         # A remount drops what the kernel remembers, so that the user's new files show.
         if not same or libc.mount(None, target, None, MS_REMOUNT, None):
