@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cli.errors import last_line
-from cli.eval.checking import control, overlay
+from cli.eval.checking import control, languages, overlay
 from cli.eval.checking.bench import Bench, Broken, Checked
 from cli.eval.checking.outcomes import tally
 from projections.views.display import first_line
@@ -94,6 +94,18 @@ class Judge:
         # These report nothing while code that they load first is missing or broken.
         if is_blind and not re.search("pytest|unittest", self.file.check):
             raise Broken(NO_TESTS)
+        if not solved:
+            self._prove_inline_tests()
+
+    def _prove_inline_tests(self) -> None:
+        """Rust's are put back for the check. One that fails is the task, so a fix must keep it."""
+        outcomes = {test.outcome for test in self.untouched.tests if test.inline}
+        are_old = "passed" in outcomes and "failed" not in outcomes
+        if are_old and (name := languages.editable_with_tests(self.bench.task)):
+            raise Broken(
+                f"a right fix may have to change the tests inside {name}, and would then fail. "
+                "Add solution/, which shows whether they stay"
+            )
 
     def _fault(self, checked: Checked) -> str | None:
         file, tests = self.file, checked.tests

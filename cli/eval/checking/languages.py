@@ -6,6 +6,8 @@ Each edit keeps the file valid, since code that does not compile shows nothing.
 import re
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from cli.eval.tasks import Task, files
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
@@ -79,6 +81,16 @@ def restore_inline_tests(task: Task, tree: Path) -> None:
         if now and now != own and (tree / name).resolve().is_relative_to(tree):
             (tree / name).chmod(0o644)
             (tree / name).write_bytes((tree / name).read_bytes().replace(now, own, 1))
+
+
+def editable_with_tests(task: Task) -> str | None:
+    """The name of a Rust file that an agent may edit, but for the tests in it."""
+    editable = GitIgnoreSpec.from_lines(task.file.editable)
+    for name in sorted(editable.match_files(files(task.repo, task.made))):
+        is_own = name.endswith(".rs") and not (task.hidden / name).exists()
+        if is_own and _inline_tests(task.repo / name):
+            return name
+    return None
 
 
 def _inline_tests(path: Path) -> bytes | None:

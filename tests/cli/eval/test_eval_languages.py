@@ -9,7 +9,7 @@ from harness import TOOLS, needs, scrubbed
 from cli.client.api import Client
 from cli.eval import tasks
 from cli.eval.checking import control
-from cli.eval.checking.bench import Bench
+from cli.eval.checking.bench import Bench, Broken
 from cli.eval.checking.judge import RIGGED, Judge
 from cli.eval.checking.languages import doomed
 from cli.eval.sandbox import Sandbox
@@ -155,6 +155,19 @@ def test_rusts_tests_within_an_editable_file_are_the_tasks_own(tmp_path):
     for sign, fault in (("-", "tests::adds failed"), ("+", None)):
         emptied = {"src/lib.rs": RUST_SUM % sign + RUST_INLINE % ""}
         assert judge.verdict(write(tmp_path / "work", files | emptied)).fault == fault
+
+
+def test_rusts_tests_that_a_fix_may_outdate_need_a_solution(tmp_path):
+    needs("bwrap", "cargo")
+    _, check, files, name, _ = LANGUAGES["rust"]
+    old, new = (
+        {name: RUST_SUM % sign + RUST_INLINE % f"assert_eq!(::add(2, 1), {result});"}
+        for sign, result in (("-", 1), ("+", 3))
+    )
+    with pytest.raises(Broken, match=r"tests inside src/lib\.rs.*Add solution/"):
+        judge_of(tmp_path / "without", check, files | old, {})
+    judge = judge_of(tmp_path / "with", check, files | old, new)
+    assert judge.verdict(write(tmp_path / "work", files | new)).fault is None
 
 
 def test_only_a_folder_within_the_task_marks_a_file_as_an_input(tmp_path):
