@@ -28,12 +28,15 @@ _MENTION = re.compile(r"(?:^|\s)@(\S*)\Z")
 
 def may_complete(document: Document) -> bool:
     """So that an ordinary key starts no thread."""
-    before = document.text_before_cursor
-    return before.startswith("/") or bool(_MENTION.search(before[-MAX_MENTION_CHARS:]))
+    return document.text_before_cursor.startswith("/") or names_a_file(document)
+
+
+def names_a_file(document: Document) -> bool:
+    return bool(_MENTION.search(document.text_before_cursor[-MAX_MENTION_CHARS:]))
 
 
 class Offers(Completer):
-    """It blocks, so it runs in a thread."""
+    """Listing files blocks, so that runs in a thread."""
 
     def __init__(self, chat: Conversation) -> None:
         self._chat = chat

@@ -103,9 +103,12 @@ class Conversation:
         """The first errand starts the daemon, while the user types."""
         self.address = address
         if latest:
-            self.outbox.add(lambda: Past.of(self.client, latest()), self._resumed)
+            self.outbox.add(
+                lambda: Past.of(self.client, latest()), self._resumed, holds_commands=True
+            )
         elif address:
-            self.outbox.add(partial(Past.of, self.client, address), self._resumed, self._unknown)
+            past = partial(Past.of, self.client, address)
+            self.outbox.add(past, self._resumed, self._unknown, holds_commands=True)
         caller = Caller(**self.client.caller(self.settings))
         self.outbox.add(partial(self.client.ask, routes.READ_SETTINGS, caller), self._configured)
         self.list_agents()
@@ -194,7 +197,8 @@ class Conversation:
         return True
 
     def resume(self, name: str) -> None:
-        self.outbox.add(partial(Past.of, self.client, name), partial(self._resumed, typed=name))
+        past = partial(Past.of, self.client, name)
+        self.outbox.add(past, partial(self._resumed, typed=name), holds_commands=True)
 
     def begin_anew(self) -> None:
         def forget(_: None) -> None:
@@ -202,7 +206,7 @@ class Conversation:
             self.address = self.session = ""
             self.note("Your next message starts a new agent.")
 
-        self.outbox.add(lambda: None, forget)
+        self.outbox.add(lambda: None, forget, holds_commands=True)
 
     def _accepted(self, accepted: Accepted) -> None:
         if not self.session:
@@ -365,7 +369,8 @@ class Conversation:
             self._outputs.append(Upload(f"$ {brief(command, 60)}", text.encode(errors="replace")))
             self.note(f"exit {status} · the agent gets this with your next message")
 
-        self.run(line, [os.environ.get("SHELL") or "/bin/sh", "-c", command], then=keep)
+        words = [os.environ.get("SHELL") or "/bin/sh", "-c", command]
+        self.outbox.in_turn(partial(self.run, line, words, then=keep))
 
     def run_orq(self, line: str, words: list[str], style: Callable[[str], str]) -> None:
         """It has no terminal, so the chat asks in its place."""

@@ -24,6 +24,7 @@ class Errand:
     then: Callable[[Any], None]
     failed: Callable[[Failure], None]
     text: str  # of a message, to show until the daemon has it
+    holds_commands: bool  # those typed later wait, since it may change whom they are about
 
 
 class Outbox:
@@ -40,10 +41,19 @@ class Outbox:
         then: Callable[[T], None] = lambda _: None,
         failed: Callable[[Failure], None] | None = None,
         text: str = "",
+        *,
+        holds_commands: bool = False,
     ) -> None:
-        self.errands.append(Errand(call, then, failed or self._failed, text))
+        self.errands.append(Errand(call, then, failed or self._failed, text, holds_commands))
         if not self._task or self._task.done():
             self._task = asyncio.create_task(self._run())
+
+    def in_turn(self, command: Callable[[], None]) -> None:
+        """Runs it at once, unless an errand holds commands."""
+        if any(errand.holds_commands for errand in self.errands):
+            self.add(lambda: None, lambda _: command(), holds_commands=True)
+        else:
+            command()
 
     async def drained(self) -> None:
         if self._task:

@@ -5,10 +5,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import cast
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.completion import Completer, DynamicCompleter, ThreadedCompleter
+from prompt_toolkit.data_structures import Size
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -19,7 +21,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
-from cli.chat.completion import Offers, may_complete
+from cli.chat.completion import Offers, may_complete, names_a_file
 from cli.chat.conversation import Conversation
 from cli.chat.keys import Keys
 from cli.terminal.output import has_colour, say
@@ -39,6 +41,11 @@ HOLD, RELEASE = "\x1b[?2026h", "\x1b[?2026l"
 
 
 class _Output(Vt100_Output):
+    frame_size: Size | None = None  # a resize halfway through a frame would leave its old rows
+
+    def get_size(self) -> Size:
+        return self.frame_size or super().get_size()
+
     def erase_down(self) -> None:
         self.write_raw(ERASE_DOWN)
 
@@ -51,9 +58,13 @@ class Screen:
         self._printing = self._holding = False
         self._drawn: list[int] = []  # the widths of the rows above the cursor
         self._history = InMemoryHistory()
+        self._offering = Offers(chat)
+        self._output = cast(_Output, _Output.from_pty(sys.stderr))
+        # Asking where the cursor is would make every print wait for the terminal's reply.
+        self._output.enable_cpr = False
         self.line = Buffer(
             history=self._history,
-            completer=ThreadedCompleter(Offers(chat)),
+            completer=DynamicCompleter(self._completer),
             complete_while_typing=Condition(lambda: may_complete(self.line.document)),
             on_text_changed=self._typed,
         )
@@ -64,12 +75,10 @@ class Screen:
             key_bindings=Keys(chat, self.line).bindings(),
             erase_when_done=True,
             max_render_postpone_time=None,
-            before_render=self._mind_width,
-            after_render=self._release,
-            # Asking where the cursor is would make every print wait for the terminal's reply.
-            output=_Output.from_pty(sys.stderr),
+            before_render=self._begin_frame,
+            after_render=self._end_frame,
+            output=self._output,
         )
-        self.app.output.enable_cpr = False  # type: ignore[attr-defined]
         self.app.ttimeoutlen = self.app.timeoutlen = ESCAPE_SECONDS
 
     async def run(self, start: Callable[[], None]) -> None:
@@ -106,7 +115,8 @@ class Screen:
         """For a command's list that came late. One that is being chosen from stays."""
         state = self.line.complete_state
         choosing = state and state.current_completion
-        if self.line.text.startswith("/") and self.app.is_running and not choosing:
+        is_command = self.line.text.startswith("/") and not names_a_file(self.line.document)
+        if is_command and self.app.is_running and not choosing:
             self.line.complete_state = None
             self.line.start_completion()
 
@@ -128,7 +138,7 @@ class Screen:
         output = self.app.output
         output.write_raw(HOLD)
         self._holding = True
-        self._mind_width(None)
+        self._mind_width()
         self.app.renderer.erase()
         self._drawn = []
         output.enable_bracketed_paste()  # erasing turns it off, and a paste would then send lines
@@ -137,7 +147,17 @@ class Screen:
         self.app.invalidate()
         self.print([])
 
-    def _mind_width(self, _: object) -> None:
+    def _completer(self) -> Completer:
+        """Commands take no thread: a list that came while it ran would never be offered."""
+        if names_a_file(self.line.document):
+            return ThreadedCompleter(self._offering)
+        return self._offering
+
+    def _begin_frame(self, _: object) -> None:
+        self._output.frame_size = self._output.get_size()
+        self._mind_width()
+
+    def _mind_width(self) -> None:
         """prompt_toolkit erases as many rows as it drew, however they have wrapped since."""
         output = self.app.output
         if extra := rewrapped(self._drawn, output.get_size().columns):
@@ -146,7 +166,8 @@ class Screen:
             output.erase_down()
             self._drawn = []
 
-    def _release(self, _: object) -> None:
+    def _end_frame(self, _: object) -> None:
+        self._output.frame_size = None
         if self._holding:
             self._holding = False
             self.app.output.write_raw(RELEASE)

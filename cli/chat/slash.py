@@ -69,14 +69,14 @@ def _send_custom(chat: Conversation, name: str, rest: str) -> None:
 def orq(name: str, about: str = "", style: Callable[[str], str] = lambda _: "") -> Action:
     """Runs `orq NAME`, `about` this conversation's `agent` or `session`, with any more words."""
 
-    def act(chat: Conversation, rest: str) -> None:
+    def run(chat: Conversation, rest: str) -> None:
         subject = []
         if about:
             _begun(chat)
             subject = [chat.address if about == "agent" else chat.session]
         chat.run_orq(f"/{name} {rest}", [name, *subject, *_words(rest)], style)
 
-    return act
+    return lambda chat, rest: chat.outbox.in_turn(partial(run, chat, rest))
 
 
 def _land(chat: Conversation, rest: str) -> None:

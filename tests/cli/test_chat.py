@@ -4,6 +4,7 @@ import io
 import os
 import random
 import re
+import signal
 
 import pytest
 from harness import call, held, until
@@ -24,12 +25,13 @@ def test_text_typed_during_a_run_steers_or_queues_and_esc_keeps_the_draft(orq, m
     terminal.shows("new agent")
     terminal.press("go", "Enter")
     terminal.shows("thinking")
+    slow.reached()
     terminal.press("use tabs", "Enter", "later", "Tab", "half a 文")
     terminal.shows("queued › later")
     slow.release()
     stuck.reached()
     terminal.press("Escape")
-    screen = terminal.shows("cancelled ·")
+    screen = terminal.frame("cancelled ·")
     assert "› half a 文" in screen.partition("cancelled ·")[2] and "tabs it is" in screen
     results = orq.events(orq.agents()["Ana"], "result_returned")
     assert [event["status"] for event in results] == ["done", "cancelled"]
@@ -53,7 +55,7 @@ def test_a_plan_is_approved_and_carried_out_and_coming_back_shows_it(orq, model,
     terminal.press("/undo", "Enter")
     until(lambda: not (orq.project / "a.txt").exists())
     terminal.run("chat", "--continue")
-    screen = terminal.shows("Made it.")
+    screen = terminal.frame("Made it.")
     assert "› go" in screen and "write a.txt +1 -0" in screen and "+new line" in screen
 
 
@@ -109,6 +111,22 @@ def test_commands_typed_ahead_run_in_turn_and_esc_names_those_it_drops(orq, term
     terminal.press("!exit 7", "Enter")
     terminal.shows("exit 7 ·")
     assert not (orq.project / "b").exists()
+
+
+def test_a_command_typed_ahead_of_a_resume_is_about_the_resumed_agent(orq, model, terminal):
+    for name in ("Ana", "Bruno"):
+        model.on("go", call("escribir", ruta=name, contenido="x"), f"{name} did.", agent=name)
+        orq.send("go", name, yes=True)
+    terminal.run("chat", "Ana")
+    terminal.shows("Ana did.")
+    os.kill(daemon := orq.daemon.pid, signal.SIGSTOP)
+    try:
+        terminal.press("/resume Bruno", "Enter", "/undo", "Enter", "!ls > left", "Enter", "typed")
+        terminal.shows("› typed")
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    terminal.shows("exit 0 ·")
+    assert orq.read("left").split() == ["Ana", "left"]
 
 
 def test_a_near_name_is_asked_about_and_a_refused_message_comes_back(orq, model, terminal):
@@ -219,9 +237,9 @@ def test_narrowing_under_a_long_input_line_leaves_no_pieces(terminal, letters):
     terminal.press("!echo kept", "Enter")
     terminal.shows("exit 0 ·")
     terminal.press("z" * letters + "END")
-    terminal.shows("END")
+    terminal.frame("END")
     terminal.tmux("resize-window", "-x", 30)
-    screen = terminal.shows("…")
+    screen = terminal.frame("…")
     assert screen.count("─" * 24) == 2 and screen.count("z") == letters
     assert "your next message" in screen.replace("\n", "")
 
@@ -232,6 +250,6 @@ def test_narrowing_during_a_run_leaves_no_old_frame(orq, model, terminal):
     terminal.run("chat", "--yes", columns=60)
     terminal.shows("claude")
     terminal.press("go", "Enter")
-    terminal.shows("    some long")
+    terminal.frame("    some long")
     terminal.tmux("resize-window", "-x", 20)
-    assert terminal.shows("    some long line…").count("Ana · yes") == 1
+    assert terminal.frame("    some long line…").count("Ana · yes") == 1

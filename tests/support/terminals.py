@@ -1,12 +1,18 @@
 """The installed command on a real terminal: a private tmux server."""
 
 import os
+import re
 import secrets
 import select
 import shlex
 import subprocess
+import time
 
 from harness import until
+
+from cli.chat.choices import SETTLE_SECONDS
+
+CHATS_FOOT = re.compile(r"─…?\n.+ · .+\s*\Z")  # the rule, then the status line
 
 
 class Terminal:
@@ -35,17 +41,17 @@ class Terminal:
         self.tmux("paste-buffer", "-p")
 
     def choose(self, label):
-        """Moves down the chat's choices to this one."""
-        self.shows(f"  {label}")
-        while f"❯ {label}" not in (before := self.screen()):
-            self.press("Down")
-            self._changes(before)
+        """Moves down the chat's choices to this one, with one arrow for each step."""
 
-    def _changes(self, before):
-        chosen = [line for line in before.splitlines() if line.startswith("❯")]
-        for _ in range(30):  # an arrow that comes too soon does nothing
-            if chosen != [line for line in self.screen().splitlines() if line.startswith("❯")]:
-                return
+        def selected():
+            rows = self.frame(label).splitlines()
+            return [row for row in rows if row.startswith("❯")]
+
+        self.frame(f"  {label}")
+        time.sleep(SETTLE_SECONDS)  # they were made before they were drawn, so now an arrow counts
+        while f"❯ {label}" not in "".join(before := selected()):
+            self.press("Down")
+            until(lambda: selected() != before)
 
     def has_unread_line(self):
         """Its echo is no sign of it: the live rows soon draw over that."""
@@ -58,8 +64,16 @@ class Terminal:
         return self.tmux("capture-pane", "-p", "-S", "-", *flags)
 
     def shows(self, text, times=1):
+        """What comes after `text` may not be drawn yet, and the live rows may be erased."""
+        return self._awaited(text, lambda screen: screen.count(text) >= times)
+
+    def frame(self, text):
+        """A screen of the chat that has `text`, and is drawn down to its status line."""
+        return self._awaited(text, lambda screen: text in screen and CHATS_FOOT.search(screen))
+
+    def _awaited(self, text, check):
         try:
-            return until(lambda: (screen := self.screen()).count(text) >= times and screen)
+            return until(lambda: check(screen := self.screen()) and screen)
         except BaseException as error:
             error.add_note(f"{text!r} is not on this screen:\n{self.screen()}")
             raise
