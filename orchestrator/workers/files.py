@@ -9,7 +9,7 @@ from orchestrator.workers.transport import place
 from tools.files.secrets import is_secret_file
 from tools.history import merge, worktree
 from tools.history.names import as_path, as_text
-from tools.history.scan import Scan
+from tools.history.scan import UNLISTED, Scan
 from tools.history.store import Store, differences, listing
 from tools.tool import ToolError
 
@@ -21,17 +21,22 @@ class Blocked(ToolError):
 def tree_of(store: Store, folder: str, earlier: str = "") -> str:
     """Every file whole, but for the ignored and the secret ones.
 
-    A file of the tree `earlier` that git only hides now stays, or the other side would delete it.
+    A file of the tree `earlier` that only left git's view stays, or the other side deletes it.
     """
     index = place(store) / sha256(os.fsencode(folder)).hexdigest()[:16]
     with store.locked(folder, "remote"):
         index.mkdir(parents=True, exist_ok=True)
         env = worktree.sender_env(store, folder)
-        tree = Scan(store, folder, index, env, store.objects).run().tree
-    if earlier in ("", tree):
-        return tree
-    if hidden := worktree.only_hidden(folder, differences(store.git, earlier, tree)):
-        return store.tree(((c.mode_before, c.before, as_path(c.path)) for c in hidden), over=tree)
+        scan = Scan(store, folder, index, env, store.objects)
+        tree = scan.run().tree
+        changes = [] if earlier in ("", tree) else differences(store.git, earlier, tree)
+        if all(change.after for change in changes):
+            return tree
+        unlisted = scan.git.fields(*UNLISTED)
+    kept = worktree.only_hidden(folder, changes)
+    kept += worktree.only_moved(store.git, folder, changes, unlisted)
+    if kept:
+        return store.tree(((c.mode_before, c.before, as_path(c.path)) for c in kept), over=tree)
     return tree
 
 

@@ -28,6 +28,8 @@ MAX_ATTEMPTS = 3
 MIN_FILES_PER_PACK = 50
 MAX_FILES_PER_PACK = 5000  # git's time to fill one grows with the square of this
 RECENT_SECONDS = 2
+# Given a scan's index, git then lists the ignored and secret files. A folder ends in a slash.
+UNLISTED = ("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
 _SEED = f"{TEMPORARY}seed"
 
 

@@ -7,7 +7,7 @@ a folder's files (`deliver`). The user's index, files and other branches are nev
 
 from tools.history.worktrees.backup import pack, pack_branch, unpack
 from tools.history.worktrees.conflicts import Conflicting
-from tools.history.worktrees.deletions import only_hidden
+from tools.history.worktrees.deletions import only_hidden, only_moved
 from tools.history.worktrees.deliver import (
     Integration,
     Undone,
@@ -62,6 +62,7 @@ __all__ = [
     "is_delivered",
     "not_committed",
     "only_hidden",
+    "only_moved",
     "outlook",
     "pack",
     "pack_branch",

@@ -131,6 +131,16 @@ def test_a_file_that_git_only_hides_stays_on_both_sides_until_it_is_deleted(pair
     assert "a" not in pair.texts()
 
 
+@pytest.mark.parametrize("place", [".env", "local/b"])
+def test_a_file_moved_to_a_path_that_does_not_travel_stays_until_it_is_deleted(pair, place):
+    clone = pair.lease("one")
+    pair.accept(clone, pair.work(clone, f"echo local > .gitignore; mkdir local; mv a {place}"))
+    pair.accept(clone, pair.work(clone, "touch c"))
+    assert pair.texts()["a"] == "0"
+    pair.accept(clone, pair.work(clone, f"rm {place}"))
+    assert "a" not in pair.texts()
+
+
 def test_only_clones_that_are_old_and_unused_are_removed_with_their_repositories(tmp_path):
     store = Store(tmp_path)
     for name in ("old", "used", "recent"):

@@ -200,6 +200,29 @@ def test_a_sparse_checkout_or_a_rename_to_a_secret_file_deletes_nothing(home, pr
     assert [change.path for change in done.changes] == ["g"] and done.behind == (".env",)
 
 
+@pytest.mark.parametrize(
+    ("line", "kept"),
+    [
+        ("mkdir -p local/deep; mv d/notes local/deep/other", True),
+        ("mkdir local; mv d/notes local; echo more >> local/notes", True),
+        ("mkdir local; cp d/notes local; rm d/notes", True),
+        ("mv d local", True),
+        ("mv d/notes notes.bak", True),
+        ("mkdir dist; mv d/notes dist", True),
+        ("mkdir dist; cp -p d/notes dist; rm d/notes", False),
+        ("mkdir local; echo other > local/notes; rm d/notes", False),
+        ("cp d/notes notes.bak; mv d/notes d/renamed", False),
+    ],
+)
+def test_a_file_moved_to_an_ignored_path_stays_and_a_deleted_one_goes(home, project, line, kept):
+    sh(project, r"mkdir d; echo mine > d/notes; printf 'local\ndist\n*.bak' > .gitignore")
+    folder = run(worktree.create(home, project, "B", {})).folder
+    sh(folder, f"sleep .02; {line}")  # files' times are coarse
+    done = run(worktree.integrate(folder, project))
+    assert ("d/notes" in files(project)) == kept
+    assert done.not_deleted == (("d/notes",) if kept else ())
+
+
 def test_a_file_that_it_had_git_ignore_outlasts_a_backup(home, project, bruno, tmp_path):
     sh(bruno, "git rm -q --cached g; echo g >> .gitignore")
     elsewhere = Store(tmp_path / "elsewhere")

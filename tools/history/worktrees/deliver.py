@@ -26,6 +26,7 @@ from tools.history.worktrees.record import (
     opened,
     read,
     resolve,
+    store_of,
     write,
 )
 
@@ -43,6 +44,7 @@ class Integration(msgspec.Struct, frozen=True):
     marked: tuple[str, ...] = ()  # with conflict markers
     skipped: tuple[str, ...] = ()  # in a conflict that no markers can show
     behind: tuple[str, ...] = ()  # ignored and secret files, which stay in the worktree
+    not_deleted: tuple[str, ...] = ()  # files that only became such, or moved to where those are
     off_branch: tuple[str, ...] = ()  # changed files that its branch lacks
 
 
@@ -126,12 +128,15 @@ def left_behind(folder: str) -> tuple[str, ...]:
 
 
 def _outcome(folder: str, record: Record, settled: conflicts.Settled) -> Integration:
+    behind = left_behind(folder)
+    kept = snapshot.scanned(store_of(folder), folder, record)[1] if behind else []
     return Integration(
         settled.changes,
         by_hand=tuple(settled.by_hand),
         marked=tuple(settled.marked),
         skipped=tuple(settled.skipped),
-        behind=tuple(map(as_text, left_behind(folder))),
+        behind=tuple(map(as_text, behind)),
+        not_deleted=tuple(sorted({as_text(path) for _, _, path in kept})),
         off_branch=tuple(record.off_branch),
     )
 

@@ -8,7 +8,7 @@ from tools.files.secrets import is_secret_file
 from tools.git import layout
 from tools.git.run import Git, joined, off_loop
 from tools.history.names import as_path
-from tools.history.scan import Scan
+from tools.history.scan import UNLISTED, Scan
 from tools.history.store import Store, copy_objects, differences, listing
 from tools.history.worktrees import branch, deletions
 from tools.history.worktrees.record import (
@@ -85,11 +85,10 @@ def scanned(store: Store, folder: str, record: Record) -> tuple[str, list[File]]
         objects = Path(record.repository, "objects")
         tree = Scan(store, folder, place, record.sender, objects).run().tree
     changes = differences(record.git, record.bases[-1][1], tree) if record.bases else []
-    gone = [change for change in changes if not change.after]
-    if not gone:
+    if all(change.after for change in changes):
         return tree, []
-    kept = deletions.only_hidden(folder, gone)
-    kept += deletions.made_secret(folder, gone, uncommitted(folder))
+    kept = deletions.only_hidden(folder, changes)
+    kept += deletions.only_moved(record.git, folder, changes, uncommitted(folder))
     return tree, [(change.mode_before, change.before, as_path(change.path)) for change in kept]
 
 
@@ -135,7 +134,7 @@ def uncommitted(folder: str) -> list[str]:
     store, record = store_of(folder), read(folder)
     with store.locked(folder, "commit") as place:
         git = _index(store, folder, record, place / "index")
-        paths = git.fields("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        paths = git.fields(*UNLISTED)
         paths = [file for path in paths for file in _not_given(folder, path, record)]
     secret = [path for path in paths if is_secret_file(path)]
     return sorted(set(paths) - _as_committed(folder, record, secret))
