@@ -115,7 +115,9 @@ async def clear(engine: Engine, act: Act) -> Done:
         sender = await intake.sender_in(engine, session.project, act.env, act.settings)
         kind = profiles.type_named(sender, agent.profile.type)
         within = agent.parent.profile.prompt.tools if agent.parent and agent.parent.native else None
-        prompt = await profiles.prompt(engine, sender, kind, agent.profile.folder, within)
+        last = session.own_model(agent.latest) if agent.latest else profiles.NO_MODEL
+        folder = agent.profile.folder
+        prompt = await profiles.prompt(engine, sender, kind, folder, within, otherwise=last)
     engine.submit(session, e.MemoryCleared(prompt, agent=agent.name))
     return Done(f"{agent.name} starts anew. The log keeps what it knew.")
 

@@ -123,13 +123,20 @@ def _unbinding(sender: Sender, kind: AgentType) -> list[str]:
 
 
 async def prompt(
-    engine: Engine, sender: Sender, kind: AgentType, folder: str, within: Container[str] | None
+    engine: Engine,
+    sender: Sender,
+    kind: AgentType,
+    folder: str,
+    within: Container[str] | None,
+    *,
+    otherwise: Model | None = None,
 ) -> Prompt:
+    """`otherwise` is the model to write for if the sender has none to ask."""
     tools, is_small = _team_tools(engine, sender), False
     if not kind.program:
         tools = [*catalog.TOOLS.values(), *tools, *await mcp_tools(engine, sender)]
         team = _wants_team(sender, kind)
-        is_small = not team and await _has_small_window(engine, sender, kind)
+        is_small = not team and await _window(engine, sender, kind, otherwise) < LEAN_WINDOW
         if team is False or is_small:
             tools = [tool for tool in tools if tool.name not in NOT_LEAN]
     tools = [t for t in tools if kind.offers(t.name) and (within is None or t.name in within)]
@@ -225,10 +232,15 @@ def _wants_team(sender: Sender, kind: AgentType) -> bool | None:
     return True if kind.tools is not None else None
 
 
-async def _has_small_window(engine: Engine, sender: Sender, kind: AgentType) -> bool:
+async def _window(engine: Engine, sender: Sender, kind: AgentType, otherwise: Model | None) -> int:
     name = kind.model or sender.settings.model.name
-    model = await models.model(engine, sender, name, kind.url, kind.effort, tell=False)
-    return model.window < LEAN_WINDOW
+    try:
+        model = await models.model(engine, sender, name, kind.url, kind.effort, tell=False)
+    except BadInput:
+        if otherwise is None:
+            raise
+        return otherwise.window
+    return model.window
 
 
 def _types(sender: Sender) -> str:

@@ -69,7 +69,7 @@ def invoked(text: str, sender: Sender) -> Invoked | None:
     hint = f"Did you mean {' or '.join(near)}?" if near else "`orq doctor` lists them."
     raise Unknown(
         f"There is no command or skill /{found[1][:100]}, so nothing was sent. {hint} "
-        "To send it as a task, put a word before it."
+        "To send it as a task, put a space before it."
     )
 
 

@@ -106,3 +106,14 @@ def test_a_small_window_or_a_type_leaves_out_the_teams_tools(orq, model, setting
     plain = lean and "model__window" in settings
     assert request.system.startswith(small.SYSTEM) == plain == request.text.endswith(small.CUE)
     assert ("solo_rutas" not in str(request.body.tools)) == plain
+
+
+@pytest.mark.parametrize(("window", "lean"), [(15_999, True), (16_000, False)])
+def test_clearing_needs_no_key_and_then_fits_the_agents_last_model(orq, model, window, lean):
+    model.on("", "Over.", forever=True)
+    orq.send("before?", "Ana", model__window=window)
+    keyless = {name: value for name, value in orq.env.items() if "ANTHROPIC" not in name}
+    orq.post("/agents/clear", agent="Ana", env=keyless)
+    orq.send("after?", "Ana", model__window=window)
+    request = model.requests[-1]
+    assert len(request.json["messages"]) == 1 and (request.tools == LEAN) == lean
