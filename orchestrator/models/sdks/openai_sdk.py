@@ -4,6 +4,7 @@ import ssl
 from functools import cached_property
 
 import openai
+from openai._models import FinalRequestOptions
 
 from orchestrator.models.sdks.transport import Connection, Direct, Transport, without_telemetry
 from orchestrator.models.server import Server
@@ -22,6 +23,7 @@ class OpenAIConnection(Connection):
 
     def __init__(self, server: Server, path: str, trust: ssl.SSLContext | bool) -> None:
         super().__init__(server, path)
+        self.call = FinalRequestOptions.construct(method="post", url=self.endpoint)
         self.client = AsyncOpenAI(
             base_url=server.url,
             api_key=server.key or "none",  # it insists on one; local servers ignore it
