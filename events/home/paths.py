@@ -35,7 +35,7 @@ class Home:
         from hashlib import sha256
 
         digest = sha256(os.fsencode(project)).hexdigest()[:12]
-        return self.folder / "projects" / f"{Path(project).name}-{digest}"
+        return self.folder / f"projects/{os.path.basename(project)}-{digest}"
 
     def socket_address(self) -> AbstractContextManager[str]:
         return short_address(self.socket)
@@ -64,8 +64,10 @@ def short_address(socket: Path) -> Iterator[str]:
 
 def project_of(folder: str | Path) -> str:
     """The git root above `folder`, else that folder. A repository of dotfiles is no project."""
-    start = Path(folder).resolve()
-    root = next((f for f in (start, *start.parents) if (f / ".git").exists()), start)
-    if Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(root):
-        return str(start)
-    return str(root)
+    start = root = os.path.realpath(folder)
+    while not os.path.exists(f"{root}/.git"):
+        if root == "/":
+            return start
+        root = os.path.dirname(root)
+    home = os.path.realpath(os.path.expanduser("~"))
+    return start if os.path.commonpath((home, root)) == root else root

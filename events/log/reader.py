@@ -40,6 +40,11 @@ class Reader:
         check_format(path, self.query("PRAGMA user_version")[0][0])
         self.query(TABLES)  # a damaged file fails here, not in the middle of someone's work
 
+    @property
+    def in_use(self) -> bool:
+        """Whether a query would have to wait for another thread's."""
+        return self._turn.locked()
+
     def close(self) -> None:
         with self._turn:
             self.db.close()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 from aiohttp import web
 
@@ -14,6 +15,7 @@ from orchestrator.engine.roster import Project
 from orchestrator.intake import lookup
 from projections.wire.routes import STREAM
 
+RECENT_EVENTS = 1000  # of all sessions; a sender follows from just before its own request
 handlers = Handlers()
 
 
@@ -50,5 +52,7 @@ async def _stored(
         return frames, rows[-1].seq if rows else until
 
     while after < until:
-        frames, after = await asyncio.to_thread(page, after)
+        just_written = session and engine.feed.seq - after <= RECENT_EVENTS
+        read = engine.glance if just_written else asyncio.to_thread
+        frames, after = await read(partial(page, after))
         yield frames

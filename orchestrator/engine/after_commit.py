@@ -19,11 +19,14 @@ from tools.tool import Context
 
 NOTIFY_SECONDS = 30
 MAX_NOTICE_CHARS = 1000
+FOLLOWED_UP = (ToolCalled, ResultReturned, QuestionAsked)
 logger = logging.getLogger(__name__)
 
 
 def follow_up(engine: Engine, session: Session, events: list[Event]) -> None:
     for event in events:
+        if not isinstance(event, FOLLOWED_UP):
+            continue
         if isinstance(event, ResultReturned) and _had_background(engine, session, event):
             engine.spawn(_collect(engine, session, event))
         if isinstance(event, QuestionAsked) and event.question in session.questions:
@@ -73,7 +76,7 @@ async def _asked(engine: Engine, session: Session, request: Request, asked: Ques
 async def _ended(engine: Engine, session: Session, request: Request, end: ResultReturned) -> None:
     with suppress(Refused):
         sender = await engine.senders.get(request.terms.sender)
-        await engine.senders.drop(request.terms.sender)
+        engine.senders.drop(request.terms.sender)
         if not request.line:
             await _notify(engine, sender, session, end, EVENT="result", STATUS=end.status)
 

@@ -203,8 +203,12 @@ class Engine:
             self.services[kind] = kind(self)
         return cast(S, self.services[kind])
 
+    async def glance(self, query: Callable[[], T]) -> T:
+        """For a query of a few pages, which costs less than handing it to a thread."""
+        return await asyncio.to_thread(query) if self.reader.in_use else query()
+
     async def unused_id(self) -> str:
-        while await asyncio.to_thread(self.reader.sessions, id := token_hex(4)):
+        while await self.glance(partial(self.reader.sessions, id := token_hex(4))):
             pass
         return id
 

@@ -125,9 +125,10 @@ class Senders:
                 raise Refused(lost) from error
         return self._known[name]
 
-    async def drop(self, name: str) -> None:
+    def drop(self, name: str) -> None:
         self._known.pop(name, None)
-        await asyncio.to_thread((self._folder / name).unlink, missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._folder}/{name}")
 
     def sweep(self, keep: set[str]) -> None:
         self._folder.mkdir(0o700, exist_ok=True)
@@ -137,13 +138,13 @@ class Senders:
                     file.unlink()
 
     def _write(self, name: str, text: str) -> None:
-        path = self._folder / name
+        path = f"{self._folder}/{name}"
         try:
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(text.encode())
                 file.flush()
                 os.fsync(file)
         except OSError as error:
-            path.unlink(missing_ok=True)
+            self.drop(name)
             cause = f"{self._folder} cannot be written ({error.strerror}), so nothing was sent."
             raise Refused(cause) from error

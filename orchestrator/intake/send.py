@@ -1,9 +1,9 @@
 """From what the user sent to a request in the log: which project, whose settings, which agent."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ from projections.state.requests import checksum, in_mode, mode_of
 from projections.state.session import Agent, Request, Session
 from projections.views.display import brief
 from projections.wire.api import MAX_KEY_CHARS, Accepted, AgentView, Send
+from tools.files.paths import within
 from tools.git.run import off_loop
 from tools.history import worktree
 from tools.tool import ToolError
@@ -48,7 +49,7 @@ async def dropping_if_refused(engine: Engine, terms: Terms) -> AsyncIterator[Non
     try:
         yield
     except Exception:
-        await engine.senders.drop(terms.sender)
+        engine.senders.drop(terms.sender)
         raise
 
 
@@ -272,24 +273,24 @@ def _accepted(session: Session, request: Request, **how: Any) -> Accepted:
 
 
 def _read_sender(home: Home, project: str, env: dict[str, str], flags: Mapping[str, Any]) -> Sender:
-    _check_project(home, Path(project), env)
+    _check_project(home, project, env)
     return Sender(project=project, env=env, setup=load(home, project, env, flags))
 
 
 def _subfolder(folder: str, project: str) -> str:
-    real = Path(folder).resolve()
-    if real == Path(project) or not real.is_relative_to(project):
+    if folder == project:
         return ""
-    return str(real.relative_to(project))
+    real = os.path.realpath(folder)
+    return real.removeprefix(project).lstrip("/") if within(real, project) else ""
 
 
-def _check_project(home: Home, project: Path, env: Mapping[str, str]) -> None:
-    if not project.is_dir():
+def _check_project(home: Home, project: str, env: Mapping[str, str]) -> None:
+    if not os.path.isdir(project):
         raise Unknown(f"There is no folder {project}.")
-    if Path(env.get("HOME") or Path.home()).resolve().is_relative_to(project):
+    if within(os.path.realpath(env.get("HOME") or os.path.expanduser("~")), project):
         raise BadInput(
             f"{project} is or contains your home folder, so an agent there could reach all your "
             "files. Run orq in a project's folder, or name one with -C."
         )
-    if project.is_relative_to(home.folder):
+    if within(project, str(home.folder)):
         raise BadInput(f"{project} is inside orq's own state. Run orq in the project's folder.")

@@ -8,7 +8,7 @@ import os
 import platform
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 from events.rule import DeniedPaths, denied_paths
@@ -26,6 +26,7 @@ from tools.tool import ToolError
 
 MAX_ENTRIES = 40
 MAX_SCANNED_ENTRIES = 2000
+MAX_CACHED_LISTINGS = 8
 MAX_CHANGED_FILES = 15
 MAX_TEAMMATES = 10
 MAX_RULES = 10
@@ -155,7 +156,13 @@ def _entries(folder: str, denied: DeniedPaths) -> str:
             for entry in islice(entries, MAX_SCANNED_ENTRIES)
             if entry.name != ".git"
         ]
-    names = [name for name in names if _may_name(name, denied)]
+    return _summary("\0".join(names), denied)
+
+
+@lru_cache(MAX_CACHED_LISTINGS)
+def _summary(listing: str, denied: DeniedPaths) -> str:
+    """The names come as one text, which takes little memory to keep."""
+    names = [name for name in listing.split("\0") if name and _may_name(name, denied)]
     names = overview(names, MAX_ENTRIES)
     return some([brief(name, 60) for name in names], MAX_ENTRIES) or "nothing"
 
