@@ -129,21 +129,18 @@ async def _run(
         why = UNFINISHED.get(ended.ending, "was cut short, and was not run again")
         return _unfinished(why.format(seconds=hook.seconds))
 
-    if moved and ended.exit not in (0, hook_format.BLOCKS):
-        why = MOVED.format(exit=ended.exit, line=hook.command)
-        return _unfinished(
-            fit(f"{why} It said: {ended.err or ended.out}", ended.secrets, MAX_TEXT_BYTES)
-        )
-
     def shown(text: str) -> str:
         return fit(text, ended.secrets, MAX_TEXT_BYTES)
 
+    why = MOVED.format(exit=ended.exit, line=hook.command)
+    if moved and ended.exit not in (0, hook_format.BLOCKS):
+        return _unfinished(shown(f"{why} It said: {ended.err or ended.out}"))
     said = hook_format.verdict(about, hook.event, ended.exit, ended.out, ended.err)
     said = replace(said, reason=shown(said.reason), context=shown(said.context))
     if mask(said.input, context.secrets) != said.input:  # it would reach the log
         said = HookSaid(decision="deny", reason="It put a key or token in the call.")
+    # uv's own errors have status 2, which looks like a verdict.
     if moved and ended.exit and hints.lacked_network(f"{ended.out}\n{ended.err}"):
-        why = MOVED.format(exit=ended.exit, line=hook.command)  # uv's own errors have status 2
         said = replace(said, reason=f"{said.reason}\nThe hook {why}".strip())
     text = shown(f"{ended.out}\n{ended.err}".strip())
     last = (said.reason or text).rpartition("\n")[2] if ended.exit or said.decision else ""
