@@ -16,6 +16,7 @@ from itertools import pairwise
 from typing import Any
 
 from events.home.files import remove_tree
+from events.home.listing import matching
 from events.home.paths import Home
 from orchestrator.errors import BadInput
 from orchestrator.settings.files import parsed, read_text, write_text
@@ -24,6 +25,7 @@ from orchestrator.settings.layers import KEYS, Layer, file_layer
 from orchestrator.settings.schema import UNPRICED_MAX_TOKENS, McpServer
 from orchestrator.settings.servers import read_servers
 from orchestrator.settings.types import AgentType, types_in
+from tools.git import layout
 
 # A key that is in none of these three needs trust, so a new key is safe by default.
 HARMLESS = {
@@ -201,7 +203,9 @@ def review_warning(why: str) -> str:
 
 
 def unreviewed(home: Home, project: str) -> list[str]:
-    return sorted(read_text(str(file)) for file in home.of_project(project).glob("unreviewed/*"))
+    """Another request may be writing one, under a hidden name, or removing one."""
+    files = matching(home.of_project(project), "unreviewed/[!.]*")
+    return sorted(filter(None, map(layout.text_of, files)))
 
 
 def revoke(home: Home, project: str) -> None:

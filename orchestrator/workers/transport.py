@@ -111,7 +111,7 @@ class GitTransport:
         try:
             return self._online(*arguments)
         except GitError as error:
-            said = " ".join(str(error).partition(": ")[2].split())
+            said = " ".join(error.cause.split())
             cause = mask(said, self.secrets)[:MAX_CAUSE_CHARS]
             raise Unreachable(f"the git remote {without_login(self.url)} fails: {cause}") from None
 

@@ -192,7 +192,8 @@ def literal_pattern(path: str) -> str:
 def text_of(file: str | Path) -> str:
     """Like git, takes a file that cannot be read for an empty one."""
     if os.path.isfile(file) and os.access(file, os.R_OK):
-        return os.fsdecode(Path(file).read_bytes())
+        with suppress(FileNotFoundError):
+            return os.fsdecode(Path(file).read_bytes())
     return ""
 
 

@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import IO, ParamSpec, TypeVar
 
+from events.home.listing import matching
 from tools.tool import ToolError
 
 OLDEST_GIT = (2, 29)  # for `fetch --no-write-fetch-head`
@@ -54,6 +55,10 @@ T = TypeVar("T")
 class GitError(ToolError):
     """Git is missing, or it failed."""
 
+    def __init__(self, message: str, *, cause: str | None = None) -> None:
+        super().__init__(message if cause is None else f"{message}: {cause}")
+        self.cause = message if cause is None else cause  # without orq's own words, if any
+
 
 class Git:
     """Git in one folder, with some variables set. A call blocks: make it inside `off_loop`."""
@@ -90,19 +95,19 @@ class Git:
                 timeout=MAX_GIT_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise GitError(f"git could not run in {self.folder}: {error}") from error
+            raise GitError(f"git could not run in {self.folder}", cause=str(error)) from error
         if done.returncode not in ok:
             cause = done.stderr.decode(errors="replace").strip()
             if _DISK_FULL.search(cause):
                 self._remove_drafts()
-            raise GitError(f"git failed in {self.folder}: {cause}")
+            raise GitError(f"git failed in {self.folder}", cause=cause)
         return done.stdout
 
     def _remove_drafts(self) -> None:
         """Git leaves the object that it could not finish, and that has the last of the room."""
         named = self.env.get("GIT_OBJECT_DIRECTORY")
         objects = Path(named) if named else Path(self.env.get("GIT_DIR") or os.devnull, "objects")
-        for draft in objects.glob("*/tmp_*"):
+        for draft in drafts_in(objects):
             draft.unlink(missing_ok=True)
 
     def line(self, *arguments: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
@@ -153,6 +158,11 @@ async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
         return await asyncio.wrap_future(_threads.submit(partial(work, *args, **kwargs)))
     except OSError as error:
         raise ToolError(str(error)) from error
+
+
+def drafts_in(objects: Path) -> list[Path]:
+    """The objects and packs that a git is writing, or could not finish."""
+    return matching(objects, "*/tmp_*")
 
 
 def joined(fields: Iterable[str]) -> bytes:

@@ -5,11 +5,12 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from events.home.files import replace_file
+from events.home.listing import matching, modified_at
 from tools.files.status import status
+from tools.git.run import drafts_in
 from tools.history import link, reach
 from tools.history.keeper import journal
 from tools.history.keeper.objects import BORROWED, SECRET, packed_ids
@@ -88,15 +89,11 @@ def pack_repeats(store: Store) -> None:
 
 def litter(store: Store) -> Iterator[Path]:
     """What a crash or a full disk left half written."""
-    # Not `*/`: the folder in which a git at work gathers its objects can go at any moment.
-    patterns = ("tmp_*", "??/tmp_*", "pack/tmp_*", "pack/.tmp-*")
-    drafts = (path for pattern in patterns for path in store.objects.glob(pattern))
-    scratch = (path for path in store.path.glob("tmp/*") if not path.name.startswith("undo-"))
-    for path in (*drafts, *scratch):
-        with suppress(FileNotFoundError):
-            patience = SCRATCH_SECONDS if path.is_dir() else DRAFT_SECONDS
-            if abs(time.time() - path.stat().st_mtime) > patience:
-                yield path
+    drafts = (*drafts_in(store.objects), *matching(store.objects, "tmp_*", "pack/.tmp-*"))
+    scratch = (path for path in matching(store.path, "tmp/*") if not path.name.startswith("undo-"))
+    for path, at in modified_at((*drafts, *scratch)).items():
+        if abs(time.time() - at) > (SCRATCH_SECONDS if path.is_dir() else DRAFT_SECONDS):
+            yield path
 
 
 def orphaned_bytes(store: Store) -> int:

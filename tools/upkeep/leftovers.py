@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from events.home.files import bytes_under, remove_tree
+from events.home.listing import matching, modified_at
 from events.home.paths import Home
-from tools.files.status import status
 from tools.history import worktree
 from tools.history.keeper.remade import is_remade
 from tools.jobs.job import Job, jobs_in
@@ -34,7 +34,7 @@ def unused_homes(home: Home) -> list[Path]:
     since = time.time() - UNUSED_HOME_SECONDS
     if _all_running(home):
         return []
-    old = {path for path in home.folder.glob("homes/*") if path.stat().st_mtime < since}
+    old = {path for path, at in modified_at(home.folder.glob("homes/*")).items() if at < since}
     return sorted(old.union(forgotten_homes(home)))
 
 
@@ -44,7 +44,7 @@ def forgotten_homes(home: Home) -> list[Path]:
 
 def trim_caches(home: Home, limit: int = MAX_CACHE_BYTES) -> None:
     """Blocking. Empties private homes' caches, least recently used first, until the rest fit."""
-    homes = sorted(home.folder.glob("homes/*"), key=lambda private: private.stat().st_mtime)
+    homes = modified_at(home.folder.glob("homes/*"))
     sizes = {private: sum(map(bytes_under, _caches(private))) for private in homes}
     total = sum(sizes.values())
     for private in homes:
@@ -87,7 +87,7 @@ def work_in(folder: str, undone: worktree.Undone | None = None) -> str | None:
             return "it has work that an undo took back out"
         if others := [path for path in worktree.uncommitted(folder) if _has_value(folder, path)]:
             return f"it has files that no integration brings, such as {others[0]}"
-    except ToolError as error:
+    except (ToolError, OSError) as error:
         return f"its work cannot be read: {error}"
     return None
 
@@ -97,8 +97,8 @@ def erase(home: Home, session: str, first: float, last: float) -> None:
     for job in running(home, session):
         job.end("stopped")
         job.join()
-    ends = home.folder.glob(f"background/{session}-*/*")  # such a command outlives the events
-    last = max([last, *(found.st_mtime for found in map(status, ends) if found)])
+    ends = matching(home.folder, f"background/{session}-*/*")  # such a command outlives the events
+    last = max([last, *modified_at(ends).values()])
     undos = home.folder.glob(f"history/tmp/undo-{session}-*")
     for path in (*temporary(home, session), *undos, home.indexes):
         remove_tree(path)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from events.home.files import remove_tree
+from events.home.listing import matching
 from tools.files.birth import born_ns
 from tools.files.status import status
 from tools.sandbox.home import digest
@@ -39,7 +40,7 @@ def clear(private: Path, first_ns: int, last_ns: int) -> None:
 def _mount_points(home: str) -> set[str]:
     """Of the processes that see this private home."""
     points: set[str] = set()
-    for listing in Path("/proc").glob("[0-9]*/mountinfo"):
+    for listing in matching(Path("/proc"), "[0-9]*/mountinfo"):
         with suppress(OSError):
             if home.encode() in (lines := listing.read_bytes()):
                 escaped = (line.split()[4] for line in lines.splitlines())

@@ -14,6 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from events.home.listing import modified_at
 from tools.git import layout
 from tools.git.run import Git
 
@@ -22,7 +23,7 @@ HASH_CHARS = 8
 
 def find(git: Git, env: Mapping[str, str]) -> dict[str, str]:
     """Each one's folder, by the path that its copy is to have."""
-    poetrys = sorted(_poetrys(env).glob("*/pyvenv.cfg"), key=os.path.getmtime, reverse=True)
+    poetrys = list(reversed(modified_at(_poetrys(env).glob("*/pyvenv.cfg"))))
     pipenvs = {layout.text_of(file).strip(): file.parent for file in _pipenvs(env)}
     if not (poetrys or pipenvs):
         return {}
