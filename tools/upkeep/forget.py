@@ -48,8 +48,7 @@ def forget(
             spans = {session: _span(reader, session) for session in sessions}
         store.unswept.touch()
         named = portable.forget(home.log, sessions)
-        for session, (first, last) in spans.items():
-            leftovers.erase(home, session, first - SLACK_SECONDS, last)
+        leftovers.erase(home, {id: (at - SLACK_SECONDS, end) for id, (at, end) in spans.items()})
         for folder in worktrees:
             if folder not in staying:
                 worktree.remove(folder, for_good=True)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +24,20 @@ UNUSED_HOME_SECONDS = 7 * 86_400
 MAX_CACHE_BYTES = 10 << 30  # of all private homes
 
 
-def temporary(home: Home, session: str) -> list[Path]:
-    patterns = [f"{place}{session}-*" for place in PLACES]
-    patterns += (f"worktrees/{session}-*-{worktree.TRIAL}{end}" for end in ("", ".*"))
-    return sorted(path for pattern in patterns for path in home.folder.glob(pattern))
+def temporary(home: Home) -> dict[str, list[Path]]:
+    """By session."""
+    patterns = [(place, "*-*") for place in PLACES]
+    patterns += (("worktrees/", f"*-*-{worktree.TRIAL}{end}") for end in ("", ".*"))
+    found: dict[str, list[Path]] = {}
+    for place, pattern in patterns:
+        for path in sorted(home.folder.glob(place + pattern)):
+            name = path.name.removeprefix(os.path.basename(place))
+            found.setdefault(_session_in(name), []).append(path)
+    return found
+
+
+def _session_in(name: str) -> str:
+    return name.partition("-")[0]
 
 
 def unused_homes(home: Home) -> list[Path]:
@@ -72,10 +83,13 @@ def _all_running(home: Home) -> list[Job]:
     return [job for job in jobs if job.running]
 
 
-def running(home: Home, session: str) -> list[Job]:
-    """Its background commands, which outlive its requests."""
-    jobs = jobs_in(str(home.folder), background=True)
-    return [job for job in jobs if job.folder.name.startswith(f"{session}-") and job.running]
+def running(home: Home) -> dict[str, list[Job]]:
+    """Each session's background commands, which outlive its requests."""
+    found: dict[str, list[Job]] = {}
+    for job in jobs_in(str(home.folder), background=True):
+        if job.running:
+            found.setdefault(_session_in(job.folder.name), []).append(job)
+    return found
 
 
 def work_in(folder: str, undone: worktree.Undone | None = None) -> str | None:
@@ -92,15 +106,22 @@ def work_in(folder: str, undone: worktree.Undone | None = None) -> str | None:
     return None
 
 
-def erase(home: Home, session: str, first: float, last: float) -> None:
-    """No daemon may be running. The times are those of the session's first and last events."""
-    for job in running(home, session):
+def erase(home: Home, spans: Mapping[str, tuple[float, float]]) -> None:
+    """No daemon may be running. `spans` says when each session began and ended."""
+    jobs = running(home)
+    for job in (job for session in spans for job in jobs.get(session, [])):
         job.end("stopped")
         job.join()
+    paths = temporary(home)
+    for session, (first, last) in spans.items():
+        _erase(home, session, paths.get(session, []), first, last)
+
+
+def _erase(home: Home, session: str, paths: list[Path], first: float, last: float) -> None:
     ends = matching(home.folder, f"background/{session}-*/*")  # such a command outlives the events
     last = max([last, *modified_at(ends).values()])
     undos = home.folder.glob(f"history/tmp/undo-{session}-*")
-    for path in (*temporary(home, session), *undos, home.indexes):
+    for path in (*paths, *undos, home.indexes):
         remove_tree(path)
     for private in list(home.folder.glob("homes/*")):
         if not (own := list(private.glob(f"*agents/{session}-*"))):
@@ -108,8 +129,8 @@ def erase(home: Home, session: str, first: float, last: float) -> None:
         for path in own:
             remove_tree(path)
         # Its commands may have written anywhere in the project's private home.
-        others = {agent.name.partition("-")[0] for agent in private.glob("agents/*")}
-        if any(job.folder.name.partition("-")[0] in others for job in _all_running(home)):
+        others = {_session_in(agent.name) for agent in private.glob("agents/*")}
+        if any(_session_in(job.folder.name) in others for job in _all_running(home)):
             (private / FORGOTTEN).touch()
             private_home.clear(private, int(first * 1e9), int(last * 1e9))
         else:

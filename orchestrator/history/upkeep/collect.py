@@ -90,14 +90,14 @@ def _pasts(home: Home, reader: Reader) -> Iterator[Past]:
 
 def _survey(home: Home, reader: Reader, seen: int, is_active: Active) -> Survey:
     """A session that went on after the event `seen` is left alone: the user was not told of it."""
-    survey = Survey()
+    survey, running, temporary = Survey(), leftovers.running(home), leftovers.temporary(home)
     for past in _pasts(home, reader):
         session = past.session
         busy = session.busy or bool(session.damaged) or is_active(session.id)
         busy = busy or past.events[-1].seq > seen
         survey.ledger.add(past, busy=busy)
-        if not busy and not leftovers.running(home, session.id):
-            own = [*_worktrees(past), *map(_temporary, leftovers.temporary(home, session.id))]
+        if not busy and session.id not in running:
+            own = [*_worktrees(past), *map(_temporary, temporary.get(session.id, []))]
             survey.found += own
             survey.sessions |= {item.name: session.id for item in own}
     shared = (*leftovers.unused_homes(home), *prune.litter(Store(home.folder)))

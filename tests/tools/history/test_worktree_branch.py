@@ -9,6 +9,7 @@ from folders import files, repository, sh
 from harness import needs
 
 from tools.history import worktree
+from tools.history.scan import Scan
 from tools.tool import ToolError
 
 # What each makes before the first commit, and after it.
@@ -109,6 +110,22 @@ def test_leaving_the_users_uncommitted_work_behind_does_not_delete_it(project):
     assert [c.path for c in run(worktree.integrate(made.folder, project)).changes] == ["f"]
     assert sh(project, "cat notes f").split() == ["private", "one", *"2345678", "private"]
     assert sh(project, f"git show {made.branch}:f").split() == ["one", *"23456789"]
+
+
+def test_work_is_news_until_it_is_merged_and_only_unsaved_work_takes_a_scan(project, monkeypatch):
+    repository(project, START)
+    made = create(project)
+    assert not worktree.has_news(made.folder)
+    sh(made.folder, "touch new")
+    assert worktree.has_news(made.folder)
+    run(worktree.save(made.folder, "Work"))
+    with monkeypatch.context() as patch:
+        patch.delattr(Scan, "run")
+        assert worktree.has_news(made.folder)
+    sh(project, f"git merge -q {made.branch}")
+    assert not worktree.has_news(made.folder)
+    sh(made.folder, "rm new")  # as it began, which the user's branch no longer is
+    assert worktree.has_news(made.folder)
 
 
 def test_a_branch_that_the_user_took_over_is_not_moved(project):

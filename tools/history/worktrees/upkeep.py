@@ -31,16 +31,30 @@ def has_news(folder: str) -> bool:
     store = store_of(folder)
     with store.locked(folder, "worktree"):
         record = read(folder)
-        saved, present = snapshot.tip(record), snapshot.present(store, folder, record)
+        saved = snapshot.tip(record)
+        if _has_saved_news(folder, record, saved):
+            return True  # which spares reading its files
+        present = snapshot.present(store, folder, record)
+    return present != saved and (not record.linked or _is_new(record, present))
+
+
+def _has_saved_news(folder: str, record: Record, saved: str) -> bool:
     if any(delivery.previous or delivery.skipped for delivery in record.delivered.values()):
         return True
-    new = [tip for tip in {saved, present} if differences(record.git, record.bases[-1][1], tip)]
     if record.linked:
-        return not all(branch.is_merged(record, tip) for tip in new)
-    if os.path.exists(f"{folder}/.git/logs/refs/stash") or _has_users_commits(record):
+        return _is_new(record, saved) and not branch.is_merged(record, saved)
+    if os.path.exists(f"{folder}/.git/logs/refs/stash"):
         return True
-    is_on_branch = record.published and saved == present and not record.off_branch
-    return bool(new) and not (is_on_branch and branch.is_merged(record, record.published[-1]))
+    if _is_new(record, saved):
+        is_on_branch = record.published and not record.off_branch
+        if not (is_on_branch and branch.is_merged(record, record.published[-1])):
+            return True
+    return _has_users_commits(record)
+
+
+def _is_new(record: Record, commit: str) -> bool:
+    base = record.bases[-1][1]
+    return commit != base and bool(differences(record.git, base, commit))
 
 
 def _has_users_commits(record: Record) -> bool:
