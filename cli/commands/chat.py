@@ -44,7 +44,7 @@ def chat(
     if latest:
         agent = latest_agent(client)
     for line in sys.stdin.buffer:
-        text = line.decode("utf-8-sig", "surrogateescape").strip()
+        text = line.decode("utf-8-sig", "surrogateescape").rstrip()  # " /x" is no command
         if not text:
             continue
         accepted = submit(client, text, agent, settings, mode=mode, **opening)

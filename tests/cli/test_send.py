@@ -142,7 +142,7 @@ def test_a_flag_that_does_not_parse_is_an_error_in_json_too(orq):
 
 def test_a_piped_chat_keeps_one_conversation(orq, model):
     model.on("", lambda request: f"{len(request.json['messages'])} messages")
-    assert orq.run("chat", input="one\r\n\ntwo\n").stdout == "1 messages\n3 messages\n"
+    assert orq.run("chat", input="one\r\n \n /two\n").stdout == "1 messages\n3 messages\n"
 
 
 def test_watch_streams_an_agents_request_from_its_start(orq, model):
