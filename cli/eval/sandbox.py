@@ -1,6 +1,5 @@
 """Runs a task's shell lines in the sandbox that agents' commands have, without the daemon."""
 
-import json
 import os
 import re
 import shlex
@@ -14,13 +13,12 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any, NamedTuple
 
-import msgspec
-
 from cli.client.api import Client
-from cli.errors import Failure, last_line
-from events.home.python import module_command
+from cli.errors import Failure
 from projections.views.display import first_line
 from tools.jobs.process import end_group_blocking, start_group_blocking
+from tools.sandbox import confine
+from tools.tool import Context, ToolError
 
 MAX_OUTPUT_LINES = 1000
 MAX_LINE_BYTES = 4000
@@ -82,19 +80,18 @@ class Sandbox:
 
     def context(
         self, folder: Path, *, writable: Iterable[str] = (), readable: Iterable[str] = ()
-    ) -> dict[str, Any]:
-        """The fields of a tool's `Context`."""
-        return {
-            "folder": str(folder),
-            "home": str(self.client.home.folder),
-            "job": "check",
-            "env": self.client.caller()["env"],
-            "sandbox": self.is_on,
-            "pass_env": self.settings["pass_env"],
-            "pass_files": self.settings["pass_files"],
-            "writable": [*self.settings["writable"], *writable],
-            "readable": [*self.settings["readable"], *readable],
-        }
+    ) -> Context:
+        return Context(
+            folder=str(folder),
+            home=str(self.client.home.folder),
+            job="check",
+            env=self.client.caller()["env"],
+            sandbox=self.is_on,
+            pass_env=tuple(self.settings["pass_env"]),
+            pass_files=tuple(self.settings["pass_files"]),
+            writable=(*self.settings["writable"], *writable),
+            readable=(*self.settings["readable"], *readable),
+        )
 
     def launch(
         self,
@@ -108,12 +105,10 @@ class Sandbox:
         """`home` holds the private home folder, and what else the sandbox needs while it runs."""
         home.mkdir(parents=True, exist_ok=True)
         context = self.context(folder, writable=writable, readable=readable)
-        reach = "network" if network else "offline"
-        command = module_command("tools.sandbox.confine", str(home), reach)
-        done = subprocess.run(command, input=msgspec.json.encode(context), capture_output=True)
-        if done.returncode:
-            raise Failure(f"The check cannot run: {last_line(done.stderr)}")
-        argv, env = json.loads(done.stdout)
+        try:
+            argv, env = confine.launch(context, home, network=network)
+        except (ToolError, OSError) as error:
+            raise Failure(f"The check cannot run: {error}") from None
         return Launch(argv, env, folder)
 
     def visible(self, paths: list[Path]) -> list[Path]:

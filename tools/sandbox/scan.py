@@ -255,6 +255,7 @@ class _Scanner:
 
 
 _scanner = lru_cache(MAX_CACHED_PROJECTS)(_Scanner)
+forget_all = _scanner.cache_clear
 
 
 def _is_denied(denied: DeniedPaths, path: str, is_folder: bool) -> bool:

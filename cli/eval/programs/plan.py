@@ -21,7 +21,6 @@ from cli.eval.sandbox import LOOK_SECONDS, Launch, Sandbox
 from events.home.files import replace_file
 from events.home.python import module_command
 from events.rule import NETWORK
-from tools.tool import Context
 
 # Root may start no sandbox within another. This user owns the same files, and may.
 NOT_ROOT = ("--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
@@ -53,7 +52,7 @@ def confined(program: Sequence[str], project: Path, sandbox: Sandbox) -> dict[st
         _check_nesting(sandbox.launch(project, project.with_name("home")), mounts)
     text = "\n".join(file.read_text(errors="replace") for file in settings)
     scripts = [word for word in program[1:] if os.path.isabs(word) and os.path.isfile(word)]
-    context = msgspec.convert(sandbox.context(project, readable=scripts), Context)
+    context = sandbox.context(project, readable=scripts)
     plan = start.Plan(
         program=shutil.which(name, path=env.get("PATH")) or name,
         path=env.get("PATH", os.defpath),
