@@ -30,8 +30,8 @@ def test_it_finds_what_was_asked_said_run_and_printed_in_any_project(orq):
     assert "letters and digits" in orq.run("search", "++", status=2).stderr
 
 
-def test_an_index_catches_up_rebuilds_itself_and_is_forgotten(own_orq):
-    orq = own_orq
+def test_an_index_catches_up_rebuilds_itself_and_is_forgotten(mortal):
+    orq = mortal
     orq.write(".env", "NOTE=zyxreadsecret\n")
     orq.model.on("quokka", call("escribir", ruta="quokka.txt", contenido="hi\n"), "done")
     first = orq.send("quokka", "Ana", yes=True)

@@ -52,8 +52,8 @@ def test_a_budget_that_another_agent_spends_bills_the_turn_that_it_cuts(orq, mod
     assert beyond_whole_turns(orq, sent) >= tokens
 
 
-def test_a_crash_and_a_stop_of_the_daemon_each_bill_their_turn_once(own_orq, model):
-    orq = own_orq
+def test_a_crash_and_a_stop_of_the_daemon_each_bill_their_turn_once(mortal, model):
+    orq = mortal
     model.on("go", broken("stall", WORDS), broken("stall", WORDS * 2), "Done.")
     sent = orq.submit("go", "Ana")
     first = arrived(orq, sent, "Ana")

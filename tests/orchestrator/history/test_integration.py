@@ -12,8 +12,8 @@ from tools.history.worktrees import record
 
 
 @pytest.mark.parametrize("reached", ["intent", "files", "log"])
-def test_the_next_daemon_finishes_it(own_orq, model, reached):
-    orq = own_orq
+def test_the_next_daemon_finishes_it(mortal, model, reached):
+    orq = mortal
     orq.write(".orq/agents/apart.md", "---\nname: apart\nisolation: worktree\n---\nWork.\n")
     orq.write("../config/git/ignore", "*.mine\n")
     orq.env["XDG_CONFIG_HOME"] = str(orq.project.parent / "config")

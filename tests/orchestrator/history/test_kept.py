@@ -178,8 +178,8 @@ def test_gits_own_files_come_back(orq, model, command):
     assert state() == before
 
 
-def test_what_an_mcp_server_destroys_comes_back(own_orq, model):
-    orq = own_orq
+def test_what_an_mcp_server_destroys_comes_back(mortal, model):
+    orq = mortal
     orq.write("calls", "mine\n")  # the server notes each call there
     server = f'command = "{sys.executable}"\nargs = ["-IS", "{UNRULY}"]'
     orq.home.settings.parent.mkdir(exist_ok=True)
@@ -254,8 +254,8 @@ def test_a_change_beside_a_background_command_is_undone_only_when_named(orq, mod
     assert files(orq.project) == {}
 
 
-def test_a_question_stores_nothing_and_an_unchanged_file_is_stored_once(own_orq, model):
-    orq, store = own_orq, own_orq.home.folder / "history"
+def test_a_question_stores_nothing_and_an_unchanged_file_is_stored_once(mortal, model):
+    orq, store = mortal, mortal.home.folder / "history"
     (orq.project / "photo").write_bytes(os.urandom(500_000))
 
     def stored():
@@ -270,8 +270,8 @@ def test_a_question_stores_nothing_and_an_unchanged_file_is_stored_once(own_orq,
     assert 500_000 < stored() < 510_000
 
 
-def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(own_orq, model):
-    orq = own_orq
+def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(mortal, model):
+    orq = mortal
     model.on("go", call("ejecutar", comando="touch a; until test -e b; do sleep .01; done"), "done")
     sent = orq.submit("go", "Ana", yes=True)
     until((orq.project / "a").exists)

@@ -31,15 +31,16 @@ def log_in(orq):
     assert "Logged in to vault" in login.communicate()[0]
 
 
-def test_login_refresh_revocation_and_logout(own_orq, model, vault, tmp_path):
+def test_login_refresh_revocation_and_logout(mortal, model, vault, tmp_path):
     needs("bwrap")
-    orq = own_orq
+    orq = mortal
 
     def who(task):
         model.on(task, call("mcp__vault__who"), "ok")
         orq.send(task, "Who", allow=["mcp__vault"], new=True)
         return model.asked(task)[-1].results[0]
 
+    orq.start()
     set_up(orq, url=vault.url)
     model.on("before", "ok")
     assert orq.submit("before")["warnings"][0].endswith("orq login vault")

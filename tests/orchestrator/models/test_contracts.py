@@ -93,8 +93,8 @@ def test_an_outage_is_waited_out(user, model):
     assert user.send("go")["text"] == "done"
 
 
-def test_a_crash_in_mid_turn_repeats_the_request_and_no_call(own_orq, model, api):
-    orq = own_orq
+def test_a_crash_in_mid_turn_repeats_the_request_and_no_call(mortal, model, api):
+    orq = mortal
     orq.env |= model.env_for(api, MODELS[api])
     write = call("escribir", ruta="b.txt", contenido="beta")
     last = held(reply_of("done", usage={"output_tokens": 100}))

@@ -30,7 +30,7 @@ TEAM = ["abrir", "decir", "mirar", "despedir", "integrar", "conversar"]
 @pytest.fixture(autouse=True)
 def types(request):
     """A type for each of the program's flags, in the user's own folder."""
-    name = "own_orq" if "own_orq" in request.fixturenames else "orq"
+    name = next((own for own in ("own_orq", "mortal") if own in request.fixturenames), "orq")
     folder = request.getfixturevalue(name).home.folder / "agents"
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder / f"{kind}.md" for kind in KINDS]
@@ -325,8 +325,8 @@ def test_a_program_that_answers_a_line_is_denied_all_but_reads(orq, model):
     assert heard(orq, "choice")[0]["choice"] == "id-reject_once"
 
 
-def test_a_killed_daemon_leaves_no_process_and_the_task_is_not_sent_again(own_orq):
-    orq = own_orq
+def test_a_killed_daemon_leaves_no_process_and_the_task_is_not_sent_again(mortal):
+    orq = mortal
     sent = orq.submit(do(["run", "touch half", False], "hang"), "Ana", type="fake")
     pids = hanging(orq)
     orq.kill()
@@ -509,10 +509,10 @@ def test_a_server_with_no_cache_is_estimated_as_such():
         ('[models."home-made"]\nprice = [1, 2]', 0),
     ],
 )
-def test_the_price_of_orqs_own_model_is_not_a_programs(own_orq, settings, status):
-    own_orq.home.settings.write_text(settings)
+def test_the_price_of_orqs_own_model_is_not_a_programs(orq, settings, status):
+    orq.home.settings.write_text(settings)
     flags = ("--type", "newer", "--model", "home-made", "--budget", 1)
-    own_orq.run("send", *flags, do(["say", "ok"]), status=status)
+    orq.run("send", *flags, do(["say", "ok"]), status=status)
 
 
 def test_the_model_and_effort_flags_reach_a_program_and_orqs_own_default_does_not(orq):
@@ -597,8 +597,8 @@ def test_an_agent_that_uses_no_program_pays_nothing_for_them(orq, model):
     assert not ours and not {"acp", "mcp"} & set(loaded)
 
 
-def test_a_restart_waits_for_a_program_at_work_unless_told_not_to(own_orq):
-    orq, go = own_orq, own_orq.project / "go"
+def test_a_restart_waits_for_a_program_at_work_unless_told_not_to(mortal):
+    orq, go = mortal, mortal.project / "go"
     sent = orq.submit(do(["await_file", str(go)], ["say", "Whole."]), "Ana", type="fake")
     until(lambda: heard(orq, "prompt"))
     pid, restart = orq.daemon.pid, orq.spawn("daemon", "restart")
@@ -616,8 +616,8 @@ def test_a_restart_waits_for_a_program_at_work_unless_told_not_to(own_orq):
     assert "interrupted" in orq.wait(sent)["text"]
 
 
-def test_an_upgrade_waits_too_and_the_programs_question_can_still_be_answered(own_orq):
-    orq = own_orq
+def test_an_upgrade_waits_too_and_the_programs_question_can_still_be_answered(mortal):
+    orq = mortal
     sent = orq.submit(do(["run", "touch one"], ["say", "Whole."]), "Ana", type="fake")
     [question], pid = orq.wait(sent)["questions"], orq.daemon.pid
     newer = "import events.version as v; v.VERSION = '99'; import orq_entry; orq_entry.main()"

@@ -127,8 +127,8 @@ def test_a_guard_that_hangs_leaves_the_call_to_the_user(orq, model):
     assert "did not end within 0.2 s" in until(orq.questions)[0]["text"]
 
 
-def test_a_hook_is_not_run_again_after_a_crash(own_orq, model):
-    orq = own_orq
+def test_a_hook_is_not_run_again_after_a_crash(mortal, model):
+    orq = mortal
     configure(
         orq,
         hook(

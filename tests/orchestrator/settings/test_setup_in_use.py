@@ -132,8 +132,8 @@ def test_telemetry_outlasts_a_restart_from_another_shell(own_orq, model, collect
     assert stray.keys() & otel.variables(orq.home, stray).keys() == {"OTEL_SERVICE_NAME"}
 
 
-def test_a_request_is_one_trace_across_a_restart_and_holds_no_content(own_orq, model, collector):
-    orq = own_orq
+def test_a_request_is_one_trace_across_a_restart_and_holds_no_content(mortal, model, collector):
+    orq = mortal
     orq.daemon.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{collector.server_port}"
     orq.write("private.txt", "private words")
     write = call("escribir", ruta="private2", contenido="private")

@@ -74,11 +74,13 @@ def test_an_attempt_must_pass_with_the_project_as_it_then_is(shop, model):
 
 
 def test_a_check_is_run_again_if_the_project_changed_under_it(shop, model):
-    check = "grep -qx 2 rate && case $PWD in *-trial) touch began; sleep 1;; esac && ! test -e veto"
+    waits = "touch began; until test -e go -o -e veto; do sleep 0.02; done"
+    check = f"grep -qx 2 rate && case $PWD in *-trial) {waits};; esac && ! test -e veto"
     model.on("fix it", runs("echo 2 > rate"), "Done.")
     sent = shop.post("/requests", {"yes": True, "check": check}, text="fix it", tries=1)
-    until(lambda: list(shop.home.folder.glob(f"worktrees/{sent['session']}-*/began")))
+    [began] = until(lambda: list(shop.home.folder.glob(f"worktrees/{sent['session']}-*/began")))
     shop.write("veto", "")
+    began.with_name("go").touch()
     assert (shop.wait(sent)["status"], shop.read("rate")) == ("failed", "1\n")
     assert [event["stale"] for event in shop.events(sent, "attempt_integrated")] == [True]
 

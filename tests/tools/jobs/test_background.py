@@ -40,8 +40,8 @@ def endings(orq):
     return [job["ending"] for job in orq.get("/jobs", all=1)]
 
 
-def test_a_server_outlives_its_request_and_the_daemon_and_can_be_opened(own_orq, model):
-    orq = own_orq
+def test_a_server_outlives_its_request_and_the_daemon_and_can_be_opened(mortal, model):
+    orq = mortal
     orq.write("page", "first")
     text = start(orq, model)["text"]
     assert "Serving HTTP" in text and "[background command 1 is running, on port 3000]" in text
@@ -202,8 +202,8 @@ def test_orq_jobs_masks_secrets_also_one_that_is_printed_in_two_halves(orq, mode
     assert follower.communicate(timeout=60)[0] == f"API_TOKEN={MASK}\n"
 
 
-def test_a_new_daemon_masks_what_was_secret_when_a_command_started(own_orq, model):
-    orq, key = own_orq, "made-up-77c1d0a9b3"
+def test_a_new_daemon_masks_what_was_secret_when_a_command_started(mortal, model):
+    orq, key = mortal, "made-up-77c1d0a9b3"
     orq.write(".env", "API_TOKEN=made-up-4f9a2c71e0\n")
     orq.env["MY_TOKEN"] = key
     start(orq, model, "echo $MY_TOKEN; cat .env", pass_files=[".env"], pass_env=["MY_TOKEN"])
