@@ -22,6 +22,7 @@ from orchestrator.api.app import BUILD, application
 from orchestrator.effects import workspaces
 from orchestrator.effects.calls import job_name
 from orchestrator.effects.perform import perform
+from orchestrator.engine import notify
 from orchestrator.engine.after_commit import follow_up
 from orchestrator.engine.background import backgrounds
 from orchestrator.engine.engine import Engine
@@ -70,6 +71,7 @@ async def serve(home: Home) -> bool:
 
     try:
         await asyncio.to_thread(_sweep, engine, busy)
+        await notify.resume(engine, busy)
         engine.feed.listeners.append(partial(follow_up, engine))
         telemetry.enter_context(otel.exporting(home, engine.log.seq))
         await backgrounds(engine).resume()
@@ -99,9 +101,8 @@ async def serve(home: Home) -> bool:
 
 
 def _sweep(engine: Engine, busy: list[Session]) -> None:
-    """Removes the files of requests and commands whose results were logged just before a crash."""
+    """Removes the files of commands whose results were logged just before a crash."""
     agents = [(session, agent) for session in busy for agent in session.agents.values()]
-    engine.senders.sweep({request.terms.sender for _, agent in agents for request in agent.queue})
     running = {
         job_name(session, call) for session, agent in agents for call in agent.calls.values()
     }

@@ -143,5 +143,13 @@ class Reader:
         sql = "SELECT session, request FROM keys WHERE project = ? AND key = ?"
         return next(iter(self.query(sql, (project, key))), None)
 
+    def sent_by(self, sender: str) -> str | None:
+        """The session that has a request with this sender's terms. It may read the whole log."""
+        sql = (
+            "SELECT session FROM events WHERE type = 'request_received' AND instr(data, ?) "
+            "ORDER BY seq DESC LIMIT 1"
+        )
+        return next((id for (id,) in self.query(sql, (f'"sender":"{sender}"',))), None)
+
     def projects(self) -> list[str]:
         return [project for (project,) in self.query("SELECT DISTINCT project FROM agents")]

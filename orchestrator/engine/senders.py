@@ -130,12 +130,9 @@ class Senders:
         with suppress(FileNotFoundError):
             os.unlink(f"{self._folder}/{name}")
 
-    def sweep(self, keep: set[str]) -> None:
+    def stored(self) -> set[str]:
         self._folder.mkdir(0o700, exist_ok=True)
-        for file in self._folder.iterdir():
-            if file.name not in keep:
-                with suppress(OSError):
-                    file.unlink()
+        return set(os.listdir(self._folder))
 
     def _write(self, name: str, text: str) -> None:
         path = f"{self._folder}/{name}"

@@ -290,3 +290,30 @@ def test_an_integration_cut_while_it_writes_leaves_no_draft_in_the_project(morta
     assert subprocess.run([sys.executable, "-c", dies, *words]).returncode == 9
     asyncio.run(worktree.integrate(*words))
     assert sorted(os.listdir(mortal.project)) == [".git", "new.txt"]
+
+
+def test_a_waiting_question_is_announced_again(mortal, model):
+    orq, heard = mortal, mortal.project.parent / "heard"
+    model.on("go", call("escribir", ruta="x", contenido="x"), "done")
+    orq.submit("go", notify=f"echo $ORQ_NOTIFY_EVENT >> {heard}")
+    until(lambda: lines_in(orq, "../heard") == ["question"])
+    orq.kill()
+    orq.start()
+    until(lambda: lines_in(orq, "../heard") == ["question", "question"])
+
+
+def test_a_result_that_a_crash_left_unannounced_is_announced(mortal, model):
+    orq, heard = mortal, mortal.project.parent / "heard"
+    model.on("go", last := held("finished"))
+    orq.submit("go", notify=f"echo $ORQ_NOTIFY_TEXT >> {heard}")
+    last.reached()
+    [sender] = (orq.home.folder / "requests").iterdir()
+    kept = sender.read_bytes()
+    last.release()
+    until(lambda: lines_in(orq, "../heard") == ["finished"] and not sender.exists())
+    orq.kill()
+    for name in (sender.name, "never-logged"):
+        sender.with_name(name).write_bytes(kept)  # as a crash just after the result leaves it
+    orq.start()
+    until(lambda: lines_in(orq, "../heard") == ["finished", "finished"])
+    until(lambda: not os.listdir(sender.parent))
