@@ -2,6 +2,7 @@
 
 import msgspec
 
+from events.blobs import blob_id as blob_id
 from events.kinds import Event
 
 encode = msgspec.json.Encoder().encode
@@ -15,13 +16,6 @@ def readable(data: bytes) -> Event | None:
         return decode(data)
     except UNREADABLE:
         return None
-
-
-def blob_id(data: bytes) -> str:
-    """The name of a stored body. It is git's, so file versions have one name everywhere."""
-    import hashlib  # it loads OpenSSL, which a client that only decodes need not hold
-
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def link(previous: bytes, data: bytes) -> bytes:

@@ -11,7 +11,6 @@ import stat
 import sys
 from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
-from hashlib import sha1
 from io import BytesIO
 from pathlib import Path
 from secrets import token_hex
@@ -19,14 +18,12 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from events.codec import blob_id
+from events.blobs import CHUNK_BYTES, blob_id, chunks_of, object_id
 from tools.files import swap
 from tools.files.paths import Place, open_for_reading, open_parent
 from tools.files.status import TEMPORARY, stamp_of
 from tools.files.text import MAX_FILE_BYTES
 from tools.tool import ToolError
-
-CHUNK_BYTES = 1 << 20
 
 
 class Version(Struct, frozen=True):
@@ -280,11 +277,8 @@ def _opened(parent: int, name: str) -> BinaryIO:
 
 def _id_of(parent: int, name: str) -> str:
     with _opened(parent, name) as file:
-        header = b"blob %d\0" % os.fstat(file.fileno()).st_size
-        digest = sha1(header, usedforsecurity=False)
-        while chunk := file.read(CHUNK_BYTES):
-            digest.update(chunk)
-    return digest.hexdigest()
+        size = os.fstat(file.fileno()).st_size
+        return object_id(b"blob", size, chunks_of(file.fileno(), size))
 
 
 def _is_file(found: os.stat_result | None) -> bool:

@@ -4,7 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import unquote
 
 from tools.files.needles import FEW, MAX_CACHED_SETS, Needles
@@ -56,6 +56,22 @@ _ENDINGS = [p for p in SECRET_FILES if p[0] == "*" and p[-1] != "*"]
 _SECRET_ENDINGS = tuple(p.lstrip("*") for p in _ENDINGS)
 _SECRET_NAMES = _names([p for p in SECRET_FILES if p[0] != "!" and p not in _ENDINGS])
 _EXCEPTIONS = _names([p[1:] for p in SECRET_FILES if p[0] == "!"])
+
+
+def may_name_secret_file(names: Iterable[str]) -> bool:
+    """If not, none of them is one, in any folder. Far quicker than to ask of each."""
+    return bool(_secret_parts().search(f"/{'/'.join(names)}".lower()))
+
+
+@cache
+def _secret_parts() -> re.Pattern[str]:
+    """Finds how each secret name starts (`/id_rsa`), or else what follows its star (`.pem`)."""
+    by_start: dict[str, list[str]] = {}  # so that most places are passed over at once
+    for pattern in SECRET_FILES:
+        if not pattern.startswith("!"):
+            part = f"/{os.path.basename(pattern)}".removeprefix("/*").partition("*")[0]
+            by_start.setdefault(re.escape(part[0]), []).append(re.escape(part[1:]))
+    return re.compile("|".join(f"{start}(?:{'|'.join(rest)})" for start, rest in by_start.items()))
 
 
 def is_secret_file(relative_path: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 
-from events.codec import blob_id
+from events.blobs import blob_id
 
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
 SHAREABLE_CONFIG = "config for backups"  # beside `config`, in the tree of a deleted repository

@@ -3,25 +3,28 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from tools.files.birth import now_ns
-from tools.files.secrets import is_secret_file
+from tools.files.secrets import is_secret_file, may_name_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.keeper import objects
-from tools.history.keeper.wire import Clean, Seed
+from tools.history.keeper.wire import Clean, Listed, Seed
 from tools.history.names import as_text
 from tools.history.store import Store
 
 NO_SUBMODULES = "--ignore-submodules=all"  # git would look into one under its own settings
+_ONE_THREAD = ("-c", "core.preloadIndex=false")
+_ATTRIBUTES = ".gitattributes"
 _FILTER = re.compile(r"^(?!\s*#).*\s(filter|working-tree-encoding)=", re.MULTILINE)
 # The entries of `ls-files -v --stage`. `H` marks one whose file git does look at.
 _FILES = {"H 100644 ", "H 100755 ", "H 120000 "}
-_ID, _STAGE, _PATH = slice(9, 49), 50, slice(52, None)
-_FOLDER = re.compile(r"\t([^\0]*)/")
+_ID, _STAGE, _PATH = slice(9, 49), 50, 52
+# The entries that follow one another in one folder, and that folder with its slash.
+_RUN = re.compile(r"[^\t]*\t([^\0]*/|)[^\0]*\0(?:[^\t]*\t\1[^/\0]*\0)*")
 
 
 def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> tuple[Seed, Callable[[], Clean]]:
@@ -33,7 +36,10 @@ def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> tuple[Seed, Ca
     if repository.index.exists():
         with suppress(GitError):  # a broken repository is when history is needed most
             listed = as_text(os.fsdecode(git("ls-files", "-z", "-v", "--stage")))
-    for path in set(_FOLDER.findall(listed)):
+    runs: dict[str, list[str]] = {}
+    for run in _RUN.finditer(listed):
+        runs.setdefault(run[1].removesuffix("/"), []).append(run[0])
+    for path in runs:
         while path and path not in seed.tracked_folders:
             seed.tracked_folders.add(path)
             path = path.rpartition("/")[0]
@@ -41,7 +47,7 @@ def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> tuple[Seed, Ca
     def clean() -> Clean:
         with suppress(GitError, OSError):
             if repository.index.exists():
-                return Clean(taken_ns, _clean_files(store, folder, listed, env))
+                return Clean(taken_ns, _clean_files(store, folder, runs, env))
         return Clean()
 
     return seed, clean
@@ -60,31 +66,47 @@ def index_of(store: Store, folder: str) -> Git:
 
 
 def _clean_files(
-    store: Store, folder: str, listed: str, env: Mapping[str, str]
-) -> dict[str, tuple[str, int]]:
+    store: Store, folder: str, runs: dict[str, list[str]], env: Mapping[str, str]
+) -> dict[str, Listed]:
+    """One step at a time and in one thread, since the keeper's walk needs a core meanwhile."""
     repository, git = layout.of(folder), index_of(store, folder)
-    with ThreadPoolExecutor(2) as beside:
-        changed = beside.submit(git.fields, "diff-files", "-z", "--name-only", NO_SUBMODULES)
-        _borrow(store, repository.common)
-        ids = {
-            e[_PATH]: e[_ID]
-            for e in listed.split("\0")
-            if e[: _ID.start] in _FILES and e[_STAGE] == "0"
-        }
-        # A file whose line ends git converts differs from its object, and so does its size.
-        ask = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
-        sizes = beside.submit(store.git, *ask, stdin="\n".join(ids.values()).encode())
-        rules = [Path(folder, path) for path in ids if path.endswith(".gitattributes")]
-        rules += repository.attributes, Path(folder, ".gitattributes")
-        rules.append(layout.rule_files(folder, env, trust_repository=True).attributes)
-        if any(_FILTER.search(layout.text_of(file)) for file in rules):
-            return {}
-        secret = list(filter(is_secret_file, ids))
-        stored = zip(ids.items(), sizes.result().splitlines(), strict=True)
-        clean = {path: (id, int(size)) for (path, id), size in stored if size.isdigit()}
-        for path in (*map(as_text, changed.result()), *secret):
-            clean.pop(path, None)
-        return clean
+    _borrow(store, repository.common)
+    tracked = {parent: _ids_by_name(parent, "".join(parts)) for parent, parts in runs.items()}
+    rules = [Path(folder, p, _ATTRIBUTES) for p, ids in tracked.items() if _ATTRIBUTES in ids]
+    rules += repository.attributes, Path(folder, _ATTRIBUTES)
+    rules.append(layout.rule_files(folder, env, trust_repository=True).attributes)
+    if any(_FILTER.search(layout.text_of(file)) for file in rules):
+        return {}
+    for path in git.given(*_ONE_THREAD).fields("diff-files", "-z", "--name-only", NO_SUBMODULES):
+        parent, _, name = as_text(path).rpartition("/")
+        tracked.get(parent, {}).pop(name, None)
+    return _with_sizes(store, {parent: ids for parent, ids in tracked.items() if ids})
+
+
+def _ids_by_name(parent: str, entries: str) -> dict[str, str]:
+    """Of those files in one folder that git looks at, and that are not secret."""
+    prefix = f"{parent}/" if parent else ""
+    start = _PATH + len(prefix)
+    ids = {
+        entry[start:]: entry[_ID]
+        for entry in entries.split("\0")
+        if entry[: _ID.start] in _FILES and entry[_STAGE] == "0"
+    }
+    if may_name_secret_file(ids):
+        return {name: id for name, id in ids.items() if not is_secret_file(prefix + name)}
+    return ids
+
+
+def _with_sizes(store: Store, tracked: dict[str, dict[str, str]]) -> dict[str, Listed]:
+    """A file whose object the store lacks gets a size that no file has."""
+    lines = {parent: "\n".join(ids.values()) for parent, ids in tracked.items()}
+    ask = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
+    answers = store.git(*ask, stdin="\n".join(lines.values()).encode()).splitlines()
+    sizes = (int(answer) if answer.isdigit() else -1 for answer in answers)
+    return {
+        parent: Listed("/".join(ids), bytes.fromhex(lines[parent]), list(islice(sizes, len(ids))))
+        for parent, ids in tracked.items()
+    }
 
 
 def _borrow(store: Store, repository: Path) -> None:

@@ -104,6 +104,47 @@ def test_clean_files_are_borrowed_and_converted_ones_are_read(kept):
     assert not (kept.store.objects / plain[:2] / plain[2:]).exists()
 
 
+def test_a_clean_folder_is_one_batch_that_a_later_keeper_can_read(kept):
+    repository(kept.folder, "mkdir -p a/b; echo 1 | tee a/f a/z a/b/é; chmod 600 a/z")
+    kept.observe("true")
+    assert b"f/z" in (kept.place / "journal").read_bytes()
+    kept.keeper.begin(Begin("s-9", "Ana"), kept)
+    kept.keeper.files.close()  # it dies in mid-command
+    sh(kept.folder, "rm -r a/z a/b; echo 2 > a/f")
+    kept.keeper = None
+    kept.observe("true")
+    changes = {change.path: change for change in kept.keeper.end("s-9")}
+    assert [kept.read(changes[path].before) for path in ("a/f", "a/z", "a/b/é")] == [b"1\n"] * 3
+    assert changes["a/z"].mode_before == 0o100600
+
+
+def test_no_file_is_taken_for_clean_with_its_folder(kept):
+    names = ["edited/f", "assumed/f", "skipped/f", "extra/new", "secret/.env", "dos/f"]
+    made = "mkdir edited assumed skipped extra secret dos; echo 1 | tee edited/f assumed/f"
+    text = r"echo '* text' > .gitattributes; printf '2\r\n' > dos/f"
+    repository(kept.folder, f"{made} skipped/f extra/f; echo 2 > secret/.env; {text}")
+    sh(kept.folder, "git update-index --assume-unchanged assumed/f")
+    sh(kept.folder, "git update-index --skip-worktree skipped/f")
+    sh(kept.folder, "echo 2 | tee edited/f assumed/f skipped/f extra/new")
+    changes = kept.observe(f"rm {' '.join(names)}")
+    assert [kept.read(changes[name].before) for name in names] == [b"2\n"] * 5 + [b"2\r\n"]
+    assert changes["secret/.env"].secret
+
+
+def test_a_file_that_changes_after_git_has_looked_is_read(tmp_path):
+    kept = Kept(tmp_path, watches=True)
+    repository(kept.folder, "mkdir a; echo 1 > a/f")
+    seed, find_clean = seed_of(kept.store, str(kept.folder), {})
+    clean = find_clean()
+    assert "a" in clean.folders
+    sh(kept.folder, "echo 2 > a/f")
+    keeper = Folder(str(kept.folder), kept.store.path, kept.place, seed)
+    keeper.files.room = 1 << 30
+    keeper.first_look(lambda: clean)
+    keeper.files.close()
+    assert kept.read(keeper.files.known["a/f"].id) == b"2\n"
+
+
 def test_with_no_room_a_loss_is_named_and_a_move_is_none(kept):
     sh(kept.folder, "seq 100 | tee a b c")
     changes = kept.observe("rm a; echo > b; mv c d", room=10)

@@ -10,7 +10,6 @@ import select
 import socket
 import sys
 import threading
-import traceback
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -58,8 +57,6 @@ class Keeper:
                     self._follow(link, first)
                 else:
                     self._pause(link, first.forgotten if isinstance(first, wire.Pause) else [])
-        except Exception:
-            traceback.print_exc()
         finally:
             with self.lock:
                 self.connections -= 1

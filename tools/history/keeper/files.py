@@ -13,15 +13,17 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Loss
 from tools.files.birth import born_ns, now_ns
 from tools.files.secrets import is_secret_file
 from tools.files.status import status as status_of
 from tools.history.keeper import objects
-from tools.history.keeper.journal import Entry
+from tools.history.keeper.clean import CleanFiles, is_settled
+from tools.history.keeper.journal import Batch, Entry
+from tools.history.keeper.known import Known
 from tools.history.keeper.walk import Found, Walker
 from tools.history.keeper.wire import Clean, Seed
 from tools.history.names import LINK, as_path, stand_in
@@ -30,8 +32,6 @@ MAX_FILE_BYTES = 32 << 20
 MAX_COPIED_BYTES = 1 << 30  # at one look; the smallest files come first
 MIN_FILES_PER_PACK = 50
 SPARE_DESCRIPTORS = 256
-# Within this time, a second change may leave a file's times as they are.
-TICK_NS, COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 _GIT_OBJECT = re.compile(rf"(?:.*/)?\.git/(?:modules/.+/)?objects/({objects.OBJECT_FILE})")
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -46,12 +46,12 @@ class Difference(NamedTuple):
 
 class Files:
     def __init__(self, root: str, store: Path, known: dict[str, Entry], seed: Seed) -> None:
-        self.root, self.known, self.room = root, known, 0
+        self.root, self.known, self.room = root, Known(known), 0
         self.objects = objects.Objects(store)
-        self._clean = Clean()
+        self._clean = CleanFiles(Clean())
         self._held: dict[str, int] = {}  # by stand-in
         self._looked_ns, self._looked_at = now_ns(), time.monotonic_ns()
-        self.walker = Walker(root, known, seed, skip=str(store.parent))
+        self.walker = Walker(root, self.known, seed, skip=str(store.parent))
 
     def close(self) -> None:
         self.walker.close()
@@ -61,38 +61,44 @@ class Files:
     def reopen_store(self) -> None:
         """Of what it held, only the versions in `known` are sure to be there still."""
         self.objects = objects.Objects(self.objects.store)
-        known, clean = self.known.items(), self._clean.files
-        self._clean.files = {p: clean[p] for p, entry in known if self._is_borrowed(p, entry.id)}
+        self._clean.keep_only(self.known)
 
-    def first_look(self, clean: Callable[[], Clean]) -> dict[str, Entry | None]:
+    def first_look(self, clean: Callable[[], Clean]) -> tuple[list[Batch], dict[str, Entry | None]]:
         """Brings `known` up to date, and gives what that changed. `clean` may have to wait."""
-        new: dict[str, Entry] = {}
-        found, self._clean = self.walker.look(new), clean()
-        for path in self._identify(new):
-            del new[path]
-            found[path] = status_of(self._full(path))
-        for path, entry in self.known.items():  # the store may have been cleared since
-            if entry.changed_ns and path not in found and not self._is_stored(path, entry.id):
-                found[path] = status_of(self._full(path))
-        # Only this look may trust what git found: clocks can be set back.
-        entries = self._enter(found, set(), self._clean.taken_ns)
-        gone = dict.fromkeys(path for path in self.known if path in found and path not in entries)
-        new |= {path: entry for path, entry in entries.items() if entry != self.known.get(path)}
+        listed: list[Batch] = []
+        found, self._clean = self.walker.look(listed), CleanFiles(clean())
+        batches, entries = self._identify(listed, found)
+        gone = dict.fromkeys(p for p, status in found.items() if not status and p in self.known)
+        entries |= self._enter({p: s for p, s in found.items() if p not in entries}, set())
+        new = {path: entry for path, entry in entries.items() if entry != self.known.get(path)}
         for path in gone:
             del self.known[path]
         self.known.update(new)
-        return {**new, **gone}
+        for batch in batches:
+            self.known.add(batch)
+        return batches, {**new, **gone}
 
-    def _identify(self, new: dict[str, Entry]) -> list[str]:
-        """Gives git's ids to the files that have long been clean. Returns the other paths."""
-        clean, settled, others = self._clean.files, self._clean.taken_ns - COARSE_TICK_NS, []
-        for path, entry in new.items():
-            id, size = clean.get(path, ("", -1))
-            if size == entry.size and entry.changed_ns < settled:
-                force_setattr(entry, "id", id)
+    def _identify(self, listed: list[Batch], found: Found) -> tuple[list[Batch], dict[str, Entry]]:
+        """Gives the clean files, with git's ids. Adds to `found` the others that must be read."""
+        batches, entries = [], {}
+        unsure: dict[str, Entry] = {}
+        for batch in listed:
+            if ids := self._clean.ids_of(batch):
+                batches.append(replace(batch, ids=ids))
             else:
-                others.append(path)
-        return others
+                unsure |= batch.entries()
+        for path, entry in self.known.items():  # the store may have been cleared since
+            if entry.changed_ns and path not in found and not self._is_stored(path, entry.id):
+                found[path] = status_of(self._full(path))
+        for path, status in found.items():
+            if status and not stat.S_ISDIR(status.st_mode):
+                unsure[path] = _entry(status, "", status.st_ctime_ns)
+        for path, entry in unsure.items():
+            if id := self._clean.id_of(path, entry):
+                entries[path] = replace(entry, id=id)
+            elif path not in found:
+                found[path] = status_of(self._full(path))
+        return batches, entries
 
     def refresh(self, *, in_call: bool) -> dict[str, Difference]:
         """Brings `known` up to date. Only `in_call` does it matter what became of old versions."""
@@ -155,10 +161,7 @@ class Files:
         return None
 
     def _is_stored(self, path: str, id: str) -> bool:
-        return self._is_borrowed(path, id) or self.objects.has(id)
-
-    def _is_borrowed(self, path: str, id: str) -> bool:
-        return path in self._clean.files and self._clean.files[path][0] == id
+        return self._clean.is_borrowed(path, id) or self.objects.has(id)
 
     def _came(self, path: str, found: os.stat_result, since: int) -> bool:
         """Whether the file was somewhere else at the last look."""
@@ -167,16 +170,13 @@ class Files:
             return False
         return (born_ns(self._full(path)) or found.st_mtime_ns) < since
 
-    def _enter(self, found: Found, secrets: set[str], clean_at_ns: int = 0) -> dict[str, Entry]:
+    def _enter(self, found: Found, secrets: set[str]) -> dict[str, Entry]:
         entries, unread = {}, []
         for path, status in found.items():
             if not status:
                 continue
-            id, size = self._clean.files.get(path, ("", -1))
             if stat.S_ISDIR(status.st_mode):
                 entries[path] = self._remade(path, status)
-            elif size == status.st_size and _settled(status, clean_at_ns):
-                entries[path] = _entry(status, id, status.st_ctime_ns)
             elif self._borrow(path):
                 entries[path] = Entry(status.st_mode, "", size=status.st_size)
             else:
@@ -225,10 +225,11 @@ class Files:
         if unkept:
             return replace(_entry(status, stand_in(status), 0), unkept=unkept, secret=secret)
         id = blob_id(data)
-        if not self._is_borrowed(path, id):
-            self.objects.put(data, secret=secret)
+        if not self._clean.is_borrowed(path, id):
+            # Git's index is large, and a command that changes it would wait for the compression.
+            self.objects.put(data, secret=secret, compress=not path.endswith(".git/index"))
             secret = secret or self.objects.is_secret(id)
-        changed_ns = status.st_ctime_ns if _settled(status, self._looked_ns) else 0
+        changed_ns = status.st_ctime_ns if is_settled(status.st_ctime_ns, self._looked_ns) else 0
         return replace(_entry(status, id, changed_ns), secret=secret)
 
     def _content(self, path: str, status: os.stat_result) -> bytes:
@@ -293,9 +294,3 @@ def _is_secret(path: str) -> bool:
 def _entry(status: os.stat_result, id: str, changed_ns: int) -> Entry:
     mode = LINK if stat.S_ISLNK(status.st_mode) else status.st_mode
     return Entry(mode, id, status.st_ino, status.st_size, changed_ns)
-
-
-def _settled(status: os.stat_result, then_ns: int) -> bool:
-    """Whether a change after that moment would show in the file's status."""
-    tick = TICK_NS if status.st_ctime_ns % 10**9 else COARSE_TICK_NS
-    return status.st_ctime_ns < then_ns - tick

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from events.values import Change
 from tools.history.keeper import journal, refs
 from tools.history.keeper.files import Difference, Files, borrowed_name
-from tools.history.keeper.journal import Entry, Mark
+from tools.history.keeper.journal import Batch, Entry, Mark
 from tools.history.keeper.outside import Outside
 from tools.history.keeper.span import Span, of_folder
 from tools.history.keeper.wire import Begin, Clean, InUse, Seed
@@ -45,12 +45,13 @@ class Folder:
         self._journaled, self._rebuilt = state.repositories, state.rebuilt
         self._outside = Outside()
         self._unjournaled: dict[str, Entry | None] = {}
+        self._batches: list[Batch] = []  # these too are not in the journal yet
         self._claims: dict[tuple[object, int], set[str]] = {}
         self._unsure: dict[str, Span] = {}  # by agent: what its background commands may have done
         self._unwritten: dict[str, list[Change]] = {}  # results that the disk had no room for
 
     def first_look(self, clean: Callable[[], Clean]) -> None:
-        self._unjournaled = self.files.first_look(clean)
+        self._batches, self._unjournaled = self.files.first_look(clean)
         self.files.walker.reshaped()
         self.files.walker.inside.look()
         self._read_repositories([p for p in self._unjournaled if ".git/" in p and refs.in_git(p)])
@@ -97,7 +98,7 @@ class Folder:
         state, known = journal.resume(self.place), self.files.known
         paths = state.files.keys() | known.keys()
         self._unjournaled = {p: known.get(p) for p in paths if known.get(p) != state.files.get(p)}
-        self._journaled = state.repositories
+        self._batches, self._journaled = [], state.repositories
         if self.spans:
             with suppress(OSError):
                 (self.place / WATCHED).touch()
@@ -235,12 +236,12 @@ class Folder:
     def _write(self, job: str, changes: list[Change] | None) -> bool:
         repositories = None if self._repositories == self._journaled else self._repositories
         try:
-            mark = Mark(job, time.time(), self._unjournaled, repositories, changes)
+            mark = Mark(job, time.time(), self._unjournaled, repositories, changes, self._batches)
             journal.append(self.place, mark)
             self._rebuilt |= journal.rebuilds(mark)
         except OSError:
             return False
-        self._unjournaled, self._journaled = {}, self._repositories
+        self._unjournaled, self._batches, self._journaled = {}, [], self._repositories
         return True
 
     def _recall(self, job: str) -> list[Change]:

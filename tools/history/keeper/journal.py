@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from events.home.files import replace_file
 from events.values import Change, Loss
 
 LENGTH_BYTES = 4
+ID_BYTES = 20
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
@@ -24,6 +24,36 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True, gc
     secret: bool = False
 
 
+class Batch(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """The ordinary files of one folder, in a fraction of the time and room that entries take."""
+
+    folder: str
+    names: str  # sorted, with slashes between them
+    sizes: list[int]
+    statuses: bytes  # each one's mode, inode and time of change, encoded
+    newest_ns: int
+    ids: bytes = b""  # until they are known
+
+    @classmethod
+    def of(cls, folder: str, files: dict[str, os.stat_result]) -> "Batch":
+        found = files.values()
+        times = [status.st_ctime_ns for status in found]
+        columns = [status.st_mode for status in found], [status.st_ino for status in found], times
+        sizes = [status.st_size for status in found]
+        return cls(folder, "/".join(files), sizes, msgspec.msgpack.encode(columns), max(times))
+
+    def entries(self) -> dict[str, Entry]:
+        modes, inodes, times = msgspec.msgpack.decode(self.statuses)
+        ids = self.ids.hex(" ", ID_BYTES).split() or [""] * len(modes)
+        entries = map(Entry, modes, ids, inodes, self.sizes, times)
+        return dict(zip(paths_in(self.folder, self.names), entries, strict=True))
+
+
+def paths_in(folder: str, names: str) -> list[str]:
+    prefix = f"{folder}/" if folder else ""
+    return [prefix + name for name in names.split("/")]
+
+
 class Repository(msgspec.Struct, frozen=True):
     identity: str  # differs once another has taken its place
     refs: dict[str, str]
@@ -36,6 +66,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     files: dict[str, Entry | None] = {}
     repositories: dict[str, Repository] | None = None  # all of them, if one has changed
     changes: list[Change] | None = None  # set when it is the call's end
+    batches: list[Batch] = []  # only as written: a mark that is read has them among its `files`
 
     @property
     def session(self) -> str:
@@ -105,6 +136,8 @@ def append(place: Path, mark: Mark) -> None:
 
 def prune(place: Path, wanted: Callable[[Mark], bool]) -> set[str]:
     """Keeps only those marks, and gives the ids of their versions. No keeper may be running."""
+    from events.home.files import replace_file  # the keeper does without what this imports
+
     now, last, kept = State(), State(), []
     touched: set[str] = set()
     for mark in read(place):
@@ -140,6 +173,10 @@ def _frames(place: Path) -> Iterator[tuple[Mark, int]]:
         start = end + LENGTH_BYTES
         end = start + int.from_bytes(data[end:start])
         try:
-            yield _decoder.decode(data[start:end]), end
+            mark = _decoder.decode(data[start:end])
+            if mark.batches:
+                files = {p: entry for batch in mark.batches for p, entry in batch.entries().items()}
+                mark.files, mark.batches = files | mark.files, []
         except ValueError:
             return
+        yield mark, end

@@ -9,7 +9,6 @@ Git reads all three as one. An object appears whole or not at all.
 
 import os
 import re
-import shutil
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -19,11 +18,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
-from events.codec import blob_id
+from events.blobs import CHUNK_BYTES, blob_id, chunks_of, object_header, object_id
 
 SECRET, BORROWED = "secret", "borrowed"
 OBJECT_FILE = r"[0-9a-f]{2}/[0-9a-f]{38}|pack/pack-[0-9a-f]{40}\.(?:pack|idx)"
-CHUNK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 15
 _INDEX_HEADER = b"\xfftOc\0\0\0\2"
 _BLOB = 3  # its type in a pack
@@ -67,7 +65,7 @@ def borrow(store: Path, source: str, name: str, room: int) -> int | None:
         with suppress(OSError), open(source, "rb") as original:
             if (size := os.fstat(original.fileno()).st_size) <= room:
                 with _draft(store) as file:
-                    shutil.copyfileobj(original, file)
+                    file.writelines(chunks_of(original.fileno(), size))
                     _install(file, Path(target))
                 return size
         return None
@@ -79,7 +77,9 @@ def object_files(objects: str) -> Iterator[str]:
     pattern = re.compile(OBJECT_FILE)
     for folder in os.scandir(objects):
         if folder.is_dir(follow_symlinks=False):
-            yield from filter(pattern.fullmatch, (f"{folder.name}/{n}" for n in os.listdir(folder)))
+            with suppress(FileNotFoundError):  # a git at work removes its folders
+                names = (f"{folder.name}/{name}" for name in os.listdir(folder))
+                yield from filter(pattern.fullmatch, names)
 
 
 class Objects:
@@ -109,21 +109,22 @@ class Objects:
                 return zlib.decompress(stored).partition(b"\0")[2]
         return b""
 
-    def put(self, data: bytes, *, secret: bool = False) -> str:
+    def put(self, data: bytes, *, secret: bool = False, compress: bool = True) -> str:
         id = blob_id(data)
         if self.has(id):
             return id
+        level = _level(data) if compress else 0
         if self._pack and not secret:
-            self._pack.add(id, data)
+            self._pack.add(id, data, level)
             self._packed.add(bytes.fromhex(id))
             return id
-        return self._put_loose(b"blob", len(data), [data], secret=secret and bool(data))
+        return self._put_loose(b"blob", len(data), [data], level, secret=secret and bool(data))
 
     def put_open(self, descriptor: int, *, secret: bool = False) -> str:
         """A file of any size."""
         size = os.fstat(descriptor).st_size
-        chunks = (os.pread(descriptor, CHUNK_BYTES, at) for at in range(0, size, CHUNK_BYTES))
-        return self._put_loose(b"blob", size, chunks, secret=secret)
+        level = _level(os.pread(descriptor, CHUNK_BYTES, 0))
+        return self._put_loose(b"blob", size, chunks_of(descriptor, size), level, secret=secret)
 
     def put_tree(self, files: dict[bytes, tuple[int, str]]) -> str:
         """Each name's mode and id. No name holds a slash."""
@@ -131,7 +132,7 @@ class Objects:
             b"%o %b\0%b" % (mode, name, bytes.fromhex(id))
             for name, (mode, id) in sorted(files.items())
         )
-        return self._put_loose(b"tree", len(data), [data], secret=False)
+        return self._put_loose(b"tree", len(data), [data], _level(data), secret=False)
 
     @contextmanager
     def packing(self) -> Iterator[None]:
@@ -162,21 +163,24 @@ class Objects:
         except OSError:
             return False
 
-    def _put_loose(self, kind: bytes, size: int, chunks: Iterable[bytes], *, secret: bool) -> str:
-        header = b"%b %d\0" % (kind, size)
-        digest, packer = sha1(header, usedforsecurity=False), None
-        with _draft(self.store) as file:
+    def _put_loose(
+        self, kind: bytes, size: int, chunks: Iterable[bytes], level: int, *, secret: bool
+    ) -> str:
+        packer = zlib.compressobj(level)
+
+        def written() -> Iterator[bytes]:
+            left = size
             for chunk in chunks:
-                if not packer:
-                    packer = zlib.compressobj(_level(chunk))
-                    file.write(packer.compress(header))
-                digest.update(chunk)
                 file.write(packer.compress(chunk))
-                size -= len(chunk)
-            if size:
+                left -= len(chunk)
+                yield chunk
+            if left:
                 raise Changing
-            file.write(packer.flush() if packer else zlib.compress(header))
-            id = digest.hexdigest()
+
+        with _draft(self.store) as file:
+            file.write(packer.compress(object_header(kind, size)))
+            id = object_id(kind, size, written())
+            file.write(packer.flush())
             if not self.has(id):
                 target = self.store / (SECRET if secret else "objects") / id[:2] / id[2:]
                 _install(file, target)
@@ -199,13 +203,13 @@ class _Pack:
         self.places: dict[bytes, tuple[int, int]] = {}  # id: checksum and offset
         self.size = file.write(bytes(12))
 
-    def add(self, id: str, data: bytes) -> None:
+    def add(self, id: str, data: bytes, level: int) -> None:
         header, rest = bytearray([_BLOB << 4 | len(data) & 15]), len(data) >> 4
         while rest:
             header[-1] |= 128
             header.append(rest & 127)
             rest >>= 7
-        entry = header + zlib.compress(data, _level(data))
+        entry = header + zlib.compress(data, level)
         self.places[bytes.fromhex(id)] = zlib.crc32(entry), self.size
         self.size += self.file.write(entry)
 

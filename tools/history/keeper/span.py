@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.history.keeper.files import Difference, Files
 from tools.history.keeper.journal import Entry, Repository
@@ -168,7 +168,7 @@ class Span:
         """The git folder as it was, as one flat tree, and whether that has all its files."""
         inner = tuple(f"{o}/" for o in self._repositories if o.startswith(f"{folder}/"))
         entries, whole = {}, True
-        for path, entry in (files.known | self._git_files).items():
+        for path, entry in {**files.known, **self._git_files}.items():
             if not (entry and path.startswith(f"{folder}/")) or path.startswith(inner):
                 continue
             if id := files.copy_out(path, entry):

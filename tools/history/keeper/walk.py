@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tools.files import inotify
 from tools.files.status import TEMPORARY, status
 from tools.history.keeper.inside import Inside
-from tools.history.keeper.journal import Entry
+from tools.history.keeper.journal import Batch, Entry
 from tools.history.keeper.remade import is_remade
 from tools.history.keeper.wire import Seed
 from tools.history.names import as_path, as_text
@@ -22,6 +22,7 @@ _CHANGES = inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.DONT_
 _CHANGES |= inotify.MOVED_FROM | inotify.MOVED_TO | inotify.CREATE | inotify.DELETE
 
 Found = dict[str, os.stat_result | None]  # a folder's status means one that is not followed
+Visits = list[tuple[str, os.stat_result | None]]
 
 
 class Shape(NamedTuple):
@@ -42,7 +43,7 @@ class Walker:
         self._linked: set[str] = set()  # a write through another name gives no event here
         self.dirty = {""}  # what to look at next; the empty path is everything
         self._found: Found = {}
-        self._new: dict[str, Entry] | None = None
+        self._batches: list[Batch] | None = None
         self._watch: inotify.Inotify | None = None
         self._watched: dict[int, str] = {}
         self._identity: tuple[int, int] | None = None
@@ -75,13 +76,13 @@ class Walker:
                 is_empty = folder and self._names.get(folder) == set()
                 self.dirty.add(folder if is_empty else _join(folder, as_text(event.name)))
 
-    def look(self, new: dict[str, Entry] | None = None) -> Found:
+    def look(self, batches: list[Batch] | None = None) -> Found:
         """The status of each file that is not as `known` has it. None: it is gone.
 
-        New ordinary files may go to `new` instead, as entries with no id: a status is far larger.
+        A new folder's ordinary files may go to `batches` instead: a status is far larger.
         """
         self.listen()
-        dirty, self.dirty, self._found, self._new = self.dirty, set(), {}, new
+        dirty, self.dirty, self._found, self._batches = self.dirty, set(), {}, batches
         top = status(self._root)
         identity = (top.st_dev, top.st_ino) if top else None
         linked = set(self._linked)
@@ -149,7 +150,7 @@ class Walker:
         if not entry or entry.changed_ns != found.st_ctime_ns or entry.inode != found.st_ino:
             self._found[path] = found
 
-    def _enter(self, path: str, found: os.stat_result) -> list[tuple[str, os.stat_result | None]]:
+    def _enter(self, path: str, found: os.stat_result) -> Visits:
         """Looks at a folder's files. Gives what else in it needs a visit."""
         full = self._full(path)
         if full == self._skip:
@@ -176,32 +177,36 @@ class Walker:
             if path in self._known:
                 self.inside.drop(path)
                 self._found[path] = None
-            gone = self._names.get(path, names) - names
-            self._names[path] = names
-            return [(_join(path, name), None) for name in gone] + self._list(path, descriptor)
+            before, self._names[path] = self._names.get(path), names
+            files, others = self._list(path, descriptor)
         finally:
             os.close(descriptor)
+        if before is None and files and self._batches is not None:
+            self._batches.append(Batch.of(path, files))
+            return others
+        for name, file in files.items():
+            if (inner := _join(path, name)) in self._names:  # it was a folder
+                others.append((inner, file))
+            else:
+                self._file(inner, file)
+        return [(_join(path, name), None) for name in (before or names) - names] + others
 
-    def _list(self, folder: str, descriptor: int) -> list[tuple[str, os.stat_result | None]]:
-        others: list[tuple[str, os.stat_result | None]] = []
-        prefix, new = _join(folder, ""), self._new
-        for name in self._names[folder]:
-            path = prefix + name
+    def _list(self, folder: str, descriptor: int) -> tuple[dict[str, os.stat_result], Visits]:
+        """Its ordinary files by name, and all else that it holds."""
+        files, others = {}, Visits()
+        for name in sorted(self._names[folder]):
             try:
                 found = os.lstat(name if name.isascii() else as_path(name), dir_fd=descriptor)
             except FileNotFoundError:
-                others.append((path, None))
+                others.append((_join(folder, name), None))
             except OSError:
-                self.dirty.add(path)
+                self.dirty.add(_join(folder, name))
             else:
-                mode = found.st_mode
-                if not stat.S_ISREG(mode) or path in self._names:
-                    others.append((path, found))
-                elif new is None or found.st_nlink > 1 or path in self._known:
-                    self._file(path, found)
+                if found.st_nlink == 1 and stat.S_ISREG(found.st_mode):
+                    files[name] = found
                 else:
-                    new[path] = Entry(mode, "", found.st_ino, found.st_size, found.st_ctime_ns)
-        return others
+                    others.append((_join(folder, name), found))
+        return files, others
 
     def _is_remade(self, path: str, names: set[str]) -> bool:
         """A folder stays what it was, so that a change of the ignore rules changes no file."""

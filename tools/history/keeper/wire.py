@@ -19,11 +19,19 @@ class Seed(msgspec.Struct):
     exclude: str = ""  # the ignore rules that are not in the folder
 
 
+class Listed(msgspec.Struct, array_like=True, gc=False):
+    """One folder's clean files, with the id and size of each one's borrowed object."""
+
+    names: str  # with slashes between them
+    ids: bytes
+    sizes: list[int]
+
+
 class Clean(msgspec.Struct):
     """The files that need not be read. Git finds them while the keeper walks the folder."""
 
     taken_ns: int = 0
-    files: dict[str, tuple[str, int]] = {}  # path: the id and size of its borrowed object
+    folders: dict[str, Listed] = {}
 
 
 class Order(msgspec.Struct, tag=True, kw_only=True):

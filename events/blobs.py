@@ -1,0 +1,28 @@
+"""Git's names for contents, so that a file's version has one name everywhere."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+CHUNK_BYTES = 1 << 20
+
+
+def blob_id(data: bytes) -> str:
+    return object_id(b"blob", len(data), [data])
+
+
+def object_id(kind: bytes, size: int, chunks: Iterable[bytes]) -> str:
+    import hashlib  # it loads OpenSSL, which a client that only decodes need not hold
+
+    digest = hashlib.sha1(object_header(kind, size), usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def object_header(kind: bytes, size: int) -> bytes:
+    return b"%b %d\0" % (kind, size)
+
+
+def chunks_of(descriptor: int, size: int) -> Iterator[bytes]:
+    """An open file of that size."""
+    return (os.pread(descriptor, CHUNK_BYTES, at) for at in range(0, size, CHUNK_BYTES))
