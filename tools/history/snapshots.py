@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from events.losses import losses
 from events.values import Change, Facts
 from tools.git.run import off_loop
+from tools.history.folders import EMPTY
 from tools.history.keeper import wire
 from tools.history.keeper.folder import WATCHED
 from tools.history.link import Link, between_pauses, link_to
@@ -112,10 +113,15 @@ async def _ask(context: Context, order: wire.Order) -> tuple[Change, ...] | None
         _log.warning("The changes in %s were not recorded: %s", context.folder, error)
         return None
     return tuple(
-        replace(change, observed=not context.isolated)
+        replace(change, observed=not (context.isolated or _is_new_and_empty(change)))
         for change in changes
         if not any(secret in change.path for secret in context.secrets)
     )
+
+
+def _is_new_and_empty(change: Change) -> bool:
+    """Such a folder holds nobody's work, and undo removes it only while it stays empty."""
+    return change.after == EMPTY and not change.before and not change.lost
 
 
 @contextmanager

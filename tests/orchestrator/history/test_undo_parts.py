@@ -159,3 +159,12 @@ def test_a_deletion_is_called_one_diff_needs_no_name_and_a_dry_run_changes_nothi
     assert orq.run("wait").stdout == "done\n"
     assert "created old" in orq.run("undo", "Ana", "--dry-run").stdout
     assert list(texts(orq)) == ["new"]
+
+
+def test_empty_folders_that_a_check_made_need_no_consent_and_one_in_use_stays(orq, model):
+    model.on("go", call("escribir", ruta="new", contenido="1\n"), "done")
+    orq.send("go", "Ana", yes=True, check="mkdir -p unused used")
+    orq.write("used/mine", "2\n")
+    assert not any(file["observed"] for file in orq.post("/agents/diff", agent="Ana")["files"])
+    undo(orq)
+    assert texts(orq) == {"used/mine": "2\n"} and not (orq.project / "unused").exists()
