@@ -29,23 +29,13 @@ def diff(scope: Scope, *, stat: bool) -> Diff:
         owner = next(agent.name for agent in reversed(chain) if agent.profile.branch)
         if apart := [change for change in net(entries) if change.path not in present]:
             parts.append((owner, apart))
-    files, patch = [], ""
+    files = []
     for worktree, changes in parts:
         past.gather(changes)
         files += _counted(past, changes, worktree)
-        if stat:
-            continue
-        if worktree:
-            patch += f"# In the worktree of {worktree}, not integrated\n"
-        patch += "".join(merge.diff(past.store, layer) for layer in _layers(changes))
     files += file_views(change for change in others if not change.path.endswith("/index"))
-    if not stat:
-        patch += "".join(f"# {line}\n" for line in (*described(others), *losses(own + others)))
-    if patch:
-        folders = (agent.profile.folder for agent in past.session.agents.values())
-        patch = mask(patch, kept_secrets(past.store, folders))
-    if len(patch) > MAX_PATCH_CHARS:
-        patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1] + "# Cut: the rest is too long\n"
+    notes = [*described(others), *losses(own + others)]
+    patch, headings = ("", {}) if stat else _patch(past, parts, notes)
     undone = {path for _, path in scope.undos()} - {e.change.path for e in scope.standing()}
     for file in files:
         file.undone = not file.worktree and file.path in undone
@@ -59,7 +49,32 @@ def diff(scope: Scope, *, stat: bool) -> Diff:
         unrecorded=scope.unrecorded(),
         earlier=scope.earlier,
         check=_check(scope.request),
+        headings=headings,
     )
+
+
+def _patch(
+    past: Past, parts: list[tuple[str, list[Change]]], notes: list[str]
+) -> tuple[str, dict[int, str]]:
+    """The masked text, and the line that heads each worktree's part of it."""
+    if not (notes or any(changes for _, changes in parts)):
+        return "", {}
+    folders = (agent.profile.folder for agent in past.session.agents.values())
+    secrets = kept_secrets(past.store, folders)
+    patch, headings = "", {}
+    for worktree, changes in parts:
+        text = "".join(merge.diff(past.store, layer) for layer in _layers(changes))
+        if worktree:
+            headings[patch.count("\n")] = worktree
+            text = f"# In the worktree of {worktree}, not integrated\n{text}"
+        patch += mask(text, secrets)
+    patch += mask("".join(f"# {note}\n" for note in notes), secrets)
+    if len(patch) > MAX_PATCH_CHARS:
+        patch = patch[: patch.rfind("\n", 0, MAX_PATCH_CHARS) + 1]
+        kept = patch.count("\n")
+        headings = {line: worktree for line, worktree in headings.items() if line < kept}
+        patch += "# Cut: the rest is too long\n"
+    return patch, headings
 
 
 def _check(request: Request) -> Command | None:

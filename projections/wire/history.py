@@ -41,6 +41,7 @@ class Diff(Struct):
     unrecorded: int = 0  # commands whose changes are missing, as after a full disk
     earlier: bool = False  # the latest request changed nothing, so this is an earlier one
     check: Command | None = None  # of `request`, with the status of its last run, if it had one
+    headings: dict[int, str] = {}  # the lines of `patch`, from 0, where a worktree's files begin
 
 
 class Undo(Select, kw_only=True):

@@ -23,7 +23,7 @@ new file mode 100644
 
 
 def test_lines_are_numbered_and_kept_apart_from_what_looks_like_them():
-    patch = Patch(PATCH)
+    patch = Patch(PATCH, {10: "Bruno"})
     _, same, removed, added, about = patch.files["", "a b.txt"]
     assert same == DiffLine("same", 7, 7, "same")
     assert removed == DiffLine("removed", 8, None, "-- a line that looks like a header")

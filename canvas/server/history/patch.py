@@ -1,7 +1,7 @@
 """The daemon's patch as numbered lines, file by file. It is pure."""
 
 import codecs
-import re
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +9,6 @@ from msgspec import Struct
 from projections.views.display import hunk_lines, visible
 
 _FILE = "diff --git "
-_WORKTREE = re.compile(r"# In the worktree of (.+), not integrated")
 _SILENT_HEADERS = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
 _TOLD_HEADERS = ("old mode ", "new mode ", "Binary files ", "\\")
 
@@ -22,14 +21,16 @@ class DiffLine(Struct, array_like=True):
 
 
 class Patch:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, headings: Mapping[int, str]) -> None:
         self.files: dict[tuple[str, str], list[DiffLine]] = {}  # by worktree and path
         self.notes: list[str] = []  # what is about no file's lines
         self._worktree = ""
         self._lines: list[DiffLine] = []
         self._old = self._new = range(0)  # the numbers that the hunk has yet to give
-        for line in text.split("\n"):
-            if (self._old or self._new) and line[:1] in (" ", "+", "-"):
+        for number, line in enumerate(text.split("\n")):
+            if number in headings:
+                self._worktree = headings[number]
+            elif (self._old or self._new) and line[:1] in (" ", "+", "-"):
                 self._read_in_hunk(line)
             elif line:
                 self._read_between_hunks(line)
@@ -53,8 +54,6 @@ class Patch:
         elif hunk := hunk_lines(line):
             self._old, self._new = hunk
             self._lines.append(DiffLine("about", None, None, visible(line)))
-        elif heading := _WORKTREE.fullmatch(line):
-            self._worktree = heading[1]
         elif line.startswith(_TOLD_HEADERS):
             self._lines.append(DiffLine("about", None, None, visible(line)))
         elif not line.startswith(_SILENT_HEADERS):

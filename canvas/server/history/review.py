@@ -40,7 +40,7 @@ def changes_of(client: Client, agent: str, request: int, at: int | None = None) 
     """With no `request`, of all the agent's requests. `at` is a `seq`."""
     query = history.Review(agent=agent, request=request, all=not request, at=at, **client.caller())
     diff = client.ask(routes.DIFF, query)
-    patch = Patch(diff.patch)
+    patch = Patch(diff.patch, diff.headings)
     files = [
         ChangedFile(file, visible(file.path), patch.files.pop((file.worktree, file.path), []))
         for file in diff.files

@@ -132,7 +132,9 @@ def test_isolated_work_is_shown_apart_and_its_integration_can_be_undone(orq, mod
     model.on("go", opens, "waiting", "done")
     model.on("help", write("b", "1\n"), "helped")
     orq.send("go", "Ana", yes=True)
-    assert orq.post("/agents/diff", agent="Ana")["files"][0]["worktree"] == "Bruno"
+    found = orq.post("/agents/diff", agent="Ana")
+    assert found["files"][0]["worktree"] == "Bruno" and found["headings"] == {"0": "Bruno"}
+    assert found["patch"].startswith("# In the worktree of Bruno, not integrated\ndiff --git ")
     assert undo(orq)["files"] == []
     orq.act("integrate", "Bruno")
     assert orq.post("/agents/diff", agent="Ana")["patch"].count("+++ b/b") == 1
