@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+# Begins the `by` of a denial that nobody was asked about. Logs hold no other sign of that.
+UNATTENDED = "--unattended: no person is there to answer"
+
 
 def some(names: Sequence[str], most: int = 10) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""

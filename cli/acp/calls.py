@@ -106,7 +106,7 @@ def _changes(diff: str, folder: str) -> dict[str, Any]:
         if not lines or any(row[:1] not in (" ", "+", "-", "\\") for row in rows):
             return as_text
         old, new = _side(rows, "-"), _side(rows, "+")
-        is_new = header.startswith("@@ -0,0 ")
+        is_new = lines[0].stop == 0
         content.append(
             s.FileEditToolCallContent(path=path, new_text=new, old_text=None if is_new else old)
         )

@@ -31,7 +31,7 @@ from events.home.files import remove_tree, replace_file
 from events.home.paths import Home
 from events.kinds import ModelFailed, ModelTurn, PermissionDecided
 from events.log.reader import Reader
-from events.words import some
+from events.words import UNATTENDED, some
 from projections.views.display import first_line, visible
 from projections.wire import routes
 from projections.wire.api import Accepted, RequestView, Spend
@@ -41,7 +41,6 @@ AGENT = "Eva"
 NOBODY = "This is an unattended evaluation: nobody can answer. Go on without it."
 STOPPED = "The daemon was stopped. The eval waits for `orq daemon`."
 RECENT_EVENTS = 50
-REFUSED = "--unattended"  # what a decision is logged as made by
 
 
 class Result(msgspec.Struct):
@@ -179,7 +178,7 @@ def _request(task: Task) -> str:
 
 def _unattended(session: str) -> int:
     decisions = (e for e in Reader(Home().log).events(session, []) if type(e) is PermissionDecided)
-    return sum(decision.by.startswith(REFUSED) for decision in decisions)
+    return sum(decision.by.startswith(UNATTENDED) for decision in decisions)
 
 
 def _outcome(client: Client, sent: Accepted, setup: Setup) -> tuple[RequestView, int]:

@@ -38,7 +38,6 @@ TEXT_CALL = (
     "final answer, end it with a sentence."
 )
 BAD_REPLY = {"empty": EMPTY, "cut": CUT, "call_as_text": TEXT_CALL}
-UNATTENDED = "--unattended: no person is there to answer"
 ASK_LATER = "the rule that you ask only after you have read your own colleagues' results"
 QUESTION_PASSED = "Your question goes to {parent}. The answer will be your next message."
 

@@ -45,12 +45,7 @@ def body(turn: Turn, server: Server, origin: str) -> bytes:
         head["prompt_cache_key"] = turn.cache_key
     elif claude.is_claude(model.name) and not refused.keys() & {"cache", "top_cache"}:
         head["cache_control"] = turn.mark  # it caches only when asked
-    if tools := prompt.offered(conversation.loaded):
-        head["tools"] = tools
-        if turn.text_only:
-            head["tool_choice"] = "none"
-        elif turn.must_call:
-            head["tool_choice"] = "required"
+    head |= prompt.tool_fields(turn, conversation.loaded)
     messages = conversation.parts.copy()
     if instructions := prompt.instructions(turn.intro):
         messages.insert(0, msgspec.json.encode({"role": "system", "content": instructions}))

@@ -38,12 +38,7 @@ def body(turn: Turn, server: Server, origin: str) -> bytes:
         head["reasoning"] = reasoning
     if instructions := prompt.instructions(turn.intro):
         head["instructions"] = instructions
-    if tools := prompt.offered(conversation.loaded):
-        head["tools"] = tools
-        if turn.text_only:
-            head["tool_choice"] = "none"
-        elif turn.must_call:
-            head["tool_choice"] = "required"
+    head |= prompt.tool_fields(turn, conversation.loaded)
     return joined(head, b"input", conversation.parts.copy())
 
 

@@ -89,6 +89,17 @@ class Prompt:
         tools = [*self.tools, *(self.deferred[name] for name in loaded if name in self.deferred)]
         return msgspec.Raw(b"[%b]" % b",".join(tools)) if tools else None
 
+    def tool_fields(self, turn: Turn, loaded: Iterable[str]) -> Block:
+        """Of a request in either of OpenAI's protocols."""
+        if not (tools := self.offered(loaded)):
+            return {}
+        fields: Block = {"tools": tools}
+        if turn.text_only:
+            fields["tool_choice"] = "none"
+        elif turn.must_call:
+            fields["tool_choice"] = "required"
+        return fields
+
     def instructions(self, intro: str) -> str:
         return "\n\n".join(filter(None, (self.text, intro)))
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Line, Plan, Profile, QuestionKind
+from events.words import UNATTENDED
 from orchestrator.errors import Refused
 from orchestrator.rules import lines, words
 from orchestrator.rules.loop import Events, answer_call, next_turn
@@ -72,7 +73,7 @@ def _own_question(session: Session, agent: Agent, call: Call, plan: Plan) -> Eve
         said = words.QUESTION_PASSED.format(parent=request.parent.agent)
         yield from _answer_at_once(session, agent, call, plan, said)
     elif request.terms.unattended:
-        yield from _decided(session, agent, call, False, words.UNATTENDED, plan)
+        yield from _decided(session, agent, call, False, UNATTENDED, plan)
     else:
         number = session.asked + 1
         yield e.QuestionAsked(number, "question", call.id, plan.question, plan, agent=agent.name)
@@ -94,7 +95,7 @@ def _answer_at_once(
 def _verdict(agent: Agent, call: Call, plan: Plan) -> Verdict:
     verdict = _verdict_if_attended(agent, call, plan)
     if verdict.decision == "ask" and agent.queue[0].terms.unattended:
-        return Verdict("deny", words.UNATTENDED + (f" ({verdict.why})" if verdict.why else ""))
+        return Verdict("deny", UNATTENDED + (f" ({verdict.why})" if verdict.why else ""))
     return verdict
 
 
@@ -158,7 +159,7 @@ def _over_line(session: Session, agent: Agent, call: Call, plan: Plan, wanted: L
         yield from _decided(session, agent, call, True, "an open line", plan)
         return
     if agent.queue[0].terms.unattended:
-        yield from _decided(session, agent, call, False, words.UNATTENDED, plan)
+        yield from _decided(session, agent, call, False, UNATTENDED, plan)
         return
     spent = line is not None and not line.closed
     if spent and not plan.missing.strip():

@@ -233,7 +233,7 @@ def test_a_real_client_does_a_task_and_every_message_fits_the_schema(orq, model)
 )
 def test_a_diff_becomes_the_texts_that_it_was_made_from(old, new):
     [shown] = calls._changes(unified_diff("a b", old, new), "/p")["content"]
-    assert (shown.path, shown.old_text or "", shown.new_text) == ("/p/a b", old, new)
+    assert (shown.path, shown.old_text, shown.new_text) == ("/p/a b", old or None, new)
 
 
 def test_with_no_editor_it_says_so_and_does_not_hang(orq):
