@@ -206,9 +206,18 @@ def _toolchains(env: Mapping[str, str], home: str | None, writable: list[str]) -
 
 
 @lru_cache(256)
-def _reached_from(folder: str, _version: int, home: str | None) -> tuple[str, ...]:
+def _reached_from(folder: str, version: int, home: str | None) -> tuple[str, ...]:
     """A folder of programs with what they are part of, and the same for where its links lead."""
     found = [_installation(folder, home) or folder]
+    found += (_installation(os.path.dirname(p), home) or p for p in _linked_from(folder, version))
+    found += [base for root in found if (base := _base_python(root))]
+    return tuple(dict.fromkeys(found))
+
+
+@lru_cache(256)
+def _linked_from(folder: str, _version: int) -> tuple[str, ...]:
+    """The programs outside the system's folders that its links lead to."""
+    found = []
     with os.scandir(folder) as entries:
         links = [entry.path for entry in entries if entry.is_symlink()]
     for link in links:
@@ -216,11 +225,10 @@ def _reached_from(folder: str, _version: int, home: str | None) -> tuple[str, ..
             link = os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
             is_system = link.startswith(("/usr/", "/etc/", "/bin/", "/lib/", "/sbin/"))
             if not is_system and os.path.isfile(link):
-                found.append(_installation(os.path.dirname(link), home) or link)
+                found.append(link)
             if not os.path.islink(link):
                 break
-    found += [base for root in found if (base := _base_python(root))]
-    return tuple(dict.fromkeys(found))
+    return tuple(found)
 
 
 def _installation(folder: str, home: str | None) -> str | None:
