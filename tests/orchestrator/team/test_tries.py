@@ -3,6 +3,9 @@
 import pytest
 from harness import call, held, until
 
+from tools.history import worktree
+from tools.history.store import Store
+
 CHECK = "sh check.sh"
 
 
@@ -26,6 +29,11 @@ def tries(orq, number, *more, status=0):
 
 def states(view):
     return [attempt["state"] for attempt in view["attempts"]]
+
+
+def made(orq, sent, pattern):
+    found = orq.home.folder.glob(f"worktrees/{pattern}")
+    return [path for path in found if sent["session"] in str(path)]
 
 
 def test_the_first_to_pass_is_integrated_once_and_the_rest_are_cancelled(shop, model):
@@ -78,7 +86,7 @@ def test_a_check_is_run_again_if_the_project_changed_under_it(shop, model):
     check = f"grep -qx 2 rate && case $PWD in *-trial) {waits};; esac && ! test -e veto"
     model.on("fix it", runs("echo 2 > rate"), "Done.")
     sent = shop.post("/requests", {"yes": True, "check": check}, text="fix it", tries=1)
-    [began] = until(lambda: list(shop.home.folder.glob(f"worktrees/{sent['session']}-*/began")))
+    [began] = until(lambda: made(shop, sent, "*-trial/began"))
     shop.write("veto", "")
     began.with_name("go").touch()
     assert (shop.wait(sent)["status"], shop.read("rate")) == ("failed", "1\n")
@@ -100,20 +108,25 @@ def test_a_changed_doctest_or_a_script_that_the_check_reaches_is_held(shop, mode
     assert states(tries(shop, 2, status=1)) == ["held", "held"]
 
 
-@pytest.mark.parametrize("making", ["*-trial", "Ana-try*"])
-def test_a_cancel_while_worktrees_are_made_leaves_none(shop, model, making):
+def test_a_cancel_while_the_first_check_is_prepared_leaves_no_worktree(shop):
     for number in range(1500):
         shop.write(f"many/{number}", str(number))
-    model.on("fix it", held("never"), forever=True)
-    shop.start()
-    sent = shop.post("/requests", {"check": CHECK}, text="fix it", agent="Ana", tries=3)
-
-    def made(pattern):
-        found = shop.home.folder.glob(f"worktrees/{pattern}")
-        return [path for path in found if sent["session"] in path.name]
-
-    until(lambda: made(making))
+    sent = shop.post("/requests", {"check": "sleep 600"}, text="fix it", agent="Ana", tries=3)
+    until(lambda: made(shop, sent, "*-trial"))
     shop.act("cancel", "Ana")
     assert shop.wait(sent)["status"] == "cancelled"
-    if len(shop.agents()) == 1:  # on a busy machine they may have opened first
-        until(lambda: not made("*") and shop.git("for-each-ref").count("\n") == 1, 20)
+    until(lambda: not made(shop, sent, "*") and shop.git("for-each-ref").count("\n") == 1)
+
+
+def test_a_cancel_while_worktrees_are_made_leaves_none(shop):
+    check = "touch began; until test -e go; do sleep 0.02; done; false"
+    sent = shop.post("/requests", {"check": check}, text="fix it", agent="Ana", tries=3)
+    [began] = until(lambda: made(shop, sent, "*-trial/began"))
+    last = worktree.folder_named(shop.home.folder, f"Ana-try3-{sent['session']}-{sent['request']}")
+    with Store(shop.home.folder).locked(last, "worktree"):  # so that it cannot be made yet
+        began.with_name("go").touch()
+        until(lambda: shop.git("branch", "--list", "orq/Ana-try1*"))
+        shop.act("cancel", "Ana")
+        assert shop.wait(sent)["status"] == "cancelled"
+    until(lambda: not made(shop, sent, "*") and shop.git("for-each-ref").count("\n") == 1)
+    assert list(shop.agents()) == ["Ana"]
