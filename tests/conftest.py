@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from crashing import Forked
-from harness import Daemon, ModelServer, Orq, needs
+from harness import IN_CI, Daemon, ModelServer, Orq, needs
 from hypothesis import HealthCheck, settings
 from terminals import Terminal
 
@@ -23,6 +23,13 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Tests wait for a quarter of their time. In CI, browsers and models fill the cores anyway."""
+    cores = yield
+    return cores if IN_CI else cores + 1
 
 
 def pytest_terminal_summary(terminalreporter):
