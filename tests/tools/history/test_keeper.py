@@ -227,14 +227,17 @@ def test_a_loss_is_told_by_the_files_name_and_all_bytecode_as_one(kept):
     assert "what was in **/__pycache__/, build/a/b.o: " in told
 
 
-def test_a_rebuild_is_named_once_in_a_session(kept):
+def test_a_rebuild_is_named_unless_it_is_known_to_replace_only_the_last(kept):
     sh(kept.folder, REMADE)
     rebuild = "sleep .02; rm -r build; mkdir -p build/a; touch build/a/b.o"
     assert list(kept.observe(rebuild)) == ["build"]
-    assert not kept.observe(rebuild)
+    assert list(kept.observe(rebuild)) == ([] if kept.watches else ["build"])
+    sh(kept.folder, "echo mine > build/a/b.o")
+    assert list(kept.observe(rebuild)) == ["build"]
     kept.keeper.files.close()
     kept.keeper = None
-    assert not kept.observe(rebuild)
+    sh(kept.folder, "echo mine > build/a/b.o")
+    assert list(kept.observe(rebuild)) == ["build"]
     assert list(kept.observe("rm build/a/b.o")) == ["build/a/b.o"]
 
 
@@ -248,6 +251,19 @@ def test_a_clean_install_is_named_once_in_a_session_and_a_lost_package_always(tm
     assert list(replaced) == ["node_modules/a"]
     [told] = losses([*replaced.values(), *first.values()])
     assert "what was in node_modules/: " in told
+
+
+def test_a_clean_install_over_a_new_patch_is_named_again(tmp_path):
+    kept = Kept(tmp_path, watches=True)
+    install = "rm -r node_modules/?; cd node_modules; mkdir a b c d x; touch a/i.js"
+    sh(kept.folder, REMADE + install)
+    kept.observe(install)
+    for patch in ("echo 1 > node_modules/a/i.js", "touch node_modules/a/new.js"):
+        sh(kept.folder, patch)
+        kept.observe("touch other")
+        assert list(kept.observe(install)) == ["node_modules"] and not kept.observe(install)
+        kept.observe(patch)  # or the user's, while a command runs
+        assert list(kept.observe(install)) == ["node_modules"]
 
 
 def test_a_folder_that_is_only_named_like_a_build_is_kept(kept):

@@ -42,7 +42,9 @@ class Folder:
         self.files = Files(root, store, state.files, seed)
         self.spans: dict[str, Span] = {}
         self._repositories = state.repositories
-        self._journaled, self._rebuilt = state.repositories, state.rebuilt
+        self._journaled = state.repositories
+        # By folder that is not kept: the sessions that made it anew, while it holds nothing else.
+        self._rebuilt: dict[str, set[str]] = {}
         self._outside = Outside()
         self._unjournaled: dict[str, Entry | None] = {}
         self._batches: list[Batch] = []  # these too are not in the journal yet
@@ -64,7 +66,7 @@ class Folder:
         """For how many seconds it is still followed, when nobody asks anything."""
         if self.spans:
             return inf
-        if not self.is_idle:
+        if not self.is_idle or self._rebuilt:
             return MAX_IDLE_SECONDS
         size = len(self.files.known) + FILES_PER_LISTING * len(self.files.walker.inside)
         return min(IDLE_SECONDS + IDLE_SECONDS_PER_FILE * size, MAX_IDLE_SECONDS)
@@ -182,6 +184,8 @@ class Folder:
         return [replace(c, background=True) for c in self._changes_of(span)]
 
     def _changes_of(self, span: Span) -> list[Change]:
+        if not self.files.walker.inside.hears_all:
+            self._rebuilt.clear()
         return span.changes(self.files, self._repositories) + span.losses(self._rebuilt)
 
     def _refresh(self) -> None:
@@ -194,6 +198,8 @@ class Folder:
         claimed = set().union(*self._claims.values())
         for path, difference in differences.items():
             self._unjournaled[path] = difference.new
+            if not waited_for:
+                self._rebuilt.pop(path, None)
             if path not in claimed:
                 for span in takers:
                     span.add(path, difference)
@@ -206,6 +212,8 @@ class Folder:
                 for span in takers:
                     span.extend(change)
         for path, touch in self.files.walker.inside.look().items():
+            if path in claimed or not waited_for:  # it may be a patch by hand
+                self._rebuilt.pop(touch.area, None)
             if path not in claimed:
                 for span in takers:
                     span.touch(path, touch)
@@ -238,7 +246,6 @@ class Folder:
         try:
             mark = Mark(job, time.time(), self._unjournaled, repositories, changes, self._batches)
             journal.append(self.place, mark)
-            self._rebuilt |= journal.rebuilds(mark)
         except OSError:
             return False
         self._unjournaled, self._batches, self._journaled = {}, [], self._repositories

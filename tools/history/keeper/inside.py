@@ -48,6 +48,11 @@ class Inside:
     def __len__(self) -> int:
         return len(self._listings)
 
+    @property
+    def hears_all(self) -> bool:
+        """Whether an overwrite in place is seen."""
+        return not self._unwatched
+
     def close(self) -> None:
         """From now on, nothing is watched."""
         self._watch, self._most_watches = None, 0

@@ -81,7 +81,6 @@ class Mark(msgspec.Struct, omit_defaults=True):
 class State(msgspec.Struct):
     files: dict[str, Entry] = {}
     repositories: dict[str, Repository] = {}  # by git folder
-    rebuilt: set[tuple[str, str]] = set()  # each session, and a build that it was told it replaced
 
     def apply(self, mark: Mark) -> None:
         for path, entry in mark.files.items():
@@ -91,12 +90,6 @@ class State(msgspec.Struct):
                 self.files.pop(path, None)
         if mark.repositories is not None:
             self.repositories = mark.repositories
-        self.rebuilt |= rebuilds(mark)
-
-
-def rebuilds(mark: Mark) -> set[tuple[str, str]]:
-    losses = (c for c in mark.changes or () if c.lost == "remade" and not c.background)
-    return {(mark.session, change.path) for change in losses if change.after}
 
 
 _decoder = msgspec.msgpack.Decoder(Mark)

@@ -76,11 +76,11 @@ class Span:
         if then is not now:
             self._repositories, self._git_files = now, {}
 
-    def losses(self, rebuilt: set[tuple[str, str]]) -> list[Change]:
+    def losses(self, rebuilt: dict[str, set[str]]) -> list[Change]:
         """Inside the folders that are not kept.
 
         To write a cache anew loses nothing. To write a build anew, or to install many packages
-        again, does, but only the first time in a session: `rebuilt` has each session and folder.
+        again, does, unless `rebuilt` says that it held only the session's last. This updates it.
         """
         areas: dict[str, dict[str, Touch]] = {}
         for path, touch in self._touches.items():
@@ -88,17 +88,19 @@ class Span:
         session, changes = self.order.job.rpartition("-")[0], []
         for area, touches in sorted(areas.items()):
             lost = {path: t for path, t in touches.items() if self._is_lost(path)}
-            if not lost:
-                continue
-            kind = next(iter(lost.values())).kind
+            kind = next(iter(touches.values())).kind
             if kind == "dependencies":
                 are_back = all(touch.is_folder and touch.is_there for touch in lost.values())
                 is_anew = are_back and len(lost) > MAX_LOSSES_APART
+                if not is_anew:
+                    rebuilt.pop(area, None)
             else:
-                is_anew = any(touch.is_there for touch in touches.values())
+                is_anew = bool(lost) and any(touch.is_there for touch in touches.values())
             if is_anew:
-                if kind != "cache" and (session, area) not in rebuilt:
+                if kind != "cache" and session not in rebuilt.get(area, ()):
                     changes.append(_loss(area, is_folder=True, is_there=True))
+                    if not self.order.background:
+                        rebuilt.setdefault(area, set()).add(session)
             elif len(lost) > MAX_LOSSES_APART:
                 changes.append(_loss(os.path.commonpath(list(lost)), is_folder=True, is_there=True))
             else:
