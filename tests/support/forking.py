@@ -44,9 +44,11 @@ def _parent():
 def _serve():
     import orchestrator.models.sdks.anthropic_sdk  # noqa: F401
     from orchestrator import daemon
+    from orchestrator.intake import situation
     from orchestrator.models.catalog import known
     from orchestrator.settings.schema import ModelSettings
 
+    situation.MAX_GIT_SECONDS = 600  # on a busy machine git is slow in any repository
     known(ModelSettings().name)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

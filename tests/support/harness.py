@@ -30,7 +30,7 @@ from events.log.reader import Reader
 BIN = Path(sys.executable).parent
 TOOLS = Path(os.environ.get("ORQ_TEST_TOOLS") or Path.home() / ".cache/orq-test-tools")
 IN_CI = os.environ.get("CI") == "true"
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 180  # a command that a test expects to be ended must sleep for longer
 KEPT_VARIABLES = ("PATH", "TMPDIR", "COVERAGE_PROCESS_START", "COVERAGE_PROCESS_CONFIG")
 
 
@@ -284,7 +284,7 @@ class Daemon:
         try:
             with contextlib.suppress(OSError, http.client.HTTPException):
                 self.api("POST", "/shutdown", end_commands=1)
-            until(self.gone, 20)
+            until(self.gone)
         finally:
             if not self.gone():
                 os.kill(int(self.home.lock.read_text().split()[0]), signal.SIGKILL)

@@ -286,7 +286,7 @@ def test_cancelling_during_a_command_answers_every_call(orq, model):
     orq.write("a.txt", "content")
     calls = [
         call("leer", ruta="a.txt"),
-        call("ejecutar", comando="echo begun; touch begun; sleep 60"),
+        call("ejecutar", comando="echo begun; touch begun; sleep 600"),
         call("escribir", ruta="b.txt", contenido="b"),
     ]
     model.on("go", calls)
@@ -325,7 +325,7 @@ def test_notify_hears_of_questions_and_results_as_text(orq, model):
     heard = orq.project.parent / f"heard-{os.getpid()}"
     model.on("go", call("escribir", ruta="x", contenido="x"), "$(touch pwned)")
     sent = orq.submit("go", notify=f'echo "$ORQ_NOTIFY_EVENT $ORQ_NOTIFY_TEXT" >> {heard}')
-    until(heard.exists)
+    until(lambda: heard.exists() and heard.read_text())
     orq.answer("yes")
     orq.wait(sent)
     until(lambda: "result $(touch pwned)" in heard.read_text())

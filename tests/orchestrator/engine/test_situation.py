@@ -1,6 +1,6 @@
 """What an agent is told of where it is, and how its check and its tools fit the request."""
 
-import time
+import subprocess
 
 import pytest
 from harness import call, needs
@@ -10,7 +10,13 @@ from orchestrator.intake import small
 LEAN = ["leer", "buscar", "editar", "escribir", "ejecutar", "preguntar"]
 
 
-def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(orq, model):
+def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(mortal, model):
+    def today():
+        return subprocess.check_output(["date", "+Date: %F"], env=orq.env, text=True)
+
+    orq = mortal
+    orq.start()
+    began = today()
     for path in ("packages/shop/cart.py", "private/pay.txt", "prod.env", ".venv/pyvenv.cfg"):
         orq.write(path, "x")
     orq.commit()
@@ -24,7 +30,6 @@ def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(orq
     for fact in (
         f"Root: {orq.project}",
         "subfolder packages/shop",
-        time.strftime("%F"),
         "Branch: main",
         "Uncommitted: M packages/shop/cart.py\n",
         "It holds: packages/, .venv/\n",
@@ -33,6 +38,7 @@ def test_the_first_message_says_where_the_agent_is_and_the_next_what_changed(orq
         "wait for a person: edits",
     ):
         assert fact in first.text and fact not in first.system
+    assert any(day in first.text and day not in first.system for day in (began, today()))
     assert "private" not in first.text and "prod.env" not in first.text
     orq.git("switch", "-qc", "fix")
     orq.send("look again", "Ana", yes=True, unattended=True, deny=["leer(private/**)"])
@@ -53,7 +59,8 @@ def test_a_crowded_top_names_its_landmarks_and_gives_test_files_one_entry(orq, m
     assert "It holds: pyproject.toml, test_*.py (60), src/, zoo.py\n" in text
 
 
-def test_looking_runs_no_program_that_the_repository_names(orq, model):
+def test_looking_runs_no_program_that_the_repository_names(mortal, model):
+    orq = mortal
     orq.write("a", "one")
     orq.write(".gitattributes", "* filter=own\n")
     orq.commit()

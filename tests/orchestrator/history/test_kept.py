@@ -12,6 +12,7 @@ from harness import call, held, needs, until
 from tools.history.keeper import journal
 from tools.history.keeper.files import MAX_FILE_BYTES
 from tools.history.store import Store
+from tools.jobs.launcher import children
 
 HUGE = MAX_FILE_BYTES + 1
 UNRULY = Path(__file__).parents[2] / "support/unruly_server.py"
@@ -241,7 +242,7 @@ def test_a_secret_is_shown_nowhere_under_its_new_name(orq, model, tmp_path):
 
 def test_a_change_beside_a_background_command_is_undone_only_when_named(orq, model):
     last = held("done")
-    model.on("go", call("ejecutar", comando="echo up; sleep 60", fondo=True), last)
+    model.on("go", call("ejecutar", comando="echo up; sleep 600", fondo=True), last)
     sent = orq.submit("go", "Ana", yes=True)
     last.reached()
     orq.write("whose", "?")
@@ -275,12 +276,9 @@ def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(mortal, model):
     model.on("go", call("ejecutar", comando="touch a; until test -e b; do sleep .01; done"), "done")
     sent = orq.submit("go", "Ana", yes=True)
     until((orq.project / "a").exists)
-    children = Path(f"/proc/{orq.daemon.pid}/task").glob("*/children")
-    pids = [pid for file in children for pid in file.read_text().split()]
-    [keeper] = [
-        pid for pid in pids if b"history.keeper" in Path(f"/proc/{pid}/cmdline").read_bytes()
-    ]
-    os.kill(int(keeper), signal.SIGKILL)
+    pids = children.descendants(orq.daemon.pid)
+    [keeper] = [pid for pid in pids if b"history.keeper" in children._read(f"/proc/{pid}/cmdline")]
+    os.kill(keeper, signal.SIGKILL)
     orq.write("b", "mine")
     orq.wait(sent)
     orq.run("undo", "Ana", "--yes", status=None)

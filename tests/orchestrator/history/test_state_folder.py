@@ -189,7 +189,7 @@ def test_gc_and_forget_work_beside_running_commands_which_can_still_be_undone(mo
 
 
 def test_undo_does_not_go_back_to_a_request_for_what_may_be_the_users_edit(orq, model):
-    model.on("serve", call("ejecutar", comando="touch own; sleep 60", fondo=True), "up")
+    model.on("serve", call("ejecutar", comando="touch own; sleep 600", fondo=True), "up")
     model.on("write", call("escribir", ruta="mine", contenido="1"), "done")
     model.on("ask", "answer", forever=True)
     orq.send("serve", "Ana", **FREELY)

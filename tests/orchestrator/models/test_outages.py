@@ -57,7 +57,7 @@ def test_signed_thinking_goes_back_exactly_and_blank_text_does_not(orq, model):
 
 def test_replies_that_break_off_count_toward_the_limits(mortal, model):
     model.on("go", broken("drop", "word " * 8000), broken("overloaded_error", "word " * 8000))
-    result = mortal.send("go", max_tokens=14_000, model__patience_seconds=10)
+    result = mortal.send("go", max_tokens=14_000, model__patience_seconds=120)
     spent = [event["usage"]["output_tokens"] for event in mortal.events(result, "model_failed")]
     assert result["status"] == "limit" and len(spent) > 1 and min(spent) > 1000
     assert result["usage"]["output_tokens"] == sum(spent)

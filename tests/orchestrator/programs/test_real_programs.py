@@ -18,7 +18,6 @@ from tools.jobs.launcher import relay
 PROGRAMS = TOOLS / "programs/bin"
 OFFLINE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-START_SECONDS = 120
 
 
 @pytest.fixture
@@ -114,6 +113,11 @@ def costing(reply, tokens):
     return reply_of(reply, usage={"input_tokens": tokens, "output_tokens": 100} | cached)
 
 
+def only(count, reply):
+    """A program does not wait for orq, so it may ask once more before it is stopped: in vain."""
+    return lambda request: reply(request) if request.turn < count else held("Too late.")
+
+
 def offline_claude_budget(orq, model):
     """Haiku 4.5 costs $1 and $5 a million tokens, so each call is $0.0305."""
     orq.write("a.txt", "Reading this needs no permission.")
@@ -121,7 +125,7 @@ def offline_claude_budget(orq, model):
     def read(request):
         return costing(call("Read", file_path=str(orq.project / "a.txt")), 30_000)
 
-    model.on("Never stop.", read)
+    model.on("Never stop.", only(4, read))
     orq.env["ANTHROPIC_DEFAULT_OPUS_MODEL"] = "home-made"
     with pytest.raises(ApiError, match="price of the program's model, home-made"):
         orq.submit("Never stop.", "Ana", type="claude", budget=0.1)
@@ -133,7 +137,7 @@ def offline_claude_budget(orq, model):
     until(lambda: not processes_of(orq))
     asked = [request for request in model.asked("Never stop.") if request.tools]
     assert {json.loads(request.data)["model"] for request in asked} == {"claude-haiku-4-5"}
-    assert len(asked) == 4
+    assert len(asked) in (4, 5)
     assert orq.agents()["Ana"]["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.001)
 
     # For a model that it does not know, its own figure is a guess at another model's price.
@@ -151,14 +155,14 @@ def offline_opencode_budget(orq, model):
         path = str(orq.project / "a.txt")
         return costing(call("read", filePath=path, limit=request.turn + 1), 30_000)
 
-    model.on("Never stop.", read)
+    model.on("Never stop.", only(4, read))
     limited = {"type": "opencode", "budget": 0.1}
     with pytest.raises(ApiError, match="price of the program's model, anthropic/scripted"):
         orq.submit("Never stop.", "Ana", **limited)
     view = orq.send("Never stop.", "Ana", model__name="claude-haiku-4-5", **limited)
     until(lambda: not processes_of(orq))
     asked = [request for request in model.asked("Never stop.") if request.tools]
-    assert view["status"] == "limit" and len(asked) in (4, 5)  # it may send one as it is stopped
+    assert view["status"] == "limit" and len(asked) in (4, 5)
     assert view["usage"]["dollars"] == pytest.approx(4 * 0.0305, abs=0.005)
 
 
@@ -176,9 +180,10 @@ def offline_codex(orq, model):
     assert model.searches  # which an eval turns off
     assert view["usage"]["dollars"] > 0 and not view["commands_partial"]
 
-    model.on("Never stop.", lambda _: costing(call("exec_command", cmd="true"), 20_000))
-    assert orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)["status"] == "limit"
-    assert len(model.asked("Never stop.")) == 3  # at $0.036 each
+    model.on("Never stop.", only(3, lambda _: costing(call("exec_command", cmd="true"), 20_000)))
+    view = orq.send("Never stop.", "Bea", type="codex", yes=True, budget=0.1)
+    assert view["status"] == "limit" and len(model.asked("Never stop.")) in (3, 4)
+    assert view["usage"]["dollars"] == pytest.approx(3 * 0.0364, abs=0.001)
 
 
 def offline_eval(orq, model):
@@ -241,7 +246,7 @@ def offline_team(orq, model):
     model.on("Which word?", recollect)
 
     sent = orq.submit("Lead the team.", "Ana", allow=["abrir(claude)", "abrir(opencode)"])
-    until(lambda: len(orq.questions()) == 2 or orq.events(sent, "model_failed"), START_SECONDS)
+    until(lambda: len(orq.questions()) == 2 or orq.events(sent, "model_failed"))
     questions = orq.json("questions")
     asked = {question["agent"]: question["preview"] for question in questions}
     assert asked == {"Clara": "touch claude.txt", "Oscar": "touch opencode.txt"}
@@ -273,7 +278,7 @@ def offline_team(orq, model):
     orq.act("dismiss", "Ana")
     until(lambda: not processes_of(orq))
     recalled = [orq.submit("Which word?", name) for name in ("Clara", "Oscar")]
-    until(lambda: all(orq.agents()[name]["status"] for name in ("Clara", "Oscar")), START_SECONDS)
+    until(lambda: all(orq.agents()[name]["status"] for name in ("Clara", "Oscar")))
     assert [orq.wait(one)["text"] for one in recalled] == ["PELICAN", "WALRUS"]
     assert "could not load" not in json.dumps(orq.events(sent, "program_reported"))
 

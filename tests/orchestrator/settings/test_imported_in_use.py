@@ -120,7 +120,7 @@ def test_several_edits_never_get_past_a_hook_that_rewrites_one(orq, model):
 
 
 def test_a_guard_that_hangs_leaves_the_call_to_the_user(orq, model):
-    configure(orq, hook("PreToolUse", "Read", "sleep 60", timeout=0.2))
+    configure(orq, hook("PreToolUse", "Read", "sleep 600", timeout=0.2))
     trust(orq)
     model.on("go", call("leer", ruta="."), "done")
     orq.submit("go", yes=True)
@@ -149,7 +149,7 @@ def test_a_hook_is_not_run_again_after_a_crash(mortal, model):
 
 
 def test_cancelling_ends_a_hook_and_answers_every_call(orq, model):
-    configure(orq, hook("PreToolUse", "", "touch begun; sleep 60"))
+    configure(orq, hook("PreToolUse", "", "touch begun; sleep 600"))
     trust(orq)
     model.on("go", [call("leer", ruta="."), call("buscar", patron="a")], "done")
     model.on("next", "fine")

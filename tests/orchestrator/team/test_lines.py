@@ -88,6 +88,7 @@ def test_a_call_that_would_wait_in_a_circle_is_an_error(orq, shop, model):
     model.on("go", asks(shop), "done")
     theirs, ours = shop.submit("call back", "Luis"), orq.submit("go", "Ana")
     orq.answer("yes")
+    until(lambda: shop.agents()["Luis"]["queued"] == 1)
     back.release()
     assert "circle" in shop.wait(theirs)["text"] and orq.wait(ours)["text"] == "done"
 

@@ -11,7 +11,9 @@ from harness import call, held, needs, until
 from tools.files.secrets import MASK
 from tools.jobs.launcher.network import BRIDGE_PORT
 
-SERVER = "exec python3 -u -m http.server 3000 --bind 127.0.0.1"
+# It talks until it listens, since a start that stays quiet for a moment counts as over.
+STARTING = "until grep -q ':0BB8 ' /proc/net/tcp; do echo starting; sleep 0.1; done"
+SERVER = f"{STARTING} & exec python3 -u -m http.server 3000 --bind 127.0.0.1"
 WAITS = """echo up; python3 -c 'import os, socket, time
 s = socket.create_server(("", 3000))
 while not os.path.exists("go"): time.sleep(0.02)'; echo over; exit 3"""
@@ -57,6 +59,7 @@ def test_a_server_outlives_its_request_and_the_daemon_and_can_be_opened(mortal, 
     assert "3000" in orq.run("jobs").stdout and "Serving" in orq.run("jobs", "Ana", 1).stdout
     assert "It has: 3000" in orq.run("forward", "Ana", 3001, status=1).stderr
     follower = orq.spawn("jobs", "Ana", "--follow")
+    follower.stdout.readline()  # now it follows
     orq.run("jobs", "Ana", "--stop")
     assert "stopped by the user" in follower.communicate(timeout=60)[1]
     assert orq.get("/jobs") == []

@@ -14,7 +14,7 @@ from tools.sandbox import bwrap as sandbox
 
 WAITS = "echo 1 >> n; echo begun; until [ -e go ]; do sleep 0.02; done; echo end; exit 3"
 # The descendant ignores TERM, leaves the session, and holds a lock for as long as it lives.
-STUBBORN = "trap '' TERM; setsid flock lock sh -c 'echo started; touch n; sleep 100' & "
+STUBBORN = "trap '' TERM; setsid flock lock sh -c 'echo started; touch n; sleep 600' & "
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_background_processes_end_with_their_command(shop, sandbox):
 def test_an_interrupted_command_may_tidy_up_and_returns_what_it_printed(shop):
     async def interrupt():
         stop = asyncio.Event()
-        line = "sh -c 'trap \"rm n; exit\" TERM; echo begun; touch n; sleep 100 & wait'; echo no"
+        line = "sh -c 'trap \"rm n; exit\" TERM; echo begun; : > n; sleep 600 & wait'; echo no"
         task = asyncio.create_task(shop.call(line, shop.context(), stop))
         await asyncio.to_thread(until, (shop.project / "n").exists)
         stop.set()

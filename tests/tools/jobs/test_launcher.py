@@ -125,12 +125,16 @@ def test_commands_past_the_limit_wait_in_the_open_and_off_their_own_clock(shop):
     async def crowd():
         audience.set(Audience(waits.append, lambda: False, print))
         stop, context = asyncio.Event(), lambda: shop.context(max_commands=1)
-        first = asyncio.create_task(shop.call("touch busy; sleep 2.5; rm busy", context()))
+        line = "touch busy; until [ -e go ]; do sleep 0.02; done; rm busy"
+        first = asyncio.create_task(shop.call(line, context()))
         await asyncio.to_thread(until, (shop.project / "busy").exists)
         second = asyncio.create_task(shop.call("test ! -e busy", context(), segundos=2))
         third = asyncio.create_task(shop.call("touch never", context(), stop))
         await asyncio.to_thread(until, lambda: len(waits) == 2)
         stop.set()
+        await third
+        await asyncio.sleep(2)  # all of the second's time, were its clock running
+        (shop.project / "go").touch()
         return await asyncio.gather(first, second, third)
 
     first, second, third = uvloop.run(crowd())
@@ -167,6 +171,7 @@ def test_a_command_has_its_grace_where_no_process_can_be_listed(tmp_path):
     script = (
         "import os, sys; from tools.jobs.launcher import children, shell\n"
         "children.descendants = lambda: []\n"
+        "shell.GRACE_SECONDS = 60\n"
         "one = shell.Shell(['/bin/bash'], {}, [], sys.argv[1])\n"
         "while not one.ready: one.wait(1)\n"
         "one.run(sys.argv[2], watch_pipes=False)\n"
