@@ -7,7 +7,8 @@ from events.values import Profile
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.programs.acp import choices, prices
+from orchestrator.programs.acp import choices
+from orchestrator.programs.acp.costs import prices
 
 MAX_REMEMBERED = 100
 

@@ -20,10 +20,10 @@ from events.version import VERSION
 from orchestrator.engine.senders import Sender
 from orchestrator.mcp import edited
 from orchestrator.programs.acp import asking, choices
-from orchestrator.programs.acp.meter import CLAUDE_COUNTS
+from orchestrator.programs.acp.costs.meter import CLAUDE_COUNTS
+from orchestrator.programs.acp.costs.spending import Bill
 from orchestrator.programs.acp.process import Process, printed_by
 from orchestrator.programs.acp.reports import at
-from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Pass
 from orchestrator.settings.trust import review_warning
 from orchestrator.settings.types import program_path

@@ -15,12 +15,12 @@ from orchestrator.engine.engine import Work
 from orchestrator.errors import Refused
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.codex import Transcript
-from orchestrator.programs.acp.meter import Meter
-from orchestrator.programs.acp.opencode import Ledger
-from orchestrator.programs.acp.prices import unheld_budget
+from orchestrator.programs.acp.costs.meter import Meter
+from orchestrator.programs.acp.costs.opencode import Ledger
+from orchestrator.programs.acp.costs.prices import unheld_budget
+from orchestrator.programs.acp.costs.spending import Bill
 from orchestrator.programs.acp.program import ProgramFailed
 from orchestrator.programs.acp.reports import Report, at
-from orchestrator.programs.acp.spending import Bill
 from orchestrator.rules import limits
 from orchestrator.rules.decide import Command, Inspected
 from orchestrator.settings.saved import with_saved_rules

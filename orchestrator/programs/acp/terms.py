@@ -7,8 +7,9 @@ from events.values import Profile
 from orchestrator.engine.engine import Work
 from orchestrator.engine.senders import Sender
 from orchestrator.errors import BadInput
-from orchestrator.programs.acp import choices, prices
-from orchestrator.programs.acp.meter import Meter
+from orchestrator.programs.acp import choices
+from orchestrator.programs.acp.costs import prices
+from orchestrator.programs.acp.costs.meter import Meter
 from orchestrator.programs.acp.program import MAX_FAILURE_BYTES, Program, ProgramFailed, Unheld
 from orchestrator.programs.passes import Pass
 from projections.state.session import Agent, Session

@@ -14,12 +14,12 @@ from orchestrator.engine.senders import Sender
 from orchestrator.programs.acp import briefing, terms
 from orchestrator.programs.acp.changes import Changes
 from orchestrator.programs.acp.codex import Transcript
-from orchestrator.programs.acp.opencode import Ledger
+from orchestrator.programs.acp.costs.opencode import Ledger
+from orchestrator.programs.acp.costs.spending import Bill
 from orchestrator.programs.acp.pool import Pool
 from orchestrator.programs.acp.program import MAX_FAILURE_BYTES, Program, ProgramFailed, Unheld
 from orchestrator.programs.acp.recorder import TurnRecorder
 from orchestrator.programs.acp.reports import at
-from orchestrator.programs.acp.spending import Bill
 from orchestrator.programs.passes import Passes
 from projections.state.session import Agent
 from tools.pipeline import fit

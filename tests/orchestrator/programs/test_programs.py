@@ -15,8 +15,8 @@ from harness import ApiError, call, held, until
 from events.values import Profile, Usage
 from orchestrator.programs.acp.briefing import UNSENT, next_text
 from orchestrator.programs.acp.codex import Transcript
-from orchestrator.programs.acp.meter import Meter
-from orchestrator.programs.acp.spending import Bill
+from orchestrator.programs.acp.costs.meter import Meter
+from orchestrator.programs.acp.costs.spending import Bill
 from orchestrator.programs.passes import Pass
 from orchestrator.settings.schema import Settings
 from projections.state.fold import fold

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from events import kinds as e
 from events.values import Usage
-from orchestrator.programs.acp.meter import COUNTS, Meter
+from orchestrator.programs.acp.costs.meter import COUNTS, Meter
 from orchestrator.programs.acp.reports import at
 
 MAX_TOKENS = 10**12

@@ -1,0 +1,1 @@
+"""What a program has used, and what that costs."""
