@@ -98,7 +98,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     except (Expected, OSError) as error:
         return json(Problem(str(error)), 409)
     except web.HTTPException as error:
-        response = json(Problem(f"{request.method} {request.path}: {error.reason}."), error.status)
+        problem = Problem(f"{request.method} {request.path}: {error.reason}.", usage=True)
+        response = json(problem, error.status)
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
         return response

@@ -212,7 +212,7 @@ class ApiError(Exception):
     def __init__(self, status, problem):
         super().__init__(f"{status}: {problem['error']}")
         self.status, self.error = status, problem["error"]
-        self.candidates = problem.get("candidates", [])
+        self.candidates, self.usage = problem.get("candidates", []), problem.get("usage")
 
 
 class Daemon:

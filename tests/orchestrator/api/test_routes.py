@@ -30,6 +30,13 @@ def test_a_bad_value_in_a_query_is_refused_by_name(orq, limit):
     assert refusal.value.status == 400
 
 
+@pytest.mark.parametrize(("path", "status"), [("/nowhere", 404), ("/requests", 405)])
+def test_a_wrong_route_or_method_is_the_callers_to_change(orq, path, status):
+    with pytest.raises(ApiError) as refusal:
+        orq.get(path)
+    assert (refusal.value.status, refusal.value.usage) == (status, True)
+
+
 def test_the_status_tells_a_malformed_request_from_an_absent_name_and_a_wrong_setting(orq):
     for status, fields in (
         (400, {"text": " "}),
