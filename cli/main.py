@@ -195,7 +195,7 @@ action_flag = partial(click.option, is_flag=True, expose_value=False)
 @action_flag("--install-completion", callback=install_completion, help="Complete in your shell.")
 @action_flag("--show-completion", callback=show_completion, help="Print the completion script.")
 def orq() -> None:
-    """Runs teams of coding agents and never loses their work.
+    """Runs coding agents, alone or in teams. Their work goes on after a crash, and can be undone.
 
     Start with `orq chat` or `orq send "TASK"` in a repository, or with `orq demo`.
     """

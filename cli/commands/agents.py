@@ -30,7 +30,7 @@ def agents(all: bool = False, everywhere: bool = False) -> None:
     if not found:
         from cli.client.recorded import moved_here
 
-        say('No agents here. `orq send "TASK"` opens one.')
+        say('No agents here. `orq send "TASK"` starts one.')
         for advice in moved_here(client.folder):
             say(advice, "yellow")
     for index, path in enumerate(dict.fromkeys(agent.path for agent in found)):
