@@ -1,6 +1,7 @@
 """Tells followers what was committed. A follower never slows the engine: it is cut off instead."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,8 @@ from projections.wire.api import Delta, Problem
 
 MAX_BEHIND_BYTES = 4_000_000
 GATHER_SECONDS = 0.03  # frames share a write, unless someone is waiting for one of them
+PACE_SECONDS = 0.2  # between the writes to a follower that does not show text as it is written
+AWAITED = (QuestionAsked, ResultReturned)
 
 
 def frame(session: str, seq: int, data: bytes) -> bytes:
@@ -28,12 +31,14 @@ class Follower:
         self.cut_off = False
         self._frames = bytearray()
         self._ready = asyncio.Event()
+        self._next_write = 0.0
 
     def add(self, frames: bytes, urgent: bool = False) -> None:
         if len(self._frames) > MAX_BEHIND_BYTES:
             self.cut_off = urgent = True
         if not (self._frames or urgent):
-            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._ready.set)
+            wait = max(GATHER_SECONDS, self._next_write - time.monotonic())
+            asyncio.get_running_loop().call_later(wait, self._ready.set)
         if not self.cut_off:
             self._frames += frames
         if urgent:
@@ -42,6 +47,8 @@ class Follower:
     async def take(self) -> bytearray:
         await self._ready.wait()
         self._ready.clear()
+        if not self.deltas:
+            self._next_write = time.monotonic() + PACE_SECONDS
         frames, self._frames = self._frames, bytearray()
         return frames
 
@@ -76,14 +83,11 @@ class Feed:
     def publish(self, session: Session, events: list[Event], rows: list[bytes]) -> None:
         self.seq = events[-1].seq
         if followers := self._of(session):
-            pairs = zip(events, rows, strict=True)
-            frames = b"".join([frame(session.id, event.seq, data) for event, data in pairs])
-            last = events[-1]
-            urgent = isinstance(last, QuestionAsked | ResultReturned) and not is_subagent(
-                last.agent
-            )
-            for follower in followers:
-                follower.add(frames, urgent)
+            for event, data in zip(events, rows, strict=True):
+                framed = frame(session.id, event.seq, data)
+                urgent = isinstance(event, AWAITED) and not is_subagent(event.agent)
+                for follower in followers:
+                    follower.add(framed, urgent)
         if change := self._changes.pop(session.id, None):
             change.set()
         for listener in self.listeners:
