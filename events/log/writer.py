@@ -155,6 +155,7 @@ class Log:
 
     async def _write(self) -> None:
         await asyncio.sleep(0)  # a call's inspection joins the commit of the turn that asked for it
+        await asyncio.sleep(0)  # and so does the result of a quick read
         while batch := self._next:
             self._next = None
             while error := await self._commit(batch):

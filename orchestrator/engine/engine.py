@@ -1,7 +1,8 @@
 """The engine: commands in, events to the log, and one task for each effect that is due.
 
-State runs ahead of the disk, so that commits can be grouped. Nothing outside sees that: an effect
-starts, and a client hears, only after the commit. There is no recovery path; `start` is the same.
+State runs ahead of the disk, so that commits can be grouped. Nothing outside sees that: a client
+hears, and an effect that does more than look at local files starts, only after the commit.
+There is no recovery path; `start` is the same.
 """
 
 import asyncio
@@ -35,8 +36,9 @@ from orchestrator.engine.sessions import Sessions
 from orchestrator.errors import Refused
 from orchestrator.models.client import Models
 from orchestrator.rules.decide import Command, Inspected, step
-from orchestrator.rules.due import Effect, Inspect, due
+from orchestrator.rules.due import Effect, Inspect, Run, due
 from projections.state.session import Agent, Session
+from tools import catalog
 from tools.tool import Tool
 
 MAX_CACHED_PROMPTS = 256
@@ -233,7 +235,7 @@ class Engine:
         for effect in due(agent):
             if not (running := before.pop(effect, None)):
                 work = Work(self, session, agent, asyncio.Event(), resumed)
-                gate = None if isinstance(effect, Inspect) else committed
+                gate = None if _only_looks(agent, effect) else committed
                 running = self.spawn(self._run(work, effect, gate)), work.stop
             if request and request.stop:
                 running[1].set()
@@ -248,6 +250,14 @@ class Engine:
         if gate:
             await gate.wait()
         await self._perform(work, effect)
+
+
+def _only_looks(agent: Agent, effect: Effect) -> bool:
+    """Whether it leaves no trace, here or at a worker or server, if its commit is lost."""
+    if isinstance(effect, Run):
+        call = agent.calls[effect.call]
+        return call.kind == "read" and call.name in catalog.TOOLS and not agent.profile.remote
+    return isinstance(effect, Inspect)
 
 
 def _commits_us(session: Session, event: Event) -> bool:

@@ -61,9 +61,8 @@ class Transport(httpx2.AsyncBaseTransport):
         """A stream is left unread, in the extension `stream`."""
         response = await self._open(request)
         if response.status == 200 and request.method == "POST":
-            return httpx2.Response(
-                200, request=request, stream=NOTHING, extensions={"stream": response}
-            )
+            extensions = {"stream": response, "reason_phrase": b"OK"}
+            return httpx2.Response(200, request=request, stream=NOTHING, extensions=extensions)
         async with response:
             body = bytearray()
             while len(body) < MAX_BODY_BYTES and (chunk := await response.content.readany()):
@@ -79,13 +78,14 @@ class Transport(httpx2.AsyncBaseTransport):
         _opened.set(opened)
         stale, body = 0, request.read()
         headers = self._converted(request.headers)
+        payload = LargeBody if len(body) >= MIN_LARGE_BODY_BYTES else aiohttp.BytesPayload
         while True:
             try:
                 return await self.session.request(
                     request.method,
                     str(request.url),
                     headers=headers,
-                    data=LargeBody(body) if len(body) >= MIN_LARGE_BODY_BYTES else body or None,
+                    data=payload(body) if body else None,
                     allow_redirects=False,
                 )
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
