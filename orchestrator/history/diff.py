@@ -13,7 +13,7 @@ from projections.wire.history import Diff, FileView
 from tools.files.secrets import mask
 from tools.history import merge
 from tools.history.masks import kept_secrets
-from tools.history.repositories import described
+from tools.history.undo.repositories import described
 
 MAX_PATCH_CHARS = 8_000_000
 

@@ -20,8 +20,9 @@ from orchestrator.history.past import Past
 from orchestrator.history.scope import Scope, names
 from projections.views.changes import file_views, net, net_others
 from projections.wire.history import Left, Undo, Undone, UndoPlan
-from tools.history import folders, merge, repositories, worktree
+from tools.history import merge, worktree
 from tools.history.store import Store
+from tools.history.undo import folders, repositories
 
 
 @dataclass

@@ -23,13 +23,13 @@ from tools.files.paths import Place
 from tools.files.secrets import is_secret_file
 from tools.files.status import stamp, status_inside, statuses_inside
 from tools.git.layout import has_dot_git
-from tools.history import folders, repositories, snapshots
+from tools.history import snapshots
 from tools.history.names import FILE, LINK, as_path, as_text, git_mode, stand_in
 from tools.history.store import Store
 from tools.history.text_merges import Sides, TextMerges
+from tools.history.undo import causes, folders, repositories
 from tools.tool import ToolError
 
-CONFLICTING = "Other changes conflict in"
 MAX_NAMES_SHOWN = 30
 MAX_DIFF_FILE_BYTES = 4 << 20  # a larger file is shown like a binary one
 
@@ -40,7 +40,7 @@ class Version(NamedTuple):
 
 
 class Conflict(ToolError):
-    def __init__(self, paths: Iterable[str], cause: str = CONFLICTING) -> None:
+    def __init__(self, paths: Iterable[str], cause: str = causes.CONFLICTING) -> None:
         self.paths, self.cause = sorted(set(paths)), cause
         super().__init__(f"{cause}: {some(self.paths, MAX_NAMES_SHOWN)}. Nothing was changed.")
 
@@ -63,7 +63,7 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
     changes = [change for change in changes if change.kind == "file"]
     secret = {change.path for change in changes if _is_secret(change)}
     if unsafe := [c.path for c in changes if not _is_inside(c.path)]:
-        raise Conflict(unsafe, "These paths are not the folder's to change")
+        raise Conflict(unsafe, causes.OUTSIDE)
     found = _statuses(folder, (change.path for change in changes))
     present = _read(store, folder, found, secret)
     aliases = {stand_in(s): present[path].id for path, s in found.items() if s}
@@ -91,7 +91,7 @@ def plan(store: Store, folder: str, changes: Sequence[Change]) -> tuple[Change, 
         else:
             conflicts.append(change.path)
     if missing:
-        raise Conflict(missing, "No copy was kept of the needed version of")
+        raise Conflict(missing, causes.NOT_KEPT)
     result = tuple(
         Change(path, present[path].id, new.id, present[path].mode, new.mode, secret=path in secret)
         for path, new in sorted(wanted.items())

@@ -14,14 +14,13 @@ from msgspec.structs import replace
 from events.losses import losses
 from events.values import Change, Facts
 from tools.git.run import off_loop
-from tools.history.folders import EMPTY
 from tools.history.keeper import wire
 from tools.history.keeper.folder import WATCHED
 from tools.history.link import Link, between_pauses, link_to
 from tools.history.store import Store
+from tools.history.undo.folders import EMPTY
 from tools.tool import Context, Outcome, ToolError
 
-# Begins such a command's observation, so that diff and undo can say what they lack.
 UNRECORDED = "[orq could not record which files this changed]\n"
 
 _log = logging.getLogger(__name__)

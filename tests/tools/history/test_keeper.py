@@ -8,12 +8,13 @@ from folders import repository, sh
 
 from events.codec import blob_id
 from events.losses import losses
-from tools.history import folders, merge
+from tools.history import merge
 from tools.history.keeper import journal
 from tools.history.keeper.folder import Folder
 from tools.history.keeper.wire import Begin
 from tools.history.seed import seed_of
 from tools.history.store import Store
+from tools.history.undo import folders
 
 
 class Kept:

@@ -12,6 +12,7 @@ from tools.history import merge
 from tools.history.copies import Comparer
 from tools.history.names import FILE
 from tools.history.store import Store
+from tools.history.undo import causes
 from tools.history.worktrees import conflicts
 
 
@@ -61,7 +62,7 @@ def test_a_version_that_is_gone_stops_only_its_own_merge(tmp_path):
     store = Store(tmp_path / "state")
     *changes, last = [edited_on_both_sides(store, tmp_path, number) for number in range(3)]
     changes.append(Change(last.path, blob_id(b"gone"), last.after, FILE, FILE))
-    assert merge.obstacles(store, str(tmp_path), changes) == {"2.txt": merge.CONFLICTING}
+    assert merge.obstacles(store, str(tmp_path), changes) == {"2.txt": causes.CONFLICTING}
 
 
 def test_lines_that_all_files_share_are_looked_up_once(tmp_path, started):

@@ -11,6 +11,7 @@ from tools.files.status import status_inside
 from tools.history import merge
 from tools.history.names import LINK, as_path
 from tools.history.store import Store
+from tools.history.undo import causes
 from tools.history.worktrees import lines
 
 MAX_SHOWN_CHARS = 8000
@@ -45,7 +46,7 @@ def settle(store: Store, into: str, news: Sequence[Change], *, markers: bool) ->
     try:
         return Settled(merge.plan(store, into, news), [], [], [])
     except merge.Conflict as conflict:
-        if conflict.cause != merge.CONFLICTING:
+        if conflict.cause != causes.CONFLICTING:
             raise
         paths = set(conflict.paths)
     kept = [change for change in news if change.path not in paths]

@@ -15,6 +15,7 @@ from tools.files.paths import Place
 from tools.files.status import status_inside
 from tools.history.names import LINK, as_path
 from tools.history.store import Store
+from tools.history.undo import causes
 
 
 def is_plain(change: Change) -> bool:
@@ -40,11 +41,11 @@ def plan(
         if now[path] == change.after and change.before != change.after:
             continue
         if ".." in path.split("/") or path.startswith("/"):
-            left[path] = "These paths are not the folder's to change"
+            left[path] = causes.OUTSIDE
         elif change.after in lost:
-            left[path] = "No copy was kept of the needed version of"
+            left[path] = causes.NOT_KEPT
         elif now[path] != change.before:
-            left[path] = "Other changes conflict in"
+            left[path] = causes.CONFLICTING
         else:
             now[path] = change.after
             changes.append(replace(change, lost=None))

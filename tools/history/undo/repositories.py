@@ -19,12 +19,12 @@ from tools.files.paths import Place
 from tools.files.status import status_inside
 from tools.git.layout import text_of
 from tools.git.run import Git, GitError, one_per_line
-from tools.history import git_files
-from tools.history.git_files import is_plain
 from tools.history.keeper import refs
 from tools.history.keeper.span import summary, tip_of
 from tools.history.names import LINK, PROGRAM, SHAREABLE_CONFIG, as_path
 from tools.history.store import Store, listing, reading
+from tools.history.undo import git_files
+from tools.history.undo.git_files import is_plain
 from tools.tool import ToolError
 
 REFLOG_MESSAGE = "orq undo"
