@@ -34,8 +34,7 @@ The model's replies in this demo are scripted. The daemon, the tools and the log
 They work on a temporary copy of a small repository, and nothing of yours is touched.
 """
 CLOSING = """
-The model's replies were scripted. To use a real one, install orq as its README says.
-Then, in a repository of yours:
+The model's replies were scripted. For a real one, with orq installed, in a repository of yours:
   export ANTHROPIC_API_KEY=...        # or ANTHROPIC_BASE_URL, for a local server
   orq send "Explain how this project is tested\""""
 

@@ -253,7 +253,9 @@ def note_of(event: k.Event) -> str:
         case k.NoteAdded(steer=True):
             return f"steered: {event.text}"
         case k.NoteAdded() if event.outside or event.sender:  # else it repeats a failure's cause
-            return f"note from {event.sender or 'orq'}: {event.text}"
+            if event.sender:
+                return f"note from {event.sender}: {event.text}"
+            return f"note from orq: {event.text.removeprefix('[orq] ')}"
         case k.AgentTold(text=text) if text:
             return f"told: {text}"
         case k.AgentDismissed():

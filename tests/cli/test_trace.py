@@ -9,7 +9,7 @@ from events import kinds as k
 from events.values import Profile, Prompt, Usage
 from projections.views.display import first_line, visible
 from projections.views.selection import Selection
-from projections.views.trace import Trace
+from projections.views.trace import Trace, note_of
 
 PROFILE = Profile(Prompt("", {}), "/ws")
 
@@ -104,3 +104,10 @@ def test_the_request_filter_keeps_what_the_request_brought_and_nothing_later():
 def test_no_control_character_survives(text):
     assert visible(text).replace("\n", "").replace("\t", "").replace("\xa0", "").isprintable()
     assert "\n" not in first_line(text)
+
+
+def test_a_note_of_orqs_names_orq_once_and_a_colleagues_is_shown_whole():
+    text = "[orq] The user undid it."
+    own = k.NoteAdded(text, agent="Ana", outside=True)
+    assert note_of(own) == "note from orq: The user undid it."
+    assert note_of(k.NoteAdded(text, sender="Bruno", agent="Ana")) == f"note from Bruno: {text}"
