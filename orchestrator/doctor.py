@@ -175,7 +175,7 @@ def _log(installation: Installation) -> Said:
         return
     stored = path.stat().st_size
     with closing(Reader(path)) as reader:
-        last = reader.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        last = reader.last_seq()
         whole = stored > MAX_CHECKED_LOG_BYTES or reader.query("PRAGMA quick_check(1)") == [("ok",)]
         stale = whole and not indexed.is_sound(reader)
     if whole:

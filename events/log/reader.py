@@ -105,6 +105,10 @@ class Reader:
         sql = "SELECT chain FROM events WHERE session = ? ORDER BY seq DESC LIMIT 1"
         return next((chain for (chain,) in self.query(sql, (session,))), None) or b""
 
+    def last_seq(self) -> int:
+        """0 for an empty log."""
+        return int(self.query("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+
     def body(self, hash: str) -> bytes | None:
         found = self.query("SELECT CAST(data AS BLOB) FROM bodies WHERE hash = ?", (hash,))
         return found[0][0] if found else None

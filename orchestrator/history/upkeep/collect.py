@@ -35,7 +35,7 @@ class Survey:
 def collect(home: Home, reader: Reader, order: Collect, is_active: Active) -> Collected:
     """Blocking."""
     store, before = Store(home.folder), bytes_under(home.folder)
-    [(seq,)] = reader.query("SELECT coalesce(max(seq), 0) FROM events")
+    seq = reader.last_seq()
     if order.dry_run:
         survey = _survey(home, reader, order.seen or seq, is_active)
         return Collected([*survey.found, *_versions(store, survey, order)], before, before, seq)
