@@ -1,7 +1,9 @@
 """From a name that the user typed to a project, an agent or a session. None is ever guessed."""
 
 import asyncio
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from events.home.paths import project_of
 from events.log import find
@@ -11,6 +13,8 @@ from orchestrator.engine.roster import Project
 from orchestrator.errors import Unknown, damaged
 from projections.state.session import Agent, Session
 from projections.wire.api import AgentView
+
+T = TypeVar("T")
 
 
 def project_at(folder: str) -> str:
@@ -24,18 +28,33 @@ async def locate(engine: Engine, folder: str, name: str = "") -> tuple[Project, 
 
     `last`, or the id of one of the project's sessions, stands for that session's first agent.
     """
+    project, name, _ = await locate_and_read(engine, folder, name, lambda _: None)
+    return project, name
+
+
+async def locate_and_read(
+    engine: Engine, folder: str, name: str, read: Callable[[str], T]
+) -> tuple[Project, str, T]:
+    """Also gives `read(the project's path)`, which may block: one trip to a thread serves both."""
     name, at, other = name.partition("@")
-    name = name.strip()
-    if at:
-        project = await engine.roster.named(other)
-    else:
-        project = await engine.roster.of(await asyncio.to_thread(project_at, folder))
+    named = await engine.roster.named(other) if at else None
+
+    def look() -> tuple[str, T]:
+        path = named.path if named else project_at(folder)
+        return path, read(path)
+
+    path, found = await asyncio.to_thread(look)
+    project = await engine.roster.of(path)
+    return project, await _bare_name(engine, project, name.strip()), found
+
+
+async def _bare_name(engine: Engine, project: Project, name: str) -> str:
     if name in project or not find.may_be_session(name):
-        return project, name
+        return name
     await engine.log.flushed()
     id = await asyncio.to_thread(find.session_in_project, engine.reader, name, project.path)
     first = (v.name for v in project.agents.values() if v.session == id and not v.parent)
-    return project, next(first, name)
+    return next(first, name)
 
 
 async def agent_at(engine: Engine, folder: str, name: str) -> tuple[Session, Agent]:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -58,18 +59,19 @@ async def send(engine: Engine, order: Send, vet: Vet) -> Accepted:
         raise Malformed(problem)
     if len(order.key) > MAX_KEY_CHARS:
         raise Malformed(f"The key is over {MAX_KEY_CHARS} characters.")
-    project, name = await lookup.locate(engine, order.folder, order.agent)
 
-    def read() -> tuple[tuple[str, int] | None, Sender, Attached]:
-        first = engine.reader.keyed(project.path, order.key) if order.key else None
-        sender = _read_sender(engine.home, project.path, order.env, order.settings)
-        sender.subfolder = _subfolder(order.folder, project.path)
-        return first, sender, attachments.prepare(order.attachments, sender)
+    def read(path: str) -> tuple[Sender, Attached]:
+        sender = _read_sender(engine.home, path, order.env, order.settings)
+        sender.subfolder = _subfolder(order.folder, path)
+        return sender, attachments.prepare(order.attachments, sender)
 
+    project, name, (sender, attached) = await lookup.locate_and_read(
+        engine, order.folder, order.agent, read
+    )
+    order = replace(order, agent=name, text=sender.masked(order.text))
     async with project.sending(order.key):
-        first, sender, attached = await asyncio.to_thread(read)
-        order = replace(order, agent=name, text=sender.masked(order.text))
-        if first:
+        keyed = partial(engine.reader.keyed, project.path, order.key)
+        if order.key and (first := await engine.glance(keyed)):
             return _repeat(await engine.session(first[0]), first[1], order, attached)
         command = None if order.compact else slash.invoked(order.text, sender)
         if command:
