@@ -146,7 +146,8 @@ def forget(sessions: tuple[str, ...], older_than: str | None, yes: bool) -> None
     lines += (f"The worktree {folder} stays: {why}." for folder, why in staying.items())
     lines += (
         f"A running command uses the private home folder {folder}, so only the files that "
-        "changed there in that time are removed. That command may miss a cached file."
+        "changed there in that time are removed. That command may miss a cached file. "
+        "A copy that was made later stays there until `orq gc`."
         for folder in forgotten_homes(home)
     )
     report({"session": ids[0], "sessions": ids, "worktrees": list(staying)}, "\n".join(lines))
