@@ -273,7 +273,10 @@ def test_a_question_stores_nothing_and_an_unchanged_file_is_stored_once(mortal, 
 
 def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(mortal, model):
     orq = mortal
-    model.on("go", call("ejecutar", comando="touch a; until test -e b; do sleep .01; done"), "done")
+    orq.write(".git/info/exclude", "node_modules")
+    orq.write("node_modules/x/patched.js", "mine")
+    line = "sleep .02; rm node_modules/x/*; touch a; until test -e b; do sleep .01; done"
+    model.on("go", call("ejecutar", comando=line), "done")
     sent = orq.submit("go", "Ana", yes=True)
     until((orq.project / "a").exists)
     pids = children.descendants(orq.daemon.pid)
@@ -281,6 +284,7 @@ def test_changes_that_no_keeper_saw_end_are_not_undone_unasked(mortal, model):
     os.kill(keeper, signal.SIGKILL)
     orq.write("b", "mine")
     orq.wait(sent)
+    assert "cannot bring back what was in node_modules/" in told(orq, sent)
     orq.run("undo", "Ana", "--yes", status=None)
     assert sorted(files(orq.project)) == ["a", "b"]
     orq.run("undo", "Ana", "a", "--yes")

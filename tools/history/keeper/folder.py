@@ -18,7 +18,7 @@ from tools.history.keeper import journal, refs
 from tools.history.keeper.files import Difference, Files, borrowed_name
 from tools.history.keeper.journal import Batch, Entry, Mark
 from tools.history.keeper.outside import Outside
-from tools.history.keeper.span import Span, of_folder
+from tools.history.keeper.span import Span, loss_of, of_folder
 from tools.history.keeper.wire import Begin, Clean, InUse, Seed
 from tools.history.names import as_path
 
@@ -267,9 +267,10 @@ class Folder:
         for path in then.files.keys() | now.keys():
             if then.files.get(path) != now.get(path):
                 span.add(path, Difference(then.files.get(path), now.get(path)))
+        unseen = self.files.walker.inside.changed_since(int(marks[last].at * 1e9))
+        changes = span.changes(self.files, self._repositories)
+        changes += (loss_of(area, is_folder=True, is_there=True) for area in unseen)
         # Nobody saw when it ended, so any of them may be the user's.
-        changes = [
-            replace(c, background=True) for c in span.changes(self.files, self._repositories)
-        ]
+        changes = [replace(change, background=True) for change in changes]
         self._write(job, changes)
         return changes

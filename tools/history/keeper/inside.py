@@ -107,6 +107,15 @@ class Inside:
                 unlisted += (f"{folder}/{name}" for name in listing.folders)
         return found
 
+    def changed_since(self, then_ns: int) -> list[str]:
+        """For a time when nobody watched: the dependencies and builds where a name came or went."""
+        areas = set()
+        for folder, listing in self._listings.items():
+            if listing.changed_ns >= then_ns:
+                top = self._top_of(folder)
+                areas.add(area_of(as_text(top), self._listings[top].names, as_text(f"{folder}/-")))
+        return sorted(area for area, kind in areas if kind != "cache")
+
     def _compare(
         self, folder: str, touched: set[str] | None, since: int, unlisted: list[str]
     ) -> dict[str, Touch]:

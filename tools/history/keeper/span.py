@@ -98,14 +98,16 @@ class Span:
                 is_anew = bool(lost) and any(touch.is_there for touch in touches.values())
             if is_anew:
                 if kind != "cache" and session not in rebuilt.get(area, ()):
-                    changes.append(_loss(area, is_folder=True, is_there=True))
+                    changes.append(loss_of(area, is_folder=True, is_there=True))
                     if not self.order.background:
                         rebuilt.setdefault(area, set()).add(session)
             elif len(lost) > MAX_LOSSES_APART:
-                changes.append(_loss(os.path.commonpath(list(lost)), is_folder=True, is_there=True))
+                changes.append(
+                    loss_of(os.path.commonpath(list(lost)), is_folder=True, is_there=True)
+                )
             else:
                 changes += (
-                    _loss(path, is_folder=touch.is_folder, is_there=touch.is_there)
+                    loss_of(path, is_folder=touch.is_folder, is_there=touch.is_there)
                     for path, touch in sorted(lost.items())
                 )
         return changes
@@ -202,10 +204,10 @@ def _with_bytecode_as_one(changes: list[Change]) -> list[Change]:
     if len(gone) <= MAX_LOSSES_APART:
         return changes
     others = [change for change in changes if not (change.lost and change.path in gone)]
-    return [*others, _loss("**/__pycache__", is_folder=True, is_there=False)]
+    return [*others, loss_of("**/__pycache__", is_folder=True, is_there=False)]
 
 
-def _loss(path: str, *, is_folder: bool, is_there: bool) -> Change:
+def loss_of(path: str, *, is_folder: bool, is_there: bool) -> Change:
     before, after = (blob_id(os.urandom(16)) for _ in range(2))
     mode = stat.S_IFDIR if is_folder else FILE
     return Change(path, before, after if is_there else "", mode, kind="folder", lost="remade")
