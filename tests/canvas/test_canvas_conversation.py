@@ -65,9 +65,11 @@ def test_a_request_holds_its_own_rows_and_a_double_click_stops_only_one(orq, mod
     first.reached()
     requests = canvas.conversation("Ana").locator(".request")
     expect(requests).to_have_text(["first", "secondqueuedCancel", "thirdqueuedCancel"])
+    canvas.catch_up(orq)
     canvas.button("Stop Ana").dblclick(delay=100)
     second.reached()
     requests.last.get_by_role("button", name="Cancel").click()
+    expect(requests.last).to_contain_text("thirdcancelled")
     second.release()
     expect(requests).to_contain_text(["firstcancelled", "secondSecond done.done", "thirdcancelled"])
 

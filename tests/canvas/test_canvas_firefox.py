@@ -7,6 +7,12 @@ from firefox import CONTROL, firefox
 from harness import needs
 
 CODE = "all:\n\tcc " + "-Wall " * 60 + " \n\n# end"
+# The tick that says so is shown only for a moment.
+NOTE_THE_COPY = """{
+    const button = document.querySelector(".code button");
+    const note = () => (window.copied ||= Boolean(button.querySelector(".check-icon")));
+    new MutationObserver(note).observe(button, { childList: true });
+}"""
 
 
 def test_code_is_copied_exactly_and_nothing_leaves_the_screen(orq, model, tmp_path_factory):
@@ -30,8 +36,9 @@ def test_code_is_copied_exactly_and_nothing_leaves_the_screen(orq, model, tmp_pa
         async with firefox(tmp_path_factory.mktemp("firefox")) as browser:
             for width in (390, 1440):
                 await look(browser, width)
+            await browser.evaluate(NOTE_THE_COPY)
             await browser.click(".code button")
-            await browser.box(".code .check-icon")
+            await browser.until("window.copied")
             await browser.click("#bar textarea")
             await browser.press(CONTROL, "v")
             assert await browser.until("document.querySelector('#bar textarea').value") == CODE

@@ -2,7 +2,7 @@
 
 import os
 import random
-import time
+from functools import partial
 
 from harness import call, held, until
 from playwright.sync_api import expect
@@ -15,6 +15,18 @@ IN_SIGHT = """() => [...document.querySelectorAll(".card .primary")].flatMap((bu
     const id = button.closest(".card").dataset.question;
     return button.contains(document.elementFromPoint(at.x, at.y)) ? [{id, ...at}] : [];
 })"""
+# The page's clock stands at `heldAt` while the hand moves, so a slow machine makes no slow hand.
+TIME_THE_HAND = """() => {
+    const [now, post] = [performance.now.bind(performance), fetch];
+    performance.now = () => window.heldAt ?? now();
+    window.answered = [];
+    window.fetch = (url, options) => {
+        if (url.includes("/api/answer")) answered.push(JSON.parse(options.body).id);
+        return post(url, options);
+    };
+}"""
+# Timers fire in order, so the page has looked at its cards before this one does.
+SCROLL = "to => new Promise((done) => setTimeout(done, 150, (questions.scrollTop = to)))"
 
 
 def busy_team(orq, model):
@@ -23,6 +35,7 @@ def busy_team(orq, model):
     model.on("toil", toil := held("Toiled."))
     orq.submit("lead", "Ana")
     toil.reached(2)
+    until(lambda: states(orq)["Ana"] == "waiting")
     return toil
 
 
@@ -32,47 +45,51 @@ def states(orq):
 
 def test_random_clicks_and_keys_in_two_tabs_answer_only_the_card_aimed_at(orq, model, visit):
     """The user picks a card, the cards change as the hand moves, and then the click lands."""
-    chance, answers = random.Random(20), []
+    chance = random.Random(20)
     model.on("ask", *[call("ejecutar", comando=f"touch f{n}") for n in range(ROUNDS + 2)], "Done.")
     for number in range(7):
-        orq.submit("ask", f"Asker-{number}", new=True)
+        orq.send("ask", f"Asker-{number}", new=True)
     tabs = [visit(orq)]
     tabs.append(tabs[0].another_tab())
     for tab in tabs:
         expect(tab.cards).to_have_count(7)
-        tab.page.on(
-            "request", lambda r: "/api/answer" in r.url and answers.append(r.post_data_json)
-        )
+        tab.page.evaluate(TIME_THE_HAND)
+
+    def everyone_asks_anew(settled):
+        asked = {question["id"] for question in orq.questions()}
+        ids = "cards => cards.map((card) => card.dataset.question)"
+        shown = all(set(tab.cards.evaluate_all(ids)) == asked for tab in tabs)
+        return shown and len(asked - settled) == 7
+
     answered = slid_under = 0
     for number in range(ROUNDS):
         tab = chance.choice(tabs)
         page, by_keys = tab.page, chance.random() < 0.25
-        page.evaluate("to => (questions.scrollTop = to)", chance.choice([0, 9999]))
-        page.wait_for_timeout(150)
+        page.evaluate(SCROLL, chance.choice([0, 9999]))
         expect(page.locator(".card [aria-disabled=true]")).to_have_count(0)
         aim = chance.choice(page.evaluate(IN_SIGHT))
         card = page.locator(f'[data-question="{aim["id"]}"]')
         page.mouse.move(aim["x"], aim["y"])
         if by_keys:
             card.locator(".primary").focus()
+        page.evaluate("window.heldAt = performance.now()")
         if number % 3:
             gone = chance.choice([aim["id"], aim["id"], orq.questions()[0]["id"]])
             orq.run("answer", gone, "no")
             page.wait_for_function(
                 "id => !document.querySelector(`[data-question='${id}']`)", arg=gone, polling=20
             )
-            time.sleep(chance.uniform(0, 0.3))
+            page.evaluate("ms => (heldAt += ms)", chance.uniform(0, 300))
             under = [each["id"] for each in page.evaluate(IN_SIGHT) if each["y"] == aim["y"]]
             slid_under += under not in ([], [aim["id"]])
         if by_keys:
             page.keyboard.type("q\n \n")
         else:
             page.mouse.click(aim["x"], aim["y"], click_count=chance.choice([1, 2]))
-        page.wait_for_timeout(150)
-        assert {answer["id"] for answer in answers} <= {aim["id"]}
+        answers = set(page.evaluate("((window.heldAt = undefined), answered.splice(0))"))
+        assert answers <= {aim["id"]}
         answered += bool(answers)
-        answers.clear()
-        expect(tab.cards).to_have_count(7)
+        until(partial(everyone_asks_anew, answers))
     print(f"{ROUNDS} rounds: {answered} answered, {slid_under} with another card under the pointer")
     assert answered and slid_under
 
@@ -124,8 +141,10 @@ def test_dismissing_a_team_says_so_first_and_is_undone_whole(orq, model, visit):
     canvas.button("Undo").click()
     expect(canvas.agents).to_have_count(3)
     expect(canvas.conversation("Ana").locator(".asked")).to_have_text(["lead", "lead"])
+    until(lambda: states(orq)["Ana"] != "working")  # her turn may give Carla work, and recall her
     orq.act("dismiss", "Carla")
     orq.act("dismiss", "Ana")
+    canvas.catch_up(orq)
     canvas.button("Agents 0").click()
     canvas.button("Recall Ana").click()
     expect(canvas.agents.locator("h2")).to_have_text(["Ana", "Bruno"])

@@ -48,6 +48,7 @@ def test_typing_in_a_panel_sends_to_its_agent_and_ctrl_c_stops_it(orq, model, vi
     expect(canvas.button("Stop Bruno")).to_be_visible()
     canvas.page.keyboard.press("Control+c")
     expect(canvas.conversation("Bruno")).to_contain_text("cancelled")
+    expect(canvas.button("Stop Bruno")).to_be_hidden()  # or it would stop the old request again
     canvas.page.keyboard.press("ArrowUp")
     canvas.page.keyboard.press("Enter")
     never.reached(2)
@@ -88,6 +89,7 @@ def test_a_colleagues_panel_comes_and_goes_and_a_recall_brings_its_conversation(
     orq.send("remember", "Bruno")
     expect(canvas.agents).to_have_count(3)
     expect(canvas.page.locator("#edges path[d^=M]")).to_have_count(2)
+    canvas.catch_up(orq)  # the page would ask first, while it takes Bruno for busy
     canvas.button("Dismiss Bruno").click()
     expect(canvas.panel("Bruno")).to_have_count(0)
     expect(canvas.page.locator("#edges path")).to_have_count(1)
@@ -138,12 +140,13 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     expect(screen).to_contain_text(re.compile("[$#]"))
     keys.insert_text(f"kept=$((6*7)); test -t 0 && pwd > {orq.project}/where; echo $kept; cat")
     keys.press("Enter")
-    expect(screen).to_contain_text("42")
+    answer = screen.locator("> div").filter(has_text=re.compile(r"^42\s*$"))
+    expect(answer).to_be_visible()  # the echo of the folder's name may hold a 42 too
     assert orq.read("where").strip() == folder != str(orq.project)
     canvas.button("Zoom out").click()
 
     def selects_the_word_clicked():  # again if the zoom was still moving it
-        word = screen.locator("> div").filter(has_text=re.compile(r"^42\s*$")).bounding_box()
+        word = answer.bounding_box()
         canvas.page.mouse.dblclick(word["x"] + 5, word["y"] + word["height"] / 2)
         canvas.page.wait_for_timeout(600)  # or the next double click would count as a triple
         selected = canvas.page.locator(".xterm-selection div").first
@@ -151,6 +154,7 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
 
     until(selects_the_word_clicked)
     keys.press("Control+c")
+    expect(screen).to_contain_text(re.compile(r"\^C.*[$#]"))  # until it ends, cat takes the keys
     keys.type("printf '\\033[c'; head -n 1 >/dev/null; echo asked-$kept\n")  # as vim asks
     expect(screen).to_contain_text("^[[?")
     keys.press("Enter")
@@ -166,8 +170,8 @@ def test_the_shell_is_a_real_terminal_in_the_agents_folder_and_outlasts_a_reload
     expect(canvas.page.get_by_label("Message Bruno")).to_have_value("")
     expect(canvas.bar).to_have_value("")
     expect(second.page.locator(".shell .xterm-rows")).to_contain_text("is-42")
-    second.page.keyboard.type("sleep 25 & exit\n")
-    expect(second.page.get_by_label("Message Bruno")).to_be_visible(timeout=15_000)
+    second.page.keyboard.type(f"while kill -0 {canvas.process.pid}; do sleep 1; done & exit\n")
+    expect(second.page.get_by_label("Message Bruno")).to_be_visible()
 
 
 def test_old_idle_agents_have_no_panel_until_they_are_picked(orq, model, visit):
@@ -228,9 +232,13 @@ def test_the_page_says_when_the_daemon_is_away_and_catches_up(own_orq, model, vi
     canvas = visit(orq)
     banner = canvas.page.locator("#banner")
     expect(canvas.conversation("Ana")).to_contain_text("long job")
+    banner.evaluate("""(banner) => {
+        const said = (window.banners = []);  // the canvas starts a daemon, so this one is brief
+        new MutationObserver(() => said.push(banner.innerText)).observe(banner, {childList: true});
+    }""")
     orq.kill()
-    expect(banner).to_contain_text("Reconnecting")
     expect(canvas.page.get_by_text("The daemon restarted")).to_be_visible()
+    assert "Reconnecting" in "".join(canvas.page.evaluate("banners"))
     orq.daemon.command("stop")
     expect(banner).to_contain_text("The daemon was stopped")
     box = canvas.page.get_by_label("Message Ana")

@@ -7,7 +7,9 @@ from http.server import ThreadingHTTPServer
 import pytest
 from harness import call, held, needs, until
 from playwright.sync_api import expect
-from speaking import MODEL, Hub, say
+from speaking import MODEL, Hub, hear_exactly, recorded, say
+
+from canvas.server.speech import _samples
 
 
 def hire(orq, model, *names):
@@ -118,6 +120,8 @@ def test_orders_reach_a_free_or_dismissed_agent_call_one_back_and_open_a_line(or
     expect(canvas.agents).to_have_count(1)
     order("Marta, add the index")
     expect(canvas.conversation("Marta")).to_contain_text("Did: add the index")
+    orq.wait(orq.agents()["Marta"])
+    canvas.catch_up(orq)  # the page would ask first, while it takes Marta for busy
     order("dismiss Marta")
     expect(canvas.agents).to_have_count(1)
     # Other tests' projects on this daemon have a Luis too, and a bare name would ask which.
@@ -133,6 +137,7 @@ def hub():
         hub.asked, hub.second_half = [], threading.Event()
         hub.broken = False
         hub.env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        hub.env["HF_HUB_DOWNLOAD_TIMEOUT"] = "300"  # for as long as the second half is held back
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         yield hub
         hub.second_half.set()
@@ -140,17 +145,21 @@ def hub():
 
 
 def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_an_agent(
-    orq, model, visit, microphone, hub
+    mortal, model, visit, microphone, hub
 ):
     needs("espeak-ng", "sox", MODEL)
+    orq = mortal  # the speech model is told every name on the daemon, other tests' too
     before = hire(orq, model, "Ana", "Bruno")
     say("Please tell Bruno to write the report.", "en", microphone)
     canvas = visit(orq, env=hub.env)
+    hear_exactly(canvas.page, microphone)
     canvas.page.keyboard.press("m")
-    expect(canvas.order).to_contain_text(re.compile(r"Downloading the speech model… [1-5]\d%"))
+    halfway = re.compile(r"Downloading the speech model… [1-5]\d%")
+    expect(canvas.order).to_contain_text(halfway)
     hub.second_half.set()
-    expect(canvas.order.locator(".heard")).to_contain_text("write the report", timeout=120_000)
+    expect(canvas.order.locator(".heard")).to_contain_text("write the report")
     expect(canvas.order.locator(".title b")).to_have_text("Bruno")
+    assert _samples(recorded(canvas.page)).max() > 0.1  # the voice, in a form that is read
     assert len(model.requests) == before
     canvas.button("Send now").click()
     expect(canvas.conversation("Bruno")).to_contain_text("Did: write the report")
@@ -159,9 +168,10 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
     say("Dile a Bruno que revise el código.", "es", microphone)
     before = hire(orq, model, "Brunno")
     canvas = visit(orq, env=hub.env, locale="es")
+    hear_exactly(canvas.page, microphone)
     canvas.button("Dictar una orden").click()
     choices = canvas.order.locator(".item b")
-    expect(choices).to_have_text(["Bruno", "Brunno"], timeout=120_000)
+    expect(choices).to_have_text(["Bruno", "Brunno"])
     canvas.page.evaluate("elapse()")
     expect(choices).to_have_count(2)
     assert len(model.requests) == before and not hub.asked
@@ -170,14 +180,16 @@ def test_spoken_orders_download_the_model_once_and_are_shown_before_they_reach_a
 
 
 def test_a_download_that_breaks_off_says_so_and_the_next_one_works(
-    orq, model, visit, microphone, hub
+    mortal, model, visit, microphone, hub
 ):
     needs("espeak-ng", "sox", MODEL)
+    orq = mortal  # the speech model is told every name on the daemon, other tests' too
     model.on("wait", never := held("Never."))
     orq.submit("wait", "Bruno")
     never.reached()
     say("Stop, Bruno.", "en", microphone)
     canvas = visit(orq, env=hub.env | {"HF_HOME": str(orq.project / "hub")})
+    hear_exactly(canvas.page, microphone)
     canvas.button("Speak an order").click()
     expect(canvas.order).to_contain_text("Downloading the speech model")
     hub.broken = True
@@ -186,7 +198,7 @@ def test_a_download_that_breaks_off_says_so_and_the_next_one_works(
     expect(canvas.order).to_be_empty()
     hub.broken = False
     canvas.button("Speak an order").click()
-    expect(canvas.conversation("Bruno")).to_contain_text("cancelled", timeout=120_000)
+    expect(canvas.conversation("Bruno")).to_contain_text("cancelled")
 
 
 def test_with_no_speech_model_or_microphone_it_says_so_and_typing_works(orq, model, visit, hub):

@@ -45,12 +45,41 @@ def test_a_request_is_reviewed_commented_on_undone_and_landed(orq, model, visit)
     canvas.page.keyboard.type("Why two?\n")
     expect(canvas.conversation("Ana")).to_contain_text("a.txt:2 > <b>two</b> Why two?Because.")
 
+    orq.wait(orq.agents()["Ana"])
+    canvas.catch_up(orq)  # a request's end redraws the review, and the button under a click
     review.get_by_label("Request").select_option("0")
     expect(review.locator(".file")).to_have_count(3)
     canvas.button("Undo all").click()
     agree(canvas, "Undo")
     expect(canvas.button("Bring all back")).to_be_visible()
     assert not list(orq.project.glob("*.txt"))
+
+
+def test_a_comment_begun_while_the_review_is_read_again_is_not_drawn_over(orq, model, visit):
+    model.on("first", write("a.txt", "one\n"), "Done.")
+    model.on("second", write("b.txt", "b\n"), "Done.")
+    orq.send("first", "Ana", yes=True)
+    canvas = visit(orq)
+    page, files = canvas.page, canvas.page.locator(".review .file")
+    canvas.button("Changes of Ana").click()
+    expect(files).to_have_count(1)
+    page.evaluate("""() => {
+        const [post, gate] = [fetch, new Promise((open) => (window.release = open))];
+        window.readings = [];
+        window.fetch = (...request) => {
+            readings.push(gate.then(() => post(...request)).then((answer) => answer.json()));
+            const reading = readings.at(-1);
+            return Promise.resolve({ ok: true, json: () => reading });
+        };
+    }""")
+    orq.send("second", "Ana", yes=True)
+    canvas.catch_up(orq)
+    canvas.button("Comment on line 1").click()
+    page.keyboard.type("Why")
+    read = "release(), Promise.all(readings).then(all => new Promise(d => setTimeout(d, 0, all)))"
+    assert page.evaluate(read)
+    page.keyboard.type(" one?")
+    expect(page.locator(".comment textarea")).to_have_value("Why one?")
 
 
 def test_an_agent_starts_with_its_options_and_an_image_and_is_integrated(orq, model, visit):
@@ -103,7 +132,7 @@ def test_attempts_stand_side_by_side(orq, model, visit):
     canvas.button("Changes of Ana").click()
     attempts = canvas.page.locator(".attempts > *")
     expect(attempts.filter(has_text="integrated").locator(".added")).to_have_text(["a"])
-    first, second = (each.bounding_box() for each in attempts.all())
+    first, second = attempts.evaluate_all("all => all.map(e => e.getBoundingClientRect().toJSON())")
     assert first["y"] == second["y"] and first["x"] < second["x"]
 
 

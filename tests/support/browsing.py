@@ -21,6 +21,11 @@ HOLD_LONG_TIMERS = """{
     window.elapse = () => held.forEach((run, id) => held.delete(id) && run());
 }"""
 
+TEAM_AS_TOLD = """async () => {
+    const { team } = await import(new URL("panels/team.js", document.baseURI));
+    return Object.fromEntries([...team].map(([name, agent]) => [name, agent.updated_at]));
+}"""
+
 
 def launch(playwright, *arguments):
     arguments = ["--disable-gpu", *arguments]  # with no GPU, emulating one costs more than it saves
@@ -51,6 +56,7 @@ class Canvas:
     def __init__(self, browser, url, **options):
         defaults = {"viewport": {"width": 1440, "height": 900}, "reduced_motion": "reduce"}
         self.context = browser.new_context(**{"locale": "en-US"} | defaults | options)
+        self.context.set_default_timeout(PATIENCE_SECONDS * 1000)
         self.page = page = self.context.new_page()
         page.add_init_script(HOLD_LONG_TIMERS)
         self.url, self.faults = url, []
@@ -102,6 +108,15 @@ class Canvas:
             "panels => panels.map(panel => panel.getBoundingClientRect().toJSON())"
         )
         return [(a, b) for a, b in combinations(boxes, 2) if overlap(a, b)]
+
+    def catch_up(self, orq):
+        """Waits until the page knows each agent as the daemon does. A conversation runs ahead."""
+
+        def told():
+            agents = orq.agents(all=1).items()
+            return self.page.evaluate(TEAM_AS_TOLD) == {n: a["updated_at"] for n, a in agents}
+
+        until(told)
 
     def saved(self, orq, check):
         """Waits until the remembered layout passes `check`."""

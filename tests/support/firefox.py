@@ -32,11 +32,11 @@ class Firefox:
             const value = {expression};
             if (value) resolve(JSON.stringify(value));
         }}, 20))"""
+        return json.loads((await self.evaluate(waits))["result"]["value"])
+
+    async def evaluate(self, code):
         target = {"context": self.context}
-        found = await self.ask(
-            "script.evaluate", expression=waits, target=target, awaitPromise=True
-        )
-        return json.loads(found["result"]["value"])
+        return await self.ask("script.evaluate", expression=code, target=target, awaitPromise=True)
 
     async def box(self, selector):
         return await self.until(f"document.querySelector({selector!r})?.getBoundingClientRect()")
@@ -57,6 +57,10 @@ class Firefox:
         await self.tell_tab("input.performActions", actions=[source])
 
 
+def whole(file):
+    return file.exists() and (text := file.read_text().strip()).endswith("}") and text
+
+
 @asynccontextmanager
 async def firefox(profile):
     # With this, it may connect to loopback only.
@@ -66,7 +70,7 @@ async def firefox(profile):
     with subprocess.Popen(command, env=env, start_new_session=True, **quiet) as process:
         try:
             file = profile / "WebDriverBiDiServer.json"
-            told = await asyncio.to_thread(until, lambda: file.exists() and file.read_text())
+            told = await asyncio.to_thread(until, lambda: whole(file))
             address = f"ws://127.0.0.1:{json.loads(told)['ws_port']}/session"
             async with aiohttp.ClientSession() as http, http.ws_connect(address) as socket:
                 browser = Firefox(socket)

@@ -1,5 +1,6 @@
 """A synthetic voice for Chromium's fake microphone, and a hub for the speech model."""
 
+import base64
 import hashlib
 import json
 import subprocess
@@ -9,6 +10,16 @@ from harness import TOOLS
 
 MODEL = TOOLS / "whisper-base"
 VOICES = {"en": "en-us", "es": "es-419"}
+# A busy machine drops pieces of a recording, which changes the words. So the page's own recordings
+# are kept, to be looked at, and the speech model gets the file that the microphone played.
+HEAR_EXACTLY = """(sound) => {
+    const [post, bytes] = [fetch, Uint8Array.from(atob(sound), (letter) => letter.charCodeAt(0))];
+    window.fetch = (url, options) => {
+        if (!(options.body instanceof Blob && options.body.size)) return post(url, options);
+        window.recorded = options.body;
+        return post(url, { ...options, body: new Blob([bytes]) });
+    };
+}"""
 
 
 def say(text, language, path):
@@ -18,6 +29,15 @@ def say(text, language, path):
     convert = ["sox", "-R", "-v", "0.8", "-t", "wav", "-", "-r", "48000", "-c", "1", str(path)]
     subprocess.run([*convert, "pad", "0.5", "0.5"], input=voice, capture_output=True, check=True)
     return path
+
+
+def hear_exactly(page, path):
+    page.evaluate(HEAR_EXACTLY, base64.b64encode(path.read_bytes()).decode())
+
+
+def recorded(page):
+    """What the page would have sent to the speech model."""
+    return bytes(page.evaluate("async () => [...new Uint8Array(await recorded.arrayBuffer())]"))
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -39,6 +39,7 @@ class ReviewSheet {
   }
 
   members = () => [...team.values()].filter((agent) => agent.session === this.session);
+  comment = () => this.body.querySelector("textarea");
   tell = (news) => fill(this.news, ...news);
   complain = (error) => this.tell([h("p.flag", { role: "alert" }, error.message)]);
 
@@ -56,11 +57,16 @@ class ReviewSheet {
 
   async read() {
     const reading = ++this.readings;
+    const comment = this.comment();
     this.readAt = this.progress();
     try {
       const review = await ask("review", { agent: this.agent, request: this.request });
       const json = JSON.stringify(review);
       if (reading !== this.readings || json === this.shown) return;
+      if (this.shown && !comment && this.comment()) {
+        this.readAt = undefined; // a comment was begun meanwhile, so this waits for `keepUp`
+        return;
+      }
       this.shown = json;
       this.show(review);
     } catch (error) {
@@ -70,7 +76,7 @@ class ReviewSheet {
 
   /** A comment that is being written is never drawn over. */
   keepUp() {
-    if (!this.dialog.open || this.acting || this.body.querySelector("textarea")) return;
+    if (!this.dialog.open || this.acting || this.comment()) return;
     if (this.progress() !== this.readAt) this.read();
   }
 
