@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+import stat
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+
+import msgspec
 
 from tools.files.birth import now_ns
 from tools.files.secrets import is_secret_file, may_name_secret_file
 from tools.git import layout
 from tools.git.run import Git, GitError
 from tools.history.keeper import objects
+from tools.history.keeper.files import MAX_FILE_BYTES, READ
 from tools.history.keeper.wire import Clean, Listed, Seed
 from tools.history.names import as_text
 from tools.history.store import Store
@@ -45,10 +49,13 @@ def seed_of(store: Store, folder: str, env: Mapping[str, str]) -> tuple[Seed, Ca
             path = path.rpartition("/")[0]
 
     def clean() -> Clean:
+        found = Clean(taken_ns, {})
         with suppress(GitError, OSError):
             if repository.index.exists():
-                return Clean(taken_ns, _clean_files(store, folder, runs, env))
-        return Clean()
+                found.folders |= _clean_files(store, folder, runs, env)
+        with suppress(OSError):
+            found.folders |= _stored_index(store, folder)
+        return found
 
     return seed, clean
 
@@ -104,9 +111,25 @@ def _with_sizes(store: Store, tracked: dict[str, dict[str, str]]) -> dict[str, L
     answers = store.git(*ask, stdin="\n".join(lines.values()).encode()).splitlines()
     sizes = (int(answer) if answer.isdigit() else -1 for answer in answers)
     return {
-        parent: Listed("/".join(ids), bytes.fromhex(lines[parent]), list(islice(sizes, len(ids))))
+        parent: _listed(ids, lines[parent], islice(sizes, len(ids)))
         for parent, ids in tracked.items()
     }
+
+
+def _stored_index(store: Store, folder: str) -> dict[str, Listed]:
+    """The one large file of a clean checkout is stored here, while the keeper is busy."""
+    with open(os.open(f"{folder}/.git/index", READ), "rb") as index:
+        found = os.fstat(index.fileno())
+        if not stat.S_ISREG(found.st_mode) or found.st_size > min(MAX_FILE_BYTES, store.room()):
+            return {}
+        stored = objects.Objects(store.path)
+        id = stored.put_open(index.fileno(), compress=False)
+    stored.sync()
+    return {".git": _listed(["index"], id, [found.st_size])}
+
+
+def _listed(names: Iterable[str], ids: str, sizes: Iterable[int]) -> Listed:
+    return Listed("/".join(names), bytes.fromhex(ids), msgspec.msgpack.encode(list(sizes)))
 
 
 def _borrow(store: Store, repository: Path) -> None:

@@ -132,18 +132,25 @@ def test_no_file_is_taken_for_clean_with_its_folder(kept):
     assert changes["secret/.env"].secret
 
 
+def test_an_index_that_is_overwritten_in_place_is_kept(kept):
+    repository(kept.folder, "echo 1 > f")
+    index = (kept.folder / ".git/index").read_bytes()
+    assert kept.read(kept.observe("echo > .git/index")[".git/index"].before) == index
+
+
 def test_a_file_that_changes_after_git_has_looked_is_read(tmp_path):
     kept = Kept(tmp_path, watches=True)
     repository(kept.folder, "mkdir a; echo 1 > a/f")
     seed, find_clean = seed_of(kept.store, str(kept.folder), {})
     clean = find_clean()
-    assert "a" in clean.folders
-    sh(kept.folder, "echo 2 > a/f")
+    assert clean.folders.keys() == {"a", ".git"}
+    sh(kept.folder, "echo 2 > a/f; git add a/f")
     keeper = Folder(str(kept.folder), kept.store.path, kept.place, seed)
     keeper.files.room = 1 << 30
     keeper.first_look(lambda: clean)
     keeper.files.close()
-    assert kept.read(keeper.files.known["a/f"].id) == b"2\n"
+    for path in ("a/f", ".git/index"):
+        assert kept.read(keeper.files.known[path].id) == (kept.folder / path).read_bytes()
 
 
 def test_with_no_room_a_loss_is_named_and_a_move_is_none(kept):

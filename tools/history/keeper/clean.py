@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import msgspec
+
 from tools.history.keeper.journal import ID_BYTES, Batch, Entry, paths_in
 from tools.history.keeper.wire import Clean
 
@@ -41,7 +43,8 @@ class CleanFiles:
     def _listed(self, path: str) -> tuple[str | None, int]:
         folder = path.rpartition("/")[0]
         if listed := self._folders.pop(folder, None):
-            versions = zip(listed.ids.hex(" ", ID_BYTES).split(), listed.sizes, strict=True)
+            ids, sizes = listed.ids.hex(" ", ID_BYTES).split(), msgspec.msgpack.decode(listed.sizes)
+            versions = zip(ids, sizes, strict=True)
             self._files.update(zip(paths_in(folder, listed.names), versions, strict=True))
         return self._files.get(path, (None, -1))
 

@@ -30,11 +30,11 @@ from tools.history.names import LINK, as_path, stand_in
 
 MAX_FILE_BYTES = 32 << 20
 MAX_COPIED_BYTES = 1 << 30  # at one look; the smallest files come first
-MIN_FILES_PER_PACK = 50
+MIN_FILES_PER_PACK = 16  # a pack is synced twice, and loose objects once each
 SPARE_DESCRIPTORS = 256
 
 _GIT_OBJECT = re.compile(rf"(?:.*/)?\.git/(?:modules/.+/)?objects/({objects.OBJECT_FILE})")
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Difference(NamedTuple):
@@ -235,14 +235,14 @@ class Files:
     def _content(self, path: str, status: os.stat_result) -> bytes:
         if stat.S_ISLNK(status.st_mode):
             return os.fsencode(os.readlink(self._full(path)))
-        with open(os.open(self._full(path), _READ), "rb", buffering=0) as file:
+        with open(os.open(self._full(path), READ), "rb", buffering=0) as file:
             return file.read(status.st_size) or b""
 
     def _hold(self, path: str, status: os.stat_result) -> None:
         id = stand_in(status)
         if id in self._held or not stat.S_ISREG(status.st_mode):
             return
-        descriptor = os.open(self._full(path), _READ)
+        descriptor = os.open(self._full(path), READ)
         if descriptor < os.sysconf("SC_OPEN_MAX") - SPARE_DESCRIPTORS:
             self._held[id] = descriptor
         else:

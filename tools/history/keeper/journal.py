@@ -29,7 +29,7 @@ class Batch(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     folder: str
     names: str  # sorted, with slashes between them
-    sizes: list[int]
+    sizes: bytes  # encoded
     statuses: bytes  # each one's mode, inode and time of change, encoded
     newest_ns: int
     ids: bytes = b""  # until they are known
@@ -39,13 +39,13 @@ class Batch(msgspec.Struct, array_like=True, frozen=True, gc=False):
         found = files.values()
         times = [status.st_ctime_ns for status in found]
         columns = [status.st_mode for status in found], [status.st_ino for status in found], times
-        sizes = [status.st_size for status in found]
+        sizes = msgspec.msgpack.encode([status.st_size for status in found])
         return cls(folder, "/".join(files), sizes, msgspec.msgpack.encode(columns), max(times))
 
     def entries(self) -> dict[str, Entry]:
         modes, inodes, times = msgspec.msgpack.decode(self.statuses)
         ids = self.ids.hex(" ", ID_BYTES).split() or [""] * len(modes)
-        entries = map(Entry, modes, ids, inodes, self.sizes, times)
+        entries = map(Entry, modes, ids, inodes, msgspec.msgpack.decode(self.sizes), times)
         return dict(zip(paths_in(self.folder, self.names), entries, strict=True))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 
-from tools.history.keeper.journal import Batch, Entry
+from tools.history.keeper.journal import ID_BYTES, Batch, Entry
 
 
 class Known(MutableMapping[str, Entry]):
@@ -36,7 +36,7 @@ class Known(MutableMapping[str, Entry]):
         return iter(self._entries)
 
     def __len__(self) -> int:
-        return len(self._entries) + sum(len(batch.sizes) for batch in self._batches.values())
+        return len(self._entries) + sum(len(b.ids) // ID_BYTES for b in self._batches.values())
 
     def _around(self, path: str) -> dict[str, Entry]:
         """The entries, with all those of the path's folder among them."""

@@ -120,10 +120,10 @@ class Objects:
             return id
         return self._put_loose(b"blob", len(data), [data], level, secret=secret and bool(data))
 
-    def put_open(self, descriptor: int, *, secret: bool = False) -> str:
+    def put_open(self, descriptor: int, *, secret: bool = False, compress: bool = True) -> str:
         """A file of any size."""
         size = os.fstat(descriptor).st_size
-        level = _level(os.pread(descriptor, CHUNK_BYTES, 0))
+        level = _level(os.pread(descriptor, CHUNK_BYTES, 0)) if compress else 0
         return self._put_loose(b"blob", size, chunks_of(descriptor, size), level, secret=secret)
 
     def put_tree(self, files: dict[bytes, tuple[int, str]]) -> str:

@@ -30,7 +30,7 @@ class Outside:
                 found = os.fstat(index.fileno())
                 self._index = stand_in(found)
                 if found.st_size <= files.room:
-                    self._index = files.objects.put_open(index.fileno())
+                    self._index = files.objects.put_open(index.fileno(), compress=False)
                     files.room -= found.st_size
         self._stamp, self._refs = now, repository.refs
         return replace(repository, index=self._index)

@@ -22,6 +22,7 @@ _CHANGES = inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.DONT_
 _CHANGES |= inotify.MOVED_FROM | inotify.MOVED_TO | inotify.CREATE | inotify.DELETE
 
 Found = dict[str, os.stat_result | None]  # a folder's status means one that is not followed
+Statuses = dict[str, os.stat_result]
 Visits = list[tuple[str, os.stat_result | None]]
 
 
@@ -35,7 +36,8 @@ class Walker:
 
     def __init__(self, root: str, known: Mapping[str, Entry], seed: Seed, skip: str) -> None:
         self._root, self._known, self._seed, self._skip = root, known, seed, skip
-        self._names: dict[str, set[str]] = {}  # what each followed folder holds
+        # What each followed folder holds: until one changes, as one string, which is far smaller.
+        self._names: dict[str, set[str] | str] = {}
         self._modes: dict[str, int] = {}  # of folders
         self._shapes: dict[str, Shape] = {}  # as the last `reshaped` saw them
         self._visited: set[str] = set()  # since then
@@ -52,7 +54,8 @@ class Walker:
             while path:
                 parent, _, name = path.rpartition("/")
                 path = "" if parent in self._names else parent
-                self._names.setdefault(parent, set()).add(name)
+                self._names.setdefault(parent, set())
+                self._names_in(parent).add(name)
         try:
             self._watch = inotify.Inotify() if self._disks else None
         except OSError:  # the user has as many as the system allows
@@ -73,7 +76,7 @@ class Walker:
                 self._watched.pop(event.watch, None)
             elif event.name and (folder := self._watched.get(event.watch)) is not None:
                 # What an empty folder is depends on the first things that it holds.
-                is_empty = folder and self._names.get(folder) == set()
+                is_empty = folder and folder in self._names and not self._names[folder]
                 self.dirty.add(folder if is_empty else _join(folder, as_text(event.name)))
 
     def look(self, batches: list[Batch] | None = None) -> Found:
@@ -118,7 +121,7 @@ class Walker:
             if parent in walked:
                 walked.add(path)
             elif parent in self._names and TEMPORARY not in name:
-                self._names[parent].add(name)
+                self._names_in(parent).add(name)
                 self._visited.add(parent)
                 self._visit(path, status(self._full(path)))
                 walked.add(path)
@@ -133,12 +136,13 @@ class Walker:
             self.inside.drop(path)
             if path in self._names:
                 self._visited.add(path)
-            pending += ((_join(path, name), None) for name in self._names.pop(path, ()))
+                pending += ((_join(path, name), None) for name in self._names_in(path))
+                del self._names[path]
             if found and stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK):
                 self._file(path, found)
                 continue
             parent, _, name = path.rpartition("/")
-            self._names.get(parent, set()).discard(name)
+            self._names_in(parent).discard(name)
             self._linked.discard(path)
             if path in self._known:
                 self._found[path] = None
@@ -164,10 +168,11 @@ class Walker:
             self.dirty.add(path)
             return []
         try:
-            listed = os.listdir(descriptor)
-            joined = "/".join(listed)
-            is_plain = joined.isascii() and TEMPORARY not in joined
-            names = set(listed) if is_plain else {as_text(n) for n in listed if TEMPORARY not in n}
+            names = sorted(os.listdir(descriptor))
+            joined = "/".join(names)
+            if TEMPORARY in joined or not joined.isascii():
+                names = [as_text(name) for name in names if TEMPORARY not in name]
+                joined = "/".join(names)
             if self._is_remade(path, names):
                 self._names.pop(path, None)
                 self._shapes.pop(path, None)
@@ -177,11 +182,13 @@ class Walker:
             if path in self._known:
                 self.inside.drop(path)
                 self._found[path] = None
-            before, self._names[path] = self._names.get(path), names
-            files, others = self._list(path, descriptor)
+            is_new = path not in self._names
+            gone = () if is_new else self._names_in(path).difference(names)
+            self._names[path] = joined
+            files, others = self._list(path, names, descriptor)
         finally:
             os.close(descriptor)
-        if before is None and files and self._batches is not None:
+        if is_new and files and self._batches is not None:
             self._batches.append(Batch.of(path, files))
             return others
         for name, file in files.items():
@@ -189,12 +196,12 @@ class Walker:
                 others.append((inner, file))
             else:
                 self._file(inner, file)
-        return [(_join(path, name), None) for name in (before or names) - names] + others
+        return [(_join(path, name), None) for name in gone] + others
 
-    def _list(self, folder: str, descriptor: int) -> tuple[dict[str, os.stat_result], Visits]:
+    def _list(self, folder: str, names: list[str], descriptor: int) -> tuple[Statuses, Visits]:
         """Its ordinary files by name, and all else that it holds."""
         files, others = {}, Visits()
-        for name in sorted(self._names[folder]):
+        for name in names:
             try:
                 found = os.lstat(name if name.isascii() else as_path(name), dir_fd=descriptor)
             except FileNotFoundError:
@@ -208,14 +215,21 @@ class Walker:
                     others.append((_join(folder, name), found))
         return files, others
 
-    def _is_remade(self, path: str, names: set[str]) -> bool:
+    def _names_in(self, folder: str) -> set[str]:
+        """The caller may change them, if the folder is followed."""
+        names = self._names.get(folder, set())
+        if isinstance(names, str):
+            names = self._names[folder] = set(filter(None, names.split("/")))
+        return names
+
+    def _is_remade(self, path: str, names: list[str]) -> bool:
         """A folder stays what it was, so that a change of the ignore rules changes no file."""
         if not path or path in self._seed.tracked_folders or self._names.get(path):
             return False
         entry = self._known.get(path)
         if entry and entry.unkept == "remade":
             return True
-        return is_remade(self._root, as_path(path), names, self._seed.exclude)
+        return is_remade(self._root, as_path(path), set(names), self._seed.exclude)
 
     def _subscribe(self, path: str, full: str, found: os.stat_result) -> None:
         if not self._watch:

@@ -20,11 +20,11 @@ class Seed(msgspec.Struct):
 
 
 class Listed(msgspec.Struct, array_like=True, gc=False):
-    """One folder's clean files, with the id and size of each one's borrowed object."""
+    """One folder's clean files, with the id and size of each one's object."""
 
     names: str  # with slashes between them
     ids: bytes
-    sizes: list[int]
+    sizes: bytes  # encoded, as a batch has them
 
 
 class Clean(msgspec.Struct):
