@@ -1,9 +1,6 @@
 """Git's names for contents, so that a file's version has one name everywhere."""
 
-import os
-from collections.abc import Iterable, Iterator
-
-CHUNK_BYTES = 1 << 20
+from collections.abc import Iterable
 
 
 def blob_id(data: bytes) -> str:
@@ -21,8 +18,3 @@ def object_id(kind: bytes, size: int, chunks: Iterable[bytes]) -> str:
 
 def object_header(kind: bytes, size: int) -> bytes:
     return b"%b %d\0" % (kind, size)
-
-
-def chunks_of(descriptor: int, size: int) -> Iterator[bytes]:
-    """An open file of that size."""
-    return (os.pread(descriptor, CHUNK_BYTES, at) for at in range(0, size, CHUNK_BYTES))

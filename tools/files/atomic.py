@@ -18,8 +18,9 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from events.blobs import CHUNK_BYTES, blob_id, chunks_of, object_id
+from events.blobs import blob_id, object_id
 from tools.files import swap
+from tools.files.chunks import CHUNK_BYTES, chunks_of
 from tools.files.paths import Place, open_for_reading, open_parent
 from tools.files.status import TEMPORARY, stamp_of
 from tools.files.text import MAX_FILE_BYTES

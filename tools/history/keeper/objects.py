@@ -18,7 +18,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
-from events.blobs import CHUNK_BYTES, blob_id, chunks_of, object_header, object_id
+from events.blobs import blob_id, object_header, object_id
+from tools.files.chunks import CHUNK_BYTES, chunks_of
 
 SECRET, BORROWED = "secret", "borrowed"
 OBJECT_FILE = r"[0-9a-f]{2}/[0-9a-f]{38}|pack/pack-[0-9a-f]{40}\.(?:pack|idx)"
