@@ -136,6 +136,7 @@ def build(
     if offline:  # npm would retry for 70 seconds before it used its cache
         env.setdefault("npm_config_fetch_retries", "0")
     _add_ripgrep(mounts, env)
+    _add_editable_folders(mounts, context, env)
     if true_files:
         _trust_only_the_system(mounts, policy, env)
     own = mounts.write_files(home.agents)
@@ -338,6 +339,16 @@ def _version(path: str) -> tuple[int, ...]:
     if stat.S_ISDIR(status.st_mode):
         return (status.st_ino,)
     return status.st_ino, status.st_ctime_ns
+
+
+def _add_editable_folders(mounts: _Mounts, context: Context, env: dict[str, str]) -> None:
+    """Empty, for a worktree: Python 3.15 warns at every start if an install's folder is missing."""
+    for own in env.get("PYTHONPATH", "").split(os.pathsep):
+        if context.project and own.startswith(f"{context.folder}/"):
+            projects = os.path.realpath(context.project + own.removeprefix(context.folder))
+            if mounts.is_private(projects) and os.path.isdir(projects):
+                mounts.add(projects, "--tmpfs")
+                mounts.read_only.append(projects)
 
 
 def _protect(mounts: _Mounts, policy: Policy) -> dict[str, str]:

@@ -24,7 +24,9 @@ def install_editable(venv, source):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     [packages] = venv.glob("lib/*/site-packages")
     (packages / "shop.pth").write_text(f"{source}\n")
-    (venv / "bin/rate").write_text(f"#!{venv}/bin/python\nimport shop; print(shop.RATE)\n")
+    # Python 3.15 itself warns if that folder is missing.
+    code = f"import os, shop; os.listdir({str(source)!r}); print(shop.RATE)"
+    (venv / "bin/rate").write_text(f"#!{venv}/bin/python\n{code}\n")
     (venv / "bin/rate").chmod(0o755)
 
 
