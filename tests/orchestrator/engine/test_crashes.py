@@ -265,8 +265,8 @@ def test_a_command_cannot_answer_its_own_question_through_the_daemon(mortal, mod
     orq = f"ORQ_HOME={mortal.home.folder} {Path(sys.executable).with_name('orq')}"
     line = f"{orq} daemon status --json; {orq} answer {question['id']} yes"
     model.on("try", call("ejecutar", comando=line, red=True), first_result)
-    seen = [str(CHECKOUT)]  # the sandbox hides a checkout that lies in /tmp
-    tried = mortal.send("try", "Bruno", yes=True, allow=["red"], writable=seen)
+    seen = {"writable": [str(CHECKOUT)], "readable": [sys.base_prefix]}  # wherever these lie
+    tried = mortal.send("try", "Bruno", yes=True, allow=["red"], **seen)
     assert '"running":false' in tried["text"].replace(" ", "") and tried["commands"][0]["exit"]
     assert mortal.questions() == [question]
 

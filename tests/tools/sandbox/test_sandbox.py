@@ -100,9 +100,10 @@ def test_the_hosts_sockets_are_out_of_reach_and_its_network_needs_red(shop):
         unix.listen()
         lines = connect("AF_UNIX", path), connect("AF_INET", tcp.getsockname())
         assert succeeding(shop, *lines, sandbox=False) == list(lines)
-        assert succeeding(shop, *lines, red=True) == [lines[1]]
-        assert succeeding(shop, *lines) == []
-        assert "`red` asks for it" in shop.run(lines[1]).text
+        python = (os.path.realpath(sys.base_prefix),)
+        assert succeeding(shop, *lines, red=True, readable=python) == [lines[1]]
+        assert succeeding(shop, *lines, readable=python) == []
+        assert "`red` asks for it" in shop.run(lines[1], readable=python).text
 
 
 def test_gits_hooks_and_config_cannot_be_changed_or_replaced(shop):
