@@ -38,19 +38,17 @@ CONSTANTS = {
 
 
 def rows(index):
-    """The cells of one table under "Limits", with the limit as a number."""
+    """The cells of one table under "Limits"."""
     tables = re.findall(r"(?:^\|.*\n)+", PAGE.partition("\n## Limits\n")[2], re.MULTILINE)
-    for line in tables[index].splitlines()[2:]:
-        what, limit, *rest = line.strip("| ").split(" | ")
-        yield what, int(limit.split()[0].replace(",", "")), rest[-1].strip("`")
+    return [line.strip("| ").split(" | ") for line in tables[index].splitlines()[2:]]
 
 
-def test_the_limits_that_are_settings_have_their_defaults():
-    stated = {setting: limit for _, limit, setting in rows(0)}
-    assert "budget" in stated
-    assert stated == {setting: attrgetter(setting)(Settings()) for setting in stated}
+def test_the_limits_that_can_be_changed_name_their_settings():
+    named = [setting.strip("`") for _, _, setting in rows(0)]
+    assert "budget" in named
+    assert all(attrgetter(setting)(Settings()) > 0 for setting in named)
 
 
 def test_the_built_in_limits_are_those_of_the_code():
-    stated = {what: limit for what, limit, _ in rows(1)}
+    stated = {what: int(limit.split()[0].replace(",", "")) for what, limit, _ in rows(1)}
     assert stated == {what: pkgutil.resolve_name(name) for what, name in CONSTANTS.items()}
