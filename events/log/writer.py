@@ -9,6 +9,7 @@ disk nor a lock runs on the event loop, and only the others go to the log's thre
 
 import asyncio
 import sqlite3
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -21,7 +22,8 @@ from events.log.reader import Reader
 
 LOCKED_WAIT_SECONDS = 30
 RETRY_SECONDS = 1.0
-MAX_STATEMENT_ROWS = 500
+# Few sizes, since compiling a statement costs more than running it, and each is kept in memory.
+STATEMENT_ROWS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 256)
 MAX_QUICK_BYTES = 65_536
 MAX_QUICK_COMMITS = 100  # in a row; the next may checkpoint
 INSERTS = {
@@ -87,9 +89,12 @@ class Batch:
 
     def statements(self) -> Iterator[tuple[str, list[object]]]:
         for table, rows in self.rows.items():
-            for start in range(0, len(rows), MAX_STATEMENT_ROWS):
-                part = rows[start : start + MAX_STATEMENT_ROWS]
-                yield _insert(table, len(part)), [value for row in part for value in row]
+            start = 0
+            while start < len(rows):
+                size = STATEMENT_ROWS[bisect(STATEMENT_ROWS, len(rows) - start) - 1]
+                part = rows[start : start + size]
+                yield _insert(table, size), [value for row in part for value in row]
+                start += size
 
 
 class Log:

@@ -46,3 +46,16 @@ def test_a_long_run_of_unsynced_commits_is_still_checkpointed(tmp_path, monkeypa
         await log.close()
 
     asyncio.run(scenario())
+
+
+def test_batches_of_any_size_are_written_in_order_by_a_few_statements():
+    used = set()
+    for size in range(1, 600):
+        batch = writer.Batch()
+        for number in range(size):
+            batch.add("bodies", number, number)
+        statements = list(batch.statements())
+        assert [value for _, values in statements for value in values[::2]] == list(range(size))
+        assert all(sql.count("?") == len(values) for sql, values in statements)
+        used |= {sql for sql, _ in statements}
+    assert len(used) < 20
