@@ -20,6 +20,9 @@ from cli.eval.report import compare
 from cli.eval.sandbox import Sandbox
 from cli.eval.stats import holm, paired, wilson
 from events.home.paths import Home
+from tools.files import inotify
+from tools.sandbox import bwrap
+from tools.sandbox.scan import MAX_UNWATCHED_FOLDERS
 
 TEST = """\
 import unittest, calc
@@ -162,6 +165,23 @@ def test_the_check_gets_the_passed_files_and_no_other_secret_one(make, bench, ad
         add(f"hidden/{name}", f"in {name}\n")
     output = bench(make(check="cat *.pem")).check().output
     assert "in passed.pem" in output and "in other.pem" not in output
+
+
+def test_checks_of_a_large_tree_use_up_none_of_the_users_inotify_instances(
+    make, bench, add, monkeypatch
+):
+    opened = []
+    monkeypatch.setattr(inotify, "Inotify", lambda: opened.append(1))
+    for number in range(MAX_UNWATCHED_FOLDERS):
+        add(f"repo/{number}/a", "")
+    checks = bench(make(check="true"))
+    assert [checks.check().exit for _ in range(2)] == [0, 0] and not opened
+
+
+def test_a_check_with_no_sandbox_to_run_in_says_why(make, bench, monkeypatch):
+    monkeypatch.setattr(bwrap, "problem", lambda: "bubblewrap is not installed.")
+    with pytest.raises(Failure, match="The check cannot run: bubblewrap is not installed"):
+        bench(make()).check()
 
 
 def test_code_that_rewrites_a_test_while_the_check_runs_does_not_pass(judged):
