@@ -122,7 +122,7 @@ def test_a_clean_folder_is_one_batch_that_a_later_keeper_can_read(kept):
 def test_no_file_is_taken_for_clean_with_its_folder(kept):
     names = ["edited/f", "assumed/f", "skipped/f", "extra/new", "secret/.env", "dos/f"]
     made = "mkdir edited assumed skipped extra secret dos; echo 1 | tee edited/f assumed/f"
-    text = r"echo '* text' > .gitattributes; printf '2\r\n' > dos/f"
+    text = r"echo '* text' > .gitattributes; printf '2\r\n' > dos/f; touch -t 202001010000 dos/f"
     repository(kept.folder, f"{made} skipped/f extra/f; echo 2 > secret/.env; {text}")
     sh(kept.folder, "git update-index --assume-unchanged assumed/f")
     sh(kept.folder, "git update-index --skip-worktree skipped/f")
