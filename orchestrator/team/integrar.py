@@ -41,7 +41,7 @@ def summary(agent: Agent, done: worktree.Integration) -> str:
         ("These now hold conflict markers, to resolve", done.marked),
         (f"These conflict, and stay as they were; its versions are in {own}", done.skipped),
         (f"Ignored or secret, these stay behind in {own}", done.behind),
-        ("Not deleted here, since it still has them at such a path", done.not_deleted),
+        ("Not deleted here, since it keeps them at an ignored or secret path", done.not_deleted),
     ):
         if named:
             lines.append(f"{lead}: {some(named)}")
