@@ -200,6 +200,16 @@ def test_a_sparse_checkout_or_a_rename_to_a_secret_file_deletes_nothing(home, pr
     assert [change.path for change in done.changes] == ["g"] and done.behind == (".env",)
 
 
+def test_committed_secret_files_stay_behind_only_once_they_differ(home, project):
+    sh(project, "mkdir -p cases/more; echo A=1 | tee cases/a.env cases/b.env cases/more/c.env")
+    sh(project, "git add cases; git commit -qm cases")
+    folder = run(worktree.create(home, project, "B", {})).folder
+    assert run(worktree.integrate(folder, project)).behind == ()
+    sh(folder, "echo A=2 | tee cases/b.env cases/more/new.env")
+    behind = run(worktree.integrate(folder, project)).behind
+    assert behind == ("cases/b.env", "cases/more/new.env")
+
+
 @pytest.mark.parametrize(
     ("line", "kept"),
     [

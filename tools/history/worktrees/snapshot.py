@@ -133,30 +133,29 @@ def uncommitted(folder: str) -> list[str]:
         return []
     store, record = store_of(folder), read(folder)
     with store.locked(folder, "commit") as place:
-        git = _index(store, folder, record, place / "index")
-        paths = git.fields(*UNLISTED)
-        paths = [file for path in paths for file in _not_given(folder, path, record)]
-    secret = [path for path in paths if is_secret_file(path)]
-    return sorted(set(paths) - _as_committed(folder, record, secret))
-
-
-def _not_given(folder: str, path: str, record: Record) -> list[str]:
-    """What is at an unlisted path, apart from the copied dependencies."""
+        unlisted = _index(store, folder, record, place / "index").fields(*UNLISTED)
     copied = record.copied or []
+    unlisted = [path for path in unlisted if path.rstrip("/") not in copied]
+    # Git lists a folder as one if it has only secret files, even committed ones.
+    files = listing(record.git, record.base) if unlisted and record.base else []
+    committed = {path: id for _, id, path in files if is_secret_file(path)}
+    paths = [file for path in unlisted for file in _not_copied(folder, path, copied, committed)]
+    return sorted(set(paths) - _as_committed(folder, record, paths, committed))
+
+
+def _not_copied(folder: str, path: str, copied: list[str], committed: Iterable[str]) -> list[str]:
+    """What is at an unlisted path, file by file where some of it came with the worktree."""
     if path.rstrip("/") in copied:
         return []
-    if not any(inner.startswith(path) for inner in copied) or not path.endswith("/"):
+    if not (path.endswith("/") and any(inner.startswith(path) for inner in (*copied, *committed))):
         return [path]
     with os.scandir(f"{folder}/{path}") as entries:
         names = [f"{e.name}/" if e.is_dir(follow_symlinks=False) else e.name for e in entries]
-    return [file for name in names for file in _not_given(folder, path + name, record)]
+    return [file for name in names for file in _not_copied(folder, path + name, copied, committed)]
 
 
-def _as_committed(folder: str, record: Record, paths: list[str]) -> set[str]:
+def _as_committed(folder: str, record: Record, paths: list[str], ids: dict[str, str]) -> set[str]:
     """Those that came with the base commit, and have not changed."""
-    if not (paths and record.base):
-        return set()
-    ids = {path: id for _, id, path in listing(record.git, record.base)}
     tracked = [path for path in paths if path in ids and os.path.isfile(f"{folder}/{path}")]
     git = Git(folder, GIT_DIR=record.repository, GIT_WORK_TREE=folder)
     now = git.line("hash-object", "--", *tracked).split() if tracked else []
