@@ -17,7 +17,7 @@ from orchestrator.models.server import Server
 class AsyncAnthropic(anthropic.AsyncAnthropic):
     """Turns differ only in their bytes, so what the SDK works out for the first serves the rest.
 
-    An SDK that no longer calls one of these methods is only slower.
+    These methods are private, so pyproject.toml allows only the SDK's tested minor version.
     """
 
     _turn_headers: httpx2.Headers | None = None
