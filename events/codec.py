@@ -1,8 +1,7 @@
-"""Events and bodies as bytes, and the hashes that name and chain them."""
+"""Events as bytes, and the hashes that chain them."""
 
 import msgspec
 
-from events.blobs import blob_id as blob_id
 from events.kinds import Event
 
 encode = msgspec.json.Encoder().encode

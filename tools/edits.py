@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change, Facts, Plan
 from tools.files import atomic, paths
 from tools.files.editing import syntax

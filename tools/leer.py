@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from pydantic import Field
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Facts, Plan
 from tools.files import paths
 from tools.files.images import is_image, show_image

@@ -14,7 +14,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path, PurePath
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.log import index, schema
 from events.log.reader import Reader, Row
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Facts
 from orchestrator.engine.engine import Work
 from projections.state.calls import net_change

@@ -8,7 +8,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.errors import Expected
 from orchestrator.crashes import report_crash
 from orchestrator.effects import calls, tries, turns

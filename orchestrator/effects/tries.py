@@ -6,7 +6,8 @@ from itertools import count, islice
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.codec import blob_id, encode
+from events.blobs import blob_id
+from events.codec import encode
 from events.errors import Expected
 from events.values import Model, Profile
 from orchestrator.engine.engine import Work

@@ -14,7 +14,8 @@ from secrets import token_hex
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
-from events.codec import blob_id, decode, encode, link
+from events.blobs import blob_id
+from events.codec import decode, encode, link
 from events.home.paths import Home
 from events.kinds import (
     Event,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from events import kinds as e
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.home.paths import Home
 from events.log.reader import Reader
 from events.names import key

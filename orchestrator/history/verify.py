@@ -6,7 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from events.codec import UNREADABLE, blob_id, decode, encode, link
+from events.blobs import blob_id
+from events.codec import UNREADABLE, decode, encode, link
 from events.kinds import Event, ModelTurn, PermissionDecided, QuestionAsked, RequestStopped
 from events.log.portable import hashes_in
 from events.log.reader import Reader

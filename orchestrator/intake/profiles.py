@@ -10,7 +10,8 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from events.codec import blob_id, encode
+from events.blobs import blob_id
+from events.codec import encode
 from events.rule import parse
 from events.values import Hook, Model, Profile, Prompt, Terms
 from events.words import some

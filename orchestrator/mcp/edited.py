@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.home.paths import Home
 from events.log import find
 from events.log.reader import Reader

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from harness import call, needs
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from orchestrator.history.verify import verify
 from orchestrator.rules import loop
 from projections.state import requests

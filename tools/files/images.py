@@ -4,7 +4,7 @@ import base64
 import io
 import re
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Image
 from tools.tool import Outcome, ToolError
 

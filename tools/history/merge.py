@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from events.words import some
 from tools.files import atomic

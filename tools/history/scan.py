@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.home.files import replace_file
 from tools.files.secrets import is_secret_file
 from tools.files.status import TEMPORARY, stamp, stamp_of, status, status_inside

@@ -12,7 +12,7 @@ from typing import Any
 
 import tomlkit
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.home.paths import Home
 from events.log import portable
 from events.log.reader import Reader

@@ -14,7 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from events import kinds as e
-from events.codec import blob_id, encode, link, readable
+from events.blobs import blob_id
+from events.codec import encode, link, readable
 from events.log import portable
 from events.log.reader import Reader, Row
 from events.values import Need

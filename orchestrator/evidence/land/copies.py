@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from orchestrator.evidence.land.selection import Work
 from orchestrator.evidence.land.staging import Staging
 from orchestrator.history.scope import Scope

@@ -8,7 +8,7 @@ import pytest
 from folders import files, sh
 from harness import ApiError, call, held, needs
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.log.reader import Reader
 from events.values import Change
 from orchestrator.history import undo as undoing

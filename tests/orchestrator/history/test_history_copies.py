@@ -4,7 +4,7 @@ import shutil
 
 from harness import call, held
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.log.reader import Reader
 from orchestrator.history.verify import verify
 from tools.history.store import Store

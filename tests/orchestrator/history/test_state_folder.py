@@ -14,7 +14,7 @@ import pytest
 from folders import files, repository, sh
 from harness import ApiError, Daemon, call, needs, until
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.log.reader import Reader
 from tools.history import prune
 from tools.history.store import Store

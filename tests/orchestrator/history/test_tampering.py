@@ -2,7 +2,7 @@
 
 import pytest
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from orchestrator.history.tampering import tampered
 from tools.history.store import Store

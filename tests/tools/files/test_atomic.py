@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from tools.files import atomic, swap
 from tools.files.paths import Place
 

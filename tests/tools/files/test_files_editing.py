@@ -8,7 +8,7 @@ from file_agent import KEY, FileAgent
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.files import atomic
 from tools.files.secrets import MASK

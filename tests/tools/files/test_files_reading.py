@@ -9,7 +9,7 @@ import pytest
 from file_agent import KEY, FileAgent
 from PIL import Image
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from tools.files.secrets import MASK
 
 

@@ -11,7 +11,7 @@ from folders import files, repository, sh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.files import atomic
 from tools.git.run import Git, GitError

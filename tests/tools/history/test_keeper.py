@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from folders import repository, sh
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.losses import losses
 from tools.history import merge
 from tools.history.keeper import journal

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.git.run import Git
 from tools.history import merge

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.files.secrets import is_secret_file
 from tools.git.run import Git, GitError

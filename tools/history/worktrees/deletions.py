@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from events.codec import blob_id
+from events.blobs import blob_id
 from events.values import Change
 from tools.files.birth import born_ns
 from tools.files.status import status, status_inside
