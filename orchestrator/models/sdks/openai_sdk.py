@@ -4,7 +4,6 @@ import ssl
 from functools import cached_property
 
 import openai
-from openai._models import FinalRequestOptions
 
 from orchestrator.models.sdks.transport import Connection, Direct, Transport, without_telemetry
 from orchestrator.models.server import Server
@@ -23,7 +22,6 @@ class OpenAIConnection(Connection):
 
     def __init__(self, server: Server, path: str, trust: ssl.SSLContext | bool) -> None:
         super().__init__(server, path)
-        self.call = FinalRequestOptions.construct(method="post", url=self.endpoint)
         self.client = AsyncOpenAI(
             base_url=server.url,
             api_key=server.key or "none",  # it insists on one; local servers ignore it

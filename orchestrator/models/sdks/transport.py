@@ -25,6 +25,8 @@ MAX_BODY_BYTES = 4 * 2**20  # of an error or a listing
 MIN_LARGE_BODY_BYTES = 2**17
 LOST = (aiohttp.ClientError, HttpProcessingError, OSError)
 NOTHING = httpx2.ByteStream(b"")
+# The clients have the same. An SDK makes a deep copy of the default of each that a call leaves out.
+OPTIONS = {"headers": {}, "max_retries": 0, "timeout": None}
 # The sockets opened for the request in hand: none means that it took a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
 
@@ -55,7 +57,6 @@ class Transport(httpx2.AsyncBaseTransport):
             proxy=server.proxy or None,
             skip_auto_headers=["Accept-Encoding"],
         )
-        self._last_headers: tuple[object, list[tuple[str, str]]] = None, []
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """A stream is left unread, in the extension `stream`."""
@@ -77,26 +78,19 @@ class Transport(httpx2.AsyncBaseTransport):
         opened: list[socket.socket] = []
         _opened.set(opened)
         stale, body = 0, request.read()
-        headers = self._converted(request.headers)
         payload = LargeBody if len(body) >= MIN_LARGE_BODY_BYTES else aiohttp.BytesPayload
         while True:
             try:
                 return await self.session.request(
                     request.method,
                     str(request.url),
-                    headers=headers,
+                    headers=request.headers.multi_items(),
                     data=payload(body) if body else None,
                     allow_redirects=False,
                 )
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
                 if opened or (stale := stale + 1) > MAX_STALE_CONNECTIONS:
                     raise
-
-    def _converted(self, headers: httpx2.Headers) -> list[tuple[str, str]]:
-        """Nearly always those of the last request."""
-        if (raw := headers.raw) != self._last_headers[0]:
-            self._last_headers = raw, headers.multi_items()
-        return self._last_headers[1]
 
     async def aclose(self) -> None:
         await self.session.close()
@@ -118,7 +112,6 @@ class Direct(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **how: Any) -> httpx2.Response:
         if "auth" in how:  # a profile, whose token the SDK keeps fresh
-            request.headers = request.headers.copy()  # turns share them, and this one adds a token
             return await super().send(request, **how)
         return await self.direct.handle_async_request(request)
 
@@ -134,18 +127,18 @@ class Connection:
     """One SDK's client, for one server."""
 
     client: Any
-    call: Any  # the SDK's options for a turn, less the body; copying them beats making them
     listing: str  # the path of the server's models
     status_error: type[Any]
     connection_error: type[Exception]
 
     def __init__(self, server: Server, path: str) -> None:
         self.server = server
-        self.endpoint = server.url + path
+        self.endpoint: httpx2.URL | str = server.url + path
 
     async def post(self, body: bytes) -> aiohttp.ClientResponse:
-        call = self.call.model_copy(update={"content": body})
-        response = await self.client.request(httpx2.Response, call, stream=True)
+        response = await self.client.post(
+            self.endpoint, cast_to=httpx2.Response, content=body, stream=True, options=OPTIONS
+        )
         stream: aiohttp.ClientResponse = response.extensions["stream"]
         return stream
 

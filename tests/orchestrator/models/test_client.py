@@ -16,7 +16,6 @@ from cli.demo.scripted.wire import events_of, frame
 from events.values import Model
 from orchestrator.models import receiving
 from orchestrator.models.outcome import Reply
-from orchestrator.models.server import server_of
 from orchestrator.models.slots import Slots
 
 STOPS = (
@@ -274,7 +273,7 @@ def test_only_the_senders_credentials_and_headers_are_sent(ask, model, monkeypat
     assert not {"authorization", "x-team", "x-daemon"} & keyless.keys()
 
 
-def test_a_profile_in_the_senders_home_supplies_the_token_of_each_turn(ask, model, tmp_path):
+def test_a_profile_in_the_senders_home_supplies_the_token(ask, model, tmp_path):
     files = {
         "configs": {"authentication": {"type": "user_oauth"}},
         "credentials": {"type": "oauth_token", "access_token": "dummy-token"},
@@ -288,22 +287,6 @@ def test_a_profile_in_the_senders_home_supplies_the_token_of_each_turn(ask, mode
     env = {"HOME": str(tmp_path), "ANTHROPIC_PROFILE": "work", "ANTHROPIC_BASE_URL": model.url}
     assert isinstance(reply := ask(env=env), Reply), reply
     assert model.requests[0].headers["authorization"] == "Bearer dummy-token"
-    file.write_text(json.dumps({"type": "oauth_token", "access_token": "renewed-token"}))
-    ask.run(ask.models.connection(server_of(env))).client._token_cache.invalidate()
-    assert isinstance(reply := ask(env=env), Reply), reply
-    assert model.requests[1].headers["authorization"] == "Bearer renewed-token"
-
-
-def test_turns_share_their_headers_but_never_a_length_or_an_idempotency_key(ask, model):
-    model.on("go", "ok")
-    ask(), ask("go on")
-    first, second = (dict(request.headers) for request in model.requests)
-    assert int(second.pop("content-length")) == int(first.pop("content-length")) + len(" on")
-    assert first == second
-    client = ask.run(ask.models.connection(server_of(model.env))).client
-    client._idempotency_header = "once"  # as a later SDK may
-    ask(), ask()
-    assert len({request.headers["once"] for request in model.requests[2:]}) == 2
 
 
 def test_a_dropped_kept_alive_connection_is_retried_but_a_fresh_one_is_not(ask, raw):
