@@ -2,16 +2,15 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import click
 
 
-@dataclass
 class Options:
-    json: bool = False
-    folder: str = "."  # absolute once a command runs
+    def __init__(self) -> None:
+        self.json = False
+        self.folder = "."  # absolute once a command runs
 
 
 options = Options()

@@ -18,6 +18,9 @@ def main() -> None:
         sys.path.sort(key=lambda folder: os.path.abspath(folder) in theirs)
 
     gc.set_threshold(YOUNG_OBJECTS)
+    from events.home.python import import_msgspec_lightly
+
+    import_msgspec_lightly()
     from cli.main import main as run
 
     run()

@@ -23,7 +23,6 @@ from cli.options import agent_argument, agent_names, latest_agent_argument, opti
 from cli.terminal import stdin
 from cli.terminal.output import columns, has_colour, is_terminal, say, show, show_json
 from events.names import LAST
-from projections.state import names
 from projections.wire.api import OPEN, Accepted, RequestView, Spend, Talk, Upload, WorktreeView
 
 if TYPE_CHECKING:
@@ -114,6 +113,8 @@ def agent_and_task(client: Client, words: tuple[str, ...]) -> tuple[str, str | N
         return "", None
     [word] = given
     if words[-1] == "-":
+        from projections.state import names
+
         name = word.partition("@")[0]
         one_word = " " not in name and not names.problem(name)
         if one_word or name == LAST or (name.strip() and is_agent(client, word)):
@@ -173,8 +174,10 @@ def talk(agent: str, other: str, topic: str, detach: bool) -> None:
 
 
 def is_agent(client: Client, name: str) -> bool:
+    from projections.state.names import MAX_NAME_CHARS
+
     try:
-        return len(name) <= names.MAX_NAME_CHARS and bool(client.agent(name))
+        return len(name) <= MAX_NAME_CHARS and bool(client.agent(name))
     except Failure as failure:
         if failure.status != USAGE:
             raise

@@ -1,4 +1,4 @@
-"""The command lines with which orq starts a part of itself."""
+"""How orq starts a part of itself."""
 
 import sys
 
@@ -9,3 +9,13 @@ ORQ = (*_PYTHON, "-c", "from cli.main import main; main()")
 
 def module_command(module: str, *words: str) -> list[str]:
     return [*_PYTHON, "-m", module, *words]
+
+
+def import_msgspec_lightly() -> None:
+    """It takes `typing_extensions` if that is there, which is a third of its time and memory."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import msgspec  # noqa: F401
+        finally:
+            del sys.modules["typing_extensions"]
