@@ -190,7 +190,7 @@ class Engine:
 
     async def prompt(self, hash: str) -> bytes:
         if not (body := self._prompts.get(hash)):
-            if not (body := await asyncio.to_thread(self.reader.body, hash)):
+            if not (body := await self.glance(partial(self.reader.body, hash))):
                 raise Refused("This agent's prompt is missing from the log. Use `orq clear`.")
             if len(self._prompts) >= MAX_CACHED_PROMPTS:
                 self._prompts.clear()
