@@ -26,7 +26,8 @@ SLACK = 0.01  # of the limit: what a command may write in a folder that is over 
 class Quota:
     def __init__(self, store: Store, limit: int) -> None:
         self.store, self.limit, self.slack = store, limit, limit * SLACK
-        self._size, self._disk_used, self._measured_at = 0, 0, -math.inf
+        self._size, self._measured_at = 0, -math.inf
+        self._disk_used = self._grown = 0
 
     @property
     def has_room(self) -> bool:
@@ -34,9 +35,11 @@ class Quota:
 
     def is_due(self) -> bool:
         """Measuring takes a while. The disk's own count tells at once whether it may be needed."""
-        grown = shutil.disk_usage(self.store.home).used - self._disk_used
+        used = shutil.disk_usage(self.store.home).used
+        self._grown += max(0, used - self._disk_used)  # room that others free must hide nothing
+        self._disk_used = used
         is_old = time.monotonic() > self._measured_at + MEASURE_SECONDS
-        return is_old or grown > max(self.limit - self._size, self.slack)
+        return is_old or self._grown > max(self.limit - self._size, self.slack)
 
     def tidy(self, in_use: set[str], spare: str | None = None) -> None:
         """Removes old clones, and more until it fits. `spare` is about to be used again."""
@@ -55,7 +58,7 @@ class Quota:
                 remove_tree(store.home / "tmp")
                 remove_tree(store.path)
             self._size = bytes_in([Store(store.home).home])
-        self._disk_used = disk_used - (size - self._size)
+        self._disk_used, self._grown = disk_used - (size - self._size), 0
         if self.has_room:
             store.full.unlink(missing_ok=True)
         else:

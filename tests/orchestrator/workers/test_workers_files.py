@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from types import SimpleNamespace
 
 import pytest
 from folders import files, sh
@@ -166,3 +167,15 @@ def test_the_git_remote_is_a_url_a_path_or_a_remotes_name(tmp_path):
     found = [address(given, str(tmp_path)) for given in ("origin", "hub:r.git", "r.git", "/r.git")]
     assert found[1:] == ["hub:r.git", f"{tmp_path}/r.git", "/r.git"]
     assert without_login(found[0]) == "https://example.test/r.git"
+
+
+def test_room_that_others_free_on_the_disk_does_not_hide_a_workers_growth(tmp_path, monkeypatch):
+    usage = SimpleNamespace(used=10**10)
+    monkeypatch.setattr(disk.shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr(disk, "MEASURE_SECONDS", 10**6)
+    (quota := disk.Quota(Store(tmp_path), 10**8)).tidy(set())
+    due = []
+    for change in (6 * 10**7, -(10**9), 6 * 10**7):
+        usage.used += change
+        due.append(quota.is_due())
+    assert due == [False, False, True]

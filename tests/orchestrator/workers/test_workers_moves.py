@@ -175,12 +175,12 @@ def test_what_only_the_worker_had_is_named_at_once_and_by_undo(orq, model):
 
 
 def test_a_command_that_fills_the_workers_folder_is_ended_and_the_next_can_clean_up(orq, model):
-    fill = "for n in $(seq 400); do head -c 1M /dev/urandom >> big; sleep 0.02; done"
-    model.on("work", sh(fill), sh("du -m big; rm big"), sh("sleep 1; touch small"), "finished")
+    fill = "head -c 50M /dev/urandom > big; sleep 600"
+    model.on("work", sh(fill), sh("rm big"), sh("sleep 1; touch small"), "finished")
     sent = orq.send("go", "Ana", yes=True)
-    ended, size, after = results(model)
+    ended, removed, after = results(model)
     assert "interrupted" in ended and "workers.disk_mb" in ended
-    assert int(size.split()[0]) < 400 and after == "[exit 0]"
+    assert "[exit 0]" in removed and after == "[exit 0]"
     assert orq.git("ls-tree", "--name-only", orq.agents()["Bruno"]["branch"]).endswith("small\n")
     assert len(workers(orq, sent)) == 1
 
